@@ -1,0 +1,1 @@
+"""Records, scopes, errors and text analysis. Nothing here does I/O."""

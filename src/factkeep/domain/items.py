@@ -1,0 +1,147 @@
+"""What the ledger holds for an owner: messages, and the versions of facts."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from factkeep.domain.inputs import Metadata
+from factkeep.domain.scope import GENERAL, Place
+from factkeep.domain.spans import Span, blank, readable
+
+Origin: TypeAlias = Literal["user", "assistant", "tool", "document"]
+FactKind: TypeAlias = Literal["semantic", "episode", "procedure"]
+Firmness: TypeAlias = Literal["assistant", "inferred", "tentative", "mentioned", "stated"]
+"""How firmly something was said, weakest first."""
+
+
+def weight(firmness: Firmness) -> int:
+    return get_args(Firmness).index(firmness)
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    """A user (or shared space) as the ledger knew them at one instant."""
+
+    key: int
+    """Random, so that it can name the owner in a vector store. Erasing an owner retires their key."""
+    version: int
+    """Rises with every change to the owner's items."""
+    indexed: int
+    """The vector store holds every change up to this version."""
+    size: int
+    """How many items the owner has ever stored."""
+    now: datetime
+    """The present, and never earlier than the owner's last write, whatever this machine's clock says."""
+    embedder: int
+    """Which embedder's vectors are current. `factkeep reindex` raises it."""
+
+    def id_of(self, key: int) -> str:
+        """The public id of one of this owner's items."""
+        return f"{self.key:012x}-{key}"
+
+    def key_of(self, id: str) -> int | None:
+        """The item behind a public id, or None if the id is malformed or another owner's."""
+        prefix, _, key = id.strip().lower().partition("-")
+        return int(key) if prefix == f"{self.key:012x}" and key.isdecimal() and len(key) < 19 else None
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One thing said in a thread. Keys rise in the order that an owner's messages arrived."""
+
+    key: int
+    text: str
+    """As it was said, with forgotten words blanked out. Evidence spans index into this."""
+    at: datetime
+    """With the UTC offset that it was said in."""
+    origin: Origin
+    source_id: str
+    """The caller's id."""
+    thread_id: str | None = None
+    speaker: str | None = None
+    place: Place = GENERAL
+    metadata: Metadata = field(default_factory=dict)
+    answers: int | None = None
+    """For a reply, the user message that it answers."""
+    used: tuple[int, ...] = ()
+    """For a reply, the messages and facts that were recalled into its prompt."""
+    hidden: tuple[Span, ...] = ()
+    """Words that are no longer true. They stay as evidence, and are neither recalled nor extracted."""
+
+    @property
+    def visible(self) -> str:
+        """The text that recall and extraction may use."""
+        return readable(blank(self.text, self.hidden))
+
+
+class Citation(NamedTuple):
+    """Evidence: the span of a message that a fact rests on."""
+
+    message: int
+    start: int
+    end: int
+    source_id: str
+    thread_id: str | None
+
+
+class Entity(NamedTuple):
+    """A person, place or thing that a fact is about."""
+
+    name: str
+    type: str | None = None
+    aliases: tuple[str, ...] = ()
+
+
+class Link(NamedTuple):
+    """A relation between two entities, by name. It is true while its fact is."""
+
+    subject: str
+    relation: str
+    object: str
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """One state of a fact. A fact's versions, ordered by `at` and then `key`, are its history."""
+
+    key: int
+    fact: int
+    """The fact's own key, which is the key of the version that was written first."""
+    text: str
+    at: datetime
+    """When this became true."""
+    recorded_at: datetime
+    """When it became believed."""
+    until: datetime | None = None
+    """When the next version takes over."""
+    retired: bool = False
+    """This version marks the end of the fact; `text` repeats what stopped being true."""
+    author: str = "user"
+    """Who said it: the speaker's name, else "user" or "assistant"."""
+    writer: str = "direct"
+    """What wrote it down: an extractor's name, "direct", "review" or "consolidation"."""
+    reason: str = ""
+    firmness: Firmness = "stated"
+    kind: FactKind = "semantic"
+    category: str | None = None
+    pinned: bool = False
+    archived: bool = False
+    """Long unused: still true, and found only by a search that asks for archived facts."""
+    place: Place = GENERAL
+    metadata: Metadata = field(default_factory=dict)
+    citations: tuple[Citation, ...] = ()
+    parents: tuple[int, ...] = ()
+    """The facts that consolidation drew this one from."""
+    entities: tuple[Entity, ...] = ()
+    links: tuple[Link, ...] = ()
+
+    @property
+    def visible(self) -> str:
+        """The text that recall may use."""
+        return "" if self.retired else self.text
+
+    def holds_at(self, when: datetime) -> bool:
+        return not self.retired and self.at <= when and (self.until is None or when < self.until)
+
+
+Item: TypeAlias = Message | Version

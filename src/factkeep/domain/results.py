@@ -1,0 +1,148 @@
+"""What `Memory` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, Self
+
+from factkeep.domain.inputs import Metadata
+from factkeep.domain.items import Entity, FactKind, Firmness, Link, Owner, Version
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """A fact as one of its versions states it."""
+
+    id: str
+    text: str
+    metadata: Metadata
+    created_at: datetime
+    """When this version became believed."""
+    source_ids: tuple[str, ...]
+    """The caller's ids of the messages that it rests on."""
+    valid_from: datetime
+    valid_to: datetime | None
+    author: str
+    firmness: Firmness
+    kind: FactKind
+    category: str | None
+    pinned: bool
+    archived: bool
+    agent_id: str | None
+    project_id: str | None
+    entities: tuple[Entity, ...]
+    links: tuple[Link, ...]
+
+    @classmethod
+    def of(cls, version: Version, owner: Owner) -> Self:
+        return cls(
+            id=owner.id_of(version.fact),
+            text=version.text,
+            metadata=version.metadata,
+            created_at=version.recorded_at,
+            source_ids=tuple(dict.fromkeys(citation.source_id for citation in version.citations)),
+            valid_from=version.at,
+            valid_to=version.until,
+            author=version.author,
+            firmness=version.firmness,
+            kind=version.kind,
+            category=version.category,
+            pinned=version.pinned,
+            archived=version.archived,
+            agent_id=version.place.agent_id,
+            project_id=version.place.project_id,
+            entities=version.entities,
+            links=version.links,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Words that a fact rests on."""
+
+    quote: str
+    source_id: str
+    thread_id: str | None
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """One step in a fact's history: what, when, who, why and on what evidence."""
+
+    text: str
+    valid_from: datetime
+    valid_to: datetime | None
+    created_at: datetime
+    retired: bool
+    """The fact stopped being true here."""
+    author: str
+    writer: str
+    reason: str
+    firmness: Firmness
+    metadata: Metadata
+    evidence: tuple[Evidence, ...]
+    parent_ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """One search result."""
+
+    id: str
+    text: str
+    score: float
+    """From 0 to 1; higher is better."""
+    kind: Literal["fact", "message"]
+    at: datetime
+    metadata: Metadata
+    thread_id: str | None
+    source_ids: tuple[str, ...]
+    """The caller's ids of the messages that it rests on."""
+    author: str
+    """The speaker's name, else "user", "assistant", "tool" or "document"."""
+    valid_to: datetime | None = None
+    """For a fact that has been superseded or will expire, when it stops being true."""
+    reasons: Mapping[str, float] = field(default_factory=dict)
+    """What each signal added to the ranking."""
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What the model is given for one message."""
+
+    text: str = ""
+    hits: tuple[Hit, ...] = ()
+    tokens: int = 0
+    degraded: str | None = None
+    """Why recall had to go by keywords alone, if it did."""
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """How much `forget` or `erase` removed. It holds no content."""
+
+    facts: int = 0
+    messages: int = 0
+    """Removed whole, or with words cut out."""
+    threads: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """The state of background work, for one user or for all."""
+
+    facts: int
+    messages: int
+    queued: int
+    """Messages that wait for extraction, the failed ones included."""
+    failed: int
+    """Messages whose last extraction attempt failed."""
+    unembedded: int
+    """Items found only by keywords until the embedder gets to them."""
+    last_error: str | None
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    refused: int
+    """Proposals that were malformed or that the gate turned down."""

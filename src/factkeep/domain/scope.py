@@ -1,0 +1,42 @@
+"""Whose memory a call may touch."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from factkeep.domain.inputs import checked_id
+
+
+class Place(NamedTuple):
+    """Where in an owner's memory something lives. With neither id it is general."""
+
+    agent_id: str | None = None
+    project_id: str | None = None
+
+    def sees(self, other: "Place") -> bool:
+        """Whether a read from here reaches what lives at `other`: its own and general, never a sibling's."""
+        if self == GENERAL or other == GENERAL:
+            return True
+        shared = [mine == theirs for mine, theirs in zip(self, other, strict=True) if mine and theirs]
+        return bool(shared) and all(shared)
+
+
+GENERAL = Place()
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """A user, and optionally one of their agents and projects. Every read and write names one."""
+
+    user_id: str
+    agent_id: str | None = None
+    project_id: str | None = None
+
+    def __post_init__(self) -> None:
+        checked_id(self.user_id, "user_id")
+        for name, value in self.place._asdict().items():
+            if value is not None:
+                checked_id(value, name)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.agent_id, self.project_id)

@@ -1,0 +1,37 @@
+"""Parts of a text, by position, and blanking them out so that all other positions stay put."""
+
+import re
+from collections.abc import Iterable
+from typing import TypeAlias
+
+Span: TypeAlias = tuple[int, int]
+
+# Input never holds NUL, so a run of it can only be a blank.
+BLANK = "\x00"
+GAP = "[…]"
+_BLANKS = re.compile(r"\x00[\x00\s]*")
+
+
+def blank(text: str, spans: Iterable[Span]) -> str:
+    """`text` at the same length, with the spans overwritten."""
+    ordered = sorted(spans)
+    if not ordered:
+        return text
+    parts, done = [], 0
+    for start, end in ordered:
+        start = max(start, done)
+        if end > start:
+            parts += [text[done:start], BLANK * (end - start)]
+            done = end
+    return "".join([*parts, text[done:]])
+
+
+def readable(text: str) -> str:
+    """`text` with each blank shown as a gap, or "" if no word is left."""
+    if BLANK not in text:
+        return text
+    return _BLANKS.sub(f"{GAP} ", text).strip() if any(map(str.isalnum, text)) else ""
+
+
+def overlaps(one: Span, other: Span) -> bool:
+    return one[0] < other[1] and other[0] < one[1]

@@ -1,0 +1,1 @@
+"""Local models, and the embedder that every store shares."""

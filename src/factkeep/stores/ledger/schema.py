@@ -1,0 +1,165 @@
+"""The ledger's tables as they are today. `migrations/` builds them.
+
+Text reaches SQL only through the codec: `SEALED` columns are encoded (and encrypted, given a key) and `DIGEST`
+columns are keyed hashes. Times are microseconds since 1970 in UTC.
+"""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, String, Table
+
+SEALED = LargeBinary
+DIGEST = LargeBinary
+
+metadata = MetaData()
+
+# One row: what holds for the whole ledger.
+state = Table(
+    "factkeep_state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("salt", LargeBinary, nullable=False),
+    Column("key_check", DIGEST, nullable=False),
+    Column("embedder", Integer, nullable=False),
+    Column("store", String),
+    Column("generation", String),
+)
+
+# `probe` is the vector of a fixed sentence: the fingerprint that tells two embedders of one width apart.
+embedders = Table(
+    "factkeep_embedders",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("name", String, nullable=False),
+    Column("probe", LargeBinary, nullable=False),
+)
+
+# Every write locks its owner's row and raises `version`, so one owner's changes commit in version order.
+owners = Table(
+    "factkeep_owners",
+    metadata,
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("kind", String, nullable=False),
+    Column("digest", DIGEST, nullable=False, unique=True),
+    Column("name", SEALED, nullable=False),
+    Column("version", BigInteger, nullable=False),
+    Column("indexed", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("clock", BigInteger, nullable=False),
+    Column("calls", BigInteger, nullable=False, server_default="0"),
+    Column("input_tokens", BigInteger, nullable=False, server_default="0"),
+    Column("output_tokens", BigInteger, nullable=False, server_default="0"),
+    Column("refused", BigInteger, nullable=False, server_default="0"),
+    Column("consolidated", BigInteger, nullable=False, server_default="0"),
+)
+behind = owners.c.version > owners.c.indexed
+Index("factkeep_owners_behind", owners.c.key, sqlite_where=behind, postgresql_where=behind)
+
+# The checkpointer's threads, whose ids are global, and who owns each.
+threads = Table(
+    "factkeep_threads",
+    metadata,
+    Column("digest", DIGEST, primary_key=True),
+    Column("owner", BigInteger, nullable=False, index=True),
+    Column("name", SEALED, nullable=False),
+)
+
+# Messages and versions of facts share a table, so that recall reads an owner in one scan. `key` counts up within
+# an owner; `stamp` is the owner's version at the row's last change. A removed item stays as a row with no `body`,
+# which tells caches and the vector store, and keeps a forgotten message from being added again.
+items = Table(
+    "factkeep_items",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("stamp", BigInteger, nullable=False),
+    # A message's origin, or "fact".
+    Column("kind", String, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    # Short digests; 0 stands for none.
+    Column("thread", BigInteger, nullable=False),
+    Column("agent", BigInteger, nullable=False),
+    Column("project", BigInteger, nullable=False),
+    # Facts only.
+    Column("fact", BigInteger),
+    Column("until", BigInteger),
+    Column("recorded_at", BigInteger),
+    Column("retired", Boolean),
+    # What makes two of them the same: a message's thread and caller's id, or a fact's normalised text.
+    Column("identity", DIGEST),
+    # Messages only: the text as it arrived, to tell an edit from a repeat.
+    Column("content", DIGEST),
+    # Of the visible text; NULL when there is none.
+    Column("terms", SEALED),
+    Column("body", SEALED),
+    Index("factkeep_items_stamp", "owner", "stamp"),
+    Index("factkeep_items_thread", "owner", "thread", "key"),
+    Index("factkeep_items_identity", "owner", "identity"),
+    Index("factkeep_items_fact", "owner", "fact"),
+)
+
+# Of an item's visible text: rows of int8, as `Embedder.embed` packs them. Two embedders coexist during a reindex.
+vectors = Table(
+    "factkeep_vectors",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("embedder", Integer, primary_key=True, autoincrement=False),
+    Column("item", BigInteger, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# Which items rest on which: a version on its messages and parent facts, a reply on what was recalled into it.
+sources = Table(
+    "factkeep_sources",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("source", BigInteger, primary_key=True, autoincrement=False),
+    Column("item", BigInteger, primary_key=True, autoincrement=False),
+    sqlite_with_rowid=False,
+)
+
+# `kind` is "embed", "extract:" and an extractor's name, or "purge" (an erased owner's vectors; `item` is 0).
+jobs = Table(
+    "factkeep_jobs",
+    metadata,
+    Column("kind", String, primary_key=True),
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("item", BigInteger, primary_key=True, autoincrement=False),
+    Column("due", BigInteger, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("error", SEALED),
+    Index("factkeep_jobs_owner", "owner", "item"),
+)
+
+# Changes that the gate would not make without the user's word.
+reviews = Table(
+    "factkeep_reviews",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("body", SEALED, nullable=False),
+)
+
+# Names that a user has declared to be one entity.
+aliases = Table(
+    "factkeep_aliases",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("body", SEALED, nullable=False),
+)
+
+# What apps put in the LangGraph store. `root` is the first label of the namespace, `path` all of it.
+documents = Table(
+    "factkeep_documents",
+    metadata,
+    Column("path", DIGEST, primary_key=True),
+    Column("name", DIGEST, primary_key=True),
+    Column("root", DIGEST, nullable=False, index=True),
+    # The digest of the user whose run wrote it, if one did, so that `erase` finds it.
+    Column("user", DIGEST, index=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("address", SEALED, nullable=False),
+    Column("body", SEALED, nullable=False),
+)
+
+# Rows that Postgres workers claim with SKIP LOCKED.
+locks = Table("factkeep_locks", metadata, Column("name", String, primary_key=True))
