@@ -21,6 +21,8 @@ class Place(NamedTuple):
 
 
 GENERAL = Place()
+LOCAL_USER = "local"
+"""Who is talking in the CLI and the dev app when nobody is named."""
 
 
 @dataclass(frozen=True, slots=True)
