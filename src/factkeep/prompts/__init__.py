@@ -1,0 +1,1 @@
+"""What models are told: one prompt a module, beside the schema that it fills."""
