@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from factkeep.domain.errors import EmbeddingError
 from factkeep.domain.items import Item
-from factkeep.domain.text import sentences
 from factkeep.models.minilm import MiniLM
+from factkeep.models.passages import passage_texts
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -20,13 +23,25 @@ if TYPE_CHECKING:
 Vectors: TypeAlias = NDArray[np.float32]
 
 _PROBE = "Memory keeps what was said, when it was said, and by whom."
+_SAME_MODEL = 0.98
+# A turn's text is embedded to be saved, to be the query and to become a fact, all within a few turns.
+_RECENT_TEXTS = 512
+# Bounds the floats in flight, and the size of one request to a provider.
+_TEXTS_A_CALL = 512
 
 
 class Embedder:
-    """Loads its model on first use. Any failure of the model is an `EmbeddingError`."""
+    """Loads its model on first use, and is safe to share between threads.
+
+    Any failure of the model, or an answer that is not one finite vector for each text, is an `EmbeddingError`.
+    """
 
     def __init__(self, embeddings: str | Embeddings | None) -> None:
         self._embeddings = embeddings
+        self._model: Embeddings | MiniLM | None = None
+        self._loading = threading.Lock()
+        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        self._recent_lock = threading.Lock()
 
     @property
     def name(self) -> str:
@@ -38,51 +53,94 @@ class Embedder:
     @cached_property
     def probe(self) -> bytes:
         """The packed vector of a fixed sentence. Its length is the model's width."""
-        return _pack(self._vectors([_PROBE]))
+        return self._rows([_PROBE])[0]
 
     def matches(self, probe: bytes) -> bool:
         """Whether `probe` came from this model, give or take rounding on other hardware."""
         width = len(probe)
-        return width == len(self.probe) and float(unpack(probe, width)[0] @ unpack(self.probe, width)[0]) > 0.98
+        if width != len(self.probe):
+            return False
+        return probe == self.probe or float(whole(probe, width) @ whole(self.probe, width)) > _SAME_MODEL
 
     def embed(self, items: Sequence[Item]) -> list[bytes]:
-        """For each item, one or more packed rows that cover its visible text, which must not be empty."""
-        parts = [[item.visible[start:end] for start, end in sentences(item.visible)] for item in items]
-        rows = self._vectors([part for group in parts for part in group])
-        ends = np.cumsum([len(group) for group in parts])
-        return [_pack(group) for group in np.split(rows, ends[:-1])]
+        """For each item, one packed row for each of its `passages`. Its visible text must not be empty."""
+        groups = [passage_texts(item) for item in items]
+        rows = iter(self._rows([text for group in groups for text in group]))
+        return [b"".join(islice(rows, len(group))) for group in groups]
 
-    @cached_property
-    def _model(self) -> Embeddings | MiniLM:
-        if isinstance(self._embeddings, str):
-            from langchain.embeddings import init_embeddings
+    def queries(self, texts: Sequence[str]) -> Vectors:
+        """A unit vector for each text, embedded as a question."""
+        if self._embeddings is None:
+            # The default model reads questions and documents alike, so a message just saved costs nothing.
+            rows = self._rows(texts)
+        else:
+            rows = self._checked(lambda model: [model.embed_query(text) for text in texts], len(texts))
+        return unpack(b"".join(rows), len(rows[0]))
 
-            return init_embeddings(self._embeddings)
-        return self._embeddings or MiniLM()
+    def _rows(self, texts: Sequence[str]) -> list[bytes]:
+        with self._recent_lock:
+            known = {text: self._recent[text] for text in texts if text in self._recent}
+        new = [text for text in dict.fromkeys(texts) if text not in known]
+        for start in range(0, len(new), _TEXTS_A_CALL):
+            part = new[start : start + _TEXTS_A_CALL]
+            known.update(zip(part, self._documents(part), strict=True))
+        with self._recent_lock:
+            for text in texts[-_RECENT_TEXTS:]:
+                self._recent[text] = known[text]
+                self._recent.move_to_end(text)
+            while len(self._recent) > _RECENT_TEXTS:
+                self._recent.popitem(last=False)
+        return [known[text] for text in texts]
 
-    def _vectors(self, texts: list[str]) -> Vectors:
+    def _documents(self, texts: list[str]) -> list[bytes]:
+        return self._checked(lambda model: model.embed_documents(texts), len(texts))
+
+    def _checked(self, call: Callable[[Embeddings | MiniLM], ArrayLike], count: int) -> list[bytes]:
         try:
-            return np.asarray(self._model.embed_documents(texts), dtype=np.float32)
+            rows = np.asarray(call(self._loaded()), dtype=np.float32)
         except Exception as error:  # A provider may raise anything.
-            raise EmbeddingError(f"The embedder ({self.name}) failed: {error}") from error
+            raise EmbeddingError(
+                f"The embedder ({self.name}) failed: {error}. Check FACTKEEP_EMBEDDINGS and the connection."
+            ) from error
+        if rows.ndim != 2 or len(rows) != count or not rows.size or not np.isfinite(rows).all():
+            raise EmbeddingError(
+                f"The embedder ({self.name}) did not give one finite vector for each text. Check or replace it."
+            )
+        return _pack(rows)
+
+    def _loaded(self) -> Embeddings | MiniLM:
+        with self._loading:
+            if self._model is None:
+                self._model = _load(self._embeddings)
+            return self._model
+
+
+def _load(embeddings: str | Embeddings | None) -> Embeddings | MiniLM:
+    if isinstance(embeddings, str):
+        from langchain.embeddings import init_embeddings
+
+        return init_embeddings(embeddings)
+    return MiniLM() if embeddings is None else embeddings
 
 
 def unpack(data: bytes, width: int) -> Vectors:
     """Packed rows as unit vectors."""
-    return _unit(np.frombuffer(data, dtype=np.int8).reshape(-1, width).astype(np.float32))
+    return unit(np.frombuffer(data, dtype=np.int8).reshape(-1, width).astype(np.float32))
 
 
 def whole(data: bytes, width: int) -> Vectors:
     """The one unit vector that stands for an item in the vector store."""
-    return _unit(unpack(data, width).mean(axis=0))
+    return unit(unpack(data, width).sum(axis=0))
 
 
-def _unit(rows: Vectors) -> Vectors:
-    unit: Vectors = rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-9)
-    return unit
+def unit(rows: Vectors) -> Vectors:
+    """A vector, or each row, at length 1. Zeros stay zeros."""
+    lengths = np.sqrt(np.einsum("...i,...i", rows, rows))
+    scaled: Vectors = rows / np.maximum(lengths, 1e-9)[..., None]
+    return scaled
 
 
-def _pack(rows: Vectors) -> bytes:
+def _pack(rows: Vectors) -> list[bytes]:
     # Only direction matters, so each row is scaled to fill int8 and the scale is dropped.
     peak = np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-9)
-    return bytes(np.rint(rows * (127 / peak)).astype(np.int8).tobytes())
+    return [row.tobytes() for row in np.rint(rows * (127 / peak)).astype(np.int8)]

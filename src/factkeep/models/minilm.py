@@ -1,34 +1,60 @@
 """The default embedder: all-MiniLM-L6-v2 in int8, on ONNX Runtime."""
 
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
-import onnxruntime
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from tokenizers import Tokenizer, Truncation
+from numpy.typing import NDArray
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_MAX_TOKENS = 256
+# Below this many texts, starting threads costs more than it saves.
+_BULK = 16
+_MAX_THREADS = 8
 
 
 class MiniLM:
+    """Safe to share between threads. The first use on a machine downloads 23 MB; later ones need no network."""
+
     def __init__(self) -> None:
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
         tokenizer = Tokenizer.from_file(_file("tokenizer.json"))
         tokenizer.padding = None
-        tokenizer.truncation = Truncation(max_length=256)
+        tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
+        # A sentence is too small to share between cores. Bulk work runs one sentence on each instead.
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(_file("onnx/model_quantized.onnx"), options)
+        self._session = onnxruntime.InferenceSession(
+            _file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
+        )
 
-    def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        return [self.embed_query(text) for text in texts]
+    def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row for each text, not normalised."""
+        if len(texts) < _BULK:
+            return np.array([self.embed_query(text) for text in texts])
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS), "factkeep-embed") as pool:
+            return np.array(list(pool.map(self.embed_query, texts)))
 
-    def embed_query(self, text: str) -> list[float]:
+    def embed_query(self, text: str) -> NDArray[np.float32]:
         # One text a run: the model quantises over its whole input, so a batch would change each vector.
-        ids = np.array([self._tokenizer.encode(text).ids])
+        ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        vector: list[float] = self._session.run(None, inputs)[0][0].mean(axis=0).tolist()
+        vector: NDArray[np.float32] = self._session.run(None, inputs)[0][0].mean(axis=0)
         return vector
 
 
 def _file(name: str) -> str:
+    from huggingface_hub import try_to_load_from_cache
+
     cached = try_to_load_from_cache(_REPOSITORY, name)
-    return cached if isinstance(cached, str) else hf_hub_download(_REPOSITORY, name)
+    if isinstance(cached, str):
+        return cached
+    from huggingface_hub import hf_hub_download
+
+    # The hub's client draws a progress bar on standard error.
+    return hf_hub_download(_REPOSITORY, name)
