@@ -73,13 +73,13 @@ class ScriptedChatModel(BaseChatModel):
     ) -> Iterator[ChatGenerationChunk]:
         reply = self._answer(messages)
         for piece in _TOKEN.findall(reply.content) if isinstance(reply.content, str) else [reply.content]:
-            yield ChatGenerationChunk(message=AIMessageChunk(piece, id=reply.id))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=piece, id=reply.id))
         calls = [
             tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
             for index, call in enumerate(reply.tool_calls)
         ]
         last = AIMessageChunk(
-            "",
+            content="",
             id=reply.id,
             tool_call_chunks=calls,
             additional_kwargs=reply.additional_kwargs,
@@ -97,7 +97,7 @@ class ScriptedChatModel(BaseChatModel):
             raise reply
         if callable(reply):
             reply = reply(messages)
-        # A copy, since LangChain writes an id on the message and a repeated id would replace the earlier reply.
+        # A copy: LangChain writes an id on the message, and a repeated id replaces the earlier reply.
         answer = AIMessage(reply) if isinstance(reply, str) else reply.model_copy(deep=True)
         for call in answer.tool_calls:
             call["id"] = call["id"] or f"call_{uuid4().hex[:24]}"

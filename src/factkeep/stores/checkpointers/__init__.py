@@ -1,0 +1,19 @@
+"""Short-term memory: LangGraph's own savers, made to serve threads, processes, sync and async alike."""
+
+from factkeep.settings import Settings
+from factkeep.stores.checkpointers.base import Checkpointer
+from factkeep.stores.checkpointers.sealing import Cipher
+
+__all__ = ["Checkpointer", "open_checkpointer"]
+
+
+def open_checkpointer(settings: Settings, codec: Cipher) -> Checkpointer:
+    """The saver in Postgres if there is a `database_url`, else in `data_dir`. The caller closes it."""
+    if settings.database_url:
+        from factkeep.stores.checkpointers.postgres import PostgresCheckpointer
+
+        return PostgresCheckpointer(settings.database_url.get_secret_value(), codec)
+
+    from factkeep.stores.checkpointers.sqlite import SqliteCheckpointer
+
+    return SqliteCheckpointer(settings.data_dir / "checkpoints.sqlite", codec)

@@ -1,0 +1,113 @@
+"""What both checkpointers add to the LangGraph saver that follows this class in their bases."""
+
+from abc import ABC, abstractmethod
+from asyncio import to_thread
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_metadata,
+)
+
+from factkeep.stores.checkpointers.sealing import Cipher, Sealer
+
+_ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
+
+
+class Checkpointer(BaseCheckpointSaver[str], ABC):
+    """Encrypts when the codec does, and serves async calls from a thread, so it is tied to no event loop."""
+
+    def __init__(self, connection: object, codec: Cipher) -> None:
+        self._sealer = Sealer(codec) if codec.encrypts else None
+        serde = self._sealer.serializer if self._sealer else None
+        super().__init__(connection, serde=serde)  # type: ignore[arg-type, misc]
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        if sealer := self._sealer:
+            checkpoint = {**checkpoint, "channel_values": sealer.seal_values(checkpoint["channel_values"])}
+            metadata = cast(
+                CheckpointMetadata, sealer.seal_metadata(get_checkpoint_metadata(config, metadata))
+            )
+            # The saver copies the rest of the config into the metadata, in the clear.
+            config = {"configurable": {k: v for k, v in config["configurable"].items() if k in _ADDRESS}}
+        return super().put(config, checkpoint, metadata, new_versions)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = super().get_tuple(config)
+        return self._opened(saved) if saved else None
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        # Read to the end before yielding: the savers hold their connection while they iterate.
+        if not (self._sealer and filter):
+            return map(self._opened, [*super().list(config, filter=filter, before=before, limit=limit)])
+        opened = map(self._opened, super().list(config, before=before))
+        matching = [one for one in opened if all(one.metadata.get(k) == v for k, v in filter.items())]
+        return iter(matching[:limit])
+
+    def _opened(self, saved: CheckpointTuple) -> CheckpointTuple:
+        if not self._sealer:
+            return saved
+        values = self._sealer.open_values(saved.checkpoint["channel_values"])
+        return saved._replace(
+            checkpoint={**saved.checkpoint, "channel_values": values},
+            metadata=cast(CheckpointMetadata, self._sealer.open_metadata(saved.metadata)),
+        )
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await to_thread(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        for saved in await to_thread(self.list, config, filter=filter, before=before, limit=limit):
+            yield saved
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await to_thread(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await to_thread(self.put_writes, config, writes, task_id, task_path)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await to_thread(self.delete_thread, thread_id)
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await to_thread(self.get_delta_channel_history, config=config, channels=channels)

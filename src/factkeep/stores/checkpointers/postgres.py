@@ -1,0 +1,76 @@
+"""Checkpoints in Postgres, over a pool of connections that outlives a restart of the server."""
+
+import re
+import time
+from asyncio import to_thread
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import psycopg
+from langgraph.checkpoint.postgres import PostgresSaver
+from psycopg.rows import DictRow
+from psycopg_pool import ConnectionPool
+
+from factkeep.domain.errors import StorageError
+from factkeep.stores.checkpointers.base import Checkpointer
+from factkeep.stores.checkpointers.sealing import Cipher
+
+_WAIT_SECONDS = 10
+_SETUP_LOCK = int.from_bytes(b"fk-saver")
+
+
+class PostgresCheckpointer(Checkpointer, PostgresSaver):
+    def __init__(self, url: str, codec: Cipher) -> None:
+        # The ledger's URL may name a SQLAlchemy driver, which libpq does not know.
+        url = re.sub(r"^(\w+)\+\w+://", r"\1://", url)
+        self._pool = ConnectionPool(
+            url,
+            kwargs={"autocommit": True, "connect_timeout": _WAIT_SECONDS},
+            min_size=1,
+            max_size=10,
+            timeout=_WAIT_SECONDS,
+            # The pool doubles its pause between attempts; giving up early lets the next caller try at once.
+            reconnect_timeout=_WAIT_SECONDS / 2,
+            check=self._check,
+            open=False,
+        )
+        super().__init__(self._pool, codec)
+        # The saver's lock guards a single connection. With a pool it only makes threads queue.
+        self.lock = nullcontext()  # type: ignore[assignment]
+        with _explained(), psycopg.connect(url, autocommit=True, connect_timeout=_WAIT_SECONDS) as connection:
+            # Polled, because set-up builds indexes concurrently, which waits for any statement that blocks.
+            while connection.execute("SELECT pg_try_advisory_lock(%s)", [_SETUP_LOCK]).fetchone() != (True,):
+                time.sleep(0.05)
+            PostgresSaver(connection).setup()  # type: ignore[arg-type]
+        self._pool.open()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await to_thread(self.prune, thread_ids, strategy=strategy)
+
+    @contextmanager
+    def _cursor(self, *, pipeline: bool = False) -> Generator[psycopg.Cursor[DictRow], None, None]:
+        with _explained(), super()._cursor(pipeline=pipeline) as cursor:
+            yield cursor
+
+    def _check(self, connection: psycopg.Connection[Any]) -> None:
+        try:
+            ConnectionPool.check_connection(connection)
+        except psycopg.OperationalError:
+            # After a restart all are dead, and the pool would find each after an ever longer pause.
+            self._pool.drain()
+            raise
+
+
+@contextmanager
+def _explained() -> Generator[None, None, None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise StorageError(
+            f"The checkpoints in Postgres failed: {str(error).strip()}. Check that the server is up "
+            "and that FACTKEEP_DATABASE_URL is right, then try again."
+        ) from error
