@@ -1,0 +1,1 @@
+"""Benchmarks. Each takes the path of the data, which is not part of the project."""

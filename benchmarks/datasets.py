@@ -1,0 +1,200 @@
+"""Loads LoCoMo, LongMemEval and Memora, as their publishers ship them, into one shape.
+
+Nothing that gives an answer away reaches a session: ids are made from positions, and labels are kept beside
+the messages. A file may be plain JSON or compressed with xz.
+"""
+
+import json
+import lzma
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Observation(NamedTuple):
+    """A fact that a strong LLM drew from some messages."""
+
+    text: str
+    source_ids: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Session:
+    """One conversation: the arguments of one call to `Memory.add`, and its labels."""
+
+    id: str
+    at: datetime
+    messages: list[dict[str, str]]
+    """Each has `role`, `content` and `id`, and in LoCoMo `name`."""
+    observations: tuple[Observation, ...] = ()
+    """LoCoMo only."""
+    kind: str | None = None
+    """Memora only: "preference", "activity", "goal" or "no_memory"."""
+    operation: str | None = None
+    """Memora only: "add", "update", "delete", or None if nothing here is worth keeping."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Memora only: what the operation does."""
+    worth_keeping: tuple[str, ...] = ()
+    """Memora only: the ids of the user's messages that state it."""
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    kind: str
+    evidence: frozenset[str]
+    """The ids of the messages that hold the answer. Never empty."""
+    answer: str = ""
+    now: datetime | None = None
+    outdated: tuple[str, ...] = ()
+    """Memora only: what was once an answer and no longer is."""
+
+
+@dataclass(frozen=True)
+class History:
+    """All that one user said, oldest first, and the questions about it."""
+
+    user_id: str
+    sessions: list[Session]
+    questions: list[Question]
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        return [message for session in self.sessions for message in session.messages]
+
+
+def load_locomo(path: Path) -> list[History]:
+    """Categories 1 to 4. Both speakers are users with a name, and a photo's caption follows the text."""
+    return [_locomo_history(sample) for sample in _read(path)]
+
+
+def _locomo_history(sample: dict[str, Any]) -> History:
+    talk, sessions = sample["conversation"], []
+    for name in (key for key in talk if re.fullmatch(r"session_\d+", key)):
+        messages = [
+            {
+                "role": "user",
+                "name": turn["speaker"],
+                "id": turn["dia_id"],
+                "content": f"{turn['text']} {turn.get('blip_caption') or ''}".strip(),
+            }
+            for turn in talk[name]
+        ]
+        seen = sample["observation"].get(f"{name}_observation", {}).values()
+        facts = tuple(Observation(text, _locomo_ids(ids)) for facts in seen for text, ids in facts)
+        at = datetime.strptime(talk[f"{name}_date_time"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
+        sessions.append(Session(name, at, messages, observations=facts))
+    known = {message["id"] for session in sessions for message in session.messages}
+    kinds = {1: "multi-hop", 2: "temporal", 3: "inferred", 4: "single-hop"}
+    questions = [
+        Question(qa["question"], kinds[qa["category"]], evidence, str(qa["answer"]))
+        for qa in sample["qa"]
+        if qa["category"] in kinds
+        and (evidence := frozenset(known.intersection(_locomo_ids(qa["evidence"]))))
+    ]
+    return History(sample["sample_id"], sorted(sessions, key=lambda session: session.at), questions)
+
+
+def _locomo_ids(cited: object) -> tuple[str, ...]:
+    # A few labels hold several ids in one string.
+    return tuple(re.findall(r"D\d+:\d+", str(cited)))
+
+
+def load_longmemeval(path: Path) -> list[History]:
+    """One history for each question that has an answer in it."""
+    histories = (_longmemeval_history(q) for q in _read(path) if not q["question_id"].endswith("_abs"))
+    return [history for history in histories if history.questions]
+
+
+def _longmemeval_history(sample: dict[str, Any]) -> History:
+    def moment(text: str) -> datetime:
+        return datetime.strptime(text, "%Y/%m/%d (%a) %H:%M").replace(tzinfo=UTC)
+
+    dated = zip(map(moment, sample["haystack_dates"]), sample["haystack_sessions"], strict=True)
+    sessions, evidence = [], set()
+    for number, (at, turns) in enumerate(sorted(dated, key=lambda pair: pair[0])):
+        spoken = {f"s{number}:{n}": turn for n, turn in enumerate(turns) if turn["content"].strip()}
+        evidence |= {id for id, turn in spoken.items() if turn.get("has_answer")}
+        messages = [
+            {"role": turn["role"], "content": turn["content"], "id": id} for id, turn in spoken.items()
+        ]
+        if messages:
+            sessions.append(Session(f"s{number}", at, messages))
+    question = Question(
+        sample["question"],
+        sample["question_type"],
+        frozenset(evidence),
+        str(sample["answer"]),
+        moment(sample["question_date"]),
+    )
+    return History(sample["question_id"], sessions, [question] if evidence else [])
+
+
+def load_memora(path: Path) -> list[History]:
+    """The `recommending` questions. A taste's evidence is the first message that states it."""
+    return [_memora_history(persona) for persona in _read(path)]
+
+
+def _memora_history(persona: dict[str, Any]) -> History:
+    sessions = [_memora_session(session) for session in persona["sessions"]]
+    stated = {session.id: session.worth_keeping[0] for session in sessions if session.worth_keeping}
+    questions = []
+    for asked in persona["questions"]["recommending"]:
+        cited = (f"s{number}" for number in _values(asked["memory_evidence"], "session_id"))
+        if evidence := frozenset(stated[id] for id in cited if id in stated):
+            now = datetime.fromisoformat(f"{asked['question_date']}T23:59Z")
+            answer = "; ".join(_values(asked["memory_evidence"], "item"))
+            outdated = tuple(_values(asked.get("forgetting_evidence"), "value"))
+            questions.append(Question(asked["question"], "recommending", evidence, answer, now, outdated))
+    return History(persona["persona"], sessions, questions)
+
+
+def _memora_session(session: dict[str, Any]) -> Session:
+    id = f"s{session['session_id']}"
+    turns = {f"{id}:{n}": turn for n, turn in enumerate(session["conversation"]) if turn["message"].strip()}
+    users = [key for key, turn in turns.items() if turn["speaker"].startswith("user")]
+    return Session(
+        id,
+        datetime.fromisoformat(f"{session['date']}T12:00Z"),
+        [
+            {"role": "user" if key in users else "assistant", "content": turn["message"], "id": key}
+            for key, turn in turns.items()
+        ],
+        kind=session["session_type"],
+        operation=session["operation"],
+        details=session.get("operation_details") or {},
+        worth_keeping=tuple(key for key in users if turns[key].get("share_memory")),
+    )
+
+
+def _values(tree: object, key: str) -> Iterator[Any]:
+    """Every value under `key`, at any depth."""
+    if isinstance(tree, dict):
+        if key in tree:
+            yield tree[key]
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from _values(branch, key)
+
+
+def _read(path: Path) -> Any:
+    return json.loads(lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes())
+
+
+LOADERS: Mapping[str, Callable[[Path], list[History]]] = {
+    "locomo": load_locomo,
+    "longmemeval": load_longmemeval,
+    "memora": load_memora,
+}
+
+
+def load(folder: Path, name: str) -> list[History]:
+    """The set called `name`, from the file in `folder` whose name starts with it."""
+    found = sorted(folder.glob(f"{name}*.json*"))
+    if not found:
+        raise FileNotFoundError(f"No {name}*.json or {name}*.json.xz in {folder}. Download the set into it.")
+    return LOADERS[name](found[0])
