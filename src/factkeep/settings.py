@@ -25,7 +25,11 @@ def project_root() -> Path:
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="FACTKEEP_", env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore", frozen=True
+        env_prefix="FACTKEEP_",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
     )
 
     data_dir: Path = Path(".factkeep")
@@ -64,11 +68,15 @@ class Settings(BaseSettings):
         try:
             settings = cls(_env_file=root / ".env", **given)
         except ValidationError as error:
-            problems = (f"{e['loc'][0]} (FACTKEEP_{str(e['loc'][0]).upper()}): {e['msg']}" for e in error.errors())
+            problems = (
+                f"{e['loc'][0]} (FACTKEEP_{str(e['loc'][0]).upper()}): {e['msg']}" for e in error.errors()
+            )
             raise ConfigurationError(f"Correct this setting. {'; '.join(problems)}.") from None
         except ValueError as error:
             raise ConfigurationError(f"Correct this setting (lists and dicts are JSON): {error}.") from None
         if settings.store == "postgres" and not settings.database_url:
-            raise ConfigurationError('store="postgres" needs a database. Set database_url or FACTKEEP_DATABASE_URL.')
+            raise ConfigurationError(
+                'store="postgres" needs a database. Set database_url or FACTKEEP_DATABASE_URL.'
+            )
         base = Path.cwd() if "data_dir" in given else root
         return settings.model_copy(update={"data_dir": (base / settings.data_dir.expanduser()).resolve()})

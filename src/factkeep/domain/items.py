@@ -1,6 +1,8 @@
 """What the ledger holds for an owner: messages, and the versions of facts."""
 
-from dataclasses import dataclass, field
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -113,7 +115,8 @@ class Version:
     recorded_at: datetime
     """When it became believed."""
     until: datetime | None = None
-    """When the next version takes over."""
+    """When it stops being true: the next version takes over, or it expires."""
+    expires: datetime | None = None
     retired: bool = False
     """This version marks the end of the fact; `text` repeats what stopped being true."""
     author: str = "user"
@@ -140,8 +143,32 @@ class Version:
         """The text that recall may use."""
         return "" if self.retired else self.text
 
+    @property
+    def gist(self) -> str:
+        """The text without case, spacing or a closing stop. Versions with one gist say the same thing."""
+        folded = unicodedata.normalize("NFKC", self.text).casefold().replace("’", "'")
+        return " ".join(folded.split()).rstrip(".!。 ")
+
     def holds_at(self, when: datetime) -> bool:
         return not self.retired and self.at <= when and (self.until is None or when < self.until)
 
 
 Item: TypeAlias = Message | Version
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """A version that waits for the user's word before it joins its fact."""
+
+    version: Version
+    why: str
+
+
+def chained(versions: Iterable[Version]) -> list[Version]:
+    """One fact's versions in the order they were true, each lasting until the next, however they arrived."""
+    ordered = sorted(versions, key=lambda version: (version.at, version.key))
+    ends = [*(version.at for version in ordered[1:]), None]
+    return [
+        replace(version, until=min(filter(None, (end, version.expires)), default=None))
+        for version, end in zip(ordered, ends, strict=False)
+    ]

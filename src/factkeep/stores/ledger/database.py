@@ -1,0 +1,229 @@
+"""Connections, transactions and cross-process locks: all that differs between SQLite and Postgres."""
+
+import sqlite3
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from factkeep.domain.errors import ConfigurationError, StorageError
+from factkeep.settings import Settings
+from factkeep.stores.ledger.schema import locks
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+LEDGER_FILE = "ledger.sqlite"
+# Long enough to sit out another process's bulk load.
+_BUSY_SECONDS = 120
+
+
+def open_database(settings: Settings) -> "Database":
+    if settings.database_url:
+        return PostgresDatabase(settings.database_url.get_secret_value())
+    return SqliteDatabase(settings.data_dir)
+
+
+def make_data_dir(path: Path) -> None:
+    """Creates the folder private to its owner and ignored by git. A folder that exists keeps its ways."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not any(path.iterdir()):
+            (path / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise StorageError(
+            f"Cannot use {path} as data_dir: {error.strerror}. Choose a writable folder."
+        ) from error
+
+
+class Database(ABC):
+    """Any fault of the database surfaces as a `StorageError`."""
+
+    engine: Engine
+    _begin: str
+    _cure: str
+
+    def __init__(self) -> None:
+        self._thread_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A connection on which each statement sees all that was committed before it."""
+        with self._translated(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends, or is undone if the block raises."""
+        with self._write_turn(), self.read() as connection:
+            connection.exec_driver_sql(self._begin)
+            driver: Any = connection.connection.driver_connection
+            try:
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                if not connection.invalidated:
+                    driver.rollback()
+                raise
+
+    @contextmanager
+    def lock(self, name: str, *, wait: bool) -> Iterator[bool]:
+        """Yields whether `name` is held against all other threads and processes. It dies with its process."""
+        thread_lock = self._thread_locks[name]
+        if not thread_lock.acquire(blocking=wait):
+            yield False
+            return
+        try:
+            with self._translated(), self._process_lock(name, wait) as held:
+                yield held
+        finally:
+            thread_lock.release()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @abstractmethod
+    def insert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+
+    @abstractmethod
+    def migrating(self) -> AbstractContextManager[Connection]:
+        """A transaction that excludes other processes even before any table exists."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Clears deleted content out of the files that are ours to clear."""
+
+    @abstractmethod
+    def _write_turn(self) -> AbstractContextManager[object]: ...
+
+    @abstractmethod
+    def _process_lock(self, name: str, wait: bool) -> AbstractContextManager[bool]: ...
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except SQLAlchemyError as error:
+            cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+            raise StorageError(f"The ledger failed: {cause}. {self._cure}") from error
+
+
+class SqliteDatabase(Database):
+    _begin = "BEGIN IMMEDIATE"
+
+    def __init__(self, data_dir: Path) -> None:
+        super().__init__()
+        make_data_dir(data_dir)
+        self._locks = data_dir / "locks"
+        self._cure = f"Check that {data_dir} is writable and its disk has space, then try again."
+        self._writer = threading.Lock()
+        self.engine = create_engine(
+            URL.create("sqlite", database=str(data_dir / LEDGER_FILE)),
+            isolation_level="AUTOCOMMIT",
+            connect_args={"timeout": _BUSY_SECONDS},
+            max_overflow=-1,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        event.listen(self.engine, "connect", self._configure)
+
+    @staticmethod
+    def _configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+
+    def insert(self, table: Table) -> "sqlite.Insert":
+        from sqlalchemy.dialects.sqlite import insert
+
+        return insert(table)
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        # Switching to WAL ignores the busy time-out, so first openers take turns.
+        with self.lock("schema", wait=True):
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+            with self.write() as connection:
+                yield connection
+
+    def scrub(self) -> None:
+        with self._writer, self.read() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _write_turn(self) -> AbstractContextManager[object]:
+        # SQLite's own waiting is a sleep and retry; a process's threads queue far faster here.
+        return self._writer
+
+    @contextmanager
+    def _process_lock(self, name: str, wait: bool) -> Iterator[bool]:
+        lock = FileLock(self._locks / name)
+        try:
+            lock.acquire(blocking=wait, poll_interval=0.01)
+        except Timeout:
+            yield False
+            return
+        except OSError as error:
+            raise StorageError(f"The ledger failed: {error.strerror}. {self._cure}") from error
+        try:
+            yield True
+        finally:
+            lock.release()
+
+
+class PostgresDatabase(Database):
+    _begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+    _cure = "Check that the Postgres at database_url is up and has space, then try again."
+
+    def __init__(self, database_url: str) -> None:
+        super().__init__()
+        try:
+            url = make_url(database_url)
+        except (ArgumentError, ValueError):
+            url = None
+        if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+            raise ConfigurationError("database_url must look like postgresql://user:password@host:5432/name.")
+        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
+        self.engine = create_engine(
+            url, isolation_level="AUTOCOMMIT", pool_pre_ping=True, pool_use_lifo=True, hide_parameters=True
+        )
+        # A lock's connection is held while its holder needs others, so it must not come from their pool.
+        self._lock_engine = create_engine(url, pool_size=2, max_overflow=-1, pool_pre_ping=True)
+
+    def insert(self, table: Table) -> "postgresql.Insert":
+        from sqlalchemy.dialects.postgresql import insert
+
+        return insert(table)
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        with self.write() as connection:
+            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('factkeep schema'))")
+            yield connection
+
+    def scrub(self) -> None:
+        """Dead rows and the write-ahead log are the operator's to purge."""
+
+    def close(self) -> None:
+        super().close()
+        self._lock_engine.dispose()
+
+    def _write_turn(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    @contextmanager
+    def _process_lock(self, name: str, wait: bool) -> Iterator[bool]:
+        claim = select(locks.c.name).where(locks.c.name == name).with_for_update(skip_locked=not wait)
+        with self._lock_engine.connect() as connection:
+            held = connection.scalar(claim)
+            if not held:
+                connection.execute(self.insert(locks).values(name=name).on_conflict_do_nothing())
+                connection.commit()
+                held = connection.scalar(claim)
+            yield bool(held)

@@ -1,0 +1,100 @@
+"""The queue of background work. A job is created and finished in the transaction of the change it belongs to."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, case, func, or_, select, update
+
+from factkeep.stores.ledger import rows
+from factkeep.stores.ledger.codec import Codec
+from factkeep.stores.ledger.database import Database
+from factkeep.stores.ledger.schema import jobs, owners
+
+EMBED = "embed"
+PURGE = "purge"
+EXTRACT = "extract:"
+
+# After this many failures a job is set aside: it is still retried, but its owner's later jobs pass it.
+SET_ASIDE = 5
+_FIRST_RETRY = timedelta(seconds=5)
+_LONGEST_RETRY = timedelta(hours=6)
+
+
+class Job(NamedTuple):
+    item: int
+    attempts: int
+
+
+class Backlog(NamedTuple):
+    """One owner's jobs of one kind."""
+
+    owner: int
+    user_id: str
+    last: int
+    """The newest item among them when the queue was read."""
+
+
+class Jobs:
+    def __init__(self, db: Database, codec: Codec) -> None:
+        self._db = db
+        self._codec = codec
+
+    def backlogs(self, kind: str) -> list[Backlog]:
+        """Every owner who has jobs of this kind, longest waiting first."""
+        return self._backlogs(kind)
+
+    def ripe(self, kind: str, now: datetime, *, quiet: timedelta, enough: int) -> list[Backlog]:
+        """The owners with `enough` jobs, or no new one for `quiet`, and none waiting out a failure."""
+        instant = rows.micros(now)
+        fresh = jobs.c.attempts == 0
+        backing_off = ~fresh & (jobs.c.attempts < SET_ASIDE) & (jobs.c.due > instant)
+        return self._backlogs(
+            kind,
+            func.count(case((backing_off, 1))) == 0,
+            or_(
+                func.count(case((fresh, 1))) >= enough,
+                func.max(case((fresh, jobs.c.due))) <= rows.micros(now - quiet),
+                func.min(case((~fresh, jobs.c.due))) <= instant,
+            ),
+        )
+
+    def next(self, kind: str, backlog: Backlog, limit: int, *, after: int, due: datetime | None) -> list[Job]:
+        """The owner's oldest jobs past the item `after`; with `due`, less those whose retry comes later."""
+        statement = (
+            select(jobs.c.item, jobs.c.attempts)
+            .where(jobs.c.kind == kind, jobs.c.owner == backlog.owner)
+            .where(jobs.c.item > after, jobs.c.item <= backlog.last)
+        )
+        if due:
+            statement = statement.where((jobs.c.attempts == 0) | (jobs.c.due <= rows.micros(due)))
+        with self._db.read() as connection:
+            return [Job(*row) for row in connection.execute(statement.order_by(jobs.c.item).limit(limit))]
+
+    def fail(self, kind: str, owner: int, failed: Collection[Job], error: str, now: datetime) -> None:
+        """Records the failure, and puts the retry off for longer each time."""
+        attempts = max(job.attempts for job in failed) + 1
+        wait = min(_FIRST_RETRY * 4 ** min(attempts - 1, 10), _LONGEST_RETRY)
+        with self._db.write() as connection:
+            # The owner's row first, as every writer takes it, so that no two of them deadlock on jobs.
+            connection.execute(select(owners.c.key).where(owners.c.key == owner).with_for_update())
+            connection.execute(
+                update(jobs)
+                .where(
+                    jobs.c.kind == kind, jobs.c.owner == owner, jobs.c.item.in_([job.item for job in failed])
+                )
+                .values(attempts=attempts, due=rows.micros(now + wait), error=rows.sealed(error, self._codec))
+            )
+
+    def _backlogs(self, kind: str, *having: ColumnElement[bool]) -> list[Backlog]:
+        statement = (
+            select(jobs.c.owner, owners.c.name, func.max(jobs.c.item))
+            .join(owners, owners.c.key == jobs.c.owner)
+            .where(jobs.c.kind == kind)
+            .group_by(jobs.c.owner, owners.c.name)
+            .having(*having)
+            .order_by(func.min(jobs.c.due))
+        )
+        with self._db.read() as connection:
+            found = connection.execute(statement).all()
+        return [Backlog(owner, rows.unsealed(name, self._codec), last) for owner, name, last in found]

@@ -1,0 +1,153 @@
+"""Opens the ledger, and hands out readers and transactions for one owner at a time."""
+
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from factkeep.domain.errors import ConfigurationError, EmbeddingError
+from factkeep.domain.items import Owner
+from factkeep.models.embedder import Embedder
+from factkeep.settings import Settings
+from factkeep.stores.ledger import migrations, rows
+from factkeep.stores.ledger.codec import Codec, decoded_key
+from factkeep.stores.ledger.database import open_database
+from factkeep.stores.ledger.jobs import Jobs
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.schema import embedders, owners, state
+from factkeep.stores.ledger.transaction import Transaction
+
+_OWNER = select(
+    *owners.c["key", "version", "indexed", "size", "clock"],
+    select(state.c.embedder).scalar_subquery().label("embedder"),
+).where(owners.c.digest == bindparam("digest"))
+_LOCKED_OWNER = _OWNER.with_for_update(of=owners)
+
+
+class Ledger:
+    """Creates or migrates its tables as it opens. Safe to share between threads and processes."""
+
+    def __init__(self, settings: Settings, embedder: Embedder) -> None:
+        key = decoded_key(settings.encryption_key.get_secret_value()) if settings.encryption_key else None
+        self.db = open_database(settings)
+        try:
+            migrations.upgrade(self.db)
+            self.codec = self._open_codec(key)
+        except BaseException:
+            self.db.close()
+            raise
+        self.jobs = Jobs(self.db, self.codec)
+        self._embedder = embedder
+        self._checked_embedder: int | None = None
+
+    def owner(self, user_id: str) -> Owner | None:
+        """The user as they stand now, for a caller that goes on to use their vectors."""
+        with self.db.read() as connection:
+            owner = self._owner(connection, user_id)
+        if owner:
+            # With the embedder away no vector is used, so there is nothing to protect.
+            with suppress(EmbeddingError):
+                self.check_embedder(owner.embedder)
+        return owner
+
+    def user_ids(self) -> list[str]:
+        with self.db.read() as connection:
+            return sorted(
+                rows.unsealed(name, self.codec) for name in connection.scalars(select(owners.c.name))
+            )
+
+    @contextmanager
+    def read(self, user_id: str) -> Iterator[Reader]:
+        """A user who has stored nothing reads as empty."""
+        with self.db.read() as connection:
+            yield Reader(connection, self.codec, self._owner(connection, user_id) or _nobody())
+
+    @contextmanager
+    def write(
+        self, user_id: str, embedded: Mapping[str, bytes] | None = None, *, create: bool = True
+    ) -> Iterator[Transaction]:
+        """One all-or-nothing change. Without `create`, an unknown or erased user reads as empty and stays so."""
+        if embedded and self._checked_embedder is None:
+            self.check_embedder()
+        with self.db.write() as connection:
+            owner = self.lock_owner(connection, user_id, create=create) or _nobody()
+            if embedded and owner.key:
+                # Another process may have run `factkeep reindex` since.
+                self.check_embedder(owner.embedder)
+            transaction = Transaction(connection, self.codec, owner, embedded or {})
+            yield transaction
+            transaction.finish()
+
+    def lock_owner(self, connection: Connection, user_id: str, *, create: bool) -> Owner | None:
+        """Makes this transaction the user's only writer until it ends."""
+        digest = self.codec.digest("user", user_id)
+        while not (row := connection.execute(_LOCKED_OWNER, {"digest": digest}).first()):
+            if not create:
+                return None
+            new = self.db.insert(owners).values(
+                key=1 + secrets.randbelow(2**48 - 1),
+                kind="user",
+                digest=digest,
+                name=rows.sealed(user_id, self.codec),
+                **dict.fromkeys(("version", "indexed", "size", "clock"), 0),
+            )
+            connection.execute(new.on_conflict_do_nothing())
+        return _owner_from(row)
+
+    def check_embedder(self, current: int | None = None) -> None:
+        """Refuses an embedder other than the one that made the stored vectors. The first to write is that one."""
+        if current is not None and current == self._checked_embedder:
+            return
+        stored = select(embedders).join(state, state.c.embedder == embedders.c.id)
+        with self.db.read() as connection:
+            if not (row := connection.execute(stored).first()):
+                first = {"id": 1, "name": self._embedder.name, "probe": self._embedder.probe}
+                connection.execute(self.db.insert(embedders).values(first).on_conflict_do_nothing())
+                row = connection.execute(stored).one()
+        if not self._embedder.matches(row.probe):
+            raise ConfigurationError(
+                f"This data was embedded with {row.name}, but a different embedder ({self._embedder.name}) is "
+                "configured. Set `embeddings` to the first, or run `factkeep reindex` to move to the second."
+            )
+        self._checked_embedder = row.id
+
+    def close(self) -> None:
+        self.db.close()
+
+    def _owner(self, connection: Connection, user_id: str) -> Owner | None:
+        row = connection.execute(_OWNER, {"digest": self.codec.digest("user", user_id)}).first()
+        return _owner_from(row) if row else None
+
+    def _open_codec(self, key: bytes | None) -> Codec:
+        with self.db.read() as connection:
+            if not (row := connection.execute(select(state)).first()):
+                salt = secrets.token_bytes(16)
+                first = {"id": 1, "salt": salt, "key_check": Codec(salt, key).digest(), "embedder": 1}
+                connection.execute(self.db.insert(state).values(first).on_conflict_do_nothing())
+                row = connection.execute(select(state)).one()
+        codec = Codec(row.salt, key)
+        if codec.digest() == row.key_check:
+            return codec
+        if Codec(row.salt, None).digest() == row.key_check:
+            raise ConfigurationError(
+                "This data is not encrypted. Remove encryption_key, or start new data with it."
+            )
+        raise ConfigurationError(
+            "This data is encrypted. Set encryption_key to the key that it was written with."
+        )
+
+
+def _owner_from(row: Row[*tuple[Any, ...]]) -> Owner:
+    key, version, indexed, size, clock, embedder = row
+    return Owner(
+        key, version, indexed, size, rows.from_micros(max(time.time_ns() // 1000, clock + 1)), embedder
+    )
+
+
+def _nobody() -> Owner:
+    return Owner(
+        key=0, version=0, indexed=0, size=0, now=rows.from_micros(time.time_ns() // 1000), embedder=0
+    )

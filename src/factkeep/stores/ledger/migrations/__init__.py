@@ -1,0 +1,41 @@
+"""Brings a ledger's tables up to this version's format. Revisions are numbered from 1."""
+
+import threading
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect
+
+from factkeep.domain.errors import ConfigurationError
+from factkeep.stores.ledger.database import Database
+
+FORMAT = 1
+VERSION_TABLE = "factkeep_format"
+# Alembic keeps the running migration in module globals.
+_one_at_a_time = threading.Lock()
+
+
+def upgrade(db: Database) -> None:
+    """Creates or migrates the tables. Data from a newer factkeep is refused untouched."""
+    with db.read() as connection:
+        if checked_format(connection) == FORMAT:
+            return
+    from alembic import command
+    from alembic.config import Config
+
+    with _one_at_a_time, db.migrating() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+        command.upgrade(config, "head")
+
+
+def checked_format(connection: Connection) -> int:
+    """The ledger's format, 0 if it has no tables yet."""
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return 0
+    found = int(connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar() or 0)
+    if found > FORMAT:
+        raise ConfigurationError(
+            f"This data is in format {found}, from a newer factkeep; this one reads up to format {FORMAT}. "
+            "Upgrade factkeep. The data was not changed."
+        )
+    return found

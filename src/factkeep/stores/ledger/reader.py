@@ -1,0 +1,147 @@
+"""Queries over one owner's items."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar, cast
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, or_, select
+
+from factkeep.domain.items import Held, Item, Message, Owner, Version, chained
+from factkeep.domain.scope import GENERAL, Place
+from factkeep.stores.ledger import rows
+from factkeep.stores.ledger.codec import Codec
+from factkeep.stores.ledger.schema import items, reviews, sources
+
+T = TypeVar("T")
+
+# SQLite takes 32,766 parameters a statement, and Postgres 65,535.
+_IN_LIMIT = 10_000
+_SOME = bindparam("some", expanding=True)
+
+# Statements on the path of a turn are built once: building one costs more than running it.
+_OWNED = items.c.owner == bindparam("owner")
+_ITEMS = select(items.c.body).where(_OWNED, items.c.body.is_not(None))
+_BY_KEY = _ITEMS.where(items.c.key.in_(_SOME))
+_BY_IDENTITY = _ITEMS.where(items.c.identity == bindparam("identity"))
+_BY_FACT = _ITEMS.where(items.c.fact == bindparam("fact"))
+_KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, items.c.identity.in_(_SOME))
+_THREAD = _ITEMS.where(items.c.thread == bindparam("thread"), items.c.kind != rows.FACT)
+_BEFORE = _THREAD.where(items.c.key < bindparam("key")).order_by(items.c.key.desc()).limit(bindparam("count"))
+_LAST_FROM_USER = _BEFORE.where(items.c.kind == "user").with_only_columns(items.c.key)
+_RESTING_ON = select(sources.c.item).where(sources.c.owner == bindparam("owner"), sources.c.source.in_(_SOME))
+
+
+class Known(NamedTuple):
+    """A message whose id the ledger has seen, even if it has been forgotten since."""
+
+    key: int
+    same_text: bool
+
+
+class Reader:
+    def __init__(self, connection: Connection, codec: Codec, owner: Owner) -> None:
+        self._connection = connection
+        self._codec = codec
+        self.owner = owner
+
+    def items(self, keys: Collection[int]) -> dict[int, Item]:
+        """Those of the items that still exist, by key."""
+        found = (rows.item_from(row, self._codec) for row in self._rows_in(_BY_KEY, keys))
+        return {item.key: item for item in found}
+
+    def messages(self, keys: Collection[int]) -> dict[int, Message]:
+        return {key: item for key, item in self.items(keys).items() if isinstance(item, Message)}
+
+    def known(self, drafts: Sequence[Message]) -> list[Known | None]:
+        """For each draft, the stored message with its thread and id."""
+        identities = [rows.message_identity(d.thread_id, d.source_id, self._codec) for d in drafts]
+        found = {row.identity: row for row in self._rows_in(_KNOWN, identities)}
+        return [
+            Known(row.key, row.content == self._codec.digest(draft.text))
+            if (row := found.get(identity))
+            else None
+            for draft, identity in zip(drafts, identities, strict=True)
+        ]
+
+    def thread(self, thread_id: str, *, since: int) -> list[Message]:
+        """A thread's messages from the key `since` on."""
+        statement = _THREAD.where(items.c.key >= since).order_by(items.c.key)
+        return self._all(Message, statement, thread=self._codec.short(thread_id))
+
+    def before(self, message: Message, count: int) -> list[Message]:
+        """What was said just before `message` in its thread, oldest first."""
+        thread = self._codec.short(message.thread_id)
+        return self._all(Message, _BEFORE, thread=thread, key=message.key, count=count)[::-1]
+
+    def last_from_user(self, thread_id: str) -> int | None:
+        given = {"thread": self._codec.short(thread_id), "key": self.owner.size + 1, "count": 1}
+        return self._connection.scalar(_LAST_FROM_USER, {"owner": self.owner.key, **given})
+
+    def history(self, fact: int) -> list[Version]:
+        """A fact's versions in the order they were true; empty if there is no such fact."""
+        return sorted(self._all(Version, _BY_FACT, fact=fact), key=lambda version: (version.at, version.key))
+
+    def saying(self, draft: Version) -> list[Version]:
+        """The versions in which the draft's author said the same thing."""
+        return self._all(Version, _BY_IDENTITY, identity=rows.fact_identity(draft, self._codec))
+
+    def resting_on(self, keys: Collection[int]) -> list[Item]:
+        """Versions that cite these messages or derive from these facts, and replies that were given them."""
+        return list(self.items({row.item for row in self._rows_in(_RESTING_ON, keys)}).values())
+
+    def within(self, place: Place) -> list[Item]:
+        """Everything that was stored under the agent and project that `place` names."""
+        statement = _ITEMS.where(*(column == value for column, value in self._named(place)))
+        return [rows.item_from(row, self._codec) for row in self._rows(statement)]
+
+    def facts(self, place: Place, when: datetime, limit: int | None = None, offset: int = 0) -> list[Version]:
+        """What was true at `when`, oldest fact first."""
+        instant = rows.micros(when)
+        holds = (
+            ~items.c.retired,
+            items.c.at <= instant,
+            or_(items.c.until.is_(None), items.c.until > instant),
+        )
+        return self._all(Version, self._versions(place).where(*holds).limit(limit).offset(offset))
+
+    def facts_as_known(self, place: Place, when: datetime, known_at: datetime) -> list[Version]:
+        """What was believed at `known_at` to be true at `when`."""
+        known = self._all(Version, self._versions(place).where(items.c.recorded_at <= rows.micros(known_at)))
+        histories = (chained(versions) for _, versions in groupby(known, key=lambda version: version.fact))
+        return [version for history in histories for version in history if version.holds_at(when)]
+
+    def held(self) -> list[Held]:
+        """The review queue, oldest first."""
+        statement = select(reviews.c.body).where(reviews.c.owner == self.owner.key).order_by(reviews.c.key)
+        bodies = (rows.unsealed(body, self._codec) for body in self._connection.scalars(statement))
+        return [Held(cast(Version, rows.restored(version)), why) for version, why in bodies]
+
+    def _versions(self, place: Place) -> Select[Any]:
+        statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)
+        if place == GENERAL:
+            return statement
+        # `Place.sees`, in SQL.
+        named = self._named(place)
+        general = (items.c.agent == 0) & (items.c.project == 0)
+        return statement.where(
+            or_(general, *(column == value for column, value in named)),
+            *(column.in_((0, value)) for column, value in named),
+        )
+
+    def _named(self, place: Place) -> list[tuple[ColumnElement[int], int]]:
+        columns = zip((items.c.agent, items.c.project), place, strict=True)
+        return [(column, self._codec.short(name)) for column, name in columns if name]
+
+    def _all(self, _: type[T], statement: Select[Any], **given: object) -> list[T]:
+        return [cast(T, rows.item_from(row, self._codec)) for row in self._rows(statement, **given)]
+
+    def _rows(self, statement: Select[*tuple[Any, ...]], **given: object) -> Sequence[Row[*tuple[Any, ...]]]:
+        return self._connection.execute(statement, {"owner": self.owner.key, **given}).all()
+
+    def _rows_in(
+        self, statement: Select[*tuple[Any, ...]], values: Collection[object]
+    ) -> Iterator[Row[*tuple[Any, ...]]]:
+        listed = list(values)
+        for start in range(0, len(listed), _IN_LIMIT):
+            yield from self._rows(statement, some=listed[start : start + _IN_LIMIT])

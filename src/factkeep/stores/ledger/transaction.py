@@ -1,0 +1,150 @@
+"""Changes to one owner's memory, which commit together. The owner's row is locked throughout."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from sqlalchemy import Connection, Executable, Table, bindparam, delete, insert, update
+
+from factkeep.domain.items import Held, Item, Message, Owner
+from factkeep.domain.proposals import Extraction
+from factkeep.stores.ledger import rows
+from factkeep.stores.ledger.codec import Codec
+from factkeep.stores.ledger.jobs import EMBED
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.schema import items, jobs, owners, reviews, sources, vectors
+
+_INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews)}
+_UPDATE_ITEM = update(items).where(items.c.owner == bindparam("of"), items.c.key == bindparam("at_key"))
+_UPDATE_OWNER = update(owners).where(owners.c.key == bindparam("of"))
+_DELETE = {
+    column.table: delete(column.table).where(
+        column.table.c.owner == bindparam("of"), column == bindparam("at_key")
+    )
+    for column in (vectors.c.item, sources.c.source, jobs.c.item, reviews.c.key)
+}
+_DELETE_JOB = _DELETE[jobs].where(jobs.c.kind == bindparam("of_kind"))
+_DELETE_SOURCE = _DELETE[sources].where(sources.c.item == bindparam("of_item"))
+
+
+class Transaction(Reader):
+    """Keeps each item's terms, vectors and sources in step with it.
+
+    `embedded` holds vectors by text, made before the transaction so that no model runs under a lock. An item
+    whose text is not there is queued for the embedder and listed in `unembedded`.
+    """
+
+    def __init__(
+        self, connection: Connection, codec: Codec, owner: Owner, embedded: Mapping[str, bytes]
+    ) -> None:
+        super().__init__(connection, codec, owner)
+        self._embedded = embedded
+        self._size = owner.size
+        self._changed = False
+        self.unembedded: set[int] = set()
+
+    def new_key(self) -> int:
+        self._size += 1
+        return self._size
+
+    def insert(self, new: Sequence[Item]) -> None:
+        def content(item: Item) -> bytes | None:
+            return self._codec.digest(item.text) if isinstance(item, Message) else None
+
+        self._insert(items, [{"key": i.key, "content": content(i), **self._columns(i)} for i in new])
+        self._insert(
+            sources, [{"source": source, "item": item.key} for item in new for source in _sources(item)]
+        )
+        self._embed(new)
+
+    def replace(self, old: Item | None, new: Item, *, edited: bool = False) -> None:
+        """Rewrites an item, or with no `old` one that was removed. `edited` says that the caller sent new text."""
+        content = {"content": self._codec.digest(new.text)} if edited else {}
+        self._each(_UPDATE_ITEM, [new.key], **self._columns(new), **content)
+        before, after = _sources(old) if old else set(), _sources(new)
+        self._each(_DELETE_SOURCE, before - after, of_item=new.key)
+        self._insert(sources, [{"source": source, "item": new.key} for source in after - before])
+        if old is None or old.visible != new.visible:
+            self._each(_DELETE[vectors], [new.key])
+            self.dequeue(EMBED, [new.key])
+            self._embed([new])
+
+    def remove(self, gone: Collection[Item]) -> None:
+        """Leaves of each item only the empty row that marks its removal."""
+        for item in gone:
+            cleared = dict.fromkeys(("body", "terms", "fact", "until", "recorded_at", "retired"))
+            if not isinstance(item, Message):
+                cleared["identity"] = None
+            self._each(_UPDATE_ITEM, [item.key], stamp=self._stamp(), **cleared)
+            self._each(_DELETE_SOURCE, _sources(item), of_item=item.key)
+        for table in (vectors, jobs):
+            self._each(_DELETE[table], [item.key for item in gone])
+
+    def attach_vectors(self, keys: Collection[int]) -> None:
+        """Finishes the embed jobs of those items whose text is still what was embedded."""
+        ready = [item for item in self.items(keys).values() if item.visible in self._embedded]
+        done = [item.key for item in ready]
+        self._each(_DELETE[vectors].where(vectors.c.embedder == self.owner.embedder), done)
+        self._embed(ready)
+        self.dequeue(EMBED, done)
+        self._each(_UPDATE_ITEM, done, stamp=self._stamp())
+
+    def enqueue(self, kind: str, keys: Iterable[int]) -> None:
+        due = rows.micros(self.owner.now)
+        self._insert(jobs, [{"kind": kind, "item": key, "due": due, "attempts": 0} for key in keys])
+
+    def dequeue(self, kind: str, keys: Collection[int]) -> int:
+        """Returns how many of the jobs were still there."""
+        return self._each(_DELETE_JOB, keys, of_kind=kind)
+
+    def hold(self, held: Held) -> None:
+        body = rows.sealed([rows.plain(held.version), held.why], self._codec)
+        self._insert(reviews, [{"key": held.version.key, "body": body}])
+
+    def release(self, keys: Collection[int]) -> None:
+        """Takes items out of the review queue."""
+        self._each(_DELETE[reviews], keys)
+
+    def count(self, spent: Extraction, refused: int) -> None:
+        amounts = {
+            "calls": spent.calls,
+            "input_tokens": spent.input_tokens,
+            "output_tokens": spent.output_tokens,
+            "refused": spent.malformed + refused,
+        }
+        if any(amounts.values()):
+            totals = {name: owners.c[name] + amount for name, amount in amounts.items()}
+            self._connection.execute(_UPDATE_OWNER.values(totals), {"of": self.owner.key})
+
+    def finish(self) -> None:
+        """Publishes the changes under the owner's next version."""
+        if self._changed or self._size != self.owner.size:
+            published = {"version": self._stamp(), "size": self._size, "clock": rows.micros(self.owner.now)}
+            self._connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
+
+    def _stamp(self) -> int:
+        self._changed = True
+        return self.owner.version + 1
+
+    def _columns(self, item: Item) -> dict[str, object]:
+        return {"stamp": self._stamp(), **rows.columns_of(item, self._codec)}
+
+    def _embed(self, new: Sequence[Item]) -> None:
+        packed = {item.key: self._embedded.get(text) for item in new if (text := item.visible)}
+        embedder = self.owner.embedder
+        self._insert(vectors, [{"embedder": embedder, "item": k, "data": v} for k, v in packed.items() if v])
+        missing = [key for key, data in packed.items() if not data]
+        self.enqueue(EMBED, missing)
+        self.unembedded.update(missing)
+
+    def _insert(self, table: Table, new: Sequence[Mapping[str, object]]) -> None:
+        if new:
+            self._connection.execute(_INSERT[table], [{"owner": self.owner.key, **row} for row in new])
+
+    def _each(self, statement: Executable, keys: Collection[int], **given: object) -> int:
+        each = [{"of": self.owner.key, "at_key": key, **given} for key in keys]
+        return self._connection.execute(statement, each).rowcount if each else 0
+
+
+def _sources(item: Item) -> set[int]:
+    if isinstance(item, Message):
+        return {*item.used, *([item.answers] if item.answers else [])}
+    return {*item.parents, *(citation.message for citation in item.citations)}
