@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from asyncio import to_thread
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -31,6 +31,11 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def delete_threads(self, thread_ids: Iterable[str]) -> None:
+        """Like `delete_thread` for each, and cheaper where a deletion ends by rewriting a file."""
+        for thread_id in thread_ids:
+            self.delete_thread(thread_id)
 
     def put(
         self,

@@ -1,7 +1,8 @@
 """Checkpoints in one SQLite file that any number of threads and processes share."""
 
+import operator
 import sqlite3
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,15 +34,22 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
             self.conn.close()
 
     def delete_thread(self, thread_id: str) -> None:
-        """Deletes the thread, and empties the write-ahead log, which still holds its bytes."""
-        super().delete_thread(thread_id)
+        self.delete_threads([thread_id])
+
+    def delete_threads(self, thread_ids: Iterable[str]) -> None:
+        """Deletes the threads and leaves none of their bytes, in time that grows with the file."""
+        for thread_id in thread_ids:
+            super().delete_thread(thread_id)
+        # `secure_delete` misses the copies that rebalancing left in other pages; only a rewrite drops them.
+        with self.cursor() as cursor:
+            cursor.execute("VACUUM")
         until_free = Retrying(
-            retry=retry_if_result(bool),
+            retry=retry_if_result(operator.not_),
             wait=wait_random(0.01, 0.05),
             stop=stop_after_delay(_WAIT_SECONDS),
-            retry_error_callback=lambda _: True,
+            retry_error_callback=lambda _: False,
         )
-        if until_free(self._log_is_busy):
+        if not until_free(self._try_to_empty_log):
             raise StorageError(
                 f"The thread is deleted, but another program is reading {self._path} and keeps its old "
                 "pages alive. Close that program and delete the thread again."
@@ -52,9 +60,10 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
         with self._explained(), super().cursor(transaction) as cursor:
             yield cursor
 
-    def _log_is_busy(self) -> bool:
+    def _try_to_empty_log(self) -> bool:
         with self.cursor(transaction=False) as cursor:
-            return bool(cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+            busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not busy
 
     @contextmanager
     def _explained(self) -> Generator[None, None, None]:
