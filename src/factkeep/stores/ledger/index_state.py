@@ -1,0 +1,186 @@
+"""The ledger's side of the vector index: which generation is current, and what it has yet to be told."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, and_, bindparam, delete, exists, func, select, true, tuple_, update
+
+from factkeep.domain.items import Owner
+from factkeep.stores.ledger.database import Database
+from factkeep.stores.ledger.jobs import PURGE
+from factkeep.stores.ledger.schema import behind, embedders, items, jobs, owners, state, vectors
+
+_PAGE = 5_000
+
+
+class Generation(NamedTuple):
+    """The index as the ledger names it."""
+
+    backend: str | None
+    """None until the data is first opened."""
+    name: str | None
+    """None when the next write to the index must start a new one."""
+    embedder: int
+    width: int
+    ledger: str
+    """Tells this ledger's index folders from another's in the same data folder."""
+
+
+class Lag(NamedTuple):
+    """An owner whose changes the index has not all seen."""
+
+    owner: int
+    indexed: int
+    version: int
+    size: int
+
+
+class Change(NamedTuple):
+    stamp: int
+    key: int
+    data: bytes | None
+    """The packed vectors, or None if the item should not be found."""
+
+
+_GENERATION = select(
+    state.c.store, state.c.generation, state.c.embedder, func.length(embedders.c.probe), state.c.salt
+).outerjoin_from(state, embedders, embedders.c.id == state.c.embedder)
+_MARK = _GENERATION.add_columns(owners.c.indexed, owners.c.version).join(owners, true())
+_MARK = _MARK.where(owners.c.key == bindparam("owner"))
+_PURGE = jobs.c.kind == PURGE
+_PENDING = select(exists().where(behind) | exists().where(_PURGE))
+_ITS_VECTOR = and_(
+    vectors.c.owner == items.c.owner,
+    vectors.c.item == items.c.key,
+    vectors.c.embedder == bindparam("embedder"),
+)
+_CHANGES = (
+    select(items.c.stamp, items.c.key, vectors.c.data)
+    .outerjoin_from(items, vectors, _ITS_VECTOR)
+    .where(items.c.owner == bindparam("owner"), items.c.stamp.between(bindparam("first"), bindparam("last")))
+)
+_CHANGES_AFTER = (
+    _CHANGES.where(tuple_(items.c.stamp, items.c.key) > tuple_(bindparam("first"), bindparam("key")))
+    .order_by(items.c.stamp, items.c.key)
+    .limit(_PAGE)
+)
+_SETTLED = (
+    select(func.count())
+    .join_from(items, vectors, _ITS_VECTOR)
+    .where(items.c.owner == bindparam("owner"), items.c.stamp <= bindparam("indexed"))
+)
+_VECTORS_AFTER = (
+    select(vectors.c.item, vectors.c.data)
+    .where(vectors.c.owner == bindparam("owner"), vectors.c.embedder == bindparam("embedder"))
+    .where(vectors.c.item > bindparam("key"))
+    .order_by(vectors.c.item)
+    .limit(_PAGE)
+)
+
+
+class IndexState:
+    """Whatever writes here does so under the ledger's "index" lock."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def generation(self) -> Generation:
+        with self._db.read() as connection:
+            return _generation(*connection.execute(_GENERATION).one())
+
+    def pending(self) -> bool:
+        with self._db.read() as connection:
+            return bool(connection.scalar(_PENDING))
+
+    def begin(self, name: str) -> None:
+        with self._db.write() as connection:
+            connection.execute(update(state).values(generation=name))
+
+    def start_over(self, backend: str) -> None:
+        with self._db.write() as connection:
+            connection.execute(update(state).values(store=backend))
+            forget_index(connection)
+
+    def lags(self) -> list[Lag]:
+        query = select(owners.c.key, owners.c.indexed, owners.c.version, owners.c.size).where(behind)
+        with self._db.read() as connection:
+            return [Lag(*row) for row in connection.execute(query.order_by(owners.c.key))]
+
+    def changes(self, lag: Lag, embedder: int) -> Iterator[Change]:
+        """Oldest first. An item that changes again meanwhile is left for the owner's next lag."""
+        page = {
+            "owner": lag.owner,
+            "embedder": embedder,
+            "first": lag.indexed + 1,
+            "key": -1,
+            "last": lag.version,
+        }
+        while True:
+            with self._db.read() as connection:
+                changes = [Change(*row) for row in connection.execute(_CHANGES_AFTER, page)]
+            yield from changes
+            if len(changes) < _PAGE:
+                return
+            page |= {"first": changes[-1].stamp, "key": changes[-1].key}
+
+    def mark(self, generation: Generation, indexed: Mapping[int, int]) -> None:
+        """Sets owners' watermarks, unless the generation has ended, as it may if the lock was lost."""
+        current = exists().where(state.c.generation == generation.name)
+        query = (
+            update(owners)
+            .where(owners.c.key == bindparam("owner"), current)
+            .values(indexed=bindparam("mark"))
+        )
+        with self._db.write() as connection:
+            connection.execute(query, [{"owner": owner, "mark": mark} for owner, mark in indexed.items()])
+
+    def erased(self) -> Sequence[int]:
+        with self._db.read() as connection:
+            return connection.scalars(select(jobs.c.owner).where(_PURGE)).all()
+
+    def purged(self, owner: int) -> None:
+        with self._db.write() as connection:
+            connection.execute(delete(jobs).where(_PURGE, jobs.c.owner == owner))
+
+    def standing(self, owner: Owner) -> tuple[Generation, Lag] | None:
+        """The generation and the owner's watermark in it, read together. None if the owner has been erased."""
+        with self._db.read() as connection:
+            row = connection.execute(_MARK, {"owner": owner.key}).first()
+        return (_generation(*row[:-2]), Lag(owner.key, row.indexed, row.version, owner.size)) if row else None
+
+    def settled(self, lag: Lag, embedder: int) -> int:
+        """How many of the owner's vectors the index must hold: those unchanged since the watermark."""
+        with self._db.read() as connection:
+            values = {"owner": lag.owner, "embedder": embedder, "indexed": lag.indexed}
+            return int(connection.execute(_SETTLED, values).scalar_one())
+
+    def unsettled(self, lag: Lag, embedder: int) -> dict[int, bytes | None]:
+        """Every item changed since the owner's watermark, with its packed vectors if it has any."""
+        values = {"owner": lag.owner, "embedder": embedder, "first": lag.indexed + 1, "last": 2**62}
+        with self._db.read() as connection:
+            return {row.key: row.data for row in connection.execute(_CHANGES, values)}
+
+    def vectors(self, owner: Owner) -> Iterator[dict[int, bytes]]:
+        """All of an owner's packed vectors by item, a page at a time."""
+        values = {"owner": owner.key, "embedder": owner.embedder, "key": -1}
+        while True:
+            with self._db.read() as connection:
+                page = dict(connection.execute(_VECTORS_AFTER, values).all())
+            yield page
+            if len(page) < _PAGE:
+                return
+            values["key"] = max(page)
+
+
+def forget_index(connection: Connection) -> None:
+    """Leaves the ledger with no index, so that the next sync builds a whole new one."""
+    connection.execute(update(state).values(generation=None))
+    connection.execute(update(owners).where(owners.c.indexed > 0).values(indexed=0))
+    connection.execute(delete(jobs).where(_PURGE))
+
+
+def _generation(
+    backend: str | None, name: str | None, embedder: int, width: int | None, salt: bytes
+) -> Generation:
+    return Generation(backend, name, embedder, width or 0, f"{zlib.crc32(salt):08x}")

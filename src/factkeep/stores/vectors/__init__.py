@@ -1,0 +1,1 @@
+"""The vector stores: indexes of the ledger that hold vectors and opaque keys, and never text."""

@@ -1,0 +1,132 @@
+"""The life of an index: begin a generation, open it, retire it."""
+
+import logging
+import secrets
+import shutil
+import threading
+
+from factkeep.domain.errors import StorageError
+from factkeep.settings import Settings
+from factkeep.stores.ledger.database import Database
+from factkeep.stores.ledger.index_state import Generation, IndexState
+from factkeep.stores.vectors.backends import backend_for, make_index, store_of
+from factkeep.stores.vectors.protocol import VectorIndex
+
+logger = logging.getLogger(__name__)
+
+INDEX_FOLDER = "index"
+
+
+class Generations:
+    """Keeps at most one generation open. `begin`, `retire` and `sweep` need the ledger's "index" lock."""
+
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db = db
+        self._state = IndexState(db)
+        self._settings = settings
+        self._root = settings.data_dir / INDEX_FOLDER
+        self._opening = threading.RLock()
+        self._open: tuple[str | None, VectorIndex] | None = None
+        self._closed = False
+
+    def opened(self, generation: Generation) -> VectorIndex | None:
+        """The index, if this process has it open already."""
+        held = self._open
+        return held[1] if held and held[0] == generation.name else None
+
+    def open(self, generation: Generation, *, create: bool = False) -> VectorIndex | None:
+        """The index, or None if it is another process's or another machine's."""
+        with self._opening:
+            if index := self.opened(generation):
+                return index
+            self.release()
+            index = self._make(generation)
+            if self._closed or not index or self.is_elsewhere(generation):
+                return None
+            backend_for(store_of(generation.backend), self._settings)
+            try:
+                if index.open(create=create):
+                    self._open = (generation.name, index)
+            finally:
+                if not self._open:
+                    index.close()
+            return self.opened(generation)
+
+    def is_elsewhere(self, generation: Generation) -> bool:
+        """Whether it is on a disk or a server that this process has no way to."""
+        if generation.name is None:
+            return False
+        index = self._make(generation)
+        return not index or (_has_no_folder(index) and not self._began_here(generation))
+
+    def is_missing(self, generation: Generation) -> bool:
+        """Whether its folder should be here and is not."""
+        index = self._make(generation)
+        return index is not None and _has_no_folder(index) and self._began_here(generation)
+
+    def begin(self, generation: Generation) -> Generation:
+        """Starts a new, empty one. The ledger hears first, so that no crash leaves an orphan."""
+        name = f"{generation.ledger}_{secrets.token_hex(6)}"
+        if self._settings.database_url:
+            try:
+                (self._settings.data_dir / f"{generation.ledger}.began").write_text(name)
+            except OSError as error:
+                raise StorageError(
+                    f"Cannot write to the data folder ({error}). Check its free space."
+                ) from error
+        self._state.begin(name)
+        generation = generation._replace(name=name)
+        self.open(generation, create=True)
+        return generation
+
+    def retire(self, generation: Generation, backend: str) -> Generation:
+        """Deletes it, and leaves the next one to be built in `backend`."""
+        self.drop(generation)
+        self._state.start_over(backend)
+        return generation._replace(backend=backend, name=None)
+
+    def drop(self, generation: Generation) -> None:
+        self.release()
+        if index := self._make(generation):
+            try:
+                index.drop()
+            except StorageError as error:
+                logger.warning("The old index %s could not be deleted. %s", generation.name, error)
+
+    def sweep(self, generation: Generation) -> None:
+        """Clears what is left here of earlier generations, which another machine may have retired."""
+        with self._opening:
+            if not self.opened(generation):
+                self.release()
+        for folder in self._root.glob(f"{generation.ledger}_*"):
+            if folder.name != generation.name:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def release(self) -> None:
+        with self._opening:
+            held, self._open = self._open, None
+            if held:
+                held[1].close()
+
+    def close(self) -> None:
+        self._closed = True
+        self.release()
+
+    def _make(self, generation: Generation) -> VectorIndex | None:
+        if not generation.backend or not generation.name:
+            return None
+        folder = self._root / generation.name
+        return self.opened(generation) or make_index(
+            generation.backend, folder, generation.width, self._settings, self._db
+        )
+
+    def _began_here(self, generation: Generation) -> bool:
+        # Only a ledger in Postgres can be shared by machines that do not share a folder.
+        if not self._settings.database_url:
+            return True
+        note = self._settings.data_dir / f"{generation.ledger}.began"
+        return note.exists() and note.read_text(errors="replace") == generation.name
+
+
+def _has_no_folder(index: VectorIndex) -> bool:
+    return index.folder is not None and not index.folder.is_dir()

@@ -1,0 +1,125 @@
+"""LanceDB, in a folder that any number of processes read."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from factkeep.models.embedder import Vectors
+from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition
+
+_TABLE = "vectors"
+# From this size an exact scan of one owner is slower than a search of the graph.
+GRAPH_SIZE = 10_000
+# Every write leaves a file that each search must open until it is merged and indexed.
+_LOOSE_WRITES = 12
+_LOOSE_ROWS = 2_000
+# Files of this many rows are left alone, so that merging costs the same in a table of any size.
+_FILE_ROWS = 20_000
+# Long enough for any search in another process to finish with the version that it began on.
+_KEEP_VERSIONS = timedelta(seconds=30)
+
+
+class LanceIndex:
+    def __init__(self, folder: Path, width: int) -> None:
+        self.folder: Path | None = folder
+        self._path = folder
+        self._width = width
+
+    def open(self, *, create: bool) -> bool:
+        import lancedb
+        import pyarrow as pa
+        from lancedb.index import BTree
+
+        with self._faults():
+            if not create and not self._path.is_dir():
+                raise FileNotFoundError("the folder is gone")
+            # Without an interval of 0, reads miss what other processes write.
+            database = lancedb.connect(self._path, read_consistency_interval=timedelta(0))
+            if create:
+                vector = pa.list_(pa.float32(), self._width)
+                schema = pa.schema(
+                    {"id": pa.string(), "owner": pa.int64(), "key": pa.int64(), "vector": vector}
+                )
+                table = database.create_table(_TABLE, schema=schema)
+                table.create_index("id", config=BTree())
+                table.create_index("owner", config=BTree())
+            self._table: Any = database.open_table(_TABLE)
+            return True
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        from lancedb.expr import col
+
+        with self._faults():
+            if removed := [_id(entry) for entry in entries if entry.vector is None]:
+                self._table.delete(col("id").isin(removed))
+            if kept := [entry for entry in entries if entry.vector is not None]:
+                merge = self._table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
+                merge.execute(self._rows(kept))
+
+    def purge(self, owner: int) -> None:
+        with self._faults():
+            self._table.delete(_of(owner))
+
+    def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
+        with self._faults():
+            query = (
+                self._table.search(vector).distance_type("dot").where(_of(partition.owner), prefilter=True)
+            )
+            if partition.size < GRAPH_SIZE:
+                query = query.bypass_vector_index()
+            found = query.select(["key", "_distance"]).limit(limit).to_arrow().to_pydict()
+        return [
+            Match(key, 1 - distance) for key, distance in zip(found["key"], found["_distance"], strict=True)
+        ]
+
+    def tend(self, written: Sequence[Partition]) -> None:
+        pass
+
+    def compact(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        """LanceDB holds no lock and no connection."""
+
+    def drop(self) -> None:
+        shutil.rmtree(self._path, ignore_errors=True)
+
+    def _rows(self, entries: Sequence[Entry]) -> Any:
+        import pyarrow as pa
+
+        values = np.array([entry.vector for entry in entries], dtype=np.float32).ravel()
+        return pa.table(
+            {
+                "id": [_id(entry) for entry in entries],
+                "owner": [entry.owner for entry in entries],
+                "key": [entry.key for entry in entries],
+                "vector": pa.FixedSizeListArray.from_arrays(values, self._width),
+            }
+        )
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError, ValueError) as error:
+            raise IndexLostError(
+                f"The LanceDB index in {self._path} cannot be used ({error}). It is rebuilt from the ledger; "
+                "if this goes on, check the folder's permissions and free space."
+            ) from error
+
+
+def _id(entry: Entry) -> str:
+    return f"{entry.owner}-{entry.key}"
+
+
+def _of(owner: int) -> Any:
+    from lancedb.expr import col, lit
+
+    return col("owner") == lit(owner)

@@ -1,0 +1,134 @@
+"""pgvector, in the ledger's own database."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from factkeep.domain.errors import StorageError
+from factkeep.models.embedder import Vectors
+from factkeep.stores.ledger.database import Database
+from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition
+
+# From this size an exact scan of one owner takes ten milliseconds, and a graph pays.
+GRAPH_SIZE = 10_000
+# The widest `halfvec` that pgvector indexes. Wider vectors are always scanned.
+_GRAPH_WIDTH = 4_000
+_MAX_EF_SEARCH = 1_000
+
+
+class PostgresIndex:
+    """A table for each generation, and an HNSW graph for each large owner.
+
+    One graph over all owners would spend its search on other people's rows. Half precision loses nothing that
+    the ledger's eight bits kept, and it lifts the limit of 2,000 dimensions on an indexed `vector`.
+    """
+
+    folder: Path | None = None
+
+    def __init__(self, db: Database, generation: str, width: int) -> None:
+        self._db = db
+        self._table = f"factkeep_index_{generation}"
+        self._width = width
+
+    def open(self, *, create: bool) -> bool:
+        with self._cursor() as cursor:
+            if create:
+                cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
+                cursor.execute(
+                    f"CREATE TABLE {self._table} (owner bigint, key bigint, "
+                    f"vector halfvec({self._width}) NOT NULL, PRIMARY KEY (owner, key))"
+                )
+            cursor.execute(f"SELECT FROM {self._table} LIMIT 0")
+        return True
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        from pgvector import HalfVector
+
+        with self._cursor() as cursor:
+            cursor.execute(
+                f"DELETE FROM {self._table} "
+                "WHERE (owner, key) IN (SELECT * FROM unnest(%s::int8[], %s::int8[]))",
+                ([entry.owner for entry in entries], [entry.key for entry in entries]),
+            )
+            with cursor.copy(f"COPY {self._table} FROM STDIN (FORMAT BINARY)") as copy:
+                # As bytea, pgvector's wire format passes through without registering its types.
+                copy.set_types(["int8", "int8", "bytea"])
+                for owner, key, vector in entries:
+                    if vector is not None:
+                        copy.write_row((owner, key, HalfVector(vector).to_binary()))
+
+    def purge(self, owner: int) -> None:
+        with self._cursor() as cursor:
+            cursor.execute(f"DROP INDEX IF EXISTS {self._graph(owner)}")
+            cursor.execute(f"DELETE FROM {self._table} WHERE owner = %s", (owner,))
+
+    def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
+        from pgvector import HalfVector
+
+        approximate = self._needs_graph(partition)
+        with self._cursor(transaction=approximate) as cursor:
+            if approximate:
+                cursor.execute(
+                    f"SET LOCAL hnsw.ef_search = {min(max(limit, 100), _MAX_EF_SEARCH):d}; "
+                    "SET LOCAL hnsw.iterative_scan = strict_order; "
+                    "SET LOCAL enable_sort = off; SET LOCAL jit = off"
+                )
+            # The owner is a literal, or the planner could not see that the owner's graph applies.
+            cursor.execute(
+                f"SELECT key, vector <#> %s::halfvec AS distance FROM {self._table} "
+                f"WHERE owner = {partition.owner:d} ORDER BY distance LIMIT {limit:d}",
+                (HalfVector(vector).to_text(),),
+                prepare=False,
+            )
+            return [Match(key, -distance) for key, distance in cursor.fetchall()]
+
+    def tend(self, written: Sequence[Partition]) -> None:
+        for partition in filter(self._needs_graph, written):
+            with self._cursor() as cursor:
+                # A graph that outgrows this memory is built many times more slowly.
+                cursor.execute("SET LOCAL maintenance_work_mem = '512MB'")
+                cursor.execute(
+                    f"CREATE INDEX IF NOT EXISTS {self._graph(partition.owner)} ON {self._table} "
+                    f"USING hnsw (vector halfvec_ip_ops) WHERE owner = {partition.owner:d}"
+                )
+
+    def compact(self) -> bool:
+        """Dead rows are autovacuum's to clear, as the ledger's are."""
+        return True
+
+    def close(self) -> None:
+        """The connections are the ledger's."""
+
+    def drop(self) -> None:
+        with self._cursor() as cursor:
+            cursor.execute(f"DROP TABLE IF EXISTS {self._table}")
+
+    def _needs_graph(self, partition: Partition) -> bool:
+        return partition.size >= GRAPH_SIZE and self._width <= _GRAPH_WIDTH
+
+    def _graph(self, owner: int) -> str:
+        return f"{self._table}_{owner:x}"
+
+    @contextmanager
+    def _cursor(self, *, transaction: bool = True) -> Iterator[Any]:
+        """A psycopg cursor, since SQLAlchemy has no COPY."""
+        import psycopg
+        from psycopg.errors import DataCorrupted, IndexCorrupted, UndefinedTable
+
+        try:
+            with self._db.write() if transaction else self._db.read() as connection:
+                try:
+                    yield connection.connection.cursor()
+                except psycopg.OperationalError:
+                    connection.invalidate()
+                    raise
+        except (UndefinedTable, DataCorrupted, IndexCorrupted) as error:
+            raise IndexLostError(
+                f"The index in Postgres is lost ({error}). It is rebuilt from the ledger."
+            ) from error
+        except psycopg.Error as error:
+            raise StorageError(
+                f"The index in Postgres failed ({error}). Check that the server runs, has "
+                "pgvector 0.8 or later, and lets this role run `CREATE EXTENSION vector`."
+            ) from error
