@@ -1,0 +1,58 @@
+"""Long-term memory for LangGraph agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from factkeep.domain.errors import (
+        ConfigurationError,
+        EmbeddingError,
+        ExtractionError,
+        FactkeepError,
+        InvalidInputError,
+        NotFoundError,
+        StorageError,
+    )
+    from factkeep.domain.items import Entity, Link
+    from factkeep.domain.proposals import Batch, Extraction, Extractor, Proposal, Quote
+    from factkeep.domain.results import Context, Fact, Hit, Revision
+    from factkeep.graph import MemoryMiddleware, build_graph
+    from factkeep.memory import Memory
+
+__all__ = [
+    "Batch",
+    "ConfigurationError",
+    "Context",
+    "EmbeddingError",
+    "Entity",
+    "Extraction",
+    "ExtractionError",
+    "Extractor",
+    "Fact",
+    "FactkeepError",
+    "Hit",
+    "InvalidInputError",
+    "Link",
+    "Memory",
+    "MemoryMiddleware",
+    "NotFoundError",
+    "Proposal",
+    "Quote",
+    "Revision",
+    "StorageError",
+    "build_graph",
+]
+
+# Lightest first, so that asking for a record or an error loads neither SQLAlchemy nor LangChain.
+_HOMES = ("domain.errors", "domain.proposals", "domain.results", "memory", "graph")
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'factkeep' has no attribute {name!r}")
+    homes = (import_module(f"factkeep.{home}") for home in _HOMES)
+    return next(getattr(home, name) for home in homes if hasattr(home, name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -63,6 +63,10 @@ class Settings(BaseSettings):
         A relative `data_dir` is under the working directory if it is an argument, and else under the project's
         root, so that a notebook in a subfolder and `langgraph dev` agree.
         """
+        if unknown := sorted(given.keys() - cls.model_fields.keys()):
+            raise ConfigurationError(
+                f"There is no setting {unknown[0]!r}. There are: {', '.join(cls.model_fields)}."
+            )
         given = {name: value for name, value in given.items() if value is not None}
         root = project_root()
         try:

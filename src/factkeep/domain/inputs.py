@@ -33,6 +33,13 @@ def clean_text(text: object, name: str = "text") -> str:
     return _UNSTORABLE.sub(" ", text).strip()
 
 
+def statement(text: object) -> str:
+    """The text of a fact."""
+    if not (cleaned := clean_text(text)):
+        raise InvalidInputError("A fact needs some text. To remove one, use forget().")
+    return cleaned
+
+
 def checked_id(value: object, name: str) -> str:
     """An id exactly as given. Ids are never repaired, since two different ones could become one."""
     if not isinstance(value, str) or not value.strip():

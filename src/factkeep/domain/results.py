@@ -86,6 +86,16 @@ class Revision:
 
 
 @dataclass(frozen=True, slots=True)
+class ReviewItem:
+    """A change to a fact that waits for the user to approve or reject it."""
+
+    id: str
+    fact: Fact
+    proposed: Revision
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
 class Hit:
     """One search result."""
 

@@ -35,3 +35,12 @@ def readable(text: str) -> str:
 
 def overlaps(one: Span, other: Span) -> bool:
     return one[0] < other[1] and other[0] < one[1]
+
+
+def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+    """What is left of the spans outside the holes."""
+    left = list(spans)
+    for low, high in holes:
+        pieces = (piece for start, end in left for piece in ((start, min(end, low)), (max(start, high), end)))
+        left = [(start, end) for start, end in pieces if start < end]
+    return left

@@ -51,14 +51,12 @@ def erase(ledger: Ledger, user_id: str) -> Receipt:
             return Receipt()
         counts = select(func.count(distinct(items.c.fact)), func.count().filter(_LIVE_MESSAGE))
         facts, messages = connection.execute(counts.where(items.c.owner == owner.key)).one()
-        deleted = {
-            table: connection.execute(delete(table).where(table.c.owner == owner.key)).rowcount
-            for table in metadata.tables.values()
-            if "owner" in table.c
-        }
+        for table in metadata.tables.values():
+            if "owner" in table.c:
+                connection.execute(delete(table).where(table.c.owner == owner.key))
         connection.execute(delete(owners).where(owners.c.key == owner.key))
         connection.execute(insert(jobs).values(kind=PURGE, owner=owner.key, item=0, due=0, attempts=0))
-    return Receipt(facts=facts, messages=messages, threads=deleted[threads])
+    return Receipt(facts=facts, messages=messages)
 
 
 def status(ledger: Ledger, user_id: str | None) -> Status:

@@ -40,6 +40,7 @@ class Ledger:
             self.db.close()
             raise
         self.jobs = Jobs(self.db, self.codec)
+        self.written = False
         self._embedder = embedder
         self._checked_embedder: int | None = None
 
@@ -80,6 +81,7 @@ class Ledger:
             transaction = Transaction(connection, self.codec, owner, embedded or {})
             yield transaction
             transaction.finish()
+        self.written = True
 
     def lock_owner(self, connection: Connection, user_id: str, *, create: bool) -> Owner | None:
         """Makes this transaction the user's only writer until it ends."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, or_, select
 
+from factkeep.domain.errors import NotFoundError
 from factkeep.domain.items import Held, Item, Message, Owner, Version, chained
 from factkeep.domain.scope import GENERAL, Place
 from factkeep.stores.ledger import rows
@@ -64,9 +65,9 @@ class Reader:
             for draft, identity in zip(drafts, identities, strict=True)
         ]
 
-    def thread(self, thread_id: str, *, since: int) -> list[Message]:
+    def thread(self, thread_id: str, *, since: int, limit: int | None) -> list[Message]:
         """A thread's messages from the key `since` on."""
-        statement = _THREAD.where(items.c.key >= since).order_by(items.c.key)
+        statement = _THREAD.where(items.c.key >= since).order_by(items.c.key).limit(limit)
         return self._all(Message, statement, thread=self._codec.short(thread_id))
 
     def before(self, message: Message, count: int) -> list[Message]:
@@ -81,6 +82,13 @@ class Reader:
     def history(self, fact: int) -> list[Version]:
         """A fact's versions in the order they were true; empty if there is no such fact."""
         return sorted(self._all(Version, _BY_FACT, fact=fact), key=lambda version: (version.at, version.key))
+
+    def history_in(self, place: Place, id: str) -> list[Version]:
+        """The history behind a public id. A fact that `place` cannot see does not exist."""
+        history = self.history(self.owner.key_of(id) or 0)
+        if not history or not place.sees(history[-1].place):
+            raise NotFoundError("fact", id)
+        return history
 
     def saying(self, draft: Version) -> list[Version]:
         """The versions in which the draft's author said the same thing."""

@@ -29,7 +29,7 @@ class Transaction(Reader):
     """Keeps each item's terms, vectors and sources in step with it.
 
     `embedded` holds vectors by text, made before the transaction so that no model runs under a lock. An item
-    whose text is not there is queued for the embedder and listed in `unembedded`.
+    whose text is not there is queued for the embedder.
     """
 
     def __init__(
@@ -39,7 +39,6 @@ class Transaction(Reader):
         self._embedded = embedded
         self._size = owner.size
         self._changed = False
-        self.unembedded: set[int] = set()
 
     def new_key(self) -> int:
         self._size += 1
@@ -131,9 +130,7 @@ class Transaction(Reader):
         packed = {item.key: self._embedded.get(text) for item in new if (text := item.visible)}
         embedder = self.owner.embedder
         self._insert(vectors, [{"embedder": embedder, "item": k, "data": v} for k, v in packed.items() if v])
-        missing = [key for key, data in packed.items() if not data]
-        self.enqueue(EMBED, missing)
-        self.unembedded.update(missing)
+        self.enqueue(EMBED, [key for key, data in packed.items() if not data])
 
     def _insert(self, table: Table, new: Sequence[Mapping[str, object]]) -> None:
         if new:

@@ -1,0 +1,5 @@
+"""`Memory`, the front door, and the background work behind it."""
+
+from factkeep.memory.memory import Memory
+
+__all__ = ["Memory"]

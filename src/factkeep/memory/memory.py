@@ -1,0 +1,344 @@
+"""The front door: each call checks its arguments, names its scope and delegates."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+from factkeep.domain.errors import ConfigurationError, InvalidInputError
+from factkeep.domain.inputs import (
+    Metadata,
+    When,
+    checked_count,
+    checked_id,
+    clean_metadata,
+    clean_text,
+    moment,
+    statement,
+)
+from factkeep.domain.items import FactKind, Version
+from factkeep.domain.proposals import Extractor
+from factkeep.domain.results import Context, Fact, Hit, Receipt, Revision, Status
+from factkeep.domain.scope import Scope
+from factkeep.extraction import open_extractor
+from factkeep.gate.drafts import NEW
+from factkeep.gate.gate import Change
+from factkeep.memory.erasure import erase
+from factkeep.memory.history import revisions
+from factkeep.memory.intake import Messages, drafts_of
+from factkeep.memory.parts import Parts
+from factkeep.memory.review import Review
+from factkeep.memory.turns import CONTEXT_TOKENS, Turns
+from factkeep.memory.twins import twin
+from factkeep.models.embedder import Embedder
+from factkeep.settings import Settings, StoreName
+from factkeep.stores.ledger import Ledger, accounts
+
+if TYPE_CHECKING:
+    from langchain_core.documents import BaseDocumentCompressor
+    from langchain_core.embeddings import Embeddings
+    from langchain_core.language_models import BaseChatModel
+
+    from factkeep.stores.checkpointers import Checkpointer
+    from factkeep.stores.indexer import Indexer
+
+
+class Memory:
+    """Long-term memory for many users. Safe to share between threads, and its data between processes.
+
+    An argument left as None comes from its `FACTKEEP_*` variable or `.env`; `settings` takes any other field of
+    `Settings`. Storage opens on first use. Each call has an async twin with an `a` in front.
+    """
+
+    def __init__(
+        self,
+        data_dir: str | os.PathLike[str] | None = None,
+        store: StoreName | None = None,
+        database_url: str | None = None,
+        model: str | BaseChatModel | None = None,
+        embeddings: str | Embeddings | None = None,
+        extractor: str | Extractor | None = None,
+        encryption_key: str | bytes | None = None,
+        *,
+        reranker: BaseDocumentCompressor | None = None,
+        **settings: Any,
+    ) -> None:
+        self.settings = Settings.load(
+            data_dir=data_dir,
+            store=store,
+            database_url=database_url,
+            extractor=extractor if isinstance(extractor, str) else None,
+            encryption_key=encryption_key,
+            **settings,
+        )
+        self.model = model or self.settings.memory_model or self.settings.model
+        if extractor is None or isinstance(extractor, str):
+            name = self.settings.extractor or ("llm" if self.model else "verbatim")
+            extractor = open_extractor(name, self.model, self.settings)
+        elif not isinstance(extractor, Extractor):
+            raise ConfigurationError("Your own extractor needs a `name` and an `extract(batch)` method.")
+        self.extractor = extractor
+        self.embedder = Embedder(embeddings or self.settings.embeddings)
+        self.turns = Turns(self._parts)
+        self.review = Review(self._parts)
+        self._reranker = reranker
+        self._opening = threading.Lock()
+        self._opened: Parts | None = None
+        self._closed = False
+
+    def add(
+        self,
+        messages: Messages,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        thread_id: str | None = None,
+        at: When | None = None,
+        metadata: Metadata | None = None,
+    ) -> list[str]:
+        """Saves messages and returns our ids for them. They are durable and searchable; extraction follows.
+
+        A message's own `id` is unique within its thread: adding it again changes nothing, and new text under it
+        is an edit. System messages and messages with no text are left out.
+        """
+        scope = Scope(user_id, agent_id, project_id)
+        drafts = drafts_of(
+            messages,
+            place=scope.place,
+            thread_id=None if thread_id is None else checked_id(thread_id, "thread_id"),
+            at=moment(at, "at") or datetime.now().astimezone(),
+            metadata=clean_metadata(metadata),
+        )
+        return self._parts().gate.save(scope, drafts, dated=at is not None) if drafts else []
+
+    def flush(self) -> None:
+        """Runs what is queued, for all users. Raises if any of it fails, and keeps that work for a retry."""
+        self._parts().worker.flush()
+
+    def remember(
+        self,
+        text: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        metadata: Metadata | None = None,
+        at: When | None = None,
+        kind: FactKind = "semantic",
+        category: str | None = None,
+        pinned: bool = False,
+    ) -> Fact:
+        """States a fact outright, with no model call. Stating it again returns the same fact."""
+        scope = Scope(user_id, agent_id, project_id)
+        if kind not in get_args(FactKind):
+            raise InvalidInputError(f"kind must be one of {', '.join(get_args(FactKind))}, not {kind!r:.40}.")
+        now = datetime.now().astimezone()
+        draft = Version(
+            key=NEW,
+            fact=NEW,
+            text=statement(text),
+            at=moment(at, "at") or now,
+            recorded_at=now,
+            kind=kind,
+            category=None if category is None else checked_id(category, "category"),
+            pinned=bool(pinned),
+            place=scope.place,
+            metadata=clean_metadata(metadata),
+        )
+        return self._parts().gate.remember(scope, draft, dated=at is not None)
+
+    def search(
+        self,
+        query: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        limit: int = 5,
+        min_score: float | None = None,
+        where: Mapping[str, Any] | None = None,
+        as_of: When | None = None,
+        now: When | None = None,
+        archived: bool = False,
+    ) -> list[Hit]:
+        """Facts and messages, best first. `where` filters on metadata, and `now` anchors "last week"."""
+        if not isinstance(min_score, int | float | None):
+            raise InvalidInputError(f"min_score must be a number from 0 to 1, not {min_score!r:.40}.")
+        return self._parts().recall.search(
+            Scope(user_id, agent_id, project_id),
+            clean_text(query, "query"),
+            limit=checked_count(limit, "limit"),
+            min_score=min_score,
+            where=where,
+            as_of=moment(as_of, "as_of", end_of_day=True),
+            now=moment(now, "now"),
+            archived=archived,
+        )
+
+    def context(
+        self,
+        query: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        max_tokens: int = CONTEXT_TOKENS,
+        now: When | None = None,
+    ) -> Context:
+        """What the retrieve node gives the model when `query` opens a thread."""
+        return self._parts().recall.context(
+            Scope(user_id, agent_id, project_id),
+            clean_text(query, "query"),
+            max_tokens=checked_count(max_tokens, "max_tokens"),
+            now=moment(now, "now"),
+        )
+
+    def facts(
+        self,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        as_of: When | None = None,
+        known_at: When | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Fact]:
+        """What is true now, or was on `as_of`, oldest first; with `known_at`, as it was believed then."""
+        place = Scope(user_id, agent_id, project_id).place
+        when, known = moment(as_of, "as_of", end_of_day=True), moment(known_at, "known_at", end_of_day=True)
+        limit, offset = (
+            None if limit is None else checked_count(limit, "limit"),
+            checked_count(offset, "offset"),
+        )
+        with self.ledger.read(user_id) as reader:
+            if known:
+                versions = reader.facts_as_known(place, when or known, known)[offset:][:limit]
+            else:
+                versions = reader.facts(place, when or reader.owner.now, limit, offset)
+        return [Fact.of(version, reader.owner) for version in versions]
+
+    def fact(
+        self, fact_id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
+    ) -> Fact:
+        """One fact as it stands now or, if it has ended, as it last stood."""
+        place = Scope(user_id, agent_id, project_id).place
+        with self.ledger.read(user_id) as reader:
+            history = reader.history_in(place, checked_id(fact_id, "fact_id"))
+        stood = [version for version in history if not version.retired and version.at <= reader.owner.now]
+        return Fact.of(stood[-1] if stood else history[0], reader.owner)
+
+    def update(
+        self,
+        fact_id: str,
+        text: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        metadata: Metadata | None = None,
+        at: When | None = None,
+    ) -> Fact:
+        """Keeps the id and adds a version that is true from `at`. `metadata`, if given, replaces the old."""
+        change = {"id": fact_id, "text": text, "metadata": metadata, "at": at}
+        return self.batch_update([change], user_id=user_id, agent_id=agent_id, project_id=project_id)[0]
+
+    def batch_update(
+        self,
+        changes: Iterable[Mapping[str, Any]],
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+    ) -> list[Fact]:
+        """`update` for each dict of `id`, `text`, and optionally `metadata` and `at`. All happen, or none."""
+        return self._parts().gate.update(
+            Scope(user_id, agent_id, project_id), list(map(Change.read, changes))
+        )
+
+    def history(
+        self, fact_id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
+    ) -> list[Revision]:
+        """Every version of a fact in the order they were true, with when, who, why and the evidence."""
+        place = Scope(user_id, agent_id, project_id).place
+        with self.ledger.read(user_id) as reader:
+            return revisions(reader, reader.history_in(place, checked_id(fact_id, "fact_id")))
+
+    def forget(
+        self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
+    ) -> Receipt:
+        """Removes a fact or a message for good, with its source words, their echoes and all derived from it."""
+        return self._parts().gate.forget(Scope(user_id, agent_id, project_id), checked_id(id, "id"))
+
+    def erase(self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Receipt:
+        """Removes everything of a user's, threads included; with an agent or project, all stored under that."""
+        return erase(self._parts(), self.turns, Scope(user_id, agent_id, project_id))
+
+    def status(self, *, user_id: str | None = None) -> Status:
+        """Counts of what is stored, queued and failed, and tokens spent, for one user or for all."""
+        return accounts.status(self.ledger, None if user_id is None else checked_id(user_id, "user_id"))
+
+    def close(self) -> None:
+        """Finishes what queued work it can in a bounded time; the rest waits for the next process."""
+        with self._opening:
+            parts, self._opened, self._closed = self._opened, None, True
+        if parts:
+            atexit.unregister(self.close)
+            parts.close()
+
+    aadd = twin(add)
+    aflush = twin(flush)
+    aremember = twin(remember)
+    asearch = twin(search)
+    acontext = twin(context)
+    afacts = twin(facts)
+    afact = twin(fact)
+    aupdate = twin(update)
+    abatch_update = twin(batch_update)
+    ahistory = twin(history)
+    aforget = twin(forget)
+    aerase = twin(erase)
+    astatus = twin(status)
+    aclose = twin(close)
+
+    @property
+    def checkpointer(self) -> Checkpointer:
+        """Short-term memory in the same place as this long-term memory, for any LangGraph graph."""
+        return self._parts().checkpointer
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._parts().ledger
+
+    @property
+    def indexer(self) -> Indexer:
+        return self._parts().indexer
+
+    def __enter__(self) -> Self:
+        self._parts()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        await asyncio.to_thread(self._parts)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _parts(self) -> Parts:
+        with self._opening:
+            if self._closed:
+                raise ConfigurationError("This Memory is closed. Make a new one.")
+            if self._opened is None:
+                self._opened = Parts(self.settings, self.embedder, self.extractor, self._reranker)
+                atexit.register(self.close)
+            return self._opened

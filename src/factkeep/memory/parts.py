@@ -1,0 +1,66 @@
+"""Opens the parts behind a `Memory`, wires them together, and closes them."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+from factkeep.gate import Gate
+from factkeep.memory.tasks import Embedding, Extracting
+from factkeep.memory.worker import Worker
+from factkeep.recall import Recall
+from factkeep.stores.indexer import Indexer
+from factkeep.stores.ledger import Ledger
+
+if TYPE_CHECKING:
+    from langchain_core.documents import BaseDocumentCompressor
+
+    from factkeep.domain.proposals import Extractor
+    from factkeep.models.embedder import Embedder
+    from factkeep.settings import Settings
+    from factkeep.stores.checkpointers import Checkpointer
+
+
+class Parts:
+    def __init__(
+        self,
+        settings: Settings,
+        embedder: Embedder,
+        extractor: Extractor,
+        reranker: BaseDocumentCompressor | None,
+    ) -> None:
+        self._settings = settings
+        self._opening = threading.Lock()
+        self._checkpointer: Checkpointer | None = None
+        self.ledger = Ledger(settings, embedder)
+        self.indexer = Indexer(self.ledger, settings)
+        self.gate = Gate(self.ledger, embedder, extractor.name, settings.pinned_categories)
+        self.recall = Recall(
+            self.ledger, embedder, self.indexer.nearest, cache_mb=settings.cache_mb, reranker=reranker
+        )
+        # Batching saves model calls, and the verbatim extractor makes none.
+        batched = settings.policy == "batched" and extractor.name != "verbatim"
+        self.worker = Worker(
+            self.ledger,
+            self.indexer,
+            Extracting(self.ledger, self.gate, self.recall, extractor, batched=batched),
+            Embedding(self.gate),
+            threads=0 if settings.policy == "on_request" else settings.workers,
+        )
+
+    @property
+    def checkpointer(self) -> Checkpointer:
+        from factkeep.stores.checkpointers import open_checkpointer
+
+        with self._opening:
+            if self._checkpointer is None:
+                self._checkpointer = open_checkpointer(self._settings, self.ledger.codec)
+            return self._checkpointer
+
+    def close(self) -> None:
+        # A process that only read owes the queue nothing.
+        self.worker.close(finish=self.ledger.written)
+        self.indexer.close()
+        if self._checkpointer:
+            self._checkpointer.close()
+        self.ledger.close()

@@ -1,0 +1,149 @@
+"""Runs queued jobs: on background threads as they ripen, and all at once for `flush` and `close`."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from factkeep.domain.errors import EmbeddingError, ExtractionError, FactkeepError
+from factkeep.memory.tasks import Task
+from factkeep.stores.indexer import Indexer
+from factkeep.stores.ledger import Ledger
+from factkeep.stores.ledger.jobs import SET_ASIDE, Backlog
+
+logger = logging.getLogger("factkeep")
+
+# Polling, and not a signal from each write, also finds other processes' work and gathers writes into batches.
+_POLL_SECONDS = 1.0
+_CLOSING_SECONDS = 10.0
+# Owners share this many locks, which keeps each owner's jobs in order without a lock file apiece.
+_LANES = 64
+
+
+class Worker:
+    """Extraction has `threads` threads. Embedding and indexing have their own, so a slow model delays neither."""
+
+    def __init__(
+        self, ledger: Ledger, indexer: Indexer, extracting: Task, embedding: Task, threads: int
+    ) -> None:
+        self._ledger = ledger
+        self._indexer = indexer
+        self._extracting = extracting
+        self._embedding = embedding
+        self._deadline: float | None = None
+        self._finishing = False
+        self._extractors = [_Loop("factkeep-extract", self._extract) for _ in range(threads)]
+        self._upkeep = _Loop("factkeep-upkeep", self._keep_up)
+
+    def flush(self) -> None:
+        """Runs every job that is queued now, failed ones too, and raises the first failure at the end."""
+        extraction, embedding = self._run_all(self._extracting), self._run_all(self._embedding)
+        if extraction:
+            raise ExtractionError(
+                f"Extraction failed: {_described(extraction)}\nThe messages are saved and searchable. "
+                "Mend the cause and call flush() again; it is also retried in the background."
+            ) from extraction
+        if embedding:
+            raise EmbeddingError(
+                f"{_described(embedding)}\nEverything is saved and found by keywords. "
+                "Call flush() again when the embedder is back; it is also retried in the background."
+            ) from embedding
+        self._indexer.sync(wait=True)
+
+    def close(self, *, finish: bool) -> None:
+        """Stops the threads, after one more round with `finish`. What takes too long is left in the queue."""
+        self._finishing = finish
+        for loops in (self._extractors, [self._upkeep]):
+            self._deadline = time.monotonic() + _CLOSING_SECONDS
+            for loop in loops:
+                loop.stop(once_more=finish)
+            for loop in loops:
+                loop.join(self._deadline - time.monotonic())
+        self._deadline = 0
+
+    def _extract(self) -> None:
+        self._run_ripe(self._extracting)
+
+    def _keep_up(self) -> None:
+        self._run_ripe(self._embedding)
+        self._indexer.sync(wait=False)
+
+    def _run_ripe(self, task: Task) -> None:
+        quiet = timedelta(0) if self._finishing else task.quiet
+        for backlog in self._ledger.jobs.ripe(task.kind, datetime.now(UTC), quiet=quiet, enough=task.enough):
+            self._run(task, backlog, forced=False)
+
+    def _run_all(self, task: Task) -> Exception | None:
+        failures = [
+            self._run(task, backlog, forced=True) for backlog in self._ledger.jobs.backlogs(task.kind)
+        ]
+        return next(filter(None, failures), None)
+
+    def _run(self, task: Task, backlog: Backlog, *, forced: bool) -> Exception | None:
+        """Works through one owner's jobs in order. `forced` waits for other workers, and for no retry's time."""
+        jobs, done, failure = self._ledger.jobs, 0, None
+        lane = f"{task.kind.partition(':')[0]}-{backlog.owner % _LANES}"
+        with self._ledger.db.lock(lane, wait=forced) as held:
+            while held and (self._deadline is None or time.monotonic() < self._deadline):
+                now = datetime.now(UTC)
+                if not (
+                    queued := jobs.next(
+                        task.kind, backlog, task.size, after=done, due=None if forced else now
+                    )
+                ):
+                    break
+                # Each failure halves the batch, which cures cut-off output and isolates a message that is refused.
+                chosen = task.choose(backlog, queued[: max(2, task.size >> queued[0].attempts)])
+                try:
+                    task.run(backlog, chosen)
+                except Exception as error:  # noqa: BLE001 - A model or a user's extractor may raise anything.
+                    logger.warning(
+                        "A job (%s) failed with %s; see `factkeep status`.", task.kind, type(error).__name__
+                    )
+                    jobs.fail(task.kind, backlog.owner, chosen, _described(error), datetime.now(UTC))
+                    failure = failure or error
+                    if chosen[0].attempts < SET_ASIDE:
+                        break
+                done = chosen[-1].item
+        return failure
+
+
+class _Loop:
+    """Calls `step` at intervals on a daemon thread, and outlives an outage of the ledger or the store."""
+
+    def __init__(self, name: str, step: Callable[[], None]) -> None:
+        self._step = step
+        self._stopping = threading.Event()
+        self._once_more = False
+        self._complaint = ""
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    def stop(self, *, once_more: bool) -> None:
+        self._once_more = once_more
+        self._stopping.set()
+
+    def join(self, seconds: float) -> None:
+        self._thread.join(max(seconds, 0))
+
+    def _run(self) -> None:
+        while not self._stopping.wait(_POLL_SECONDS):
+            self._try()
+        if self._once_more:
+            self._try()
+
+    def _try(self) -> None:
+        try:
+            self._step()
+            self._complaint = ""
+        except Exception as error:
+            if str(error) != self._complaint:
+                unexpected = not isinstance(error, FactkeepError)
+                logger.warning("Background work is paused: %s", error, exc_info=unexpected)
+            self._complaint = str(error)
+
+
+def _described(error: Exception) -> str:
+    text = str(error) if isinstance(error, FactkeepError) else f"{type(error).__name__}: {error}"
+    return text[:1000].encode(errors="replace").decode()
