@@ -64,23 +64,17 @@ class Settings(BaseSettings):
         root, so that a notebook in a subfolder and `langgraph dev` agree.
         """
         if unknown := sorted(given.keys() - cls.model_fields.keys()):
-            raise ConfigurationError(
-                f"There is no setting {unknown[0]!r}. There are: {', '.join(cls.model_fields)}."
-            )
+            raise ConfigurationError(f"There is no setting {unknown[0]!r}. There are: {', '.join(cls.model_fields)}.")
         given = {name: value for name, value in given.items() if value is not None}
         root = project_root()
         try:
             settings = cls(_env_file=root / ".env", **given)
         except ValidationError as error:
-            problems = (
-                f"{e['loc'][0]} (FACTKEEP_{str(e['loc'][0]).upper()}): {e['msg']}" for e in error.errors()
-            )
+            problems = (f"{e['loc'][0]} (FACTKEEP_{str(e['loc'][0]).upper()}): {e['msg']}" for e in error.errors())
             raise ConfigurationError(f"Correct this setting. {'; '.join(problems)}.") from None
         except ValueError as error:
             raise ConfigurationError(f"Correct this setting (lists and dicts are JSON): {error}.") from None
         if settings.store == "postgres" and not settings.database_url:
-            raise ConfigurationError(
-                'store="postgres" needs a database. Set database_url or FACTKEEP_DATABASE_URL.'
-            )
+            raise ConfigurationError('store="postgres" needs a database. Set database_url or FACTKEEP_DATABASE_URL.')
         base = Path.cwd() if "data_dir" in given else root
         return settings.model_copy(update={"data_dir": (base / settings.data_dir.expanduser()).resolve()})

@@ -35,9 +35,7 @@ def admit(ledger: Transaction, draft: Draft) -> bool:
         return _add(ledger, replace(version, fact=NEW))
 
     # What is said later wins, even if it tells of a change from before the standing version was said.
-    version = succeeding(
-        standing, replace(version, at=max(version.at, standing.at)) if said_before else version
-    )
+    version = succeeding(standing, replace(version, at=max(version.at, standing.at)) if said_before else version)
     if why := said_before and not standing.retired and _objection(standing, version, draft.words):
         _hold(ledger, version, why)
     else:
@@ -72,9 +70,7 @@ def _hold(ledger: Transaction, version: Version, why: str) -> None:
 
 
 def _extends_allergy(standing: Version, version: Version) -> bool:
-    return (
-        is_allergy(standing) and is_allergy(version) and set(terms(standing.text)) <= set(terms(version.text))
-    )
+    return is_allergy(standing) and is_allergy(version) and set(terms(standing.text)) <= set(terms(version.text))
 
 
 def _is_another_allergy(standing: Version, version: Version) -> bool:
@@ -89,6 +85,4 @@ def _is_echo(ledger: Transaction, version: Version) -> bool:
     told = [item.text for item in prompts.values() if isinstance(item, Message)]
     recalled = [old.text for key in prompts for old in ledger.history(key)]
     claim = Claim(version.text)
-    return any(map(claim.restated_by, told + recalled)) or bool(
-        ledger.saying(replace(version, author="user"))
-    )
+    return any(map(claim.restated_by, told + recalled)) or bool(ledger.saying(replace(version, author="user")))

@@ -28,9 +28,7 @@ class Draft(NamedTuple):
 class Drafter:
     """`shown` maps the id of each fact that the extractor was given to its key."""
 
-    def __init__(
-        self, batch: Batch, shown: Mapping[str, int], writer: str, pinned_categories: Collection[str]
-    ) -> None:
+    def __init__(self, batch: Batch, shown: Mapping[str, int], writer: str, pinned_categories: Collection[str]) -> None:
         spoken = (m for m in (*batch.earlier, *batch.messages) if m.origin in ("user", "assistant"))
         self._sources = {message.key: Source(message) for message in spoken}
         self._new = {message.key for message in batch.messages}
@@ -46,9 +44,7 @@ class Drafter:
         if fact is None or len(proposal.text) > MAX_PROPOSAL_CHARS or not (text or retires):
             return None
 
-        found = [
-            source.cite(q.text) if (source := self._sources.get(q.message)) else None for q in proposal.quotes
-        ]
+        found = [source.cite(q.text) if (source := self._sources.get(q.message)) else None for q in proposal.quotes]
         citations = [citation for citation in found if citation]
         cited = [self._sources[key].message for key in sorted({c.message for c in citations} & self._new)]
         if len(citations) < len(found) or not cited:

@@ -38,13 +38,9 @@ class Change(NamedTuple):
     @classmethod
     def read(cls, given: object) -> Self:
         if not isinstance(given, Mapping) or not {"id", "text"} <= given.keys() <= set(cls._fields):
-            raise InvalidInputError(
-                "Each change is a dict of `id` and `text`, and optionally `metadata` and `at`."
-            )
+            raise InvalidInputError("Each change is a dict of `id` and `text`, and optionally `metadata` and `at`.")
         metadata = None if given.get("metadata") is None else clean_metadata(given["metadata"])
-        return cls(
-            checked_id(given["id"], "id"), statement(given["text"]), metadata, moment(given.get("at"), "at")
-        )
+        return cls(checked_id(given["id"], "id"), statement(given["text"]), metadata, moment(given.get("at"), "at"))
 
 
 class Work(NamedTuple):
@@ -82,12 +78,8 @@ class Gate:
         embedded = self._embedded(self._unseen(scope, drafts)) if embed else {}
         with self._ledger.write(scope.user_id, embedded) as ledger:
             if keys := tuple(filter(None, map(ledger.owner.key_of, used))):
-                drafts = [
-                    replace(draft, used=keys) if draft.origin == "assistant" else draft for draft in drafts
-                ]
-            return [
-                ledger.owner.id_of(key) for key in messages.save(ledger, drafts, dated=dated, job=self.job)
-            ]
+                drafts = [replace(draft, used=keys) if draft.origin == "assistant" else draft for draft in drafts]
+            return [ledger.owner.id_of(key) for key in messages.save(ledger, drafts, dated=dated, job=self.job)]
 
     def remember(self, scope: Scope, draft: Version, *, dated: bool) -> Fact:
         """Stores a direct statement. Saying it again gives the same fact."""
@@ -123,9 +115,7 @@ class Gate:
         """
         shown = {id: key for id in work.shown if (key := work.owner.key_of(id))}
         drafter = Drafter(work.batch, shown, self._extractor, self._pinned_categories)
-        drafts = sorted(
-            filter(None, map(drafter.draft, extraction.proposals)), key=lambda draft: draft.said_at
-        )
+        drafts = sorted(filter(None, map(drafter.draft, extraction.proposals)), key=lambda draft: draft.said_at)
         read = {message.key: message for message in (*work.batch.earlier, *work.batch.messages)}
         with self._writing(work.user_id, [draft.version for draft in drafts]) as ledger:
             if ledger.owner.key != work.owner.key:
@@ -190,9 +180,7 @@ class Gate:
         return Fact.of(versions.append(ledger, history, draft), ledger.owner)
 
     @contextmanager
-    def _writing(
-        self, user_id: str, drafts: Sequence[Item] = (), *, create: bool = False
-    ) -> Iterator[Transaction]:
+    def _writing(self, user_id: str, drafts: Sequence[Item] = (), *, create: bool = False) -> Iterator[Transaction]:
         with self._ledger.write(user_id, self._embedded(drafts), create=create) as ledger:
             yield ledger
 
@@ -213,8 +201,4 @@ class Gate:
 
     def _vectors(self, drafts: Sequence[Item]) -> Mapping[str, bytes]:
         distinct = {text: draft for draft in drafts if (text := draft.visible)}
-        return (
-            dict(zip(distinct, self._embedder.embed(list(distinct.values())), strict=True))
-            if distinct
-            else {}
-        )
+        return dict(zip(distinct, self._embedder.embed(list(distinct.values())), strict=True)) if distinct else {}

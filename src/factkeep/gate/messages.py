@@ -49,16 +49,12 @@ def _edit(ledger: Transaction, message: Message, *, dated: bool) -> None:
         metadata=message.metadata or old.metadata,
     )
     ledger.replace(old, message, edited=True)
-    ledger.release(
-        [h.version.key for h in ledger.held() if any(c.message == old.key for c in h.version.citations)]
-    )
+    ledger.release([h.version.key for h in ledger.held() if any(c.message == old.key for c in h.version.citations)])
 
     source = Source(message)
     citing = [item for item in ledger.resting_on([old.key]) if isinstance(item, Version)]
     for version in citing:
-        moved = (
-            source.cite(old.text[c.start : c.end]) if c.message == old.key else c for c in version.citations
-        )
+        moved = (source.cite(old.text[c.start : c.end]) if c.message == old.key else c for c in version.citations)
         ledger.replace(version, replace(version, citations=tuple(filter(None, moved))))
     for fact in {version.fact for version in citing}:
         _reconsider(ledger, ledger.history(fact), {version.key for version in citing})
@@ -70,6 +66,4 @@ def _reconsider(ledger: Transaction, history: list[Version], affected: set[int])
     last = history[-1]
     unsupported = last.key in affected and not last.citations and last.writer != "direct"
     if unsupported and not last.retired:
-        append(
-            ledger, history, replace(last, retired=True, reason="The message that it came from was edited.")
-        )
+        append(ledger, history, replace(last, retired=True, reason="The message that it came from was edited."))

@@ -11,9 +11,7 @@ from factkeep.domain.text import sentences, terms
 ALLERGY = "allergy"
 MEDICATION = "medication"
 
-_ALLERGY_WORDS = (
-    r"\b(?:all?[eé]rg|anaph[yi]la|intoleran|co?eliac|epi-?pen)|аллерг|过敏|過敏|アレルギ|알레르기"
-)
+_ALLERGY_WORDS = r"\b(?:all?[eé]rg|anaph[yi]la|intoleran|co?eliac|epi-?pen)|аллерг|过敏|過敏|アレルギ|알레르기"
 _WORDING = {
     ALLERGY: re.compile(_ALLERGY_WORDS, re.IGNORECASE),
     MEDICATION: re.compile(

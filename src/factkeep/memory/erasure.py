@@ -20,11 +20,7 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
         if scope.place != GENERAL:
             threads &= {getattr(item, "thread_id", None) for item in reader.within(scope.place)}
     turns.delete(threads)
-    receipt = (
-        accounts.erase(parts.ledger, scope.user_id)
-        if scope.place == GENERAL
-        else parts.gate.forget_place(scope)
-    )
+    receipt = accounts.erase(parts.ledger, scope.user_id) if scope.place == GENERAL else parts.gate.forget_place(scope)
     parts.recall.drop(reader.owner.key)
     parts.ledger.db.scrub()
     try:

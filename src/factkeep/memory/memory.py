@@ -224,9 +224,7 @@ class Memory:
                 versions = reader.facts(place, when or reader.owner.now, limit, offset)
         return [Fact.of(version, reader.owner) for version in versions]
 
-    def fact(
-        self, fact_id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
-    ) -> Fact:
+    def fact(self, fact_id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Fact:
         """One fact as it stands now or, if it has ended, as it last stood."""
         place = Scope(user_id, agent_id, project_id).place
         with self.ledger.read(user_id) as reader:
@@ -258,9 +256,7 @@ class Memory:
         project_id: str | None = None,
     ) -> list[Fact]:
         """`update` for each dict of `id`, `text`, and optionally `metadata` and `at`. All happen, or none."""
-        return self._parts().gate.update(
-            Scope(user_id, agent_id, project_id), list(map(Change.read, changes))
-        )
+        return self._parts().gate.update(Scope(user_id, agent_id, project_id), list(map(Change.read, changes)))
 
     def history(
         self, fact_id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
@@ -270,9 +266,7 @@ class Memory:
         with self.ledger.read(user_id) as reader:
             return revisions(reader, reader.history_in(place, checked_id(fact_id, "fact_id")))
 
-    def forget(
-        self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
-    ) -> Receipt:
+    def forget(self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Receipt:
         """Removes a fact or a message for good, with its source words, their echoes and all derived from it."""
         return self._parts().gate.forget(Scope(user_id, agent_id, project_id), checked_id(id, "id"))
 

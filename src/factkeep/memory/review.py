@@ -14,9 +14,7 @@ class Review:
     def __init__(self, parts: Callable[[], Parts]) -> None:
         self._parts = parts
 
-    def pending(
-        self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
-    ) -> list[ReviewItem]:
+    def pending(self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> list[ReviewItem]:
         """What waits for a decision, oldest first. Until then the fact stands as it was."""
         scope = Scope(user_id, agent_id, project_id)
         with self._parts().ledger.read(user_id) as reader:
@@ -31,15 +29,11 @@ class Review:
                 if scope.place.sees(held.version.place) and (history := reader.history(held.version.fact))
             ]
 
-    def approve(
-        self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
-    ) -> None:
+    def approve(self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> None:
         """Makes the change, as if the user had stated it outright."""
         self._parts().gate.decide(Scope(user_id, agent_id, project_id), checked_id(id, "id"), approve=True)
 
-    def reject(
-        self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
-    ) -> None:
+    def reject(self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> None:
         """Keeps the fact. The words that spoke against it are no longer recalled."""
         self._parts().gate.decide(Scope(user_id, agent_id, project_id), checked_id(id, "id"), approve=False)
 

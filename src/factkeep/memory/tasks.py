@@ -53,9 +53,7 @@ class Embedding:
 class Extracting:
     size = 40
 
-    def __init__(
-        self, ledger: Ledger, gate: Gate, recall: Recall, extractor: Extractor, *, batched: bool
-    ) -> None:
+    def __init__(self, ledger: Ledger, gate: Gate, recall: Recall, extractor: Extractor, *, batched: bool) -> None:
         self._ledger = ledger
         self._gate = gate
         self._recall = recall

@@ -88,6 +88,4 @@ def _question(window: Sequence[BaseMessage]) -> tuple[int, int]:
 
 def _drafts(scope: Scope, thread_id: str | None, messages: Sequence[BaseMessage]) -> list[Message]:
     speech = [message for message in messages if message.type != "tool"]
-    return drafts_of(
-        speech, place=scope.place, thread_id=thread_id, at=datetime.now().astimezone(), metadata={}
-    )
+    return drafts_of(speech, place=scope.place, thread_id=thread_id, at=datetime.now().astimezone(), metadata={})

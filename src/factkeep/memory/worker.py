@@ -24,9 +24,7 @@ _LANES = 64
 class Worker:
     """Extraction has `threads` threads. Embedding and indexing have their own, so a slow model delays neither."""
 
-    def __init__(
-        self, ledger: Ledger, indexer: Indexer, extracting: Task, embedding: Task, threads: int
-    ) -> None:
+    def __init__(self, ledger: Ledger, indexer: Indexer, extracting: Task, embedding: Task, threads: int) -> None:
         self._ledger = ledger
         self._indexer = indexer
         self._extracting = extracting
@@ -75,9 +73,7 @@ class Worker:
             self._run(task, backlog, forced=False)
 
     def _run_all(self, task: Task) -> Exception | None:
-        failures = [
-            self._run(task, backlog, forced=True) for backlog in self._ledger.jobs.backlogs(task.kind)
-        ]
+        failures = [self._run(task, backlog, forced=True) for backlog in self._ledger.jobs.backlogs(task.kind)]
         return next(filter(None, failures), None)
 
     def _run(self, task: Task, backlog: Backlog, *, forced: bool) -> Exception | None:
@@ -87,20 +83,14 @@ class Worker:
         with self._ledger.db.lock(lane, wait=forced) as held:
             while held and (self._deadline is None or time.monotonic() < self._deadline):
                 now = datetime.now(UTC)
-                if not (
-                    queued := jobs.next(
-                        task.kind, backlog, task.size, after=done, due=None if forced else now
-                    )
-                ):
+                if not (queued := jobs.next(task.kind, backlog, task.size, after=done, due=None if forced else now)):
                     break
                 # Each failure halves the batch, which cures cut-off output and isolates a message that is refused.
                 chosen = task.choose(backlog, queued[: max(2, task.size >> queued[0].attempts)])
                 try:
                     task.run(backlog, chosen)
                 except Exception as error:  # noqa: BLE001 - A model or a user's extractor may raise anything.
-                    logger.warning(
-                        "A job (%s) failed with %s; see `factkeep status`.", task.kind, type(error).__name__
-                    )
+                    logger.warning("A job (%s) failed with %s; see `factkeep status`.", task.kind, type(error).__name__)
                     jobs.fail(task.kind, backlog.owner, chosen, _described(error), datetime.now(UTC))
                     failure = failure or error
                     if chosen[0].attempts < SET_ASIDE:

@@ -14,11 +14,7 @@ _LIVE_MESSAGE = (items.c.kind != rows.FACT) & items.c.body.is_not(None)
 def claim_thread(ledger: Ledger, user_id: str, thread_id: str) -> None:
     """Makes a checkpointer thread the user's if it is nobody's. Another user's thread does not exist."""
     digest = ledger.codec.digest("thread", thread_id)
-    holder = (
-        select(owners.c.digest)
-        .join(threads, threads.c.owner == owners.c.key)
-        .where(threads.c.digest == digest)
-    )
+    holder = select(owners.c.digest).join(threads, threads.c.owner == owners.c.key).where(threads.c.digest == digest)
     with ledger.db.read() as connection:
         found = connection.scalar(holder)
     if found is None:
@@ -69,9 +65,7 @@ def status(ledger: Ledger, user_id: str | None) -> Status:
         func.count().filter(extracting, jobs.c.attempts > 0),
         func.count().filter(jobs.c.kind == EMBED),
     ).select_from(jobs)
-    latest = (
-        select(jobs.c.error).where(my_jobs, jobs.c.error.is_not(None)).order_by(jobs.c.due.desc()).limit(1)
-    )
+    latest = select(jobs.c.error).where(my_jobs, jobs.c.error.is_not(None)).order_by(jobs.c.due.desc()).limit(1)
     spent = select(*map(func.sum, owners.c["calls", "input_tokens", "output_tokens", "refused"]))
     if user_id is not None:
         spent = spent.where(owners.c.digest == ledger.codec.digest("user", user_id))
@@ -81,9 +75,7 @@ def status(ledger: Ledger, user_id: str | None) -> Status:
         error = connection.scalar(latest)
         calls, input_tokens, output_tokens, refused = (int(n or 0) for n in connection.execute(spent).one())
     last_error = rows.unsealed(error, ledger.codec) if error else None
-    return Status(
-        facts, messages, queued, failed, unembedded, last_error, calls, input_tokens, output_tokens, refused
-    )
+    return Status(facts, messages, queued, failed, unembedded, last_error, calls, input_tokens, output_tokens, refused)
 
 
 def _owned(ledger: Ledger, table: Table, user_id: str | None) -> ColumnElement[bool]:

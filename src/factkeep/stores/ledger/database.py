@@ -38,9 +38,7 @@ def make_data_dir(path: Path) -> None:
         if not any(path.iterdir()):
             (path / ".gitignore").write_text("*\n")
     except OSError as error:
-        raise StorageError(
-            f"Cannot use {path} as data_dir: {error.strerror}. Choose a writable folder."
-        ) from error
+        raise StorageError(f"Cannot use {path} as data_dir: {error.strerror}. Choose a writable folder.") from error
 
 
 class Database(ABC):

@@ -80,9 +80,7 @@ class Jobs:
             connection.execute(select(owners.c.key).where(owners.c.key == owner).with_for_update())
             connection.execute(
                 update(jobs)
-                .where(
-                    jobs.c.kind == kind, jobs.c.owner == owner, jobs.c.item.in_([job.item for job in failed])
-                )
+                .where(jobs.c.kind == kind, jobs.c.owner == owner, jobs.c.item.in_([job.item for job in failed]))
                 .values(attempts=attempts, due=rows.micros(now + wait), error=rows.sealed(error, self._codec))
             )
 

@@ -56,9 +56,7 @@ class Ledger:
 
     def user_ids(self) -> list[str]:
         with self.db.read() as connection:
-            return sorted(
-                rows.unsealed(name, self.codec) for name in connection.scalars(select(owners.c.name))
-            )
+            return sorted(rows.unsealed(name, self.codec) for name in connection.scalars(select(owners.c.name)))
 
     @contextmanager
     def read(self, user_id: str) -> Iterator[Reader]:
@@ -134,22 +132,14 @@ class Ledger:
         if codec.digest() == row.key_check:
             return codec
         if Codec(row.salt, None).digest() == row.key_check:
-            raise ConfigurationError(
-                "This data is not encrypted. Remove encryption_key, or start new data with it."
-            )
-        raise ConfigurationError(
-            "This data is encrypted. Set encryption_key to the key that it was written with."
-        )
+            raise ConfigurationError("This data is not encrypted. Remove encryption_key, or start new data with it.")
+        raise ConfigurationError("This data is encrypted. Set encryption_key to the key that it was written with.")
 
 
 def _owner_from(row: Row[*tuple[Any, ...]]) -> Owner:
     key, version, indexed, size, clock, embedder = row
-    return Owner(
-        key, version, indexed, size, rows.from_micros(max(time.time_ns() // 1000, clock + 1)), embedder
-    )
+    return Owner(key, version, indexed, size, rows.from_micros(max(time.time_ns() // 1000, clock + 1)), embedder)
 
 
 def _nobody() -> Owner:
-    return Owner(
-        key=0, version=0, indexed=0, size=0, now=rows.from_micros(time.time_ns() // 1000), embedder=0
-    )
+    return Owner(key=0, version=0, indexed=0, size=0, now=rows.from_micros(time.time_ns() // 1000), embedder=0)

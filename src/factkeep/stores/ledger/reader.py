@@ -59,9 +59,7 @@ class Reader:
         identities = [rows.message_identity(d.thread_id, d.source_id, self._codec) for d in drafts]
         found = {row.identity: row for row in self._rows_in(_KNOWN, identities)}
         return [
-            Known(row.key, row.content == self._codec.digest(draft.text))
-            if (row := found.get(identity))
-            else None
+            Known(row.key, row.content == self._codec.digest(draft.text)) if (row := found.get(identity)) else None
             for draft, identity in zip(drafts, identities, strict=True)
         ]
 

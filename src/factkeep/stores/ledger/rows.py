@@ -18,9 +18,7 @@ FACT = "fact"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _DEFAULTS = {
-    record: {
-        f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(record)
-    }
+    record: {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(record)}
     for record in (Message, Version)
 }
 # How to restore the fields that JSON does not give back as they were.
@@ -31,9 +29,7 @@ _RESTORE: dict[str, Callable[[Any], object]] = {
     "hidden": lambda spans: tuple(map(tuple, spans)),
     "citations": lambda citations: tuple(map(Citation._make, citations)),
     "links": lambda links: tuple(map(Link._make, links)),
-    "entities": lambda entities: tuple(
-        Entity(name, type, tuple(aliases)) for name, type, aliases in entities
-    ),
+    "entities": lambda entities: tuple(Entity(name, type, tuple(aliases)) for name, type, aliases in entities),
 }
 
 

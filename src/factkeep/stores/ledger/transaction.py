@@ -16,9 +16,7 @@ _INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, rev
 _UPDATE_ITEM = update(items).where(items.c.owner == bindparam("of"), items.c.key == bindparam("at_key"))
 _UPDATE_OWNER = update(owners).where(owners.c.key == bindparam("of"))
 _DELETE = {
-    column.table: delete(column.table).where(
-        column.table.c.owner == bindparam("of"), column == bindparam("at_key")
-    )
+    column.table: delete(column.table).where(column.table.c.owner == bindparam("of"), column == bindparam("at_key"))
     for column in (vectors.c.item, sources.c.source, jobs.c.item, reviews.c.key)
 }
 _DELETE_JOB = _DELETE[jobs].where(jobs.c.kind == bindparam("of_kind"))
@@ -32,9 +30,7 @@ class Transaction(Reader):
     whose text is not there is queued for the embedder.
     """
 
-    def __init__(
-        self, connection: Connection, codec: Codec, owner: Owner, embedded: Mapping[str, bytes]
-    ) -> None:
+    def __init__(self, connection: Connection, codec: Codec, owner: Owner, embedded: Mapping[str, bytes]) -> None:
         super().__init__(connection, codec, owner)
         self._embedded = embedded
         self._size = owner.size
@@ -49,9 +45,7 @@ class Transaction(Reader):
             return self._codec.digest(item.text) if isinstance(item, Message) else None
 
         self._insert(items, [{"key": i.key, "content": content(i), **self._columns(i)} for i in new])
-        self._insert(
-            sources, [{"source": source, "item": item.key} for item in new for source in _sources(item)]
-        )
+        self._insert(sources, [{"source": source, "item": item.key} for item in new for source in _sources(item)])
         self._embed(new)
 
     def replace(self, old: Item | None, new: Item, *, edited: bool = False) -> None:
