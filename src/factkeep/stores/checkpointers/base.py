@@ -46,9 +46,7 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
     ) -> RunnableConfig:
         if sealer := self._sealer:
             checkpoint = {**checkpoint, "channel_values": sealer.seal_values(checkpoint["channel_values"])}
-            metadata = cast(
-                CheckpointMetadata, sealer.seal_metadata(get_checkpoint_metadata(config, metadata))
-            )
+            metadata = cast(CheckpointMetadata, sealer.seal_metadata(get_checkpoint_metadata(config, metadata)))
             # The saver copies the rest of the config into the metadata, in the clear.
             config = {"configurable": {k: v for k, v in config["configurable"].items() if k in _ADDRESS}}
         return super().put(config, checkpoint, metadata, new_versions)

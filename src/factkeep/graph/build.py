@@ -1,0 +1,104 @@
+"""Builds the memory graph: retrieve, agent, extract."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph import END, START, StateGraph
+from langgraph.store.base import BaseStore
+from langgraph.types import All, Checkpointer
+
+from factkeep.graph.compiled import NODES, MemoryGraph, split_breakpoints
+from factkeep.graph.store import MemoryStore
+from factkeep.memory import Memory
+from factkeep.models.local_chat import LocalChatModel
+from factkeep.nodes.agent import AGENT, AgentNode, Graph
+from factkeep.nodes.prompt import RecallMiddleware
+from factkeep.nodes.steps import Steps
+from factkeep.settings import Settings
+
+
+class MemoryContext(TypedDict, total=False):
+    """Whose memory a run uses. As the `context_schema`, it gives Studio a field for each id."""
+
+    user_id: str
+    agent_id: str
+    project_id: str
+
+
+def build_graph(
+    model: str | BaseChatModel,
+    tools: Sequence[BaseTool | Callable[..., Any] | dict[str, Any]] | None = None,
+    *,
+    memory: Memory | None = None,
+    default_user: str | None = None,
+    middleware: Sequence[AgentMiddleware[Any, Any, Any]] = (),
+    checkpointer: Checkpointer = None,
+    store: BaseStore | None = None,
+    interrupt_before: All | list[str] | None = None,
+    interrupt_after: All | list[str] | None = None,
+    **agent_options: Any,
+) -> Graph:
+    """An agent with long-term memory. It takes every option of `create_agent`, and is run in the same way.
+
+    Args:
+        memory: By default a `Memory` that extracts with `model`, or with `FACTKEEP_MEMORY_MODEL` if that is set.
+        default_user: Whose memory a run uses if it names nobody. Without it, such a run is an error.
+        checkpointer: By default the memory's. False keeps no threads.
+        store: By default a `MemoryStore` over the memory. LangGraph Server brings its own store and checkpointer.
+    """
+    memory = memory or _memory_for(model)
+    steps = Steps(memory, default_user)
+    before, agent_before = split_breakpoints(interrupt_before)
+    after, agent_after = split_breakpoints(interrupt_after)
+    agent = create_agent(
+        model,
+        tools,
+        # Last, so that the caller's middleware neither sees recalled text nor copies it into the state.
+        middleware=[*middleware, RecallMiddleware(steps)],
+        interrupt_before=agent_before,
+        interrupt_after=agent_after,
+        **agent_options,
+    )
+    builder = StateGraph[Any, Any, Any, Any](
+        agent.builder.state_schema,
+        agent.builder.context_schema,
+        input_schema=agent.builder.input_schema,
+        output_schema=agent.builder.output_schema,
+    )
+    node = AgentNode(agent)
+    runnables: list[Any] = [steps.retrieve, node, steps.extract]
+    for name, runnable in zip(NODES, runnables, strict=True):
+        builder.add_node(name, runnable, input_schema=builder.state_schema)
+    builder.add_edge(START, "retrieve").add_edge("retrieve", AGENT).add_edge(AGENT, "extract").add_edge("extract", END)
+
+    # The server refuses a graph that has a checkpointer or a store of its own.
+    if "langgraph_api.server" not in sys.modules:
+        checkpointer = memory.checkpointer if checkpointer is None else checkpointer
+        store = store or MemoryStore(memory)
+    if isinstance(checkpointer, BaseCheckpointSaver):
+        memory.turns.track(checkpointer)
+    graph = builder.compile(
+        checkpointer,
+        store=store,
+        cache=agent.cache,
+        interrupt_before=before,
+        interrupt_after=after,
+        name=agent.name,
+        transformers=agent.stream_transformers,
+    ).with_config(agent.config)
+    # LangGraph finds a node's subgraph, to draw it and to read its state, only in a function's source.
+    graph.nodes[AGENT].subgraphs = [node.graph]
+    return MemoryGraph.of(graph, memory, default_user)
+
+
+def _memory_for(model: str | BaseChatModel) -> Memory:
+    # The small local model invents facts when it extracts.
+    if isinstance(model, LocalChatModel) or Settings.load().memory_model:
+        return Memory()
+    return Memory(model=model)

@@ -1,0 +1,109 @@
+"""The compiled memory graph. It lets callers treat the agent inside as if it stood alone."""
+
+from collections.abc import AsyncGenerator, Generator, Sequence
+from contextlib import aclosing, closing
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.runtime import RunControl
+from langgraph.types import All, Command, StateSnapshot, StateUpdate
+
+from factkeep.graph.lifting import Lift
+from factkeep.graph.ownership import GuardedGraph, is_subgraph_run
+from factkeep.nodes.agent import AGENT, CALL_KEY, AgentCall
+from factkeep.nodes.caller import thread_of
+
+NODES = ("retrieve", AGENT, "extract")
+
+
+def split_breakpoints(names: All | Sequence[str] | None) -> tuple[list[str], list[str]]:
+    """Those that name this graph's nodes, and the rest, which are the agent's."""
+    if names == "*":
+        return [], "*"  # type: ignore[return-value]
+    return [name for name in names or () if name in NODES], [name for name in names or () if name not in NODES]
+
+
+class MemoryGraph(GuardedGraph):
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Generator[Any]:
+        control = RunControl()
+        graph, config, lift = self._prepare(input, config, options, control)
+        with closing(GuardedGraph.stream(graph, input, config, **lift.options)) as parts:
+            try:
+                for part in parts:
+                    yield from lift(part)
+            finally:
+                # A thread cannot be cancelled, so a caller who leaves would wait for the agent's whole loop.
+                control.request_drain("the stream was closed")
+        yield from lift.rest()
+
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncGenerator[Any]:
+        graph, config, lift = self._prepare(input, config, options, None)
+        async with aclosing(GuardedGraph.astream(graph, input, config, **lift.options)) as parts:
+            async for part in parts:
+                for lifted in lift(part):
+                    yield lifted
+        for lifted in lift.rest():
+            yield lifted
+
+    def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+        """While the agent is paused, the values include its steps so far."""
+        return _with_agents_values(super().get_state(config, subgraphs=True), subgraphs)
+
+    async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+        return _with_agents_values(await super().aget_state(config, subgraphs=True), subgraphs)
+
+    def bulk_update_state(self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig:
+        """While the agent is paused, an update goes to it, unless it is made as one of this graph's nodes."""
+        target = _update_target(super().get_state(config, subgraphs=True), supersteps)
+        return super().bulk_update_state(target or config, supersteps)
+
+    async def abulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        target = _update_target(await super().aget_state(config, subgraphs=True), supersteps)
+        return await super().abulk_update_state(target or config, supersteps)
+
+    def _prepare(
+        self, input: Any, config: RunnableConfig | None, options: dict[str, Any], control: RunControl | None
+    ) -> tuple[GuardedGraph, RunnableConfig, Lift]:
+        graph, configurable = self, self._configurable(config)
+        nested = is_subgraph_run(configurable)
+        if not nested:
+            options["control"] = options.get("control") or control
+            if thread_of(configurable) is None:
+                graph = self.copy({"checkpointer": None})
+            elif self.checkpointer and not options.get("durability") and "checkpoint_during" not in options:
+                # Each checkpoint holds the whole thread, and a turn has eight steps where a bare agent has three.
+                options["durability"] = "exit"
+        options["interrupt_before"], before = split_breakpoints(options.get("interrupt_before"))
+        options["interrupt_after"], after = split_breakpoints(options.get("interrupt_after"))
+        update = input.update if isinstance(input, Command) and input.resume is not None else None
+        call = AgentCall(before, after, update)
+        config = {**(config or {}), "configurable": (config or {}).get("configurable", {}) | {CALL_KEY: call}}
+        if nested:
+            return graph, config, Lift(options, "values", tuple(configurable["checkpoint_ns"].split("|")), call)
+        return graph, config, Lift(options, self.stream_mode, (), call)
+
+
+def _paused_agent(snapshot: StateSnapshot) -> StateSnapshot | None:
+    states = (task.state for task in snapshot.tasks if task.name == AGENT)
+    return next((state for state in states if isinstance(state, StateSnapshot) and state.next), None)
+
+
+def _with_agents_values(snapshot: StateSnapshot, subgraphs: bool) -> StateSnapshot:
+    if agent := _paused_agent(snapshot):
+        snapshot = snapshot._replace(values=agent.values)
+    if subgraphs:
+        return snapshot
+    tasks = (t._replace(state=_address(t.state)) if isinstance(t.state, StateSnapshot) else t for t in snapshot.tasks)
+    return snapshot._replace(tasks=tuple(tasks))
+
+
+def _address(snapshot: StateSnapshot) -> RunnableConfig:
+    return {"configurable": {key: snapshot.config["configurable"][key] for key in ("thread_id", "checkpoint_ns")}}
+
+
+def _update_target(snapshot: StateSnapshot, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig | None:
+    agent = _paused_agent(snapshot)
+    ours = any(update.as_node in (*NODES, "__start__", "__end__", "__copy__") for step in supersteps for update in step)
+    return agent.config if agent and not ours else None

@@ -1,0 +1,17 @@
+"""What memory adds to an agent's state: ids, and never recalled text."""
+
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
+from langgraph.channels import UntrackedValue
+
+
+class MemoryState(AgentState[Any]):
+    memory_ids: NotRequired[Annotated[list[str], OmitFromInput]]
+    """The hits that were recalled for the latest turn, best first."""
+    memory_scope: NotRequired[Annotated[dict[str, str | None], PrivateStateAttr]]
+    """Whose turn it is, for a run that resumes without its context."""
+    memory_seen: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    """The id of the last message that memory has dealt with."""
+    memory_ticket: NotRequired[Annotated[str, UntrackedValue, PrivateStateAttr]]
+    """Names the recalled text in this process. It is not saved, so a resumed run recalls afresh."""
