@@ -43,9 +43,7 @@ class Postgres:
             self._initialise()
             self.start()
             with psycopg.connect(self._url("postgres")) as connection:
-                if not connection.execute(
-                    "SELECT FROM pg_available_extensions WHERE name = 'vector'"
-                ).rowcount:
+                if not connection.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'").rowcount:
                     raise RuntimeError(f"The Postgres in {self._programs} has no pgvector. {_INSTALL}")
         except BaseException:
             self.__exit__()

@@ -45,14 +45,15 @@ class Indexer:
         self._search = Search(self._state, self._generations)
         self._writing = threading.Lock()
         self._closed = False
-        # The generation last dealt with here. Until there is one, the settings may move the index.
+        # The settings move the index once. After that this process follows it, so no two fight over it.
+        self._opening = True
         self._seen: Generation | None = None
         self._stalled: tuple[object, float] = (None, 0.0)
 
     @property
     def store(self) -> str:
         """The name of the store in use."""
-        chosen = None if self._seen else self._settings.store
+        chosen = self._settings.store if self._opening else None
         return chosen or store_of(self._state.generation().backend)
 
     def nearest(self, owner: Owner, vector: Vectors, limit: int) -> list[int]:
@@ -65,18 +66,27 @@ class Indexer:
         Without `wait` it gives way to a sync that is under way. It starts no second batch after `seconds`.
         Work for an index that another process owns is left to that process.
         """
-        if self._has_work():
+        if not self._is_stopping() and self._has_work():
             with self._sole_writer(wait=wait) as held:
                 if held:
                     self._update(progress, time.monotonic() + seconds)
 
-    def rebuild(self, store: StoreName | None = None, progress: Progress = unreported) -> None:
-        """Builds a new index from the ledger, in `store` or the present one. Searches work throughout."""
+    def move(self, store: StoreName | None, progress: Progress) -> None:
+        """Builds a new index from the ledger, in `store` or else the one in use. Searches work throughout."""
+        with self._sole_writer(wait=True):
+            backend = backend_for(store or self.store, self._settings)
+            self._generations.retire(self._state.generation(), backend)
+            self._opening = False
+            self._update(progress)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Deletes the index, and keeps any process from starting the next one until the block ends."""
         with self._sole_writer(wait=True):
             generation = self._state.generation()
-            backend = backend_for(store or store_of(generation.backend), self._settings)
-            self._seen = self._generations.retire(generation, backend)
-            self._update(progress)
+            if generation.name and generation.backend:
+                self._generations.retire(generation, generation.backend)
+            yield
 
     def compact(self) -> None:
         """Clears removed vectors off the disk, where the store allows it.
@@ -100,6 +110,10 @@ class Indexer:
         self._closed = True
         with self._writing:
             self._generations.close()
+
+    def _is_stopping(self) -> bool:
+        # Chroma and LanceDB need thread pools, which Python shuts as it exits. The next process does the work.
+        return self._closed or not threading.main_thread().is_alive()
 
     def _has_work(self) -> bool:
         generation = self._state.generation()
@@ -128,16 +142,18 @@ class Indexer:
             if self._state.pending():
                 self._catch_up(generation, progress, deadline)
         except IndexLostError as error:
-            logger.warning("%s", error)
-            self._catch_up(self._start_over(), progress, deadline)
+            if not self._is_stopping():
+                logger.warning("%s", error)
+                self._catch_up(self._start_over(), progress, deadline)
 
     def _settle(self) -> Generation:
         """The generation to work on, once one that is unwanted, missing or abandoned has been retired."""
         generation = self._state.generation()
-        if self._seen is None:
-            backend = backend_for(self._settings.store or store_of(generation.backend), self._settings)
+        if self._opening:
+            backend = backend_for(self.store, self._settings)
             if backend != generation.backend:
                 generation = self._generations.retire(generation, backend)
+            self._opening = False
         if self._generations.is_missing(generation):
             logger.warning("The index folder is gone. It is rebuilt from the ledger.")
             generation = self._start_over()
@@ -180,7 +196,5 @@ class Indexer:
             generation = self._generations.begin(generation)
         index = self._generations.open(generation)
         if index:
-            feed(
-                self._state, generation, index, progress, lambda: self._closed or time.monotonic() > deadline
-            )
+            feed(self._state, generation, index, progress, lambda: self._is_stopping() or time.monotonic() > deadline)
         return index

@@ -23,6 +23,7 @@ class Generation(NamedTuple):
     """None when the next write to the index must start a new one."""
     embedder: int
     width: int
+    """0 until the first vector is stored."""
     ledger: str
     """Tells this ledger's index folders from another's in the same data folder."""
 
@@ -87,7 +88,7 @@ class IndexState:
 
     def generation(self) -> Generation:
         with self._db.read() as connection:
-            return _generation(*connection.execute(_GENERATION).one())
+            return self._named(*connection.execute(_GENERATION).one())
 
     def pending(self) -> bool:
         with self._db.read() as connection:
@@ -127,11 +128,7 @@ class IndexState:
     def mark(self, generation: Generation, indexed: Mapping[int, int]) -> None:
         """Sets owners' watermarks, unless the generation has ended, as it may if the lock was lost."""
         current = exists().where(state.c.generation == generation.name)
-        query = (
-            update(owners)
-            .where(owners.c.key == bindparam("owner"), current)
-            .values(indexed=bindparam("mark"))
-        )
+        query = update(owners).where(owners.c.key == bindparam("owner"), current).values(indexed=bindparam("mark"))
         with self._db.write() as connection:
             connection.execute(query, [{"owner": owner, "mark": mark} for owner, mark in indexed.items()])
 
@@ -144,10 +141,10 @@ class IndexState:
             connection.execute(delete(jobs).where(_PURGE, jobs.c.owner == owner))
 
     def standing(self, owner: Owner) -> tuple[Generation, Lag] | None:
-        """The generation and the owner's watermark in it, read together. None if the owner has been erased."""
+        """The generation and the owner's watermark in it, read together. None for an erased owner."""
         with self._db.read() as connection:
             row = connection.execute(_MARK, {"owner": owner.key}).first()
-        return (_generation(*row[:-2]), Lag(owner.key, row.indexed, row.version, owner.size)) if row else None
+        return (self._named(*row[:-2]), Lag(owner.key, row.indexed, row.version, owner.size)) if row else None
 
     def settled(self, lag: Lag, embedder: int) -> int:
         """How many of the owner's vectors the index must hold: those unchanged since the watermark."""
@@ -172,15 +169,14 @@ class IndexState:
                 return
             values["key"] = max(page)
 
+    def _named(self, backend: str | None, name: str | None, embedder: int, width: int, salt: bytes) -> Generation:
+        # A ledger keeps its salt when it moves to Postgres, and leaves its former self in the data folder.
+        ledger = zlib.crc32(salt + self._db.engine.name.encode())
+        return Generation(backend, name, embedder, width or 0, f"{ledger:08x}")
+
 
 def forget_index(connection: Connection) -> None:
     """Leaves the ledger with no index, so that the next sync builds a whole new one."""
     connection.execute(update(state).values(generation=None))
     connection.execute(update(owners).where(owners.c.indexed > 0).values(indexed=0))
     connection.execute(delete(jobs).where(_PURGE))
-
-
-def _generation(
-    backend: str | None, name: str | None, embedder: int, width: int | None, salt: bytes
-) -> Generation:
-    return Generation(backend, name, embedder, width or 0, f"{zlib.crc32(salt):08x}")

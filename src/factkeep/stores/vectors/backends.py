@@ -33,9 +33,7 @@ def backend_for(store: str, settings: Settings) -> str:
     return _CHROMA_SERVER if store == "chroma" and settings.chroma_url else store
 
 
-def make_index(
-    backend: str, folder: Path, width: int, settings: Settings, db: Database
-) -> VectorIndex | None:
+def make_index(backend: str, folder: Path, width: int, settings: Settings, db: Database) -> VectorIndex | None:
     """The generation that `folder` is named after. None if the settings do not name its server."""
     match backend:
         case "chroma":

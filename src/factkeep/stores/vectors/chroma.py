@@ -130,10 +130,12 @@ class EmbeddedChroma:
             except Timeout:
                 return False
             self._seal.check()
+        # Outside the guard: a library that fails to load says nothing about the data.
+        import langchain_chroma  # noqa: F401
+        from chromadb import PersistentClient
 
-            import chromadb
-
-            self._client = cast("Client", chromadb.PersistentClient(self._path, _client_settings()))
+        with self._faults():
+            self._client = cast("Client", PersistentClient(self._path, _client_settings()))
             self._shards = _Shards(self._client, self._path.name)
             self._shards.start() if create else self._shards.check()
             return True
@@ -239,9 +241,7 @@ class ChromaServer:
         # Chroma's client has no time-out, and calls the server before we can give it one.
         httpx.get(f"{self._url}/api/v2/heartbeat", timeout=_CONNECT_SECONDS).raise_for_status()
         self._client = cast("Client", chromadb.HttpClient(self._url, settings=_client_settings()))
-        cast(Any, self._client)._server._session.timeout = httpx.Timeout(
-            _REQUEST_SECONDS, connect=_CONNECT_SECONDS
-        )
+        cast(Any, self._client)._server._session.timeout = httpx.Timeout(_REQUEST_SECONDS, connect=_CONNECT_SECONDS)
         self._shards = _Shards(self._client, self._generation)
 
     @contextmanager
@@ -251,9 +251,7 @@ class ChromaServer:
         try:
             yield
         except NotFoundError as error:
-            raise IndexLostError(
-                "The Chroma server has lost the index. It is rebuilt from the ledger."
-            ) from error
+            raise IndexLostError("The Chroma server has lost the index. It is rebuilt from the ledger.") from error
         except Exception as error:  # The client raises a bare Exception for a status that it does not know.
             raise StorageError(
                 f"The Chroma server failed ({error}). Check that it runs at FACTKEEP_CHROMA_URL; "
@@ -288,9 +286,7 @@ def _apply(collection: Collection, batch: Sequence[Entry]) -> None:
         )
 
 
-def _query(
-    collection: Collection, owner: int, vector: Vectors, limit: int, where: Where | None
-) -> list[Match]:
+def _query(collection: Collection, owner: int, vector: Vectors, limit: int, where: Where | None) -> list[Match]:
     found = collection.query(vector, n_results=limit, where=where, include=["distances"])
     prefix = f"{owner}-"
     return [

@@ -4,10 +4,11 @@ import logging
 import secrets
 import shutil
 import threading
+from pathlib import Path
 
 from factkeep.domain.errors import StorageError
 from factkeep.settings import Settings
-from factkeep.stores.ledger.database import Database
+from factkeep.stores.ledger.database import Database, make_data_dir
 from factkeep.stores.ledger.index_state import Generation, IndexState
 from factkeep.stores.vectors.backends import backend_for, make_index, store_of
 from factkeep.stores.vectors.protocol import VectorIndex
@@ -47,6 +48,8 @@ class Generations:
             try:
                 if index.open(create=create):
                     self._open = (generation.name, index)
+            except (ImportError, RuntimeError) as error:
+                raise StorageError(f"The vector store's library failed to load ({error}). Reinstall it.") from error
             finally:
                 if not self._open:
                     index.close()
@@ -67,15 +70,15 @@ class Generations:
     def begin(self, generation: Generation) -> Generation:
         """Starts a new, empty one. The ledger hears first, so that no crash leaves an orphan."""
         name = f"{generation.ledger}_{secrets.token_hex(6)}"
-        if self._settings.database_url:
-            try:
-                (self._settings.data_dir / f"{generation.ledger}.began").write_text(name)
-            except OSError as error:
-                raise StorageError(
-                    f"Cannot write to the data folder ({error}). Check its free space."
-                ) from error
-        self._state.begin(name)
         generation = generation._replace(name=name)
+        index = self._make(generation)
+        if self._settings.database_url and index and index.folder:
+            make_data_dir(self._settings.data_dir)
+            try:
+                self._note(generation).write_text(name)
+            except OSError as error:
+                raise StorageError(f"Cannot write to the data folder ({error}). Check its free space.") from error
+        self._state.begin(name)
         self.open(generation, create=True)
         return generation
 
@@ -124,8 +127,12 @@ class Generations:
         # Only a ledger in Postgres can be shared by machines that do not share a folder.
         if not self._settings.database_url:
             return True
-        note = self._settings.data_dir / f"{generation.ledger}.began"
+        note = self._note(generation)
         return note.exists() and note.read_text(errors="replace") == generation.name
+
+    def _note(self, generation: Generation) -> Path:
+        """Names the last generation begun here. It is outside the index folder, so as to outlive it."""
+        return self._settings.data_dir / f"index-{generation.ledger}.txt"
 
 
 def _has_no_folder(index: VectorIndex) -> bool:

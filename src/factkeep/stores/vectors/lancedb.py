@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -15,15 +16,19 @@ from factkeep.models.embedder import Vectors
 from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition
 
 _TABLE = "vectors"
-# From this size an exact scan of one owner is slower than a search of the graph.
-GRAPH_SIZE = 10_000
-# Every write leaves a file that each search must open until it is merged and indexed.
-_LOOSE_WRITES = 12
-_LOOSE_ROWS = 2_000
+_QUANTISED = "quantised"
+# From this size it pays to scan an owner's quantised vectors, and to check only the best in full.
+QUANTISED_SIZE = 5_000
+_CHECKED_IN_FULL = 3
+# Every write leaves a version, and a file that each search must open until it is merged and indexed.
+_LOOSE_VERSIONS = 16
+_LOOSE_ROWS = 1_000
 # Files of this many rows are left alone, so that merging costs the same in a table of any size.
 _FILE_ROWS = 20_000
 # Long enough for any search in another process to finish with the version that it began on.
 _KEEP_VERSIONS = timedelta(seconds=30)
+# The shortest age that LanceDB clears without a warning.
+_INSTANT = timedelta(milliseconds=1)
 
 
 class LanceIndex:
@@ -44,13 +49,12 @@ class LanceIndex:
             database = lancedb.connect(self._path, read_consistency_interval=timedelta(0))
             if create:
                 vector = pa.list_(pa.float32(), self._width)
-                schema = pa.schema(
-                    {"id": pa.string(), "owner": pa.int64(), "key": pa.int64(), "vector": vector}
-                )
+                schema = pa.schema({"id": pa.string(), "owner": pa.int64(), "key": pa.int64(), "vector": vector})
                 table = database.create_table(_TABLE, schema=schema)
                 table.create_index("id", config=BTree())
                 table.create_index("owner", config=BTree())
             self._table: Any = database.open_table(_TABLE)
+            self._tended: int = self._table.version
             return True
 
     def write(self, entries: Sequence[Entry]) -> None:
@@ -69,27 +73,55 @@ class LanceIndex:
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
         with self._faults():
-            query = (
-                self._table.search(vector).distance_type("dot").where(_of(partition.owner), prefilter=True)
-            )
-            if partition.size < GRAPH_SIZE:
-                query = query.bypass_vector_index()
+            query = self._table.search(vector).distance_type("dot").where(_of(partition.owner), prefilter=True)
+            large = partition.size >= QUANTISED_SIZE
+            query = query.refine_factor(_CHECKED_IN_FULL) if large else query.bypass_vector_index()
             found = query.select(["key", "_distance"]).limit(limit).to_arrow().to_pydict()
-        return [
-            Match(key, 1 - distance) for key, distance in zip(found["key"], found["_distance"], strict=True)
-        ]
+        return [Match(key, 1 - distance) for key, distance in zip(found["key"], found["_distance"], strict=True)]
 
     def tend(self, written: Sequence[Partition]) -> None:
-        pass
+        with self._faults():
+            # Version numbers are shared, so this also counts the writes of processes that came and went.
+            due = self._table.version // _LOOSE_VERSIONS != self._tended // _LOOSE_VERSIONS
+            if due or any(index.num_unindexed_rows >= _LOOSE_ROWS for index in self._table.list_indices()):
+                self._merge(_KEEP_VERSIONS)
+            if any(partition.size >= QUANTISED_SIZE for partition in written) and not self._is_quantised():
+                self._quantise()
+            self._tended = self._table.version
 
     def compact(self) -> bool:
-        return False
+        with self._faults():
+            self._merge(_KEEP_VERSIONS, materialize_deletions_threshold=0.0)
+            # Merging leaves the quantised copy of a removed row where it was.
+            if self._is_quantised():
+                self._table.drop_index(_QUANTISED)
+                self._quantise()
+            # A search that loses its version to this falls back on the ledger.
+            time.sleep(2 * _INSTANT.total_seconds())
+            self._merge(_INSTANT)
+        return True
 
     def close(self) -> None:
         """LanceDB holds no lock and no connection."""
 
     def drop(self) -> None:
         shutil.rmtree(self._path, ignore_errors=True)
+
+    def _merge(self, keep_versions: timedelta, **options: float) -> None:
+        options = {"target_rows_per_fragment": _FILE_ROWS, **options}
+        self._table.optimize(cleanup_older_than=keep_versions, compaction_options=options)
+
+    def _is_quantised(self) -> bool:
+        return any(index.name == _QUANTISED for index in self._table.list_indices())
+
+    def _quantise(self) -> None:
+        from lancedb.index import IvfRq, IvfSq
+
+        if self._table.count_rows() >= QUANTISED_SIZE:
+            # One bit a dimension needs whole bytes.
+            kind = IvfSq if self._width % 8 else IvfRq
+            # One partition: the owner narrows the search, and clusters of everyone's rows would lose matches.
+            self._table.create_index("vector", config=kind(distance_type="dot", num_partitions=1), name=_QUANTISED)
 
     def _rows(self, entries: Sequence[Entry]) -> Any:
         import pyarrow as pa

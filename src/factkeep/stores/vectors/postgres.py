@@ -47,8 +47,7 @@ class PostgresIndex:
 
         with self._cursor() as cursor:
             cursor.execute(
-                f"DELETE FROM {self._table} "
-                "WHERE (owner, key) IN (SELECT * FROM unnest(%s::int8[], %s::int8[]))",
+                f"DELETE FROM {self._table} WHERE (owner, key) IN (SELECT * FROM unnest(%s::int8[], %s::int8[]))",
                 ([entry.owner for entry in entries], [entry.key for entry in entries]),
             )
             with cursor.copy(f"COPY {self._table} FROM STDIN (FORMAT BINARY)") as copy:
@@ -124,9 +123,7 @@ class PostgresIndex:
                     connection.invalidate()
                     raise
         except (UndefinedTable, DataCorrupted, IndexCorrupted) as error:
-            raise IndexLostError(
-                f"The index in Postgres is lost ({error}). It is rebuilt from the ledger."
-            ) from error
+            raise IndexLostError(f"The index in Postgres is lost ({error}). It is rebuilt from the ledger.") from error
         except psycopg.Error as error:
             raise StorageError(
                 f"The index in Postgres failed ({error}). Check that the server runs, has "

@@ -47,9 +47,7 @@ class Seal:
     def _checksums(self) -> dict[str, int]:
         # Until a graph is saved with its metadata, its files are scratch space that a query rewrites.
         saved = (path.parent for path in self._folder.glob("*/index_metadata.pickle"))
-        return {
-            f"{graph.name}/{path.name}": self._checksum(path) for graph in saved for path in graph.iterdir()
-        }
+        return {f"{graph.name}/{path.name}": self._checksum(path) for graph in saved for path in graph.iterdir()}
 
     def _checksum(self, path: Path) -> int:
         status = path.stat()

@@ -1,0 +1,107 @@
+"""The verbs that work on the data as a whole: migrate, reindex, backup and restore."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from factkeep.cli import session
+from factkeep.domain.progress import Progress
+
+if TYPE_CHECKING:
+    from factkeep.settings import Settings
+
+app = typer.Typer()
+
+Store = Annotated[
+    Literal["chroma", "lancedb", "postgres"] | None,
+    typer.Option(case_sensitive=False, help="The vector store to move to. Default: the one in use."),
+]
+
+
+@app.command()
+def migrate(
+    store: Store = None,
+    database_url: Annotated[str | None, typer.Option(help="Move everything to this empty Postgres.")] = None,
+) -> None:
+    """Move to another vector store, or from SQLite to Postgres. With no option, rebuild the index."""
+    from factkeep.memory import maintenance
+
+    settings = _settings()
+    with _progress() as progress:
+        used = maintenance.migrate(settings, store=store, database_url=database_url, progress=progress)
+    typer.echo(f"The index is in {used}.")
+    if database_url:
+        typer.echo(
+            "The data is in Postgres. Set FACTKEEP_DATABASE_URL and restart what uses it. The SQLite files in "
+            f"{settings.data_dir} now refuse writes, and `erase` does not reach them: delete them once you are sure."
+        )
+    if settings.store not in (None, used):
+        typer.echo(f"Remove FACTKEEP_STORE={settings.store}, or the next process moves the index back.")
+
+
+@app.command()
+def reindex(
+    embeddings: Annotated[
+        str | None, typer.Option(help='The new embedder, as "provider:name". Default: the configured one.')
+    ] = None,
+) -> None:
+    """Embed everything again with another embedder."""
+    from factkeep.memory import maintenance
+
+    settings = _settings()
+    with _progress() as progress:
+        changed = maintenance.reindex(settings, embeddings, progress=progress)
+    typer.echo("Done. Restart what uses this data." if changed else "The data already uses this embedder.")
+    if embeddings not in (None, settings.embeddings):
+        typer.echo(f"Set FACTKEEP_EMBEDDINGS={embeddings}.")
+
+
+@app.command()
+def backup(archive: Annotated[Path, typer.Argument(help="The zip file to create.")]) -> None:
+    """Copy all memories and threads to one file. Safe while they are in use."""
+    from factkeep.memory import maintenance
+
+    with _progress() as progress:
+        maintenance.backup(_settings(), archive, progress=progress)
+    typer.echo(f"Backed up to {archive}.")
+
+
+@app.command()
+def restore(
+    archive: Annotated[Path, typer.Argument(help="A file that `backup` made.")],
+    replace: Annotated[bool, typer.Option("--replace", help="Delete the data that is there.")] = False,
+) -> None:
+    """Put a backup in the data folder."""
+    from factkeep.memory import maintenance
+
+    settings = _settings()
+    with _progress() as progress:
+        maintenance.restore(settings, archive, replace=replace, progress=progress)
+    typer.echo(f"Restored to {settings.data_dir}.")
+
+
+def _settings() -> "Settings":
+    from factkeep.settings import Settings
+
+    return Settings.load(data_dir=session.data_dir)
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """A bar for each step, on standard error."""
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+    from rich.progress import TaskID
+
+    tasks: dict[str, TaskID] = {}
+    with Bars(console=Console(stderr=True)) as bars:
+
+        def report(step: str, done: int, total: int) -> None:
+            if step not in tasks:
+                tasks[step] = bars.add_task(step)
+            bars.update(tasks[step], completed=done, total=total)
+
+        yield report

@@ -1,0 +1,7 @@
+"""Jobs on the data as a whole. Each opens the data itself, and all but `restore` work beside a running app."""
+
+from factkeep.memory.maintenance.archives import backup, restore
+from factkeep.memory.maintenance.embedders import reindex
+from factkeep.memory.maintenance.moves import migrate
+
+__all__ = ["backup", "migrate", "reindex", "restore"]

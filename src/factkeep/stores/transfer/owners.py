@@ -1,0 +1,46 @@
+"""Copies the ledger's rows as they are, sealed or not."""
+
+import sqlite3
+from collections.abc import Mapping
+from typing import Any
+
+from psycopg import Cursor
+from sqlalchemy import Table
+
+from factkeep.stores.ledger.schema import items, locks, metadata, owners, sources, vectors
+
+# These hold nearly all the bytes, and change only together with their owner's version.
+_VERSIONED = (items, vectors, sources)
+TABLES = [table for table in metadata.sorted_tables if table is not locks]
+
+
+class OwnerCopier:
+    step = "Copying memories"
+
+    def __init__(self, source: sqlite3.Connection, target: Cursor[Any]) -> None:
+        self._source = source
+        self._target = target
+
+    def fingerprints(self) -> Mapping[int, object]:
+        return dict(self._source.execute(f"SELECT key, version FROM {owners.name}"))
+
+    def copy(self, owner: int) -> None:
+        for table in _VERSIONED:
+            self._copy(table, f"WHERE owner = {owner:d}")
+
+    def delete(self, owner: int) -> None:
+        for table in _VERSIONED:
+            self._target.execute(f"DELETE FROM {table.name} WHERE owner = %s", [owner])
+
+    def copy_the_rest(self) -> None:
+        """The tables whose changes leave no trace, and which must therefore be read with no writer at work."""
+        for table in TABLES:
+            if table not in _VERSIONED:
+                self._target.execute(f"DELETE FROM {table.name}")
+                self._copy(table)
+
+    def _copy(self, table: Table, where: str = "") -> None:
+        columns = ", ".join(f'"{column.name}"' for column in table.c)
+        with self._target.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
+            for row in self._source.execute(f"SELECT {columns} FROM {table.name} {where}"):
+                copy.write_row(row)
