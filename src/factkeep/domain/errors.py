@@ -24,6 +24,14 @@ class NotFoundError(FactkeepError, LookupError):
         return f"No {what} {id!r} in this scope. Check the id, and the user_id that it belongs to."
 
 
+class ConflictError(FactkeepError):
+    """Somebody else changed it first. Nothing was overwritten."""
+
+
+class NotAllowedError(FactkeepError):
+    """The user's grant or consent does not cover this."""
+
+
 class StorageError(FactkeepError):
     """The ledger or a vector store could not be reached, read or written."""
 

@@ -1,7 +1,7 @@
 """What the ledger holds for an owner: messages, and the versions of facts."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -10,7 +10,8 @@ from factkeep.domain.inputs import Metadata
 from factkeep.domain.scope import GENERAL, Place
 from factkeep.domain.spans import Span, blank, readable
 
-Origin: TypeAlias = Literal["user", "assistant", "tool", "document"]
+Origin: TypeAlias = Literal["user", "assistant", "tool", "document", "note"]
+Consent: TypeAlias = Literal["automatic", "ask_sensitive", "ask_always", "off"]
 FactKind: TypeAlias = Literal["semantic", "episode", "procedure"]
 Firmness: TypeAlias = Literal["assistant", "inferred", "tentative", "mentioned", "stated"]
 """How firmly something was said, weakest first."""
@@ -36,6 +37,9 @@ class Owner:
     """The present, and never earlier than the owner's last write, whatever this machine's clock says."""
     embedder: int
     """Which embedder's vectors are current. `factkeep reindex` raises it."""
+    consent: Consent = "automatic"
+    shares: bool = False
+    """Whether the owner has ever been a member of a shared space."""
 
     def id_of(self, key: int) -> str:
         """The public id of one of this owner's items."""
@@ -69,11 +73,17 @@ class Message:
     """For a reply, the messages and facts that were recalled into its prompt."""
     hidden: tuple[Span, ...] = ()
     """Words that are no longer true. They stay as evidence, and are neither recalled nor extracted."""
+    withheld: bool = False
+    """The user's consent is wanted: only the extractor may read it."""
+    tainted: bool = False
+    """A reply written after reading tool results or documents, which may be speaking through it."""
+    archived: bool = False
+    """Found only by a search that asks for what is archived."""
 
     @property
     def visible(self) -> str:
         """The text that recall and extraction may use."""
-        return readable(blank(self.text, self.hidden))
+        return "" if self.withheld else readable(blank(self.text, self.hidden))
 
 
 class Citation(NamedTuple):
@@ -121,6 +131,8 @@ class Version:
     """This version marks the end of the fact; `text` repeats what stopped being true."""
     author: str = "user"
     """Who said it: the speaker's name, else "user" or "assistant"."""
+    creator: str | None = None
+    """The author of the fact's first version, where that is somebody else."""
     writer: str = "direct"
     """What wrote it down: an extractor's name, "direct", "review" or "consolidation"."""
     reason: str = ""
@@ -142,6 +154,10 @@ class Version:
     def visible(self) -> str:
         """The text that recall may use."""
         return "" if self.retired else self.text
+
+    @property
+    def source_ids(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(citation.source_id for citation in self.citations))
 
     @property
     def gist(self) -> str:
@@ -172,3 +188,9 @@ def chained(versions: Iterable[Version]) -> list[Version]:
         replace(version, until=min(filter(None, (end, version.expires)), default=None))
         for version, end in zip(ordered, ends, strict=False)
     ]
+
+
+def standing(history: Sequence[Version], now: datetime) -> Version:
+    """The version of a fact that is true now or, if it has ended, was true last."""
+    stood = [version for version in history if not version.retired and version.at <= now]
+    return stood[-1] if stood else history[0]

@@ -1,12 +1,12 @@
 """What `Memory` returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from factkeep.domain.inputs import Metadata
-from factkeep.domain.items import Entity, FactKind, Firmness, Link, Owner, Version
+from factkeep.domain.items import Entity, FactKind, Firmness, Item, Link, Message, Owner, Version
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ class Fact:
             text=version.text,
             metadata=version.metadata,
             created_at=version.recorded_at,
-            source_ids=tuple(dict.fromkeys(citation.source_id for citation in version.citations)),
+            source_ids=version.source_ids,
             valid_from=version.at,
             valid_to=version.until,
             author=version.author,
@@ -103,7 +103,7 @@ class Hit:
     text: str
     score: float
     """From 0 to 1; higher is better."""
-    kind: Literal["fact", "message"]
+    kind: Literal["fact", "message", "passage", "note"]
     at: datetime
     metadata: Metadata
     thread_id: str | None
@@ -115,6 +115,29 @@ class Hit:
     """For a fact that has been superseded or will expire, when it stops being true."""
     reasons: Mapping[str, float] = field(default_factory=dict)
     """What each signal added to the ranking."""
+
+    @classmethod
+    def of(cls, item: Item, owner: Owner, score: float = 1.0, reasons: Mapping[str, float] | None = None) -> Self:
+        common: dict[str, Any] = {"text": item.visible, "at": item.at, "metadata": item.metadata}
+        common |= {"score": score, "reasons": reasons or {}}
+        if isinstance(item, Message):
+            return cls(
+                id=owner.id_of(item.key),
+                kind="note" if item.origin == "note" else "passage" if item.origin == "document" else "message",
+                thread_id=item.thread_id,
+                source_ids=(item.source_id,),
+                author=item.speaker or item.origin,
+                **common,
+            )
+        return cls(
+            id=owner.id_of(item.fact),
+            kind="fact",
+            thread_id=item.citations[-1].thread_id if item.citations else None,
+            source_ids=item.source_ids,
+            author=item.author,
+            valid_to=item.until,
+            **common,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,3 +179,12 @@ class Status:
     output_tokens: int
     refused: int
     """Proposals that were malformed or that the gate turned down."""
+
+
+def plain_data(value: Any) -> Any:
+    """Records as the dicts and lists that JSON takes, with their field names; times stay datetimes."""
+    if is_dataclass(value):
+        return {field.name: plain_data(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, list | tuple):
+        return value._asdict() if hasattr(value, "_asdict") else list(map(plain_data, value))
+    return value

@@ -21,6 +21,8 @@ class Place(NamedTuple):
 
 
 GENERAL = Place()
+SPACE_MARK = "\x00"
+"""Opens the ledger's name for a shared space. No user id can hold it."""
 LOCAL_USER = "local"
 """Who is talking in the CLI and the dev app when nobody is named."""
 
@@ -32,12 +34,19 @@ class Scope:
     user_id: str
     agent_id: str | None = None
     project_id: str | None = None
+    space: str | None = None
+    """A shared space that the user acts in, in place of their own memory."""
 
     def __post_init__(self) -> None:
         checked_id(self.user_id, "user_id")
-        for name, value in self.place._asdict().items():
+        for name, value in (*self.place._asdict().items(), ("space", self.space)):
             if value is not None:
                 checked_id(value, name)
+
+    @property
+    def owner(self) -> str:
+        """The ledger's name for whoever owns this memory."""
+        return self.user_id if self.space is None else SPACE_MARK + self.space
 
     @property
     def place(self) -> Place:

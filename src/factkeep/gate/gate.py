@@ -144,11 +144,7 @@ class Gate:
 
     def forget(self, scope: Scope, id: str) -> Receipt:
         with self._writing(scope.user_id) as ledger:
-            key = ledger.owner.key_of(id) or NEW
-            chosen: Sequence[Item] = ledger.history(key) or list(ledger.messages([key]).values())
-            if not chosen or not scope.place.sees(chosen[-1].place):
-                raise NotFoundError("fact or message", id)
-            receipt = forgetting.forget(ledger, chosen)
+            receipt = forgetting.forget(ledger, ledger.behind(scope.place, id))
         self._ledger.db.scrub()
         return receipt
 

@@ -21,7 +21,7 @@ from factkeep.domain.inputs import (
     moment,
     statement,
 )
-from factkeep.domain.items import FactKind, Version
+from factkeep.domain.items import FactKind, Version, standing
 from factkeep.domain.proposals import Extractor
 from factkeep.domain.results import Context, Fact, Hit, Receipt, Revision, Status
 from factkeep.domain.scope import Scope
@@ -229,8 +229,15 @@ class Memory:
         place = Scope(user_id, agent_id, project_id).place
         with self.ledger.read(user_id) as reader:
             history = reader.history_in(place, checked_id(fact_id, "fact_id"))
-        stood = [version for version in history if not version.retired and version.at <= reader.owner.now]
-        return Fact.of(stood[-1] if stood else history[0], reader.owner)
+        return Fact.of(standing(history, reader.owner.now), reader.owner)
+
+    def get(self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Hit:
+        """The fact or message behind a hit's id, with its full text."""
+        place = Scope(user_id, agent_id, project_id).place
+        with self.ledger.read(user_id) as reader:
+            found = reader.behind(place, checked_id(id, "id"))
+        versions = [item for item in found if isinstance(item, Version)]
+        return Hit.of(standing(versions, reader.owner.now) if versions else found[0], reader.owner)
 
     def update(
         self,
@@ -293,6 +300,7 @@ class Memory:
     acontext = twin(context)
     afacts = twin(facts)
     afact = twin(fact)
+    aget = twin(get)
     aupdate = twin(update)
     abatch_update = twin(batch_update)
     ahistory = twin(history)

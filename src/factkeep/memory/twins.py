@@ -17,6 +17,6 @@ def twin(
 
     @wraps(method)
     async def on_thread(self: Self, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return await asyncio.to_thread(getattr(self, method.__name__), *args, **kwargs)
+        return await asyncio.to_thread(method, self, *args, **kwargs)
 
     return on_thread

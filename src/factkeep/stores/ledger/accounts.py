@@ -21,6 +21,7 @@ def claim_thread(ledger: Ledger, user_id: str, thread_id: str) -> None:
         with ledger.db.write() as connection:
             owner = ledger.lock_owner(connection, user_id, create=True)
             claim = {
+                "private": False,
                 "digest": digest,
                 "owner": owner and owner.key,
                 "name": rows.sealed(thread_id, ledger.codec),

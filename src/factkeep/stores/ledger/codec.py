@@ -3,9 +3,11 @@
 import base64
 import os
 from hashlib import blake2b
+from typing import Self
 
 from factkeep.domain.errors import ConfigurationError, StorageError
 
+SALT_BYTES = 32
 _NONCE_BYTES = 12
 
 
@@ -26,12 +28,26 @@ class Codec:
     """Seals what must be read back, and digests what only needs to be matched."""
 
     def __init__(self, salt: bytes, key: bytes | None) -> None:
-        self._digest_key = blake2b(salt, key=key or b"", person=b"digest").digest()
+        self.salt = salt
         self._cipher = None
         if key:
             from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-            self._cipher = AESGCM(blake2b(salt, key=key, person=b"seal", digest_size=32).digest())
+            self._cipher = AESGCM(key)
+
+    @classmethod
+    def unlock(cls, stored_salt: bytes, key: bytes | None) -> Self:
+        """The codec of the ledger that has this sealed salt. Refuses any key but the ledger's own."""
+        if len(stored_salt) == SALT_BYTES:
+            if key:
+                raise ConfigurationError("This data is not encrypted. Run `factkeep rekey` to encrypt it.")
+            return cls(stored_salt, None)
+        if not key:
+            raise ConfigurationError("This data is encrypted. Set encryption_key or FACTKEEP_ENCRYPTION_KEY.")
+        try:
+            return cls(cls(b"", key).open(stored_salt), key)
+        except StorageError:
+            raise ConfigurationError("Wrong encryption_key. Set the key that this data was written with.") from None
 
     @property
     def encrypts(self) -> bool:
@@ -56,7 +72,7 @@ class Codec:
     def digest(self, *parts: str) -> bytes:
         """Equal for equal parts within one ledger, and no clue to them without the key."""
         framed = "".join(f"{len(part)}:{part}" for part in parts)
-        return blake2b(framed.encode(errors="surrogatepass"), key=self._digest_key, digest_size=16).digest()
+        return blake2b(framed.encode(errors="surrogatepass"), key=self.salt, digest_size=16).digest()
 
     def short(self, name: str | None) -> int:
         """A digest that fits an integer column; 0 for None."""

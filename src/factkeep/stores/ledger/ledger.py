@@ -6,23 +6,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, exists, select
 
 from factkeep.domain.errors import ConfigurationError, EmbeddingError
 from factkeep.domain.items import Owner
+from factkeep.domain.scope import SPACE_MARK
 from factkeep.models.embedder import Embedder
 from factkeep.settings import Settings
 from factkeep.stores.ledger import migrations, rows
-from factkeep.stores.ledger.codec import Codec, decoded_key
+from factkeep.stores.ledger.codec import SALT_BYTES, Codec, decoded_key
 from factkeep.stores.ledger.database import open_database
 from factkeep.stores.ledger.jobs import Jobs
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import embedders, owners, state
+from factkeep.stores.ledger.schema import embedders, grants, owners, state
 from factkeep.stores.ledger.transaction import Transaction
 
 _OWNER = select(
-    *owners.c["key", "version", "indexed", "size", "clock"],
-    select(state.c.embedder).scalar_subquery().label("embedder"),
+    *owners.c["key", "version", "indexed", "size", "clock", "consent"],
+    select(state.c.embedder).scalar_subquery(),
+    select(state.c.salt).scalar_subquery(),
+    exists().where(grants.c.member == owners.c.key),
 ).where(owners.c.digest == bindparam("digest"))
 _LOCKED_OWNER = _OWNER.with_for_update(of=owners)
 
@@ -35,7 +38,8 @@ class Ledger:
         self.db = open_database(settings)
         try:
             migrations.upgrade(self.db)
-            self.codec = self._open_codec(key)
+            self._salt = self._stored_salt(key)
+            self.codec = Codec.unlock(self._salt, key)
         except BaseException:
             self.db.close()
             raise
@@ -55,8 +59,9 @@ class Ledger:
         return owner
 
     def user_ids(self) -> list[str]:
+        names = select(owners.c.name).where(owners.c.kind == "user")
         with self.db.read() as connection:
-            return sorted(rows.unsealed(name, self.codec) for name in connection.scalars(select(owners.c.name)))
+            return sorted(rows.unsealed(name, self.codec) for name in connection.scalars(names))
 
     @contextmanager
     def read(self, user_id: str) -> Iterator[Reader]:
@@ -89,13 +94,13 @@ class Ledger:
                 return None
             new = self.db.insert(owners).values(
                 key=1 + secrets.randbelow(2**48 - 1),
-                kind="user",
+                kind="space" if user_id.startswith(SPACE_MARK) else "user",
                 digest=digest,
                 name=rows.sealed(user_id, self.codec),
                 **dict.fromkeys(("version", "indexed", "size", "clock"), 0),
             )
             connection.execute(new.on_conflict_do_nothing())
-        return _owner_from(row)
+        return self._owner_from(row)
 
     def check_embedder(self, current: int | None = None) -> None:
         """Refuses an embedder other than the one that made the stored vectors. The first to write is that one."""
@@ -119,26 +124,21 @@ class Ledger:
 
     def _owner(self, connection: Connection, user_id: str) -> Owner | None:
         row = connection.execute(_OWNER, {"digest": self.codec.digest("user", user_id)}).first()
-        return _owner_from(row) if row else None
+        return self._owner_from(row) if row else None
 
-    def _open_codec(self, key: bytes | None) -> Codec:
+    def _stored_salt(self, key: bytes | None) -> bytes:
         with self.db.read() as connection:
-            if not (row := connection.execute(select(state)).first()):
-                salt = secrets.token_bytes(16)
-                first = {"id": 1, "salt": salt, "key_check": Codec(salt, key).digest(), "embedder": 1}
-                connection.execute(self.db.insert(state).values(first).on_conflict_do_nothing())
-                row = connection.execute(select(state)).one()
-        codec = Codec(row.salt, key)
-        if codec.digest() == row.key_check:
-            return codec
-        if Codec(row.salt, None).digest() == row.key_check:
-            raise ConfigurationError("This data is not encrypted. Remove encryption_key, or start new data with it.")
-        raise ConfigurationError("This data is encrypted. Set encryption_key to the key that it was written with.")
+            while not (stored := connection.scalar(select(state.c.salt))):
+                salt = Codec(b"", key).seal(secrets.token_bytes(SALT_BYTES))
+                connection.execute(self.db.insert(state).values(id=1, salt=salt, embedder=1).on_conflict_do_nothing())
+        return bytes(stored)
 
-
-def _owner_from(row: Row[*tuple[Any, ...]]) -> Owner:
-    key, version, indexed, size, clock, embedder = row
-    return Owner(key, version, indexed, size, rows.from_micros(max(time.time_ns() // 1000, clock + 1)), embedder)
+    def _owner_from(self, row: Row[*tuple[Any, ...]]) -> Owner:
+        key, version, indexed, size, clock, consent, embedder, salt, shares = row
+        if salt != self._salt:
+            raise ConfigurationError("The encryption key of this data was changed. Restart with the new key.")
+        now = rows.from_micros(max(time.time_ns() // 1000, clock + 1))
+        return Owner(key, version, indexed, size, now, embedder, consent, shares)
 
 
 def _nobody() -> Owner:

@@ -5,20 +5,20 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, or_, select
+from sqlalchemy import BindParameter, ColumnElement, Connection, Row, Select, bindparam, or_, select
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.items import Held, Item, Message, Owner, Version, chained
 from factkeep.domain.scope import GENERAL, Place
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
-from factkeep.stores.ledger.schema import items, reviews, sources
+from factkeep.stores.ledger.schema import bookmarks, items, reviews, sources
 
 T = TypeVar("T")
 
 # SQLite takes 32,766 parameters a statement, and Postgres 65,535.
 _IN_LIMIT = 10_000
-_SOME = bindparam("some", expanding=True)
+_SOME: BindParameter[Any] = bindparam("some", expanding=True)
 
 # Statements on the path of a turn are built once: building one costs more than running it.
 _OWNED = items.c.owner == bindparam("owner")
@@ -42,13 +42,13 @@ class Known(NamedTuple):
 
 class Reader:
     def __init__(self, connection: Connection, codec: Codec, owner: Owner) -> None:
-        self._connection = connection
-        self._codec = codec
+        self.connection = connection
+        self.codec = codec
         self.owner = owner
 
     def items(self, keys: Collection[int]) -> dict[int, Item]:
         """Those of the items that still exist, by key."""
-        found = (rows.item_from(row, self._codec) for row in self._rows_in(_BY_KEY, keys))
+        found = (rows.item_from(row, self.codec) for row in self._rows_in(_BY_KEY, keys))
         return {item.key: item for item in found}
 
     def messages(self, keys: Collection[int]) -> dict[int, Message]:
@@ -56,26 +56,26 @@ class Reader:
 
     def known(self, drafts: Sequence[Message]) -> list[Known | None]:
         """For each draft, the stored message with its thread and id."""
-        identities = [rows.message_identity(d.thread_id, d.source_id, self._codec) for d in drafts]
+        identities = [rows.message_identity(d.thread_id, d.source_id, self.codec) for d in drafts]
         found = {row.identity: row for row in self._rows_in(_KNOWN, identities)}
         return [
-            Known(row.key, row.content == self._codec.digest(draft.text)) if (row := found.get(identity)) else None
+            Known(row.key, row.content == self.codec.digest(draft.text)) if (row := found.get(identity)) else None
             for draft, identity in zip(drafts, identities, strict=True)
         ]
 
     def thread(self, thread_id: str, *, since: int, limit: int | None) -> list[Message]:
         """A thread's messages from the key `since` on."""
         statement = _THREAD.where(items.c.key >= since).order_by(items.c.key).limit(limit)
-        return self._all(Message, statement, thread=self._codec.short(thread_id))
+        return self._all(Message, statement, thread=self.codec.short(thread_id))
 
     def before(self, message: Message, count: int) -> list[Message]:
         """What was said just before `message` in its thread, oldest first."""
-        thread = self._codec.short(message.thread_id)
+        thread = self.codec.short(message.thread_id)
         return self._all(Message, _BEFORE, thread=thread, key=message.key, count=count)[::-1]
 
     def last_from_user(self, thread_id: str) -> int | None:
-        given = {"thread": self._codec.short(thread_id), "key": self.owner.size + 1, "count": 1}
-        return self._connection.scalar(_LAST_FROM_USER, {"owner": self.owner.key, **given})
+        given = {"thread": self.codec.short(thread_id), "key": self.owner.size + 1, "count": 1}
+        return next((row.key for row in self._rows(_LAST_FROM_USER, **given)), None)
 
     def history(self, fact: int) -> list[Version]:
         """A fact's versions in the order they were true; empty if there is no such fact."""
@@ -88,9 +88,17 @@ class Reader:
             raise NotFoundError("fact", id)
         return history
 
+    def behind(self, place: Place, id: str) -> Sequence[Item]:
+        """The message, or every version of the fact, behind a public id."""
+        key = self.owner.key_of(id) or 0
+        found: Sequence[Item] = self.history(key) or list(self.messages([key]).values())
+        if not found or not place.sees(found[-1].place):
+            raise NotFoundError("fact or message", id)
+        return found
+
     def saying(self, draft: Version) -> list[Version]:
         """The versions in which the draft's author said the same thing."""
-        return self._all(Version, _BY_IDENTITY, identity=rows.fact_identity(draft, self._codec))
+        return self._all(Version, _BY_IDENTITY, identity=rows.fact_identity(draft, self.codec))
 
     def resting_on(self, keys: Collection[int]) -> list[Item]:
         """Versions that cite these messages or derive from these facts, and replies that were given them."""
@@ -99,7 +107,7 @@ class Reader:
     def within(self, place: Place) -> list[Item]:
         """Everything that was stored under the agent and project that `place` names."""
         statement = _ITEMS.where(*(column == value for column, value in self._named(place)))
-        return [rows.item_from(row, self._codec) for row in self._rows(statement)]
+        return [rows.item_from(row, self.codec) for row in self._rows(statement)]
 
     def facts(self, place: Place, when: datetime, limit: int | None = None, offset: int = 0) -> list[Version]:
         """What was true at `when`, oldest fact first."""
@@ -120,8 +128,13 @@ class Reader:
     def held(self) -> list[Held]:
         """The review queue, oldest first."""
         statement = select(reviews.c.body).where(reviews.c.owner == self.owner.key).order_by(reviews.c.key)
-        bodies = (rows.unsealed(body, self._codec) for body in self._connection.scalars(statement))
+        bodies = (rows.unsealed(body, self.codec) for body in self.connection.scalars(statement))
         return [Held(cast(Version, rows.restored(version)), why) for version, why in bodies]
+
+    def bookmark(self, name: str) -> Any:
+        """What `Transaction.set_bookmark` last stored under `name`, or None."""
+        statement = select(bookmarks.c.body).where(bookmarks.c.owner == bindparam("owner"), bookmarks.c.name == name)
+        return next((rows.unsealed(row.body, self.codec) for row in self._rows(statement)), None)
 
     def _versions(self, place: Place) -> Select[Any]:
         statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)
@@ -137,13 +150,13 @@ class Reader:
 
     def _named(self, place: Place) -> list[tuple[ColumnElement[int], int]]:
         columns = zip((items.c.agent, items.c.project), place, strict=True)
-        return [(column, self._codec.short(name)) for column, name in columns if name]
+        return [(column, self.codec.short(name)) for column, name in columns if name]
 
     def _all(self, _: type[T], statement: Select[Any], **given: object) -> list[T]:
-        return [cast(T, rows.item_from(row, self._codec)) for row in self._rows(statement, **given)]
+        return [cast(T, rows.item_from(row, self.codec)) for row in self._rows(statement, **given)]
 
     def _rows(self, statement: Select[*tuple[Any, ...]], **given: object) -> Sequence[Row[*tuple[Any, ...]]]:
-        return self._connection.execute(statement, {"owner": self.owner.key, **given}).all()
+        return self.connection.execute(statement, {"owner": self.owner.key, **given}).all()
 
     def _rows_in(
         self, statement: Select[*tuple[Any, ...]], values: Collection[object]

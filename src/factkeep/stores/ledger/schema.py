@@ -6,8 +6,9 @@ columns are keyed hashes. Times are microseconds since 1970 in UTC.
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, String, Table
 
-SEALED = LargeBinary
-DIGEST = LargeBinary
+# Columns are told apart by these very objects: changing the key rewrites each that is `SEALED`.
+SEALED = LargeBinary()
+DIGEST = LargeBinary()
 
 metadata = MetaData()
 
@@ -16,8 +17,8 @@ state = Table(
     "factkeep_state",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("salt", LargeBinary, nullable=False),
-    Column("key_check", DIGEST, nullable=False),
+    # The key of the digests. It never changes; sealing it is what ties the digests to the encryption key.
+    Column("salt", SEALED, nullable=False),
     Column("embedder", Integer, nullable=False),
     Column("store", String),
     Column("generation", String),
@@ -44,6 +45,7 @@ owners = Table(
     Column("indexed", BigInteger, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("clock", BigInteger, nullable=False),
+    Column("consent", String, nullable=False, server_default="automatic"),
     Column("calls", BigInteger, nullable=False, server_default="0"),
     Column("input_tokens", BigInteger, nullable=False, server_default="0"),
     Column("output_tokens", BigInteger, nullable=False, server_default="0"),
@@ -59,6 +61,7 @@ threads = Table(
     metadata,
     Column("digest", DIGEST, primary_key=True),
     Column("owner", BigInteger, nullable=False, index=True),
+    Column("private", Boolean, nullable=False),
     Column("name", SEALED, nullable=False),
 )
 
@@ -138,11 +141,53 @@ reviews = Table(
     Column("body", SEALED, nullable=False),
 )
 
-# Names that a user has declared to be one entity.
-aliases = Table(
-    "factkeep_aliases",
+# What a user has rejected, so that it is not proposed again.
+rejections = Table(
+    "factkeep_rejections",
     metadata,
     Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("identity", DIGEST, primary_key=True),
+)
+
+# What the audit trail cannot read off the items themselves. A body holds ids and names, never remembered text.
+events = Table(
+    "factkeep_events",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("body", SEALED, nullable=False),
+)
+
+# Who may use a shared space, which is the `owner`. A revoked member keeps a row, so that `erase` finds what they wrote.
+grants = Table(
+    "factkeep_grants",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("member", BigInteger, primary_key=True, autoincrement=False, index=True),
+    Column("access", String),
+)
+
+# Every version of every note. `current` marks the last one of each path, unless that one is a deletion.
+notes = Table(
+    "factkeep_notes",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("path", DIGEST, nullable=False),
+    # The first part of the path, such as "system".
+    Column("folder", DIGEST, nullable=False),
+    Column("current", Boolean, nullable=False),
+    Column("body", SEALED, nullable=False),
+    Index("factkeep_notes_path", "owner", "path"),
+    Index("factkeep_notes_folder", "owner", "current", "folder"),
+)
+
+# Where a feature has got to with an owner, such as a vault's last sync. `name` is the feature's own constant.
+bookmarks = Table(
+    "factkeep_bookmarks",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("name", String, primary_key=True),
     Column("body", SEALED, nullable=False),
 )
 

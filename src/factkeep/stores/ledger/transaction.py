@@ -10,9 +10,9 @@ from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import items, jobs, owners, reviews, sources, vectors
+from factkeep.stores.ledger.schema import bookmarks, items, jobs, owners, reviews, sources, vectors
 
-_INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews)}
+_INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews, bookmarks)}
 _UPDATE_ITEM = update(items).where(items.c.owner == bindparam("of"), items.c.key == bindparam("at_key"))
 _UPDATE_OWNER = update(owners).where(owners.c.key == bindparam("of"))
 _DELETE = {
@@ -42,7 +42,7 @@ class Transaction(Reader):
 
     def insert(self, new: Sequence[Item]) -> None:
         def content(item: Item) -> bytes | None:
-            return self._codec.digest(item.text) if isinstance(item, Message) else None
+            return self.codec.digest(item.text) if isinstance(item, Message) else None
 
         self._insert(items, [{"key": i.key, "content": content(i), **self._columns(i)} for i in new])
         self._insert(sources, [{"source": source, "item": item.key} for item in new for source in _sources(item)])
@@ -50,7 +50,7 @@ class Transaction(Reader):
 
     def replace(self, old: Item | None, new: Item, *, edited: bool = False) -> None:
         """Rewrites an item, or with no `old` one that was removed. `edited` says that the caller sent new text."""
-        content = {"content": self._codec.digest(new.text)} if edited else {}
+        content = {"content": self.codec.digest(new.text)} if edited else {}
         self._each(_UPDATE_ITEM, [new.key], **self._columns(new), **content)
         before, after = _sources(old) if old else set(), _sources(new)
         self._each(_DELETE_SOURCE, before - after, of_item=new.key)
@@ -64,7 +64,8 @@ class Transaction(Reader):
         """Leaves of each item only the empty row that marks its removal."""
         for item in gone:
             cleared = dict.fromkeys(("body", "terms", "fact", "until", "recorded_at", "retired"))
-            if not isinstance(item, Message):
+            # Speech that is added again stays forgotten; a fact or a passage that is stated again is new.
+            if not isinstance(item, Message) or item.origin in ("document", "note"):
                 cleared["identity"] = None
             self._each(_UPDATE_ITEM, [item.key], stamp=self._stamp(), **cleared)
             self._each(_DELETE_SOURCE, _sources(item), of_item=item.key)
@@ -89,12 +90,18 @@ class Transaction(Reader):
         return self._each(_DELETE_JOB, keys, of_kind=kind)
 
     def hold(self, held: Held) -> None:
-        body = rows.sealed([rows.plain(held.version), held.why], self._codec)
+        body = rows.sealed([rows.plain(held.version), held.why], self.codec)
         self._insert(reviews, [{"key": held.version.key, "body": body}])
 
     def release(self, keys: Collection[int]) -> None:
         """Takes items out of the review queue."""
         self._each(_DELETE[reviews], keys)
+
+    def set_bookmark(self, name: str, value: object) -> None:
+        """Stores a JSON value under `name`; None deletes it."""
+        self.connection.execute(delete(bookmarks).where(bookmarks.c.owner == self.owner.key, bookmarks.c.name == name))
+        if value is not None:
+            self._insert(bookmarks, [{"name": name, "body": rows.sealed(value, self.codec)}])
 
     def count(self, spent: Extraction, refused: int) -> None:
         amounts = {
@@ -105,20 +112,20 @@ class Transaction(Reader):
         }
         if any(amounts.values()):
             totals = {name: owners.c[name] + amount for name, amount in amounts.items()}
-            self._connection.execute(_UPDATE_OWNER.values(totals), {"of": self.owner.key})
+            self.connection.execute(_UPDATE_OWNER.values(totals), {"of": self.owner.key})
 
     def finish(self) -> None:
         """Publishes the changes under the owner's next version."""
         if self._changed or self._size != self.owner.size:
             published = {"version": self._stamp(), "size": self._size, "clock": rows.micros(self.owner.now)}
-            self._connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
+            self.connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
 
     def _stamp(self) -> int:
         self._changed = True
         return self.owner.version + 1
 
     def _columns(self, item: Item) -> dict[str, object]:
-        return {"stamp": self._stamp(), **rows.columns_of(item, self._codec)}
+        return {"stamp": self._stamp(), **rows.columns_of(item, self.codec)}
 
     def _embed(self, new: Sequence[Item]) -> None:
         packed = {item.key: self._embedded.get(text) for item in new if (text := item.visible)}
@@ -128,11 +135,11 @@ class Transaction(Reader):
 
     def _insert(self, table: Table, new: Sequence[Mapping[str, object]]) -> None:
         if new:
-            self._connection.execute(_INSERT[table], [{"owner": self.owner.key, **row} for row in new])
+            self.connection.execute(_INSERT[table], [{"owner": self.owner.key, **row} for row in new])
 
     def _each(self, statement: Executable, keys: Collection[int], **given: object) -> int:
         each = [{"of": self.owner.key, "at_key": key, **given} for key in keys]
-        return self._connection.execute(statement, each).rowcount if each else 0
+        return self.connection.execute(statement, each).rowcount if each else 0
 
 
 def _sources(item: Item) -> set[int]:

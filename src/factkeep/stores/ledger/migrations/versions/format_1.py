@@ -9,10 +9,11 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
-        "factkeep_aliases",
+        "factkeep_bookmarks",
         sa.Column("owner", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("owner"),
+        sa.PrimaryKeyConstraint("owner", "name"),
     )
     op.create_table(
         "factkeep_documents",
@@ -35,6 +36,21 @@ def upgrade() -> None:
         sa.Column("probe", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "factkeep_events",
+        sa.Column("owner", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "key"),
+    )
+    op.create_table(
+        "factkeep_grants",
+        sa.Column("owner", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("member", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("access", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("owner", "member"),
+    )
+    op.create_index(op.f("ix_factkeep_grants_member"), "factkeep_grants", ["member"])
     op.create_table(
         "factkeep_items",
         sa.Column("owner", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -70,9 +86,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("kind", "owner", "item"),
     )
     op.create_index("factkeep_jobs_owner", "factkeep_jobs", ["owner", "item"])
+    op.create_table("factkeep_locks", sa.Column("name", sa.String(), nullable=False), sa.PrimaryKeyConstraint("name"))
     op.create_table(
-        "factkeep_locks", sa.Column("name", sa.String(), nullable=False), sa.PrimaryKeyConstraint("name")
+        "factkeep_notes",
+        sa.Column("owner", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("path", sa.LargeBinary(), nullable=False),
+        sa.Column("folder", sa.LargeBinary(), nullable=False),
+        sa.Column("current", sa.Boolean(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "key"),
     )
+    op.create_index("factkeep_notes_folder", "factkeep_notes", ["owner", "current", "folder"])
+    op.create_index("factkeep_notes_path", "factkeep_notes", ["owner", "path"])
     op.create_table(
         "factkeep_owners",
         sa.Column("key", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -83,6 +109,7 @@ def upgrade() -> None:
         sa.Column("indexed", sa.BigInteger(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("clock", sa.BigInteger(), nullable=False),
+        sa.Column("consent", sa.String(), server_default="automatic", nullable=False),
         sa.Column("calls", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("input_tokens", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("output_tokens", sa.BigInteger(), server_default="0", nullable=False),
@@ -97,6 +124,12 @@ def upgrade() -> None:
         ["key"],
         sqlite_where=sa.text("version > indexed"),
         postgresql_where=sa.text("version > indexed"),
+    )
+    op.create_table(
+        "factkeep_rejections",
+        sa.Column("owner", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("identity", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "identity"),
     )
     op.create_table(
         "factkeep_reviews",
@@ -117,7 +150,6 @@ def upgrade() -> None:
         "factkeep_state",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("salt", sa.LargeBinary(), nullable=False),
-        sa.Column("key_check", sa.LargeBinary(), nullable=False),
         sa.Column("embedder", sa.Integer(), nullable=False),
         sa.Column("store", sa.String(), nullable=True),
         sa.Column("generation", sa.String(), nullable=True),
@@ -127,6 +159,7 @@ def upgrade() -> None:
         "factkeep_threads",
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("owner", sa.BigInteger(), nullable=False),
+        sa.Column("private", sa.Boolean(), nullable=False),
         sa.Column("name", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("digest"),
     )

@@ -1,0 +1,3 @@
+from factkeep.cli import main
+
+main()

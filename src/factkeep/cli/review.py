@@ -1,0 +1,29 @@
+"""`factkeep review`: the changes that wait for the user's word."""
+
+from typing import Annotated
+
+import typer
+
+from factkeep.cli.display import print_json, print_table
+from factkeep.cli.facts import described
+from factkeep.cli.session import Json, User, open_memory
+from factkeep.domain.scope import LOCAL_USER
+
+app = typer.Typer()
+
+Item = Annotated[str | None, typer.Option(metavar="ID")]
+
+
+@app.command()
+def review(user: User = LOCAL_USER, approve: Item = None, reject: Item = None, json: Json = False) -> None:
+    """List the changes that wait for a decision, or --approve or --reject one."""
+    with open_memory() as memory:
+        if approve:
+            memory.review.approve(approve, user_id=user)
+        if reject:
+            memory.review.reject(reject, user_id=user)
+        items = memory.review.pending(user_id=user)
+    if json:
+        return print_json(items)
+    rows = ([item.id, f"{described(item.proposed)}\n  now: {item.fact.text}\n  held: {item.why}"] for item in items)
+    return print_table(["id", "proposed"], rows, empty="Nothing waits for review.")

@@ -1,0 +1,34 @@
+"""The options that the verbs share, and the `Memory` that they open."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+
+import typer
+
+if TYPE_CHECKING:
+    from factkeep.memory import Memory
+
+User = Annotated[str, typer.Option("--user", "-u", help="Whose memory.")]
+Agent = Annotated[str | None, typer.Option("--agent", help="One agent's memories, with the general ones.")]
+Project = Annotated[str | None, typer.Option("--project", help="One project's memories, with the general ones.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+data_dir: Path | None = None
+"""Set by the global --data-dir."""
+
+
+class ScopeArguments(TypedDict):
+    user_id: str
+    agent_id: str | None
+    project_id: str | None
+
+
+def scope(user: str, agent: str | None, project: str | None) -> ScopeArguments:
+    return {"user_id": user, "agent_id": agent, "project_id": project}
+
+
+def open_memory(**settings: Any) -> "Memory":
+    """A memory from the settings. Unless it is given `workers`, a command spends nothing on queued extraction."""
+    from factkeep.memory import Memory
+
+    return Memory(**{"data_dir": data_dir, "workers": 0, **settings})
