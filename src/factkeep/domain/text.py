@@ -19,9 +19,7 @@ from factkeep.domain.spans import Span
 # Each run of stops is tried once, from its first character, which keeps a page of dots linear.
 _BOUNDARY = re.compile(r"(?<![.!?…؟।])[.!?…؟।]++[\"'”’)\]]*+(?=\s|$)|[。！？]++[」』”’）]*+|[\n\x00]")
 # A full stop that ends a title, an initial, "e.g." or the number of a list item.
-_ABBREVIATION = re.compile(
-    r"(?:\b(?:[DMSJ]r|Mr?s|Prof|St|Mt|vs|approx|[ei]\.[ge])|(?<![\w'’])[A-HJ-Z]|^\d{1,2})\.$"
-)
+_ABBREVIATION = re.compile(r"(?:\b(?:[DMSJ]r|Mr?s|Prof|St|Mt|vs|approx|[ei]\.[ge])|(?<![\w'’])[A-HJ-Z]|^\d{1,2})\.$")
 _LONGEST_ABBREVIATION = 8
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts whose words are not set apart, or take particles.

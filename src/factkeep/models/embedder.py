@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from factkeep.domain.errors import EmbeddingError
 from factkeep.domain.items import Item
 from factkeep.models.minilm import MiniLM
-from factkeep.models.passages import passage_texts
+from factkeep.models.passages import passage_texts, spoken_passage_texts
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -24,6 +24,22 @@ Vectors: TypeAlias = NDArray[np.float32]
 
 _PROBE = "Memory keeps what was said, when it was said, and by whom."
 _SAME_MODEL = 0.98
+_EVERYDAY = (
+    "Thanks, that is really helpful!",
+    "Wow, that sounds amazing!",
+    "Hi, how are you doing?",
+    "Can you give me some tips?",
+    "What do you think about it?",
+    "It is so important to stay positive.",
+    "Please explain how this works.",
+    "Here are a few options to consider.",
+    "I bought a new one last week.",
+    "We went out with some friends on Saturday.",
+    "I have been busy with a few things lately.",
+    "She said that it would be ready soon.",
+    "The results are shown in the table below.",
+    "There was a small house at the end of the road.",
+)
 # A turn's text is embedded to be saved, to be the query and to become a fact, all within a few turns.
 _RECENT_TEXTS = 512
 # Bounds the floats in flight, and the size of one request to a provider.
@@ -55,6 +71,12 @@ class Embedder:
         """The packed vector of a fixed sentence. Its length is the model's width."""
         return self._rows([_PROBE])[0]
 
+    @cached_property
+    def centre(self) -> Vectors:
+        """Where this model puts everyday talk on average. Some models put all texts near one point."""
+        mean: Vectors = unpack(b"".join(self._rows(_EVERYDAY)), len(self.probe)).mean(axis=0)
+        return mean
+
     def matches(self, probe: bytes) -> bool:
         """Whether `probe` came from this model, give or take rounding on other hardware."""
         width = len(probe)
@@ -69,13 +91,13 @@ class Embedder:
         return [b"".join(islice(rows, len(group))) for group in groups]
 
     def queries(self, texts: Sequence[str]) -> Vectors:
-        """A unit vector for each text, embedded as a question."""
+        """For each text, the unit vector to search with."""
         if self._embeddings is None:
             # The default model reads questions and documents alike, so a message just saved costs nothing.
-            rows = self._rows(texts)
+            packed = [b"".join(self._rows(spoken_passage_texts(text))) for text in texts]
         else:
-            rows = self._checked(lambda model: [model.embed_query(text) for text in texts], len(texts))
-        return unpack(b"".join(rows), len(rows[0]))
+            packed = self._checked(lambda model: [model.embed_query(text) for text in texts], len(texts))
+        return np.array([whole(data, len(self.probe)) for data in packed])
 
     def _rows(self, texts: Sequence[str]) -> list[bytes]:
         with self._recent_lock:

@@ -24,7 +24,24 @@ _COARSE = _Grain(shortest=200, most=3, embedded=240)
 
 def passages(item: Item) -> list[Span]:
     """Runs of whole sentences that together cover `item.visible`. There is always at least one."""
-    text, grain = item.visible, _grain(item)
+    return _split(item.visible, _grain(item))
+
+
+def passage_texts(item: Item) -> list[str]:
+    """What the model reads of each passage."""
+    return _texts(item.visible, _grain(item))
+
+
+def spoken_passage_texts(text: str) -> list[str]:
+    """What the model would read of a user's message with this text."""
+    return _texts(text, _FINE)
+
+
+def _texts(text: str, grain: _Grain) -> list[str]:
+    return [text[start : min(end, start + grain.embedded)] for start, end in _split(text, grain)]
+
+
+def _split(text: str, grain: _Grain) -> list[Span]:
     shortest = max(grain.shortest, -(-len(text) // grain.most))
     parts: list[Span] = []
     for start, end in sentences(text):
@@ -33,12 +50,6 @@ def passages(item: Item) -> list[Span]:
         else:
             parts.append((start, end))
     return parts or [(0, len(text))]
-
-
-def passage_texts(item: Item) -> list[str]:
-    """What the model reads of each passage."""
-    text, longest = item.visible, _grain(item).embedded
-    return [text[start : min(end, start + longest)] for start, end in passages(item)]
 
 
 def _grain(item: Item) -> _Grain:

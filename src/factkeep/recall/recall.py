@@ -1,37 +1,81 @@
-"""Search, context and related facts, by a plain scan of the owner's items."""
+"""The three reads: search, the context for a reply, and the facts that an extractor should see."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import logging
+from collections.abc import Collection, Sequence
+from copy import deepcopy
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from sqlalchemy import select
+import numpy as np
 
 from factkeep.domain.errors import EmbeddingError
 from factkeep.domain.filters import matcher
 from factkeep.domain.inputs import Metadata
-from factkeep.domain.items import Item, Message, Owner, Version
+from factkeep.domain.items import Owner, Version
 from factkeep.domain.results import Context, Fact, Hit
 from factkeep.domain.scope import Scope
-from factkeep.domain.text import terms
-from factkeep.models.embedder import Embedder, Vectors, unpack
-from factkeep.stores.ledger.schema import items, vectors
+from factkeep.models.embedder import Embedder, Vectors, unit
+from factkeep.recall.cache import Cache
+from factkeep.recall.focus import Focus, focus
+from factkeep.recall.hits import hit_of
+from factkeep.recall.keywords import Keywords
+from factkeep.recall.meanings import Nearest
+from factkeep.recall.packing import Packer
+from factkeep.recall.query import Query, read_query, read_statement
+from factkeep.recall.ranking import Ranked, Ranking
+from factkeep.recall.relevance import relevant
+from factkeep.recall.reranking import RERANKED, reranked
+from factkeep.recall.shelf import Shelf
+from factkeep.recall.vectors import centred
+from factkeep.recall.view import View
+from factkeep.recall.weights import score_of
+from factkeep.stores.ledger import Ledger
+from factkeep.stores.ledger.entries import Entries
+
+if TYPE_CHECKING:
+    from langchain_core.documents import BaseDocumentCompressor
+
+logger = logging.getLogger(__name__)
+
+# What the turn before a follow-up counts for, beside the follow-up itself.
+_EARLIER = 0.7
+# No line of a context is shorter than this, on average.
+_TOKENS_A_LINE = 32
+
+
+class _Found(NamedTuple):
+    ranked: list[Ranked]
+    keywords: Keywords | None = None
+    degraded: str | None = None
 
 
 class Recall:
-    cached_bytes = 0
+    """Safe to share between threads. Every read sees all that was committed before it, by any process."""
 
     def __init__(
         self,
-        ledger: Any,
+        ledger: Ledger,
         embedder: Embedder,
-        nearest: Callable[[Owner, Vectors, int], list[int]],
+        nearest: Nearest,
         *,
         cache_mb: int,
-        reranker: Any = None,
+        reranker: BaseDocumentCompressor | None = None,
     ) -> None:
-        self._ledger, self._embedder = ledger, embedder
+        self._ledger = ledger
+        self._embedder = embedder
+        self._reranker = reranker
+        self._entries = Entries(ledger)
+        self._cache = Cache(self._entries, nearest, cache_mb * 2**20)
+
+    @property
+    def cached_bytes(self) -> int:
+        return self._cache.nbytes
+
+    def drop(self, owner_key: int) -> None:
+        """Forgets what is cached of an owner."""
+        self._cache.drop(owner_key)
 
     def search(
         self,
@@ -45,11 +89,17 @@ class Recall:
         now: datetime | None,
         archived: bool = False,
     ) -> list[Hit]:
-        matches = matcher(where)
-        ranked = [r for r in self._ranked(scope, query, as_of) if matches(r[1].metadata)]
-        cited = {c.message for _, item, _ in ranked if isinstance(item, Version) for c in item.citations}
-        hits = [_hit(*r) for r in ranked if r[1].key not in cited and r[0] >= (min_score or 0)]
-        return hits[:limit]
+        matches = matcher(where) if where not in (None, {}) else None
+        if not query.strip() or not limit or (owner := self._ledger.owner(scope.user_id)) is None:
+            return []
+        now, true_at = _clock(owner, now or as_of)
+        view = View(scope.place, now, as_of or true_at, rewound=bool(as_of), archived=archived, where=matches)
+        with self._cache.shelf(owner) as shelf:
+            asked = _read(shelf, view, focus(query))
+            ranked = self._find(shelf, view, asked, max(limit, RERANKED) if self._reranker else limit).ranked
+        best = self._reranked(query, ranked)[:limit]
+        hits = (hit_of(match.reading.item, owner, score_of(total), reasons) for match, total, reasons in best)
+        return [hit for hit in hits if min_score is None or hit.score >= min_score]
 
     def context(
         self,
@@ -62,55 +112,78 @@ class Recall:
         thread_id: str | None = None,
         window: Collection[str] = (),
     ) -> Context:
-        found = self.search(scope, query, limit=10, min_score=0.1, where=None, as_of=None, now=now)
-        hits = tuple(h for h in found if not (h.thread_id == thread_id and set(h.source_ids) & set(window)))
-        lines = "\n".join(f"- {hit.at:%Y-%m-%d} {hit.author}: {hit.text!r}" for hit in hits)
-        text = f"<memories>\n{lines[: max_tokens * 3]}\n</memories>" if hits else ""
-        return Context(text, hits, len(text) // 4)
+        """`history` is the texts of the turns before `query`, and `window` the ids of what the model already has."""
+        if (owner := self._ledger.owner(scope.user_id)) is None:
+            return Context()
+        view = View(scope.place, *_clock(owner, now), thread=self._entries.thread(thread_id), window=window)
+        lines = max_tokens // _TOKENS_A_LINE + 1
+        with self._cache.shelf(owner) as shelf:
+            asked = _read(shelf, view, focus(query, history))
+            found = _Found([]) if asked.small_talk else self._find(shelf, view, asked, lines, distinct=True)
+            standing = _standing(shelf, view, found.ranked, 2 * lines)
+        packer = Packer(owner, view.now, view.true_at, max_tokens)
+        packer.add_standing(standing)
+        if found.keywords:
+            packer.add_recalled(self._reranked(asked.text, relevant(asked, found.ranked)), found.keywords)
+        return packer.context(found.degraded)
 
     def related(self, scope: Scope, text: str, limit: int) -> list[Fact]:
-        ranked = self._ranked(scope, text, None)
-        return [Fact.of(item, owner) for _, item, owner in ranked if isinstance(item, Version)][:limit]
-
-    def drop(self, owner_key: int) -> None:
-        """Forgets a cached owner."""
-
-    def _ranked(self, scope: Scope, query: str, as_of: datetime | None) -> list[tuple[float, Item, Owner]]:
-        from factkeep.stores.ledger.rows import item_from
-
-        owner = self._ledger.owner(scope.user_id)
-        if owner is None or not query.strip():
+        """The current facts that are nearest to `text`, however far that is."""
+        if not text.strip() or not limit or (owner := self._ledger.owner(scope.user_id)) is None:
             return []
-        with self._ledger.db.read() as db:
-            rows = db.execute(
-                select(items).where(items.c.owner == owner.key, items.c.terms.is_not(None))
-            ).all()
-            mine = (vectors.c.owner == owner.key, vectors.c.embedder == owner.embedder)
-            data = dict(db.execute(select(vectors.c.item, vectors.c.data).where(*mine)).all())
+        view = View(scope.place, *_clock(owner, None), archived=True, facts_only=True)
+        with self._cache.shelf(owner) as shelf:
+            ranked = self._find(shelf, view, read_statement(text), 2 * limit).ranked
+        nearest = (result.match.reading.item for result in sorted(ranked, key=lambda r: -r.match.strength)[:limit])
+        return [deepcopy(Fact.of(item, owner)) for item in nearest if isinstance(item, Version)]
+
+    def _find(self, shelf: Shelf, view: View, query: Query, limit: int, *, distinct: bool = False) -> _Found:
+        with shelf.lock:
+            if not view.allowed(shelf.catalog, query).any():
+                return _Found([])
+        # The embedder may be slow, so it runs with the shelf free.
+        vector, degraded = None, None
         try:
-            vector = self._embedder.queries([query[:1000]])[0]
-        except EmbeddingError:
-            data = {}
-        wanted, ranked = set(terms(query)), []
-        for item in (item_from(row, self._ledger.codec) for row in rows):
-            true = (
-                item.at <= (as_of or item.at)
-                if isinstance(item, Message)
-                else item.holds_at(as_of or owner.now)
-            )
-            if true and scope.place.sees(item.place):
-                cosine = (
-                    float((unpack(data[item.key], len(vector)) @ vector).max()) if item.key in data else 0
-                )
-                overlap = len(wanted & set(terms(item.visible))) / max(len(wanted), 1)
-                ranked.append((min(max((cosine + overlap) / 2, 0), 1), item, owner))
-        return sorted(ranked, key=lambda r: -r[0])
+            vector = self._vector(query)
+        except EmbeddingError as error:
+            # The provider's own message may quote the query.
+            degraded = f"The embedder ({self._embedder.name}) failed with {type(error.__cause__ or error).__name__}."
+            logger.warning("Recalling by keywords alone. %s", degraded)
+        with shelf.lock:
+            allowed = view.allowed(shelf.catalog, query)
+            if not allowed.any():
+                return _Found([])
+            meanings = None if vector is None else shelf.meanings(vector, self._embedder.centre)
+            ranking = Ranking(shelf, view, allowed, query, meanings, limit)
+            return _Found(ranking.best(distinct=distinct), ranking.keywords, degraded)
+
+    def _vector(self, query: Query) -> Vectors | None:
+        if not query.text:
+            return None
+        own, *earlier = self._embedder.queries([query.text, query.earlier] if query.earlier else [query.text])
+        vector = unit(own + _EARLIER * earlier[0]) if earlier else own
+        return vector if centred(vector, self._embedder.centre).any() else None
+
+    def _reranked(self, query: str, ranked: list[Ranked]) -> list[Ranked]:
+        return reranked(self._reranker, query, ranked) if self._reranker and query and ranked else ranked
 
 
-def _hit(score: float, item: Item, owner: Owner) -> Hit:
-    if isinstance(item, Message):
-        about = (item.thread_id, (item.source_id,), item.speaker or item.origin)
-        return Hit(owner.id_of(item.key), item.visible, score, "message", item.at, item.metadata, *about)
-    thread = item.citations[0].thread_id if item.citations else None
-    about = (thread, Fact.of(item, owner).source_ids, item.author)  # type: ignore[assignment]
-    return Hit(owner.id_of(item.fact), item.text, score, "fact", item.at, item.metadata, *about)
+def _clock(owner: Owner, now: datetime | None) -> tuple[datetime, datetime]:
+    """What relative dates count from, and when facts must be true. An earlier `now` brings no old fact back."""
+    now = now or owner.now.astimezone()
+    return now, max(now, owner.now)
+
+
+def _read(shelf: Shelf, view: View, asked: Focus) -> Query:
+    with shelf.lock:
+        return read_query(asked, view.now.date(), shelf.catalog.speakers)
+
+
+def _standing(shelf: Shelf, view: View, ranked: Sequence[Ranked], most: int) -> list[Version]:
+    """In the order that they get room: what the query recalls, then pinned facts, then instructions; newest first."""
+    recalled = {result.match.reading.item.key for result in ranked[:3]}
+    with shelf.lock:
+        keys = np.flatnonzero(view.standing(shelf.catalog)).tolist()
+        readings = shelf.readings([*recalled.intersection(keys), *keys[-most:]])
+    facts = [reading.item for reading in readings.values() if isinstance(reading.item, Version)]
+    return sorted(facts, key=lambda fact: (fact.key in recalled, fact.pinned, fact.at), reverse=True)

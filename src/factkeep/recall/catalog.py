@@ -1,0 +1,146 @@
+"""An outline of one owner's items, as arrays indexed by key. It holds no text and no vectors."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from factkeep.recall.arrays import Mask, grown
+from factkeep.recall.postings import Postings
+from factkeep.stores.ledger.entries import Entry
+
+T = TypeVar("T", bound=Hashable)
+
+FOREVER = np.iinfo(np.int64).max
+# A thread that falls silent for this many microseconds resumes as a new session.
+_PAUSE = 6 * 3600 * 10**6
+# Roughly what a dict's entry and its small objects take.
+_ENTRY_BYTES = 200
+_QUESTION_MARKS = ("?", "？", "؟")
+
+
+class Labels(Generic[T]):
+    """Numbers each distinct value, so that a test is run once a value and not once an item."""
+
+    def __init__(self, first: T) -> None:
+        self._numbers = {first: 0}
+        self.nbytes = 0
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._numbers)
+
+    def number(self, values: Sequence[T]) -> list[int]:
+        for value in dict.fromkeys(values):
+            if value not in self._numbers:
+                self._numbers[value] = len(self._numbers)
+                self.nbytes += _ENTRY_BYTES + len(str(value))
+        return [self._numbers[value] for value in values]
+
+    def passing(self, test: Callable[[T], bool]) -> Mask:
+        """By number, whether each value passes."""
+        return np.fromiter(map(test, self._numbers), np.bool_, len(self._numbers))
+
+
+class _Latest(NamedTuple):
+    """The last message of a thread."""
+
+    key: int
+    at: int
+    voice: tuple[str, str | None]
+    session: int
+    turn: int
+
+
+class Catalog:
+    def __init__(self) -> None:
+        self.postings = Postings()
+        self.places = Labels[tuple[str | None, ...]]((None, None))
+        self.speakers = Labels[str | None](None)
+        self.metadatas = Labels(b"{}")
+        self._latest: dict[int, _Latest] = {}
+
+        self.visible = np.zeros(1, np.bool_)
+        self.is_fact = np.zeros(1, np.bool_)
+        self.is_reply = np.zeros(1, np.bool_)
+        self.standing = np.zeros(1, np.bool_)
+        self.archived = np.zeros(1, np.bool_)
+        self.asks = np.zeros(1, np.bool_)
+        """The text ends in a question."""
+        self.stamp = np.zeros(1, np.int64)
+        self.at = np.zeros(1, np.int64)
+        self.until = np.zeros(1, np.int64)
+        self.thread = np.zeros(1, np.int64)
+        self.place = np.zeros(1, np.int32)
+        self.speaker = np.zeros(1, np.int32)
+        self.metadata = np.zeros(1, np.int32)
+        self.length = np.zeros(1, np.int32)
+        """In terms."""
+        self.source = np.zeros(1, np.intp)
+        self.source_id = np.zeros(1, np.int64)
+        """The `hash` of the caller's id."""
+        self.wording = np.zeros(1, np.int64)
+        """Equal for items in which one speaker says the same words."""
+        self.session = np.zeros(1, np.int32)
+        """The key of the first message of the session; 0 for a fact."""
+        self.turn = np.zeros(1, np.int32)
+        """How many messages of the session came before."""
+        self.before = np.zeros(1, np.int32)
+        self.after = np.zeros(1, np.int32)
+        self._terms = np.zeros(1, np.int64)
+
+    def __len__(self) -> int:
+        return len(self.visible)
+
+    @property
+    def nbytes(self) -> int:
+        parts = (*self._columns().values(), self.postings, self.places, self.speakers, self.metadatas)
+        return sum(part.nbytes for part in parts) + _ENTRY_BYTES * len(self._latest)
+
+    def update(self, entries: Sequence[Entry]) -> None:
+        """Takes in new and changed items, in key order. An item that is given again changes nothing."""
+        if entries[-1].key >= len(self):
+            vars(self).update({name: grown(column, entries[-1].key + 1) for name, column in self._columns().items()})
+        keys = np.array([entry.key for entry in entries])
+        self._link([e for e, new in zip(entries, self.stamp[keys] == 0, strict=True) if new and e.kind != "fact"])
+        self._post(entries, self._terms[keys].tolist())
+        self.visible[keys] = [e.terms is not None for e in entries]
+        self.is_fact[keys] = [e.kind == "fact" for e in entries]
+        self.is_reply[keys] = [e.kind == "assistant" for e in entries]
+        self.standing[keys] = [e.standing for e in entries]
+        self.archived[keys] = [e.archived for e in entries]
+        self.asks[keys] = [e.text.endswith(_QUESTION_MARKS) for e in entries]
+        self.stamp[keys] = [e.stamp for e in entries]
+        self.at[keys] = [e.at for e in entries]
+        self.until[keys] = [FOREVER if e.until is None else e.until for e in entries]
+        self.thread[keys] = [e.thread for e in entries]
+        self.place[keys] = self.places.number([e.place for e in entries])
+        self.speaker[keys] = self.speakers.number([e.speaker for e in entries])
+        self.metadata[keys] = self.metadatas.number([e.metadata for e in entries])
+        self.length[keys] = [len(e.terms or b"") // 4 for e in entries]
+        self.source[keys] = [e.source for e in entries]
+        self.source_id[keys] = [hash(e.source_id) for e in entries]
+        self.wording[keys] = [hash((e.speaker, e.text)) for e in entries]
+        self._terms[keys] = [hash(e.terms or b"") for e in entries]
+
+    def _post(self, entries: Sequence[Entry], known: Sequence[int]) -> None:
+        # Most changes, such as a vector's arrival, leave the terms alone. The hash of no terms is 0.
+        changed = [(e, old) for e, old in zip(entries, known, strict=True) if old != hash(e.terms or b"")]
+        if outdated := [e.key for e, old in changed if old]:
+            self.postings.remove(outdated)
+        if changed:
+            self.postings.add([e.key for e, _ in changed], [e.terms or b"" for e, _ in changed])
+
+    def _link(self, messages: Sequence[Entry]) -> None:
+        for message in messages:
+            key, voice, last = message.key, (message.kind, message.speaker), self._latest.get(message.thread)
+            # With no thread named, only a change of voice tells a conversation from a run of separate notes.
+            if last and abs(message.at - last.at) < _PAUSE and (message.thread or voice != last.voice):
+                session, turn = last.session, last.turn + 1
+                self.before[key], self.after[last.key] = last.key, key
+            else:
+                session, turn = key, 0
+            self.session[key], self.turn[key] = session, turn
+            self._latest[message.thread] = _Latest(key, message.at, voice, session, turn)
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: column for name, column in vars(self).items() if isinstance(column, np.ndarray)}

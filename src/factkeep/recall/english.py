@@ -1,0 +1,94 @@
+"""All that recall knows of English. Each rule is silent on other languages."""
+
+import re
+
+from factkeep.domain.text import terms
+
+
+def _any_of(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{pattern})\b", re.I)
+
+
+# Common in English, and not words of its neighbours.
+IS_ENGLISH = _any_of(
+    r"the|and|you|your|that|this|with|have|it|its|what|whats|how|why|which|who|when|where|does|did|would|could|should"
+    r"|from|about|they|she|thanks|please|my|i['’](?:m|ve|d|ll)"
+)
+
+# What a query asks for.
+ASKS_TIME = _any_of(r"when|how long|ago|(?:what|which) (?:year|month|date|day)")
+ASKS_NAME = _any_of(r"which|where|who|names?|called")
+ASKS_ADVICE = _any_of(
+    r"suggest(?:ions?)?|recommend(?:ations?)?|ideas? (?:for|on)|any (?:ideas|tips|advice)|(?:should|shall) (?:i|we)"
+    r"|something to|what to|^(?:please )?(?:plan|pick|choose|book|order|find)"
+)
+ASKS_REPLY = _any_of(
+    r"you(?: had| have|['’]ve| once| also| previously)? (?:said|told|mentioned|recommended|suggested|advised|explained"
+    r"|described|listed|gave|given|provided|shared|sent|showed|wrote|written|made|created|drafted|came up)"
+    r"|did you|your (?:earlier |previous |last )?(?:answer|reply|suggestion|recommendation|advice)s?"
+)
+ASKS_CONVERSATION = _any_of(
+    r"(?:previous|earlier|last) (?:conversation|chat|discussion)|we(?: had| have)? (?:discussed|talked|spoke)"
+)
+ASKS_PAST = _any_of(
+    r"used to|use to|previously|formerly|originally|in the past(?! \w)|back then"
+    r"|(?:previous|former|old|earlier)(?! conversation| chat| am\b| is\b| are\b| enough)"
+    r"|(?:did|was|were|had)\b[^.?!]{0,80}\b(?:before|prior to|at first)"
+)
+PAST_TENSE = _any_of(r"did|was|were|had|said|told|happened")
+
+# Whether a message is about its speaker. "Tell me" and "how do I" open questions that anyone might ask.
+PERSONAL = _any_of(r"i|me|my|mine|myself|we|us|our|ours|the user|remember|remind")
+STOCK_PHRASES = _any_of(
+    r"(?:tell|give|show|help|teach) me|how (?:do|can|would|should) i"
+    r"|i(?: was|['’]m| am)(?: just)? (?:wondering|curious)"
+    r"|i(?:['’]d like| would like| want) to (?:know|learn|understand)|i have a question"
+)
+REQUEST = re.compile(
+    r"\W*(?:please|can you|could you|would you|tell me|help me|what|which|who|when|where|why|how|remind me)\b", re.I
+)
+FOLLOW_UP = re.compile(
+    r"^\W*(?:and|also|but|what about|how about)\b"
+    r"|\b(?:he|she|him|her|his|hers|they|them|their|it|its|that|those|else|another|(?<!is )(?<!are )there)\b",
+    re.I,
+)
+ASSENT = _any_of(r"yes|yeah|yep|sure|please|go ahead")
+
+# What a passage holds.
+FIRST_PERSON = _any_of(r"i|my|we|our")
+NAME = re.compile(r"(?<=[a-z,] )[\"'“‘*]?([A-Z][a-z]+)")
+TIME_WORDS = frozenset(
+    terms(
+        "yesterday today tomorrow tonight night last next ago since recently week weekend month year "
+        "monday tuesday wednesday thursday friday saturday sunday"
+    )
+)
+TASTE_WORDS = frozenset(terms("love like favorite favourite prefer enjoy adore fan hate dislike allergic avoid"))
+
+# Words of a query that say nothing of its subject.
+FRAME_WORDS = frozenset(
+    terms(
+        "how many much why where would could can should will kind type he she him his her them us our some any about "
+        "been there likely please tell say said told mention remind remember know talk discuss happen anything "
+        "suggest suggestion recommend recommendation"
+    )
+)
+SMALL_TALK = FRAME_WORDS | frozenset(
+    terms(
+        "hi hello hey bye goodbye morning afternoon evening night see later soon thanks thank cheers appreciate "
+        "ok okay alright yes yeah yep no nope sure right fine good great nice cool perfect awesome wonderful amazing "
+        "lovely interesting helpful wow oh ah hmm haha lol sorry never mind got get sounds makes sense agree "
+        "understand don going go doing lot very really all now day today worked welcome ahead again"
+    )
+)
+
+# The stemmer leaves these apart, and a question has "buy" where its answer has "bought".
+_IRREGULAR = (
+    "become became, begin began begun, break broke broken, bring brought, build built, buy bought, catch caught, "
+    "child children, choose chose chosen, come came, draw drew drawn, drink drank, drive drove driven, eat ate eaten, "
+    "fall fell, feel felt, find found, fly flew flown, get got gotten, give gave given, go went gone, grow grew grown, "
+    "hear heard, hold held, keep kept, leave left, lose lost, make made, meet met, pay paid, ride rode, run ran, "
+    "see saw seen, sell sold, send sent, sing sang, sleep slept, speak spoke, spend spent, swim swam, take took taken, "
+    "teach taught, think thought, wear wore, win won, write wrote written, allergy allergic, favorite favourite"
+)
+FORMS = {form: forms for forms in map(terms, _IRREGULAR.split(",")) for form in forms}

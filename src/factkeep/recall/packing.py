@@ -1,0 +1,97 @@
+"""Fits what was recalled into a budget of tokens."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from typing import NamedTuple
+
+from factkeep.domain.items import Item, Owner, Version
+from factkeep.domain.results import Context, Hit
+from factkeep.prompts import memories
+from factkeep.prompts.quoting import shortened
+from factkeep.recall.excerpts import excerpt
+from factkeep.recall.hits import hit_of
+from factkeep.recall.keywords import Keywords
+from factkeep.recall.ranking import Ranked
+from factkeep.recall.weights import score_of
+
+STANDING_SHARE = 0.5
+"""The most of the budget that pinned facts and standing instructions take ahead of what the query recalls."""
+
+# In characters. The best result gets room for a whole answer, and the rest for a sentence or two.
+_FIRST_EXCERPT = 700
+_EXCERPT = 260
+_SHORTEST_EXCERPT = 60
+_NOT_LETTERS = re.compile(r"[^A-Za-z ]")
+
+
+def tokens_in(text: str) -> int:
+    """An estimate that errs high: four letters a token, and a token for most other characters."""
+    others = len(_NOT_LETTERS.findall(text))
+    extra_bytes = len(text.encode()) - len(text)
+    return math.ceil((len(text) - others) / 4 + others * 0.6 + extra_bytes * 0.3)
+
+
+class _Line(NamedTuple):
+    text: str
+    hit: Hit
+    key: int
+    instruction: bool
+
+
+class Packer:
+    """Takes lines in order of importance, and leaves out those that repeat or do not fit."""
+
+    def __init__(self, owner: Owner, now: datetime, true_at: datetime, max_tokens: int) -> None:
+        self._owner = owner
+        self._now = now
+        self._true_at = true_at
+        self._max_tokens = max_tokens
+        self._lines: list[_Line] = []
+        self._tokens = 0
+        self._said: list[tuple[str, str]] = []
+
+    def add_standing(self, facts: Sequence[Version]) -> None:
+        budget = int(self._max_tokens * STANDING_SHARE)
+        for fact in facts:
+            hit = hit_of(fact, self._owner, 1.0, {})
+            # One long text must not crowd out the others.
+            self._add(fact, replace(hit, text=shortened(hit.text, max(budget * 2, _SHORTEST_EXCERPT))), budget)
+
+    def add_recalled(self, ranked: Sequence[Ranked], keywords: Keywords) -> None:
+        for position, (match, total, reasons) in enumerate(ranked):
+            room = (self._max_tokens - (self._tokens or _frame(instruction=False))) * 3
+            if room < _SHORTEST_EXCERPT // 2:
+                return
+            hit = hit_of(match.reading.item, self._owner, score_of(total), reasons)
+            length = min(_EXCERPT if position else _FIRST_EXCERPT, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
+            self._add(match.reading.item, replace(hit, text=excerpt(match, keywords, length)), self._max_tokens)
+
+    def context(self, degraded: str | None) -> Context:
+        newest_first = sorted(self._lines, key=lambda line: (line.hit.at, line.key), reverse=True)
+        text = memories.block(
+            [line.text for line in newest_first if line.instruction],
+            [line.text for line in newest_first if not line.instruction],
+            self._now.date(),
+        )
+        return Context(text, tuple(line.hit for line in self._lines), tokens_in(text), degraded)
+
+    def _add(self, item: Item, hit: Hit, budget: int) -> None:
+        words = " ".join(hit.text.casefold().split()).rstrip(".!。")
+        if any(line.key == item.key for line in self._lines) or (hit.author, words) in self._said:
+            return
+        instruction = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
+        text = memories.instruction_line(hit, item.place) if instruction else memories.memory_line(hit, self._true_at)
+        opens_section = all(line.instruction != instruction for line in self._lines)
+        cost = tokens_in(f"{text}\n") + (_frame(instruction=instruction) if opens_section else 0)
+        if self._tokens + cost <= budget:
+            self._lines.append(_Line(text, hit, item.key, instruction))
+            self._said.append((hit.author, words))
+            self._tokens += cost
+
+
+def _frame(*, instruction: bool) -> int:
+    """The tokens of a section's own wording."""
+    return tokens_in(memories.block([""] * instruction, [""] * (not instruction), date.min))

@@ -1,0 +1,137 @@
+"""The vectors of an owner's passages, in memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from factkeep.models.embedder import Vectors, unit, unpack
+from factkeep.recall.arrays import Keys, Mask, Scores, grown, top
+
+# The shortlist compares the signs of at most this many components.
+_SIGNED = 512
+# Nearer than this to the centre, a vector has no direction of its own: its model tells no texts apart.
+_NO_DIRECTION = 0.02
+# The nearest passages often share an item.
+_ROWS_AN_ITEM = 1.25
+
+
+class Cosines(NamedTuple):
+    """How near some items are to a query, from 0 to 1. An item with no vectors has 0."""
+
+    best: Scores
+    """Of the item's nearest passage."""
+    whole: Scores
+    last: Scores
+    """Of its last passage."""
+    embedded: Mask
+    passages: Scores
+    """Of every passage, item after item."""
+    ends: Keys
+    """Where each item's run in `passages` ends."""
+
+    def of_passages(self, position: int) -> list[float]:
+        cosines: list[float] = self.passages[self.ends[position - 1] if position else 0 : self.ends[position]].tolist()
+        return cosines
+
+
+def centred(vectors: Vectors, centre: Vectors) -> Vectors:
+    """Unit vectors as seen from `centre`, which puts unrelated texts near a cosine of 0 under any model."""
+    moved = vectors - centre
+    return unit(moved * (np.einsum("...i,...i", moved, moved) > _NO_DIRECTION**2)[..., None])
+
+
+class VectorTable:
+    """Rows are centred and kept as int8, with their signs beside them for a fast scan."""
+
+    def __init__(self, centre: Vectors) -> None:
+        self._centre = centre
+        self._used = 0
+        self._rows = np.zeros((0, len(centre)), np.int8)
+        self._scale = np.zeros(0, np.float32)
+        self._item = np.zeros(0, np.intp)
+        self._signs = [np.zeros(0, np.uint64) for _ in _signs(centre[None]).T]
+        # By key.
+        self._first = np.zeros(1, np.int32)
+        self._count = np.zeros(1, np.int32)
+        self._sum_length = np.zeros(1, np.float32)
+        self._data = np.zeros(1, np.int64)
+
+    @property
+    def nbytes(self) -> int:
+        by_key = (self._first, self._count, self._sum_length, self._data)
+        return sum(array.nbytes for array in (self._rows, self._scale, self._item, *self._signs, *by_key))
+
+    def reserve(self, length: int) -> None:
+        """Makes every key below `length` valid."""
+        self._first, self._count = grown(self._first, length), grown(self._count, length)
+        self._sum_length, self._data = grown(self._sum_length, length), grown(self._data, length)
+
+    def put(self, packed: Sequence[tuple[int, bytes]]) -> None:
+        """Gives items new rows, or with no bytes none. Rows that are replaced stay behind, unreachable."""
+        self.reserve(max((key for key, _ in packed), default=0) + 1)
+        changed = {key: data for key, data in packed if hash(data) != self._data[key]}
+        for key in changed:
+            if self._count[key]:
+                self._item[self._first[key] : self._first[key] + self._count[key]] = self._count[key] = 0
+        self._data[list(changed)] = [hash(data) for data in changed.values()]
+        if new := {key: data for key, data in changed.items() if data}:
+            self._append(np.array(list(new)), list(new.values()))
+
+    def _append(self, keys: Keys, packed: list[bytes]) -> None:
+        width = len(self._centre)
+        rows = centred(unpack(b"".join(packed), width), self._centre)
+        counts = np.array([len(data) // width for data in packed])
+        starts = np.cumsum(counts) - counts
+        new = slice(self._used, self._used + len(rows))
+        self._rows, self._scale = grown(self._rows, new.stop), grown(self._scale, new.stop)
+        self._item, self._signs = grown(self._item, new.stop), [grown(word, new.stop) for word in self._signs]
+        self._scale[new] = np.maximum(np.abs(rows).max(axis=1), 1e-9) / 127
+        self._rows[new] = np.rint(rows / self._scale[new, None])
+        self._item[new] = np.repeat(keys, counts)
+        for word, signs in zip(self._signs, _signs(rows).T, strict=True):
+            word[new] = signs
+        self._first[keys], self._count[keys] = new.start + starts, counts
+        self._sum_length[keys] = np.linalg.norm(_sums(rows, starts, counts), axis=1)
+        self._used = new.stop
+
+    def nearest(self, direction: Vectors, allowed: Mask, count: int) -> Keys:
+        """About `count` allowed items that are likely to be the nearest, judged by signs alone."""
+        items = self._item[: self._used]
+        agreeing = np.ones(self._used, np.int16)
+        for word, opposite in zip(self._signs, ~_signs(direction[None])[0], strict=True):
+            agreeing += np.bitwise_count(word[: self._used] ^ opposite)
+        # An item newer than the mask is clipped to the 0 at its end.
+        agreeing *= np.append(allowed, False).take(items, mode="clip")
+        rows = top(agreeing, int(count * _ROWS_AN_ITEM))
+        return items[rows[agreeing[rows] > 0]]
+
+    def cosines(self, direction: Vectors, keys: Keys) -> Cosines:
+        counts = self._count[keys]
+        ends = np.cumsum(counts)
+        starts = ends - counts
+        rows = np.repeat(self._first[keys] - starts, counts) + np.arange(counts.sum())
+        each = np.einsum("ij,j->i", self._rows.take(rows, axis=0).astype(np.float32), direction) * self._scale[rows]
+        # `reduceat` needs an element to start from, even for an item with no rows.
+        padded, embedded = np.append(each, np.float32(0)), counts > 0
+        whole = np.add.reduceat(padded, starts) / np.maximum(self._sum_length[keys], 1e-6)
+        best, last = np.maximum.reduceat(padded, starts), padded[ends - 1]
+        best, whole, last = (np.maximum(cosine, 0) * embedded for cosine in (best, whole, last))
+        return Cosines(best, whole, last, embedded, each, ends)
+
+
+def _sums(rows: Vectors, starts: Keys, counts: Keys) -> Vectors:
+    """The sum of each run of rows. `np.add.reduceat` takes ten times as long along this axis."""
+    sums = rows[starts]
+    for offset in range(1, counts.max()):
+        longer = np.flatnonzero(counts > offset)
+        sums[longer] += rows[starts[longer] + offset]
+    return sums
+
+
+def _signs(rows: Vectors) -> NDArray[np.uint64]:
+    bits = np.packbits(rows[:, :_SIGNED] > 0, axis=1)
+    words = np.zeros((len(rows), -(-bits.shape[1] // 8) * 8), np.uint8)
+    words[:, : bits.shape[1]] = bits
+    return words.view(np.uint64)

@@ -1,0 +1,87 @@
+"""Which of an owner's items one read may see."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import orjson
+
+from factkeep.domain.inputs import Metadata
+from factkeep.domain.scope import GENERAL, Place
+from factkeep.recall.arrays import Mask
+from factkeep.recall.catalog import Catalog
+from factkeep.recall.dates import Days
+from factkeep.recall.query import Query
+from factkeep.stores.ledger.rows import micros
+
+_DAY = 86_400 * 10**6
+_EPOCH_DAY = 719_163
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    place: Place
+    now: datetime
+    """What "yesterday" counts back from, in the zone whose days are meant."""
+    true_at: datetime
+    """Facts are seen as they stood at this time."""
+    rewound: bool = False
+    """Messages after `true_at` have yet to be said."""
+    archived: bool = False
+    facts_only: bool = False
+    where: Callable[[Metadata], bool] | None = None
+    thread: int = 0
+    window: Collection[str] = ()
+    """The caller's ids of the messages of `thread` that are left out, along with the facts drawn from them."""
+
+    def allowed(self, catalog: Catalog, query: Query) -> Mask:
+        seen = self._in_reach(catalog) & (self._current(catalog) | self._asked_about(catalog, query))
+        if self.facts_only:
+            seen &= catalog.is_fact
+        if self.where is not None:
+            where = self.where
+            seen &= catalog.metadatas.passing(lambda data: where(orjson.loads(data)))[catalog.metadata]
+        if self.window:
+            in_thread = np.flatnonzero(catalog.thread == self.thread)
+            held = np.zeros(len(catalog), np.bool_)
+            held[in_thread] = np.isin(catalog.source_id[in_thread], [hash(id) for id in self.window])
+            seen &= ~(held | held[catalog.source])
+        return seen
+
+    def standing(self, catalog: Catalog) -> Mask:
+        """Pinned facts and standing instructions, which no query or window changes."""
+        return catalog.standing & self._in_reach(catalog) & self._current(catalog)
+
+    def day_numbers(self, instants: np.ndarray) -> np.ndarray:
+        """The `date.toordinal` of each time, on the reader's calendar."""
+        return (instants + self._offset()) // _DAY + _EPOCH_DAY
+
+    def _in_reach(self, catalog: Catalog) -> Mask:
+        seen = catalog.visible if self.archived else catalog.visible & ~catalog.archived
+        if self.place == GENERAL:
+            return seen
+        return seen & catalog.places.passing(lambda place: self.place.sees(Place(*place)))[catalog.place]
+
+    def _current(self, catalog: Catalog) -> Mask:
+        instant = micros(self.true_at)
+        begun = catalog.at <= instant
+        return (begun if self.rewound else begun | ~catalog.is_fact) & (catalog.until > instant)
+
+    def _asked_about(self, catalog: Catalog, query: Query) -> Mask | np.bool_:
+        """What is no longer true is seen only by a question about the past."""
+        if self.rewound or self.facts_only or not (query.asks_past or query.past_days):
+            return np.False_
+        ended = (catalog.until <= micros(self.true_at)) & (catalog.at < catalog.until)
+        if query.asks_past:
+            return ended
+        start, end = self._span(query.past_days[0])
+        return ended & (catalog.at < end) & (catalog.until > start)
+
+    def _span(self, days: Days) -> tuple[int, int]:
+        start, end = days.first.toordinal() - _EPOCH_DAY, days.last.toordinal() + 1 - _EPOCH_DAY
+        return start * _DAY - self._offset(), end * _DAY - self._offset()
+
+    def _offset(self) -> int:
+        offset = self.now.utcoffset()
+        return int(offset.total_seconds()) * 10**6 if offset else 0

@@ -1,0 +1,111 @@
+"""What recall reads: an outline of each of an owner's items, their vectors, and a few items in full."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import Row, Select, bindparam, select
+
+from factkeep.domain.items import Item, Owner
+from factkeep.stores.ledger import rows
+from factkeep.stores.ledger.ledger import Ledger
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.schema import items, vectors
+
+# Bounds the rows in memory during a scan, and the parameters of one statement.
+_PAGE = 8192
+
+_OUTLINES = select(*items.c["key", "stamp", "kind", "at", "until", "thread", "terms", "body"]).where(
+    items.c.owner == bindparam("owner")
+)
+_EVERY_OUTLINE = _OUTLINES.order_by(items.c.key)
+# Ordering by the bare key would lead SQLite to walk all of the owner's rows in place of the index on `stamp`.
+_CHANGED_OUTLINES = _OUTLINES.where(items.c.stamp > bindparam("since")).order_by(items.c.key + 0)
+_EVERY_VECTOR = select(vectors.c.item, vectors.c.data).where(
+    vectors.c.owner == bindparam("owner"), vectors.c.embedder == bindparam("embedder")
+)
+_SOME_VECTORS = _EVERY_VECTOR.where(vectors.c.item.in_(bindparam("keys", expanding=True)))
+
+
+class Entry(NamedTuple):
+    """What it takes to filter and shortlist an item. It is read in a fraction of the time of the item itself."""
+
+    key: int
+    stamp: int
+    kind: str
+    """A message's origin, or "fact"."""
+    at: int
+    until: int | None
+    thread: int
+    """A short digest; 0 for none."""
+    terms: bytes | None = None
+    """As `packed_terms` gives them. None if nothing is visible, and then the fields below are empty."""
+    text: str = ""
+    place: tuple[str | None, ...] = (None, None)
+    metadata: bytes = b"{}"
+    speaker: str | None = None
+    source_id: str | None = None
+    source: int = 0
+    """For a fact, the latest message that it cites."""
+    standing: bool = False
+    """A pinned fact or a standing instruction."""
+    archived: bool = False
+
+
+class Entries:
+    def __init__(self, ledger: Ledger) -> None:
+        self._db = ledger.db
+        self._codec = ledger.codec
+
+    def thread(self, thread_id: str | None) -> int:
+        """What `Entry.thread` is for this thread."""
+        return self._codec.short(thread_id)
+
+    def changed(self, owner: Owner, since: int) -> Iterator[list[Entry]]:
+        """Pages of the items written after the owner's version `since`, removed ones included, in key order."""
+        statement = _CHANGED_OUTLINES if since else _EVERY_OUTLINE
+        for page in self._pages(statement, owner=owner.key, since=since):
+            yield [self._entry(*row) for row in page]
+
+    def vectors(self, owner: Owner, keys: Sequence[int] | None = None) -> Iterator[Sequence[Row[int, bytes]]]:
+        """Pages of keys with their packed rows, for the items named or for all. Some items have none."""
+        whose = {"owner": owner.key, "embedder": owner.embedder}
+        if keys is None:
+            yield from self._pages(_EVERY_VECTOR, **whose)
+            return
+        for start in range(0, len(keys), _PAGE):
+            yield from self._pages(_SOME_VECTORS, keys=keys[start : start + _PAGE], **whose)
+
+    def items(self, owner: Owner, keys: Collection[int]) -> dict[int, Item]:
+        """Those of the items that still exist."""
+        with self._db.read() as connection:
+            return Reader(connection, self._codec, owner).items(keys)
+
+    def _pages(self, statement: Select[*tuple[Any, ...]], **given: object) -> Iterator[Sequence[Row[*tuple[Any, ...]]]]:
+        with self._db.read() as connection:
+            yield from connection.execute(statement, given).partitions(_PAGE)
+
+    def _entry(
+        self, key: int, stamp: int, kind: str, at: int, until: int | None, thread: int, terms: bytes | None, body: bytes
+    ) -> Entry:
+        if terms is None:
+            return Entry(key, stamp, kind, at, until, thread)
+        fields = rows.unsealed(body, self._codec)
+        field = fields.get
+        return Entry(
+            key,
+            stamp,
+            kind,
+            at,
+            until,
+            thread,
+            self._codec.open(terms),
+            fields["text"],
+            tuple(field("place", (None, None))),
+            orjson.dumps(fields["metadata"]) if "metadata" in fields else b"{}",
+            field("speaker") if kind == "user" else field("author"),
+            field("source_id"),
+            max(fields["citations"])[0] if "citations" in fields else 0,
+            field("pinned", False) or field("kind") == "procedure",
+            field("archived", False),
+        )
