@@ -4,29 +4,24 @@ A write never waits for the store. Each owner has a watermark, up to which the s
 raises it, and `nearest` reads whatever is past it from the ledger.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from factkeep.domain.items import Owner
 from factkeep.domain.progress import Progress, unreported
 from factkeep.models.embedder import Vectors
 from factkeep.settings import Settings, StoreName
+from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.index_state import Generation, IndexState
 from factkeep.stores.vectors.backends import backend_for, store_of
 from factkeep.stores.vectors.feed import feed
 from factkeep.stores.vectors.generations import Generations
 from factkeep.stores.vectors.protocol import IndexLostError, VectorIndex
 from factkeep.stores.vectors.search import Search
-
-if TYPE_CHECKING:
-    from factkeep.stores.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +36,7 @@ class Indexer:
         self._db = ledger.db
         self._settings = settings
         self._state = IndexState(ledger.db)
-        self._generations = Generations(ledger.db, settings)
+        self._generations = Generations(ledger, settings)
         self._search = Search(self._state, self._generations)
         self._writing = threading.Lock()
         self._closed = False

@@ -1,5 +1,6 @@
 """What every vector store must do."""
 
+import secrets
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -30,7 +31,7 @@ def keys(index, owner, vector, limit=100, size=100):
 def unopened(rig):
     """Makes another handle on one generation with each call."""
     settings = rig.settings
-    folder = settings.data_dir / "index" / f"{rig.generation.ledger}_contract"
+    folder = settings.data_dir / "index" / secrets.token_hex(8)
     backend = backend_for(settings.store, settings)
     with ExitStack() as stack:
         yield lambda width=32: stack.enter_context(closing(make_index(backend, folder, width, settings, rig.ledger.db)))

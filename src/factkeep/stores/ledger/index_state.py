@@ -1,6 +1,5 @@
 """The ledger's side of the vector index: which generation is current, and what it has yet to be told."""
 
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -24,8 +23,6 @@ class Generation(NamedTuple):
     embedder: int
     width: int
     """0 until the first vector is stored."""
-    ledger: str
-    """Tells this ledger's index folders from another's in the same data folder."""
 
 
 class Lag(NamedTuple):
@@ -45,7 +42,7 @@ class Change(NamedTuple):
 
 
 _GENERATION = select(
-    state.c.store, state.c.generation, state.c.embedder, func.length(embedders.c.probe), state.c.salt
+    state.c.store, state.c.generation, state.c.embedder, func.coalesce(func.length(embedders.c.probe), 0)
 ).outerjoin_from(state, embedders, embedders.c.id == state.c.embedder)
 _MARK = _GENERATION.add_columns(owners.c.indexed, owners.c.version).join(owners, true())
 _MARK = _MARK.where(owners.c.key == bindparam("owner"))
@@ -88,7 +85,7 @@ class IndexState:
 
     def generation(self) -> Generation:
         with self._db.read() as connection:
-            return self._named(*connection.execute(_GENERATION).one())
+            return Generation(*connection.execute(_GENERATION).one())
 
     def pending(self) -> bool:
         with self._db.read() as connection:
@@ -144,7 +141,7 @@ class IndexState:
         """The generation and the owner's watermark in it, read together. None for an erased owner."""
         with self._db.read() as connection:
             row = connection.execute(_MARK, {"owner": owner.key}).first()
-        return (self._named(*row[:-2]), Lag(owner.key, row.indexed, row.version, owner.size)) if row else None
+        return (Generation(*row[:-2]), Lag(owner.key, row.indexed, row.version, owner.size)) if row else None
 
     def settled(self, lag: Lag, embedder: int) -> int:
         """How many of the owner's vectors the index must hold: those unchanged since the watermark."""
@@ -168,11 +165,6 @@ class IndexState:
             if len(page) < _PAGE:
                 return
             values["key"] = max(page)
-
-    def _named(self, backend: str | None, name: str | None, embedder: int, width: int, salt: bytes) -> Generation:
-        # A ledger keeps its salt when it moves to Postgres, and leaves its former self in the data folder.
-        ledger = zlib.crc32(salt + self._db.engine.name.encode())
-        return Generation(backend, name, embedder, width or 0, f"{ledger:08x}")
 
 
 def forget_index(connection: Connection) -> None:

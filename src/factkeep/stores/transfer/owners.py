@@ -7,7 +7,7 @@ from typing import Any
 from psycopg import Cursor
 from sqlalchemy import Table
 
-from factkeep.stores.ledger.schema import items, locks, metadata, owners, sources, vectors
+from factkeep.stores.ledger.schema import items, locks, metadata, owners, sources, state, vectors
 
 # These hold nearly all the bytes, and change only together with their owner's version.
 _VERSIONED = (items, vectors, sources)
@@ -22,7 +22,9 @@ class OwnerCopier:
         self._target = target
 
     def fingerprints(self) -> Mapping[int, object]:
-        return dict(self._source.execute(f"SELECT key, version FROM {owners.name}"))
+        # A new encryption key seals every row anew, the salt among them, and raises no version.
+        found = self._source.execute(f"SELECT key, version, salt FROM {owners.name}, {state.name}")
+        return {owner: fingerprint for owner, *fingerprint in found}
 
     def copy(self, owner: int) -> None:
         for table in _VERSIONED:

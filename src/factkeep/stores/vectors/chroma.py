@@ -76,11 +76,17 @@ class _Shards:
         except NotFoundError:
             self.check()
             return []
+        owned: Where = {"owner": partition.owner}
         if partition.size >= _DOMINANT:
             matches = _query(collection, partition.owner, vector, 2 * limit, where=None)
             if len(matches) >= limit:
                 return matches[:limit]
-        return _query(collection, partition.owner, vector, limit, where={"owner": partition.owner})
+        if partition.size > 2 * limit:
+            matches = _query(collection, partition.owner, vector, limit, where=owned)
+            if len(matches) == limit:
+                return matches
+        # The graph has nodes that no search reaches, which shows when nearly all are asked for.
+        return _scan(collection, owned, vector)[:limit]
 
     def drop(self) -> None:
         from chromadb.errors import NotFoundError
@@ -294,3 +300,9 @@ def _query(collection: Collection, owner: int, vector: Vectors, limit: int, wher
         for id, distance in zip(found["ids"][0], (found["distances"] or [[]])[0], strict=True)
         if id.startswith(prefix)
     ]
+
+
+def _scan(collection: Collection, where: Where, vector: Vectors) -> list[Match]:
+    found = collection.get(where=where, include=["embeddings"])
+    scores = np.asarray(found["embeddings"]).reshape(-1, len(vector)) @ vector
+    return [Match(int(found["ids"][row].partition("-")[2]), float(scores[row])) for row in np.argsort(-scores)]

@@ -4,11 +4,11 @@ import logging
 import secrets
 import shutil
 import threading
-from pathlib import Path
 
 from factkeep.domain.errors import StorageError
 from factkeep.settings import Settings
-from factkeep.stores.ledger.database import Database, make_data_dir
+from factkeep.stores.ledger import Ledger
+from factkeep.stores.ledger.database import make_data_dir
 from factkeep.stores.ledger.index_state import Generation, IndexState
 from factkeep.stores.vectors.backends import backend_for, make_index, store_of
 from factkeep.stores.vectors.protocol import VectorIndex
@@ -21,11 +21,15 @@ INDEX_FOLDER = "index"
 class Generations:
     """Keeps at most one generation open. `begin`, `retire` and `sweep` need the ledger's "index" lock."""
 
-    def __init__(self, db: Database, settings: Settings) -> None:
-        self._db = db
-        self._state = IndexState(db)
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+        self._db = ledger.db
+        self._state = IndexState(ledger.db)
+        # Several ledgers may use one data folder, such as one in Postgres and the SQLite file that it came from.
+        self._prefix = ledger.codec.digest("index", ledger.db.engine.name).hex()[:8]
         self._settings = settings
         self._root = settings.data_dir / INDEX_FOLDER
+        # Names the last generation begun here. It is outside the index folder, so as to outlive it.
+        self._note = settings.data_dir / f"index-{self._prefix}.txt"
         self._opening = threading.RLock()
         self._open: tuple[str | None, VectorIndex] | None = None
         self._closed = False
@@ -69,13 +73,13 @@ class Generations:
 
     def begin(self, generation: Generation) -> Generation:
         """Starts a new, empty one. The ledger hears first, so that no crash leaves an orphan."""
-        name = f"{generation.ledger}_{secrets.token_hex(6)}"
+        name = f"{self._prefix}_{secrets.token_hex(6)}"
         generation = generation._replace(name=name)
         index = self._make(generation)
         if self._settings.database_url and index and index.folder:
             make_data_dir(self._settings.data_dir)
             try:
-                self._note(generation).write_text(name)
+                self._note.write_text(name)
             except OSError as error:
                 raise StorageError(f"Cannot write to the data folder ({error}). Check its free space.") from error
         self._state.begin(name)
@@ -101,7 +105,7 @@ class Generations:
         with self._opening:
             if not self.opened(generation):
                 self.release()
-        for folder in self._root.glob(f"{generation.ledger}_*"):
+        for folder in self._root.glob(f"{self._prefix}_*"):
             if folder.name != generation.name:
                 shutil.rmtree(folder, ignore_errors=True)
 
@@ -127,12 +131,7 @@ class Generations:
         # Only a ledger in Postgres can be shared by machines that do not share a folder.
         if not self._settings.database_url:
             return True
-        note = self._note(generation)
-        return note.exists() and note.read_text(errors="replace") == generation.name
-
-    def _note(self, generation: Generation) -> Path:
-        """Names the last generation begun here. It is outside the index folder, so as to outlive it."""
-        return self._settings.data_dir / f"index-{generation.ledger}.txt"
+        return self._note.exists() and self._note.read_text(errors="replace") == generation.name
 
 
 def _has_no_folder(index: VectorIndex) -> bool:
