@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.extraction.llm import LLMExtractor
+from factkeep.extraction.mem0 import Mem0Extractor
 from factkeep.extraction.model import Model
 from factkeep.extraction.verbatim import VerbatimExtractor
 
@@ -25,11 +26,9 @@ def open_extractor(
     if name == "verbatim":
         return VerbatimExtractor()
     if name not in ("llm", "mem0"):
-        raise ConfigurationError(
-            f'There is no extractor {name!r}. Use "llm", "verbatim", "mem0" or your own.'
-        )
+        raise ConfigurationError(f'There is no extractor {name!r}. Use "llm", "verbatim", "mem0" or your own.')
     if model is None:
         raise ConfigurationError(
-            f'The {name} extractor needs a model. Pass model= or set FACTKEEP_MODEL, or use extractor="verbatim".'
+            f'The {name} extractor needs a model. Pass model=, set FACTKEEP_MODEL or use "verbatim".'
         )
-    return LLMExtractor(Model(model), settings)
+    return (LLMExtractor if name == "llm" else Mem0Extractor)(Model(model), settings)

@@ -1,19 +1,111 @@
-"""The chat model behind an extractor."""
+"""The chat model behind an extractor: loaded on first use, counted, and loud about every kind of failure."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from factkeep.domain.errors import ConfigurationError, ExtractionError
 
 if TYPE_CHECKING:
-    from langchain_core.language_models import BaseChatModel
+    from langchain_core.language_models import BaseChatModel, LanguageModelInput
+    from langchain_core.messages import AIMessage
+    from langchain_core.runnables import Runnable
+
+# LangChain's clients wait for ever by default, which would hold a worker for ever.
+_TIMEOUT_SECONDS = 180
+_STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+_REFUSED = {"refusal", "content_filter", "content_filtered", "guardrail_intervened", "safety", "recitation"}
+
+
+class TooLongError(ExtractionError):
+    """The prompt or the reply did not fit the model's limits. Fewer messages might."""
+
+
+@dataclass(slots=True)
+class Cost:
+    """What the calls for one batch have used so far."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
 
 
 class Model:
     def __init__(self, model: str | BaseChatModel) -> None:
         self._model = model
+        self._rejects_tools = False
 
-    def ask(self, system: str, user: str) -> str:
+    def ask(self, system: str, user: str, cost: Cost, tool: dict[str, Any] | None = None) -> str:
+        """The model's whole reply as text: the arguments of its tool call, if it made one.
+
+        `tool` is offered only to a model that is known to call tools.
+        """
+        from langchain_core.exceptions import ContextOverflowError
+        from langchain_core.messages import HumanMessage, SystemMessage
+        from langchain_core.messages.utils import count_tokens_approximately
+
+        model, prompt = self._loaded, [SystemMessage(system), HumanMessage(user)]
+        try:
+            reply = self._invoke(model, prompt, tool)
+        except ContextOverflowError as error:
+            raise TooLongError(f"The messages do not fit the extraction model's context: {error}") from error
+        except Exception as error:  # A provider may raise anything.
+            raise ExtractionError(f"The extraction model failed: {type(error).__name__}: {error}") from error
+        usage = reply.usage_metadata
+        cost.calls += 1
+        cost.input_tokens += usage["input_tokens"] if usage else count_tokens_approximately(prompt)
+        cost.output_tokens += usage["output_tokens"] if usage else count_tokens_approximately([reply])
+        _check_complete(reply)
+        calls = [json.dumps(call["args"]) for call in reply.tool_calls]
+        return "\n".join([*calls, *(call["args"] or "" for call in reply.invalid_tool_calls)]) or reply.text
+
+    @cached_property
+    def _loaded(self) -> BaseChatModel:
+        if not isinstance(self._model, str):
+            return self._model
         from langchain.chat_models import init_chat_model
 
-        model = init_chat_model(self._model) if isinstance(self._model, str) else self._model
-        return str(model.invoke([("system", system), ("user", user)], {"tags": ["nostream"]}).text)
+        try:
+            return init_chat_model(self._model, timeout=_TIMEOUT_SECONDS)
+        except Exception as error:  # Each provider has its own error for a missing key.
+            raise ConfigurationError(
+                f"The extraction model {self._model!r} could not be loaded. Name it as provider:model, "
+                f"install that provider's package and set its API key. {error}"
+            ) from error
+
+    def _invoke(self, model: BaseChatModel, prompt: LanguageModelInput, tool: dict[str, Any] | None) -> AIMessage:
+        from langchain_core.exceptions import ModelInvalidRequestError
+
+        profile = model.profile or {}
+        if tool is None or self._rejects_tools or not profile.get("tool_calling"):
+            return _quietly(model, prompt)
+        # Anthropic refuses to force a call on a model that is thinking.
+        forced = profile.get("tool_choice", True) and not getattr(model, "thinking", None)
+        try:
+            return _quietly(model.bind_tools([tool], tool_choice=tool["name"] if forced else None), prompt)
+        except (ModelInvalidRequestError, NotImplementedError):
+            # A gateway can serve a well-known model's name without its tool calling.
+            reply = _quietly(model, prompt)
+            self._rejects_tools = True
+            return reply
+
+
+def _quietly(model: Runnable[LanguageModelInput, AIMessage], prompt: LanguageModelInput) -> AIMessage:
+    # The tag keeps the reply out of the token stream of a graph that is running around this call.
+    return model.invoke(prompt, {"tags": ["nostream"], "run_name": "factkeep.extract"})
+
+
+def _check_complete(reply: AIMessage) -> None:
+    """A reply that was cut off or refused can still parse, as fewer facts than there were."""
+    metadata = reply.response_metadata
+    reasons = [*map(metadata.get, _STOP_FIELDS), (metadata.get("incomplete_details") or {}).get("reason")]
+    stops = {str(reason).lower() for reason in reasons}
+    if stops & _CUT_OFF:
+        raise TooLongError("The extraction model's reply was cut off. Raise its max_tokens.")
+    refusal = any(isinstance(block, dict) and block.get("type") == "refusal" for block in reply.content)
+    if refusal or stops & _REFUSED or reply.additional_kwargs.get("refusal"):
+        raise ExtractionError("The extraction model refused to read these messages. Try another model.")

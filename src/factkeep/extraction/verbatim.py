@@ -1,27 +1,91 @@
-"""The extractor that needs no model: it keeps the user's own durable statements, word for word."""
+"""The extractor that needs no model: it keeps the user's own durable statements, word for word.
+
+It only adds. Telling a change from a second fact takes a model, so both statements stay, each with its date.
+"""
 
 import re
+from collections.abc import Iterator
+from datetime import datetime, time
 
+from factkeep.domain.items import Message
+from factkeep.domain.names import entities_in
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
-from factkeep.domain.text import sentences
+from factkeep.domain.text import sentences, terms
+from factkeep.extraction.english import timing, traits
+from factkeep.extraction.english.requests import before_handover, is_standing, to_remember
+from factkeep.extraction.english.smalltalk import is_pleasantry
+from factkeep.extraction.english.statements import is_particular, own_statement
+from factkeep.extraction.english.words import is_english, plain, words_in
+from factkeep.extraction.pieces import pieces
 
-_OWN = re.compile(r"\b(?:i|my|we|our|remember|always)\b", re.IGNORECASE)
+_LONGEST_FACT = 600
+# A message with more sentences is likely to be pasted, so its orders and its third parties are not the
+# user's.
+_TYPED_SENTENCES = 20
+# Past this many facts from one message, only health and what was asked for are kept. The message stays
+# searchable.
+_MOST_FACTS = 50
+_FEWEST_WORDS = 3
+# Three characters of a script with no spaces give five terms.
+_FEWEST_TERMS = 5
+_CODE_OR_QUOTED = re.compile(r"```.*?(?:```|\Z)|^>[^\n]*", re.DOTALL | re.MULTILINE)
+_BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
+_QUESTION_MARKS = ("?", "？", "؟")
 
 
 class VerbatimExtractor:
     name = "verbatim"
 
     def extract(self, batch: Batch) -> Extraction:
-        said = [
-            (message.key, text[start:end])
-            for message in batch.messages
-            if message.origin == "user" and (text := message.visible)
-            for start, end in sentences(text)
-        ]
-        return Extraction(
-            [
-                Proposal("add", text, (Quote(key, text),), general=True)
-                for key, text in said
-                if _OWN.search(text) and not text.endswith("?")
-            ]
-        )
+        return Extraction([p for message in batch.messages if message.origin == "user" for p in statements(message)])
+
+
+def statements(message: Message) -> Iterator[Proposal]:
+    """A proposal for each sentence of a user's message that is worth keeping."""
+    said = list(dict.fromkeys(_sentences(message.visible)))
+    requests = [to_remember(sentence) for sentence in said]
+    typed = len(said) <= _TYPED_SENTENCES
+    kept = 0
+    for index, (sentence, request) in enumerate(zip(said, requests, strict=True)):
+        if request == "" or is_pleasantry(sentence):
+            continue
+        # "Remember this." points at a neighbour.
+        asked = request or (sentence if "" in requests[max(index - 1, 0) : index + 2] else None)
+        if kept >= _MOST_FACTS and not asked and not traits.is_about_health(sentence.lower()):
+            continue
+        if typed and (is_standing(sentence) or is_standing(request or "")):
+            yield Proposal("add", sentence, (Quote(message.key, sentence),), kind="procedure")
+        elif text := asked or _durable(sentence, typed=typed):
+            kept += 1
+            yield _proposal(text, Quote(message.key, sentence if asked else text), message.at)
+
+
+def _sentences(text: str) -> Iterator[str]:
+    prose = _CODE_OR_QUOTED.sub("\n", before_handover(text))
+    for start, end in sentences(prose):
+        yield from pieces(_BULLET.sub("", prose[start:end]), _LONGEST_FACT)
+
+
+def _durable(sentence: str, *, typed: bool) -> str | None:
+    if is_english(sentence):
+        return own_statement(sentence) or (sentence if typed and is_particular(sentence) else None)
+    # With no rules for the language, all that is long enough to state something is kept.
+    long = len(words_in(sentence)) >= _FEWEST_WORDS or len(terms(sentence)) >= _FEWEST_TERMS
+    substantial = long or traits.is_about_health(sentence.lower())
+    return sentence if substantial and not sentence.endswith(_QUESTION_MARKS) else None
+
+
+def _proposal(text: str, quote: Quote, said: datetime) -> Proposal:
+    lower = plain(text).lower()
+    first, last = timing.first_day(lower, said.date()), timing.last_day(lower, said.date())
+    return Proposal(
+        "add",
+        text,
+        (quote,),
+        firmness=traits.firmness_of(lower),
+        kind=traits.kind_of(lower),
+        general=traits.is_about_person(lower),
+        at=datetime.combine(first, time.min, said.tzinfo) if first else None,
+        expires=datetime.combine(last, time.max, said.tzinfo) if last else None,
+        entities=entities_in(text),
+    )
