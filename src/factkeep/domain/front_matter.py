@@ -1,0 +1,41 @@
+"""The YAML at the top of a Markdown file, read as people really write it."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_HEAD = re.compile(r"\ufeff?---[ \t]*(?:\r\n?|\n)(|.{1,16384}?[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)", re.DOTALL)
+_FIELD = re.compile(r"^([\w-]+):[ \t]*(.*)$", re.MULTILINE)
+
+
+def split(text: str) -> tuple[str, str]:
+    """The front matter with its fences, and the body. Joined, they are `text` again."""
+    end = found.end() if (found := _HEAD.match(text)) else int(text.startswith("\ufeff"))
+    return text[:end], text[end:]
+
+
+def fields(text: str) -> dict[str, Any]:
+    """What the front matter says. Broken YAML, such as a title with a colon in it, is read a line at a time."""
+    if not (found := _HEAD.match(text)):
+        return {}
+    if isinstance(whole := _loaded(found[1]), dict):
+        return {str(key): value for key, value in whole.items()}
+    lines = _FIELD.findall("\n".join(found[1].splitlines()))
+    return {key: one if isinstance(one := _loaded(raw), str | int) else raw.strip() for key, raw in lines}
+
+
+def joined(head: Mapping[str, object], body: str) -> str:
+    """A file with these fields in front of `body`."""
+    import yaml
+
+    listed = yaml.safe_dump(dict(head), allow_unicode=True, sort_keys=False, width=2**16) if head else ""
+    return f"---\n{listed}---\n{body}"
+
+
+def _loaded(source: str) -> object:
+    import yaml
+
+    try:
+        return yaml.safe_load(source)
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return None
