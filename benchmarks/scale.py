@@ -136,12 +136,12 @@ def take_turns(
             data.figures[f"{name} (ms)"] = f"{statistics.median(times):.1f} / {np.percentile(times, 95):.1f}"
 
 
-def cache_growth(data: DataSet) -> float:
+def growth(data: DataSet, cache_mb: int) -> float:
     """The megabytes that stay allocated after searching many more users than the cache can hold."""
-    with data.open(cache_mb=CACHE_MB) as memory:
+    with data.open(cache_mb=cache_mb) as memory:
         memory.search("w0", user_id="u0")
         tracemalloc.start()
-        for user in range(min(data.users, 200)):
+        for user in range(min(data.users, 100)):
             for query in ("w1 w2", "w3 w4"):
                 memory.search(query, user_id=f"u{user}")
         gc.collect()
@@ -162,7 +162,7 @@ def benchmark(sets: Sequence[DataSet], rounds: int) -> None:
     with all_open(sets) as memories:
         take_turns(sets, memories, cached, rounds)
     for data in sets:
-        data.figures[f"held by a cache of {CACHE_MB} MB"] = f"{cache_growth(data):.1f}"
+        data.figures[f"held by a cache of {CACHE_MB} MB"] = f"{growth(data, CACHE_MB) - growth(data, 0):.1f}"
 
 
 def report(store: str, sets: Sequence[DataSet]) -> None:
@@ -179,7 +179,7 @@ def main() -> None:
     parser.add_argument("--stores", nargs="+", default=["chroma", "lancedb", "postgres"])
     parser.add_argument("--totals", nargs="*", type=int, default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--one-user", type=int, default=100_000, help="the size of the large user; 0 for none")
-    parser.add_argument("--rounds", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=100)
     arguments = parser.parse_args()
     for store in arguments.stores:
         totals = [total for total in arguments.totals if store != "chroma" or total <= CHROMA_LIMIT]

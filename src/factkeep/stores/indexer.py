@@ -5,7 +5,6 @@ raises it, and `nearest` reads whatever is past it from the ledger.
 """
 
 import logging
-import math
 import threading
 import time
 from collections.abc import Iterator
@@ -55,16 +54,16 @@ class Indexer:
         """The keys of the owner's closest items, best first. A store's fault costs time, not results."""
         return self._search.nearest(owner, vector, limit)
 
-    def sync(self, *, wait: bool, seconds: float = math.inf, progress: Progress = unreported) -> None:
+    def sync(self, *, wait: bool, progress: Progress = unreported) -> None:
         """Brings the store up to date, and rebuilds it if it is lost. Raises `StorageError` if it is away.
 
-        Without `wait` it gives way to a sync that is under way. It starts no second batch after `seconds`.
-        Work for an index that another process owns is left to that process.
+        Without `wait` it gives way to a sync that is under way. Work for an index that another process owns is
+        left to that process.
         """
         if not self._is_stopping() and self._has_work():
             with self._sole_writer(wait=wait) as held:
                 if held:
-                    self._update(progress, time.monotonic() + seconds)
+                    self._update(progress)
 
     def move(self, store: StoreName | None, progress: Progress) -> None:
         """Builds a new index from the ledger, in `store` or else the one in use. Searches work throughout."""
@@ -93,7 +92,7 @@ class Indexer:
             if generation.name is None:
                 return
             try:
-                index = self._catch_up(generation, unreported, math.inf)
+                index = self._catch_up(generation, unreported)
                 if index and index.compact():
                     return
             except IndexLostError as error:
@@ -130,16 +129,16 @@ class Indexer:
         finally:
             self._writing.release()
 
-    def _update(self, progress: Progress, deadline: float = math.inf) -> None:
+    def _update(self, progress: Progress) -> None:
         generation = self._settle()
         try:
             self._look_into_doubt(generation)
             if self._state.pending():
-                self._catch_up(generation, progress, deadline)
+                self._catch_up(generation, progress)
         except IndexLostError as error:
             if not self._is_stopping():
                 logger.warning("%s", error)
-                self._catch_up(self._start_over(), progress, deadline)
+                self._catch_up(self._start_over(), progress)
 
     def _settle(self) -> Generation:
         """The generation to work on, once one that is unwanted, missing or abandoned has been retired."""
@@ -183,7 +182,7 @@ class Indexer:
                 index.nearest(doubt.partition, doubt.vector, 1)
         self._search.doubt = None
 
-    def _catch_up(self, generation: Generation, progress: Progress, deadline: float) -> VectorIndex | None:
+    def _catch_up(self, generation: Generation, progress: Progress) -> VectorIndex | None:
         """The index after it has been fed, or None if it is not this process's to feed."""
         if not generation.width:
             return None
@@ -191,5 +190,5 @@ class Indexer:
             generation = self._generations.begin(generation)
         index = self._generations.open(generation)
         if index:
-            feed(self._state, generation, index, progress, lambda: self._is_stopping() or time.monotonic() > deadline)
+            feed(self._state, generation, index, progress, self._is_stopping)
         return index

@@ -52,13 +52,14 @@ def test_the_store_and_not_the_ledger_finds_what_is_indexed(rig, monkeypatch):
     assert rig.nearest("ana", "note 3") == rig.exact("ana", "note 3")
 
 
-def test_a_sync_that_runs_out_of_time_leaves_a_true_watermark(rig, monkeypatch):
+def test_a_sync_that_is_cut_short_leaves_a_true_watermark(rig, monkeypatch):
     monkeypatch.setattr(feed, "_BATCH", 7)
     monkeypatch.setattr(index_state, "_PAGE", 4)
     for start in range(0, 20, 5):
         rig.add("ana", notes(5, start))
 
-    rig.indexer.sync(wait=False, seconds=0)
+    with pytest.raises(ZeroDivisionError):
+        rig.indexer.sync(wait=False, progress=lambda *_: 1 / 0)
 
     assert rig.ledger.owner("ana").indexed == 1
     assert rig.nearest("ana", "note 6", 20) == rig.exact("ana", "note 6", 20)

@@ -9,7 +9,8 @@ from pathlib import Path
 from factkeep.domain.errors import ConfigurationError
 from factkeep.settings import Settings
 from factkeep.stores.ledger.database import Database
-from factkeep.stores.vectors.chroma import ChromaServer, EmbeddedChroma
+from factkeep.stores.vectors.chroma.embedded import EmbeddedChroma
+from factkeep.stores.vectors.chroma.server import ChromaServer
 from factkeep.stores.vectors.lancedb import LanceIndex
 from factkeep.stores.vectors.postgres import PostgresIndex
 from factkeep.stores.vectors.protocol import VectorIndex

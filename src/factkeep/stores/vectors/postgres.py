@@ -85,8 +85,10 @@ class PostgresIndex:
     def tend(self, written: Sequence[Partition]) -> None:
         for partition in filter(self._needs_graph, written):
             with self._cursor() as cursor:
-                # A graph that outgrows this memory is built many times more slowly.
+                # A graph that outgrows this memory is built many times more slowly. A parallel build would ask
+                # for it as shared memory, which a container seldom has.
                 cursor.execute("SET LOCAL maintenance_work_mem = '512MB'")
+                cursor.execute("SET LOCAL max_parallel_maintenance_workers = 0")
                 cursor.execute(
                     f"CREATE INDEX IF NOT EXISTS {self._graph(partition.owner)} ON {self._table} "
                     f"USING hnsw (vector halfvec_ip_ops) WHERE owner = {partition.owner:d}"
