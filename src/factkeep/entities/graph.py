@@ -1,0 +1,150 @@
+"""The entities and edges that some versions of facts amount to."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from heapq import nlargest
+
+from factkeep.domain.errors import InvalidInputError, NotFoundError
+from factkeep.domain.items import Entity, Owner, Version
+from factkeep.domain.results import Fact
+from factkeep.entities.aliases import Aliases, folded
+from factkeep.entities.records import Edge, EntityGraph, Node, Profile
+
+USER = "user"
+"""The end of a link that is the user. Everything is near it, so no walk goes through it."""
+NAMED_WITH = "named with"
+
+_HOPS = 2
+_EDGES_A_NODE = 4
+
+_Triple = tuple[str, str, str]
+
+
+def mentions(version: Version) -> list[Entity]:
+    """The entities that a fact lists, and any other ends of its links."""
+    if not version.links:
+        return list(version.entities)
+    listed = {folded(name) for entity in version.entities for name in (entity.name, *entity.aliases)}
+    ends = {folded(name): name for link in version.links for name in (link.subject, link.object)}
+    return [*version.entities, *(Entity(name) for key, name in ends.items() if key not in listed)]
+
+
+class Graph:
+    """Entities are known here by their identity, which `find` gives."""
+
+    def __init__(self, versions: Iterable[Version], owner: Owner) -> None:
+        self._owner = owner
+        self._versions = [version for version in versions if version.entities or version.links]
+        self._aliases = Aliases(entity for version in self._versions for entity in version.entities)
+        self._mentions: defaultdict[str, list[Entity]] = defaultdict(list)
+        self._facts: defaultdict[str, dict[int, Version]] = defaultdict(dict)
+        self._nodes: dict[str, Node] = {}
+        for version in self._versions:
+            for entity in mentions(version):
+                if identity := self.identity(entity.name):
+                    self._mentions[identity].append(entity)
+                    self._facts[identity][version.fact] = version
+
+    def identity(self, name: str) -> str:
+        return self._aliases.identity(name)
+
+    def find(self, name: str) -> str:
+        """The identity of the one entity that goes by this name."""
+        if (identity := self.identity(name)) in self._facts:
+            return identity
+        if claimants := sorted(self._node(claimant).name for claimant in self._aliases.claimants(name)):
+            raise InvalidInputError(f"{name!r} may be {' or '.join(map(repr, claimants[:5]))}. Use one of those names.")
+        raise NotFoundError("entity", name)
+
+    def facts(self, identity: str) -> list[Version]:
+        return list(self._facts.get(identity, {}).values())
+
+    def nodes(self, limit: int | None, offset: int) -> list[Node]:
+        ordered = sorted(self._facts, key=lambda identity: (-self._size(identity), identity))
+        return [self._node(identity) for identity in ordered[offset:][:limit]]
+
+    def edges(self, of: str | None = None) -> list[Edge]:
+        """The stated relations, all or those of one entity."""
+        stated = self._triples(self._versions if of is None else self.facts(of), implied=False)
+        return [self._edge(triple, versions) for triple, versions in stated.items() if of in (None, *triple[::2])]
+
+    def profile(self, identity: str) -> Profile:
+        node = self._node(identity)
+        facts = tuple(Fact.of(version, self._owner) for version in self.facts(identity))
+        return Profile(node.name, node.type, node.aliases, facts, tuple(self.edges(identity)))
+
+    def view(self, around: str | None, limit: int) -> EntityGraph:
+        """The entities with the most facts, or those nearest to one, and the best attested edges among them."""
+        shown = nlargest(limit, self._facts, key=self._size) if around is None else self._near(around, limit)
+        within = set(shown)
+        triples = self._triples(self._facts_of(shown), implied=True)
+        among = (triple for triple in triples if within.issuperset(triple[::2]))
+        best = nlargest(_EDGES_A_NODE * limit, among, key=lambda t: (around in t[::2], len(triples[t])))
+        edges = tuple(self._edge(triple, triples[triple]) for triple in best)
+        return EntityGraph(tuple(map(self._node, shown)), edges, total=len(self._facts))
+
+    def _near(self, start: str, limit: int) -> list[str]:
+        reached, frontier = [start][:limit], [start]
+        for _ in range(_HOPS):
+            walked = set(frontier)
+            pairs = (triple[::2] for triple in self._triples(self._facts_of(frontier), implied=True))
+            ends = {end for pair in pairs if walked.intersection(pair) for end in pair}
+            new = nlargest(limit - len(reached), sorted(ends.difference(reached)), key=self._size)
+            reached += new
+            frontier = [identity for identity in new if identity != USER]
+        return reached
+
+    def _size(self, identity: str) -> int:
+        return len(self._facts[identity])
+
+    def _facts_of(self, identities: Iterable[str]) -> Collection[Version]:
+        return {fact: v for identity in identities for fact, v in self._facts[identity].items()}.values()
+
+    def _triples(self, versions: Iterable[Version], *, implied: bool) -> dict[_Triple, list[Version]]:
+        found = defaultdict(list)
+        for version in versions:
+            for triple in dict.fromkeys(
+                self._stated(version) if version.links or not implied else self._named(version)
+            ):
+                if all(triple):
+                    found[triple].append(version)
+        return found
+
+    def _stated(self, version: Version) -> Iterator[_Triple]:
+        # Within a fact, an alias means the entity that the fact gives it to.
+        own = {folded(alias): entity.name for entity in version.entities for alias in entity.aliases}
+        own |= {folded(entity.name): entity.name for entity in version.entities}
+        for link in version.links:
+            subject, object = (self.identity(own.get(folded(end), end)) for end in (link.subject, link.object))
+            yield subject, folded(link.relation.replace("_", " ")), object
+
+    def _named(self, version: Version) -> Iterator[_Triple]:
+        """A fact with no links ties its first entity to each of the others."""
+        first, *others = dict.fromkeys(self.identity(entity.name) for entity in version.entities)
+        return ((min(first, other), NAMED_WITH, max(first, other)) for other in others)
+
+    def _edge(self, triple: _Triple, versions: Sequence[Version]) -> Edge:
+        subject, relation, object = triple
+        ends = [version.until for version in versions if version.until]
+        return Edge(
+            self._node(subject).name,
+            relation,
+            self._node(object).name,
+            fact_ids=tuple(self._owner.id_of(version.fact) for version in versions),
+            source_ids=tuple(dict.fromkeys(id for version in versions for id in version.source_ids)),
+            valid_from=min(version.at for version in versions),
+            valid_to=max(ends) if len(ends) == len(versions) else None,
+        )
+
+    def _node(self, identity: str) -> Node:
+        if identity not in self._nodes:
+            said = self._mentions[identity]
+            # A name that was given with its aliases is the one that they stand for.
+            name = Counter([e.name for e in said if e.aliases] or [e.name for e in said]).most_common(1)[0][0]
+            types = Counter(entity.type.casefold() for entity in said if entity.type)
+            names = {folded(other): other for entity in dict.fromkeys(said) for other in (entity.name, *entity.aliases)}
+            aliases = tuple(other for key, other in names.items() if key != folded(name))
+            self._nodes[identity] = Node(
+                name, max(types, key=types.__getitem__, default=None), aliases, self._size(identity)
+            )
+        return self._nodes[identity]
