@@ -78,7 +78,7 @@ class Entities:
         if len(names) < 2:
             raise InvalidInputError('merge takes two or more names, such as merge("Wilhelmina", "Mina", user_id=...).')
         names = tuple(checked_id(name, "Each name").strip() for name in names)
-        with self._parts().ledger.write(scope.owner, create=False) as ledger:
+        with self._parts().gate.writing(scope) as ledger:
             declare(ledger, scope.place, names)
         return self.get(names[0], user_id=user_id, agent_id=agent_id, project_id=project_id)
 
@@ -90,5 +90,5 @@ class Entities:
 
     def _graph(self, scope: Scope, as_of: When | None) -> Graph:
         when = moment(as_of, "as_of", end_of_day=True)
-        with self._parts().ledger.read(scope.owner) as reader:
+        with self._parts().gate.reading(scope) as reader:
             return Graph(reader.facts(scope.place, when or reader.owner.now), reader.owner)

@@ -1,0 +1,117 @@
+"""Has a model extract from the messages whose facts were kept word for word, for want of one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from factkeep.consolidation.allowance import Allowance
+from factkeep.consolidation.desk import Desk
+from factkeep.domain.items import Message, Version
+from factkeep.domain.proposals import Batch, Extractor
+from factkeep.domain.results import Fact
+from factkeep.domain.scope import Scope
+from factkeep.gate import consolidating
+from factkeep.gate.admission import admit
+from factkeep.gate.drafts import Drafter
+from factkeep.stores.ledger.transaction import Transaction
+
+VERBATIM = "verbatim"
+
+_BOOKMARK = "consolidation.reread"
+_BATCH_CHARS = 4_000
+_BATCH_MESSAGES = 12
+_EARLIER_MESSAGES = 2
+# What a call takes before any message: the prompt and the known facts.
+_OVERHEAD_TOKENS = {"mem0": 10_000}
+_USUAL_OVERHEAD_TOKENS = 2_500
+
+
+@dataclass(frozen=True, slots=True)
+class Rereading:
+    extractor: Extractor
+    related: Callable[[Scope, str, int], Sequence[Fact]]
+    pinned_categories: Collection[str]
+
+    def run(self, desk: Desk, allowance: Allowance) -> None:
+        facts = desk.facts()
+        protected = {fact.fact for fact in facts if consolidating.is_protected(fact)}
+        verbatim = [f for f in facts if f.writer == VERBATIM and f.citations and f.fact not in protected]
+        with desk.progress(_BOOKMARK) as done:
+            done &= {fact.key for fact in verbatim}
+            waiting = [fact for fact in verbatim if fact.key not in done]
+            # Shown a fact in the very words that it is reading, a model would only call it a repeat.
+            unseen = protected | {fact.fact for fact in waiting}
+            for group in _groups(desk, waiting):
+                if not allowance.open:
+                    break
+                if self._reread(desk, allowance, desk.current(group), unseen):
+                    done.update(fact.key for fact in group)
+
+    def _reread(self, desk: Desk, allowance: Allowance, facts: Sequence[Version], unseen: Collection[int]) -> bool:
+        with desk.ledger.read(desk.user_id) as reader:
+            messages = [m for _, m in sorted(reader.messages(set(map(_source, facts))).items()) if m.visible]
+            if not messages or reader.owner.key != desk.owner.key:
+                return True
+            first = messages[0]
+            before = reader.before(first, _EARLIER_MESSAGES)
+        earlier = [m for m in before if m.origin in ("user", "assistant") and m.place == first.place and m.visible]
+        shown: dict[str, Fact] = {}
+
+        def related(text: str, limit: int) -> list[Fact]:
+            nearest = self.related(Scope(desk.user_id, *first.place), text, 4 * limit)
+            known = [fact for fact in nearest if desk.owner.key_of(fact.id) not in unseen][:limit]
+            shown.update((fact.id, fact) for fact in known)
+            return known
+
+        batch = Batch(messages, earlier, related)
+        overhead = _OVERHEAD_TOKENS.get(self.extractor.name, _USUAL_OVERHEAD_TOKENS)
+        # The reply quotes and rewords what it reads, so a byte read costs about a token in all.
+        estimate = overhead + sum(len(message.visible.encode()) for message in messages)
+        if not (extraction := allowance.attempt(estimate, partial(self.extractor.extract, batch))):
+            return False
+        allowance.charge(extraction)
+        drafter = Drafter(batch, shown, desk.owner, desk.user_id, self.extractor.name, self.pinned_categories)
+        drafted = list(filter(None, map(drafter.draft, extraction.proposals)))
+        drafts = [draft for draft in drafted if any(consolidating.shares_words(draft.version, f) for f in facts)]
+
+        def apply(ledger: Transaction) -> None:
+            refused = sum(admit(ledger, draft) is None for draft in sorted(drafts, key=lambda draft: draft.said_at))
+            desk.refused += refused + len(extraction.proposals) - len(drafted)
+            for fact in facts:
+                if heirs := consolidating.give_way(ledger, fact):
+                    desk.note("reextracted", [fact], heirs)
+
+        embedded = desk.gate.embedded([draft.version for draft in drafts])
+        return desk.write([*facts, *earlier, *messages], apply, embedded=embedded, spent=extraction)
+
+
+def _source(fact: Version) -> int:
+    """The message that last said it."""
+    return max(citation.message for citation in fact.citations)
+
+
+def _groups(desk: Desk, facts: Sequence[Version]) -> Iterator[list[Version]]:
+    """The facts in the order said, those of a few messages of one thread together."""
+    by_source = defaultdict(list)
+    for fact in facts:
+        by_source[_source(fact)].append(fact)
+    with desk.ledger.read(desk.user_id) as reader:
+        messages = sorted(reader.messages(by_source).values(), key=lambda message: (message.at, message.key))
+    batch: list[Message] = []
+    for message in messages:
+        if batch and not _belongs(message, batch):
+            yield _drawn_from(batch, by_source)
+            batch = []
+        batch.append(message)
+    if batch:
+        yield _drawn_from(batch, by_source)
+
+
+def _belongs(message: Message, batch: Sequence[Message]) -> bool:
+    fits = len(batch) < _BATCH_MESSAGES and sum(len(m.text) for m in (*batch, message)) <= _BATCH_CHARS
+    return fits and (message.thread_id, message.place) == (batch[0].thread_id, batch[0].place)
+
+
+def _drawn_from(messages: Sequence[Message], by_source: Mapping[int, Sequence[Version]]) -> list[Version]:
+    return [fact for message in messages for fact in by_source[message.key]]

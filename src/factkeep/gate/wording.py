@@ -1,0 +1,38 @@
+"""What a change of wording must not change: numbers, names and negation. It catches slips, and judges no meaning."""
+
+import re
+from collections.abc import Iterable
+
+from factkeep.domain.names import entities_in
+from factkeep.domain.text import terms
+
+_NUMBER = re.compile(
+    r"\d+(?:[.,:]\d+)*|\b(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|first|second|third"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day(?=s?\b)"
+    r"|january|february|march|april|june|july|august|september|october|november|december)(?=s?\b)"
+)
+_NEGATION = re.compile(
+    r"n['’]t\b|\b(?:no|not|never|none|cannot|without|dislikes?|hates?|avoids?|stopped|quit"
+    r"|nicht|kein\w*|nie|pas|jamais|nunca|não|non|niet|geen|не|нет)\b|[不没]|ない|ません",
+    re.IGNORECASE,
+)
+
+
+def particulars(text: str) -> set[str]:
+    """The numbers, days, months and names in a text."""
+    return {*_NUMBER.findall(text.casefold()), *terms(" ".join(entity.name for entity in entities_in(text)))}
+
+
+def vocabulary(texts: Iterable[str]) -> set[str]:
+    """All that `particulars` or `terms` could find in the texts."""
+    return {word for text in texts for word in (*_NUMBER.findall(text.casefold()), *terms(text))}
+
+
+def is_negated(text: str) -> bool:
+    return bool(_NEGATION.search(text))
+
+
+def keeps(original: str, rewordings: Iterable[str]) -> bool:
+    """Whether the rewordings, between them, have the original's particulars and its negation or lack of one."""
+    texts = list(rewordings)
+    return particulars(original) <= vocabulary(texts) and is_negated(original) == any(map(is_negated, texts))
