@@ -51,6 +51,10 @@ class Settings(BaseSettings):
     """The app's own categories of fact, each with a description for the extractor."""
     pinned_categories: frozenset[str] = frozenset()
     """Categories to pin beside allergies and medication."""
+    mask_secrets: bool = True
+    message_days: int | None = Field(default=None, gt=0, le=36_500)
+    fact_days: int | None = Field(default=None, gt=0, le=36_500)
+    """How long messages and facts are kept. None keeps them for good."""
     cache_mb: int = Field(default=256, ge=0)
     """The bound on the in-process recall cache. 0 turns it off."""
     workers: int = Field(default=2, ge=0, le=64)

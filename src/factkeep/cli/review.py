@@ -7,6 +7,7 @@ import typer
 from factkeep.cli.display import print_json, print_table
 from factkeep.cli.facts import described
 from factkeep.cli.session import Json, User, open_memory
+from factkeep.domain.results import ReviewItem
 from factkeep.domain.scope import LOCAL_USER
 
 app = typer.Typer()
@@ -15,15 +16,26 @@ Item = Annotated[str | None, typer.Option(metavar="ID")]
 
 
 @app.command()
-def review(user: User = LOCAL_USER, approve: Item = None, reject: Item = None, json: Json = False) -> None:
+def review(
+    user: User = LOCAL_USER,
+    approve: Item = None,
+    text: Annotated[str | None, typer.Option(help="With --approve: store it in these words.")] = None,
+    reject: Item = None,
+    json: Json = False,
+) -> None:
     """List the changes that wait for a decision, or --approve or --reject one."""
     with open_memory() as memory:
         if approve:
-            memory.review.approve(approve, user_id=user)
+            memory.review.approve(approve, user_id=user, text=text)
         if reject:
             memory.review.reject(reject, user_id=user)
         items = memory.review.pending(user_id=user)
     if json:
         return print_json(items)
-    rows = ([item.id, f"{described(item.proposed)}\n  now: {item.fact.text}\n  held: {item.why}"] for item in items)
+    rows = ([item.id, _described(item)] for item in items)
     return print_table(["id", "proposed"], rows, empty="Nothing waits for review.")
+
+
+def _described(item: ReviewItem) -> str:
+    now = f"\n  now: {item.fact.text}" if item.fact else ""
+    return f"{described(item.proposed)}{now}\n  held: {item.why}"

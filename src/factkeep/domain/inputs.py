@@ -23,14 +23,18 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def clean_text(text: object, name: str = "text") -> str:
-    """`text` with each unstorable character replaced by a space, and no space at its ends."""
+    return storable(text, name).strip()
+
+
+def storable(text: object, name: str = "text") -> str:
+    """`text` with each unstorable character replaced by a space."""
     if not isinstance(text, str):
         raise InvalidInputError(f"{name} must be a string, not {type(text).__name__}.")
     if len(text) > MAX_TEXT_CHARS:
         raise InvalidInputError(
             f"{name} has {len(text):,} characters and the limit is {MAX_TEXT_CHARS:,}. Split it into parts."
         )
-    return _UNSTORABLE.sub(" ", text).strip()
+    return _UNSTORABLE.sub(" ", text)
 
 
 def statement(text: object) -> str:

@@ -12,6 +12,7 @@ from factkeep.domain.spans import Span, blank, readable
 
 Origin: TypeAlias = Literal["user", "assistant", "tool", "document", "note"]
 Consent: TypeAlias = Literal["automatic", "ask_sensitive", "ask_always", "off"]
+Access: TypeAlias = Literal["read", "write", "admin"]
 FactKind: TypeAlias = Literal["semantic", "episode", "procedure"]
 Firmness: TypeAlias = Literal["assistant", "inferred", "tentative", "mentioned", "stated"]
 """How firmly something was said, weakest first."""

@@ -22,7 +22,10 @@ class Fact:
     """The caller's ids of the messages that it rests on."""
     valid_from: datetime
     valid_to: datetime | None
+    revision: int
+    """Names this version, for `update(revision=...)`."""
     author: str
+    creator: str
     firmness: Firmness
     kind: FactKind
     category: str | None
@@ -43,7 +46,9 @@ class Fact:
             source_ids=version.source_ids,
             valid_from=version.at,
             valid_to=version.until,
+            revision=version.key,
             author=version.author,
+            creator=version.creator or version.author,
             firmness=version.firmness,
             kind=version.kind,
             category=version.category,
@@ -87,10 +92,11 @@ class Revision:
 
 @dataclass(frozen=True, slots=True)
 class ReviewItem:
-    """A change to a fact that waits for the user to approve or reject it."""
+    """A new fact, or a change to one, that waits for the user to approve or reject it."""
 
     id: str
-    fact: Fact
+    fact: Fact | None
+    """The fact as it stands; None if the proposal is a new one."""
     proposed: Revision
     why: str
 
@@ -115,6 +121,8 @@ class Hit:
     """For a fact that has been superseded or will expire, when it stops being true."""
     reasons: Mapping[str, float] = field(default_factory=dict)
     """What each signal added to the ranking."""
+    space: str | None = None
+    """The shared space that it is in, if it is not the user's own."""
 
     @classmethod
     def of(cls, item: Item, owner: Owner, score: float = 1.0, reasons: Mapping[str, float] | None = None) -> Self:
@@ -159,6 +167,27 @@ class Receipt:
     messages: int = 0
     """Removed whole, or with words cut out."""
     threads: int = 0
+    thread_ids: tuple[str, ...] = ()
+    """After `forget`: the threads whose transcripts said or used it, and still hold it until `delete_thread`."""
+    purge_pending: bool = False
+    """After `erase`: the vectors are still in a store that is away or that another process owns. It purges them."""
+    remains: tuple[str, ...] = ()
+    """What is left in a vault's folder or git history, which is the user's to remove."""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One line of the audit trail."""
+
+    at: datetime
+    actor: str
+    action: str
+    subject: str | None
+    """The id of the fact, reply, thread or member that it concerns."""
+    why: str = ""
+    thread_id: str | None = None
+    used: tuple[str, ...] = ()
+    """For a reply, the ids of the memories that went into it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,8 @@ _STATED = re.compile(
     rf"(?P<lead>(?<![a-z])(?:{_NAMES})\b[\"']?(?: (?:for|to|on|of|at)(?: [\w.@'’-]{{1,40}}){{1,4}}?)?"
     r"(?P<verb>(?: (?:is|was|to|est|ist|es)(?: now| still)?\b|['’]s\b):? | ?[:=] ?)|(?:密码|パスワード)[是为は:：] ?)"
     r"(?P<value>\"[^\"\n]{1,200}\"|'[^'\n]{1,200}'|`[^`\n]{1,200}`|“[^”\n]{1,200}”|[^\s。，]{3,200}?)"
-    r"(?=(?P<end>[.,;]?[ \t]*(?:\n|$)|[.,;]\s|[。，])|\s|(?<=[\"'`”]))",
+    r"(?=(?P<end>[.,;]?[ \t]*(?:\n|$)|[.,;]\s|[。，]"
+    r"| (?:and|but|so|btw|by the way|if|in case|please)\b)|\s|(?<=[\"'`”]))",
     re.IGNORECASE,
 )
 # What follows "my password is" without being one.

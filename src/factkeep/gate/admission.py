@@ -4,69 +4,74 @@ from dataclasses import replace
 
 from factkeep.domain.items import Held, Message, Version, weight
 from factkeep.domain.text import terms
+from factkeep.gate.consent import question
 from factkeep.gate.drafts import NEW, Draft
-from factkeep.gate.echoes import Claim
+from factkeep.gate.echoes import Claim, source_words
 from factkeep.gate.pinning import corrects_outright, is_allergy
-from factkeep.gate.versions import append, reinforce, repeated, succeeding
+from factkeep.gate.versions import append, hide, reinforce, repeated, succeeding
 from factkeep.stores.ledger.transaction import Transaction
 
 
-def admit(ledger: Transaction, draft: Draft) -> bool:
-    """Returns False if the draft is refused."""
+def admit(ledger: Transaction, draft: Draft) -> Version | Held | None:
+    """The version that now stands for the draft, or its place in the review queue, or None if it is refused."""
     version = draft.version
-    if version.firmness == "assistant" and _is_echo(ledger, version):
-        return False
+    if ledger.owner.consent == "off" or (version.firmness == "assistant" and _is_echo(ledger, version)):
+        return None
+    if not version.retired and ledger.was_rejected(version):
+        hide(ledger, source_words(ledger, [version]))
+        return None
     if version.fact == NEW:
-        return _add(ledger, version)
+        return _add(ledger, draft)
 
     history = ledger.history(version.fact)
-    if not history:
-        return False
     said_before = [old for old in history if old.at <= draft.said_at]
-    if not said_before and version.retired:
-        return False
+    if not history or (version.retired and not said_before):
+        return None
     standing = said_before[-1] if said_before else history[0]
     if standing.retired and version.retired:
-        return True
+        return standing
     if version.gist == standing.gist and not (standing.retired or version.retired):
-        reinforce(ledger, standing, version)
-        return True
+        return reinforce(ledger, standing, version)
     if _is_another_allergy(standing, version):
-        return _add(ledger, replace(version, fact=NEW))
+        return _add(ledger, draft._replace(version=replace(version, fact=NEW)))
 
     # What is said later wins, even if it tells of a change from before the standing version was said.
     version = succeeding(standing, replace(version, at=max(version.at, standing.at)) if said_before else version)
-    if why := said_before and not standing.retired and _objection(standing, version, draft.words):
-        _hold(ledger, version, why)
-    else:
-        append(ledger, history, version)
-    return True
+    objection = _objection(standing, version, draft) if said_before and not standing.retired else None
+    if why := draft.doubt or objection or question(ledger.owner.consent, version):
+        return _hold(ledger, version, why)
+    return append(ledger, history, version)
 
 
-def _add(ledger: Transaction, version: Version) -> bool:
-    if same := repeated(ledger, version):
-        reinforce(ledger, same, version)
-    else:
-        append(ledger, [], version)
-    return True
+def _add(ledger: Transaction, draft: Draft) -> Version | Held:
+    if same := repeated(ledger, draft.version):
+        return same if draft.doubt else reinforce(ledger, same, draft.version)
+    if why := draft.doubt or question(ledger.owner.consent, draft.version):
+        return _hold(ledger, draft.version, why)
+    return append(ledger, [], draft.version)
 
 
-def _objection(standing: Version, version: Version, words: str) -> str | None:
+def _objection(standing: Version, version: Version, draft: Draft) -> str | None:
+    if draft.bystander and version.author != standing.author:
+        return f"{version.author} said it, and the fact is not theirs."
     if weight(version.firmness) < weight(standing.firmness):
         return f"The new evidence ({version.firmness}) is weaker than the old ({standing.firmness})."
-    if (
-        standing.pinned
-        and not _extends_allergy(standing, version)
-        and not (version.firmness == "stated" and corrects_outright(words, standing))
-    ):
+    corrected = version.firmness == "stated" and corrects_outright(draft.words, standing)
+    if standing.pinned and not corrected and not _extends_allergy(standing, version):
         return "The fact is pinned, and the user did not correct it outright."
     return None
 
 
-def _hold(ledger: Transaction, version: Version, why: str) -> None:
-    waiting = {(held.version.fact, held.version.gist, held.version.retired) for held in ledger.held()}
-    if (version.fact, version.gist, version.retired) not in waiting:
-        ledger.hold(Held(replace(version, key=ledger.new_key(), recorded_at=ledger.owner.now), why))
+def _hold(ledger: Transaction, version: Version, why: str) -> Held:
+    """Queues the version, or adds its evidence to the same proposal from earlier."""
+    held = Held(replace(version, key=ledger.new_key(), recorded_at=ledger.owner.now), why)
+    for earlier in ledger.held():
+        old = earlier.version
+        if (old.fact, old.gist, old.retired, old.place) == (version.fact, version.gist, version.retired, version.place):
+            ledger.release([old.key])
+            held = Held(replace(old, citations=tuple(dict.fromkeys(old.citations + version.citations))), earlier.why)
+    ledger.hold(held)
+    return held
 
 
 def _extends_allergy(standing: Version, version: Version) -> bool:
@@ -79,10 +84,13 @@ def _is_another_allergy(standing: Version, version: Version) -> bool:
 
 
 def _is_echo(ledger: Transaction, version: Version) -> bool:
-    """Whether the assistant only said back what it had been told or had recalled."""
+    """Whether the assistant only said back what it had been told, had recalled or had read."""
     replies = ledger.messages({citation.message for citation in version.citations}).values()
     prompts = ledger.items({key for reply in replies for key in (*reply.used, reply.answers) if key})
     told = [item.text for item in prompts.values() if isinstance(item, Message)]
     recalled = [old.text for key in prompts for old in ledger.history(key)]
-    claim = Claim(version.text)
-    return any(map(claim.restated_by, told + recalled)) or bool(ledger.saying(replace(version, author="user")))
+    return (
+        any(reply.tainted for reply in replies)
+        or any(map(Claim(version.text).restated_by, told + recalled))
+        or bool(ledger.saying(replace(version, author="user")))
+    )

@@ -6,30 +6,81 @@ from dataclasses import replace
 from factkeep.domain.items import Item, Message, Version, chained
 from factkeep.domain.results import Receipt
 from factkeep.domain.spans import Span, blank, overlaps, readable, without
-from factkeep.domain.text import sentences
+from factkeep.domain.text import sentences, terms
+from factkeep.gate import notes
 from factkeep.gate.echoes import Claim, Words, echoed_words, joined, source_words
 from factkeep.stores.ledger.transaction import Transaction
 
 
-def forget(ledger: Transaction, chosen: Sequence[Item]) -> Receipt:
-    messages = [item for item in chosen if isinstance(item, Message)]
+def forget(ledger: Transaction, chosen: Sequence[Item], also: Words | None = None) -> Receipt:
+    """Forgets the chosen items and, `also`, some sentences of other messages."""
+    paths = {item.metadata["path"] for item in chosen if isinstance(item, Message) and item.origin == "note"}
+    messages = [item for item in (*chosen, *notes.purge(ledger, paths)) if isinstance(item, Message)]
     versions = _with_dependents(ledger, chosen)
     facts = {version.fact for version in versions}
-
-    quoted = [(c.message, (c.start, c.end)) for version in versions for c in version.citations]
-    said = [message.text[start:end] for message in messages for start, end in sentences(message.text)]
-    claims = [Claim(text) for text in dict.fromkeys([*said, *(version.text for version in versions)])]
-    sources = facts | {message.key for message in messages} | {key for key, _ in quoted}
-    words = joined(source_words(ledger, versions), echoed_words(ledger, claims, sources))
-
-    ledger.remove([*versions, *messages])
-    cut = _cut(ledger, words, quoted)
+    whole = {message.key: set(sentences(message.text)) for message in messages}
+    ledger.remove(versions)
+    used_in = [item for item in ledger.resting_on(facts | whole.keys()) if isinstance(item, Message)]
+    touched = cut_words(ledger, versions, joined(whole, also or {}))
+    ledger.remove(ledger.messages(whole).values())
     for fact in facts:
         _close_up(ledger, fact)
-    touched = cut | {message.key for message in messages}
-    held = [held.version for held in ledger.held()]
-    ledger.release([v.key for v in held if v.fact in facts or touched & {c.message for c in v.citations}])
-    return Receipt(facts=len(facts), messages=len(touched))
+
+    keys = {message.key for message in touched}
+    waiting = (held.version for held in ledger.held())
+    ledger.release([v.key for v in waiting if v.fact in facts or any(c.message in keys for c in v.citations)])
+    threads = {m.thread_id for m in (*touched, *used_in) if m.thread_id and m.origin in ("user", "assistant")}
+    return Receipt(facts=len(facts), messages=len(touched), thread_ids=tuple(sorted(threads)))
+
+
+def forget_topic(ledger: Transaction, seen: Sequence[Item], topic: str) -> Receipt:
+    """Forgets the facts and sentences among `seen` that hold every word of the topic."""
+    wanted = set(terms(topic))
+
+    def is_about(text: str) -> bool:
+        return bool(wanted) and wanted.issubset(terms(text))
+
+    about = [item for item in seen if is_about(item.text)]
+    words = {
+        message.key: {(start, end) for start, end in sentences(message.text) if is_about(message.text[start:end])}
+        for message in about
+        if isinstance(message, Message) and message.origin in ("user", "assistant")
+    }
+    facts = {item.fact for item in about if isinstance(item, Version)} | {
+        item.fact
+        for item in ledger.resting_on(words)
+        if isinstance(item, Version)
+        and any(overlaps((c.start, c.end), span) for c in item.citations for span in words.get(c.message, ()))
+    }
+    return forget(ledger, [version for fact in facts for version in ledger.history(fact)], words)
+
+
+def cut_words(ledger: Transaction, versions: Sequence[Version], also: Words | None = None) -> list[Message]:
+    """Blanks the words behind versions that are not stored, and their echoes. Returns the messages as they were."""
+    also = also or {}
+    quoted = [(c.message, (c.start, c.end)) for version in versions for c in version.citations]
+    said = [m.text[start:end] for m in ledger.messages(also).values() for start, end in also[m.key]]
+    claims = [Claim(text) for text in dict.fromkeys([*said, *(version.text for version in versions)])]
+    sources = {version.fact for version in versions} | {key for key, _ in quoted} | also.keys()
+    words = joined(also, source_words(ledger, versions), echoed_words(ledger, claims, sources))
+
+    surviving = [c for item in ledger.resting_on(words) if isinstance(item, Version) for c in item.citations]
+    surviving += (citation for held in ledger.held() for citation in held.version.citations)
+    messages = ledger.messages(words)
+    for key, message in messages.items():
+        forgotten = [span for of, span in quoted if of == key]
+        kept = _spared([(c.start, c.end) for c in surviving if c.message == key], forgotten)
+        text = blank(message.text, without(words[key], kept))
+        if readable(text):
+            ledger.replace(message, replace(message, text=text))
+        else:
+            ledger.remove([message])
+    return list(messages.values())
+
+
+def _spared(others: Collection[Span], forgotten: Collection[Span]) -> list[Span]:
+    """What other facts quote from a source message, unless it is the very words of a forgotten one."""
+    return [span for span in others if forgotten and not any(overlaps(span, gone) for gone in forgotten)]
 
 
 def _with_dependents(ledger: Transaction, chosen: Sequence[Item]) -> list[Version]:
@@ -47,22 +98,6 @@ def _with_dependents(ledger: Transaction, chosen: Sequence[Item]) -> list[Versio
                 frontier.add(version.fact)
             gone |= {old.key: old for old in doomed}
     return list(gone.values())
-
-
-def _cut(ledger: Transaction, words: Words, quoted: Collection[tuple[int, Span]]) -> set[int]:
-    """Blanks the words, but for what other facts quote that the forgotten ones did not. Returns the keys."""
-    surviving = [c for item in ledger.resting_on(words) if isinstance(item, Version) for c in item.citations]
-    messages = ledger.messages(words)
-    for key, message in messages.items():
-        forgotten = [span for of, span in quoted if of == key]
-        others = [(c.start, c.end) for c in surviving if c.message == key]
-        kept = [span for span in others if forgotten and not any(overlaps(span, f) for f in forgotten)]
-        text = blank(message.text, without(words[key], kept))
-        if readable(text):
-            ledger.replace(message, replace(message, text=text))
-        else:
-            ledger.remove([message])
-    return set(messages)
 
 
 def _close_up(ledger: Transaction, fact: int) -> None:

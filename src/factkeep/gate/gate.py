@@ -1,46 +1,34 @@
-"""Each kind of write, as one transaction: embed first, then lock the owner, check, and commit."""
+"""Each kind of write, as one transaction: mask and embed first, then lock the owner, check, and commit."""
 
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple, Self
+from typing import NamedTuple, TypeVar
 
-from factkeep.domain.errors import EmbeddingError, InvalidInputError, NotFoundError
-from factkeep.domain.inputs import Metadata, checked_id, clean_metadata, moment, statement
-from factkeep.domain.items import Item, Message, Owner, Version
+from factkeep.domain.errors import EmbeddingError, NotAllowedError
+from factkeep.domain.items import Held, Item, Message, Owner, Version
 from factkeep.domain.names import entities_in
-from factkeep.domain.proposals import Batch, Extraction
+from factkeep.domain.proposals import Batch, Extraction, Proposal
 from factkeep.domain.results import Fact, Receipt
-from factkeep.domain.scope import Scope
-from factkeep.gate import forgetting, messages, versions
+from factkeep.domain.scope import GENERAL, Scope
+from factkeep.domain.secrets import masked, masked_data
+from factkeep.gate import access, consent, forgetting, messages, reviewing, statements
 from factkeep.gate.admission import admit
-from factkeep.gate.drafts import NEW, Drafter
-from factkeep.gate.echoes import source_words
+from factkeep.gate.drafts import NEW, Drafter, tool_draft
+from factkeep.gate.embedding import vectors_of
 from factkeep.gate.pinning import pinned_if_critical
 from factkeep.models.embedder import Embedder
+from factkeep.settings import Settings
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.jobs import EXTRACT
+from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
 
 logger = logging.getLogger("factkeep")
 
-
-class Change(NamedTuple):
-    """A caller's new wording for a fact. None keeps the metadata, and dates the change now."""
-
-    id: str
-    text: str
-    metadata: Metadata | None
-    at: datetime | None
-
-    @classmethod
-    def read(cls, given: object) -> Self:
-        if not isinstance(given, Mapping) or not {"id", "text"} <= given.keys() <= set(cls._fields):
-            raise InvalidInputError("Each change is a dict of `id` and `text`, and optionally `metadata` and `at`.")
-        metadata = None if given.get("metadata") is None else clean_metadata(given["metadata"])
-        return cls(checked_id(given["id"], "id"), statement(given["text"]), metadata, moment(given.get("at"), "at"))
+AnItem = TypeVar("AnItem", Message, Version)
 
 
 class Work(NamedTuple):
@@ -48,19 +36,62 @@ class Work(NamedTuple):
 
     user_id: str
     owner: Owner
-    jobs: Collection[int]
+    jobs: list[int]
     batch: Batch
-    shown: Collection[str]
-    """The ids of the facts that `batch.related` gave out."""
+    read: Mapping[int, Message]
+    """The batch's messages as they were stored."""
+    shown: Mapping[str, Fact]
+    """The facts that `batch.related` gave out, by id."""
 
 
 class Gate:
-    def __init__(self, ledger: Ledger, embedder: Embedder, extractor: str, pinned: Collection[str]) -> None:
+    def __init__(self, ledger: Ledger, embedder: Embedder, extractor: str, settings: Settings) -> None:
         self._ledger = ledger
         self._embedder = embedder
         self._extractor = extractor
-        self._pinned_categories = pinned
+        self._settings = settings
         self.job = EXTRACT + extractor
+
+    def scope(
+        self,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        *,
+        space: str | None = None,
+        write: bool = False,
+    ) -> Scope:
+        """The scope, once the user's grant on the space has been checked."""
+        scope = Scope(user_id, agent_id, project_id, space)
+        if space is not None:
+            with self._ledger.read(scope.owner) as reader:
+                access.check(reader, scope, "write" if write else "read")
+        return scope
+
+    @contextmanager
+    def reading(self, scope: Scope) -> Iterator[Reader]:
+        with self._ledger.read(scope.owner) as reader:
+            access.check(reader, scope, "read")
+            yield reader
+
+    @contextmanager
+    def writing(self, scope: Scope, drafts: Sequence[Item] = (), *, create: bool = False) -> Iterator[Transaction]:
+        """A transaction that has vectors for the drafts, unless the embedder is away."""
+        with self._ledger.write(scope.owner, self.embedded(drafts), create=create and scope.space is None) as ledger:
+            access.check(ledger, scope, "write")
+            yield ledger
+
+    def embedded(self, drafts: Sequence[Item]) -> Mapping[str, bytes]:
+        try:
+            return vectors_of(self._embedder, drafts)
+        except EmbeddingError as error:
+            logger.warning("%s. Saving without vectors: keywords find it until the embedder is back.", error)
+            return {}
+
+    def masked(self, item: AnItem) -> AnItem:
+        if not self._settings.mask_secrets:
+            return item
+        return replace(item, text=masked(item.text), metadata=item.metadata and masked_data(item.metadata))
 
     def save(
         self,
@@ -70,131 +101,119 @@ class Gate:
         dated: bool,
         used: Collection[str] = (),
         embed: bool = True,
+        extract: bool = True,
     ) -> list[str]:
-        """Saves one thread's messages. `used` names what was recalled into the replies among them.
+        """Saves one thread's messages, unless it is private or the user has memory off.
 
-        Without `embed` they are found by keywords at once, and by meaning when the worker has embedded them.
+        `used` names what was recalled into the replies among them. Without `embed` they are found by keywords
+        at once, and by meaning when the worker has embedded them.
         """
-        embedded = self._embedded(self._unseen(scope, drafts)) if embed else {}
-        with self._ledger.write(scope.user_id, embedded) as ledger:
-            if keys := tuple(filter(None, map(ledger.owner.key_of, used))):
-                drafts = [replace(draft, used=keys) if draft.origin == "assistant" else draft for draft in drafts]
-            return [ledger.owner.id_of(key) for key in messages.save(ledger, drafts, dated=dated, job=self.job)]
+        drafts = [self.masked(draft) for draft in drafts]
+        with self.writing(scope, self._unseen(scope, drafts) if embed else (), create=True) as ledger:
+            if not ledger.keeps(drafts[0].thread_id):
+                return []
+            if recalled := tuple(dict.fromkeys(filter(None, map(ledger.owner.key_of, used)))):
+                drafts = [replace(draft, used=recalled) if draft.origin == "assistant" else draft for draft in drafts]
+            keys = messages.save(ledger, drafts, dated=dated, job=self.job if extract else None)
+            return list(map(ledger.owner.id_of, keys))
 
     def remember(self, scope: Scope, draft: Version, *, dated: bool) -> Fact:
-        """Stores a direct statement. Saying it again gives the same fact."""
-        draft = replace(draft, entities=entities_in(draft.text))
-        draft = pinned_if_critical(draft, self._pinned_categories)
-        with self._writing(scope.user_id, [draft], create=True) as ledger:
-            draft = draft if dated else replace(draft, at=ledger.owner.now)
-            if not (same := versions.repeated(ledger, draft)):
-                return Fact.of(versions.append(ledger, [], draft), ledger.owner)
-            version = versions.reinforce(ledger, same, draft)
-            restated = replace(
-                version,
-                metadata={**version.metadata, **draft.metadata},
-                kind=version.kind if draft.kind == "semantic" else draft.kind,
-                category=draft.category or version.category,
-            )
-            if restated != version:
-                restated = replace(restated, at=max(draft.at, version.at), writer=draft.writer)
-                version = versions.append(ledger, ledger.history(version.fact), restated)
+        draft = self._stated(scope, draft)
+        with self.writing(scope, [draft], create=True) as ledger:
+            if ledger.owner.consent == "off":
+                raise NotAllowedError("This user has turned memory off. Change that with memory.consent.set().")
+            version = statements.state(ledger, draft if dated else replace(draft, at=ledger.owner.now))
             return Fact.of(version, ledger.owner)
 
-    def update(self, scope: Scope, changes: Sequence[Change]) -> list[Fact]:
+    def update(self, scope: Scope, changes: Sequence[statements.Change]) -> list[Fact]:
         """Adds a version to each fact, or to none."""
         now = datetime.now().astimezone()
-        drafts = [Version(NEW, NEW, c.text, now, now, entities=entities_in(c.text)) for c in changes]
-        with self._writing(scope.user_id, drafts) as ledger:
-            return [self._update(ledger, scope, *pair) for pair in zip(changes, drafts, strict=True)]
+        drafts = [self._stated(scope, Version(NEW, NEW, c.text, now, now, metadata=c.metadata or {})) for c in changes]
+        with self.writing(scope, drafts) as ledger:
+            changed = [statements.change(ledger, scope, *pair) for pair in zip(changes, drafts, strict=True)]
+            return [Fact.of(version, ledger.owner) for version in changed]
 
     def commit(self, work: Work, extraction: Extraction) -> bool:
         """Admits an extractor's proposals and finishes its jobs, both exactly once.
 
         Returns False, and leaves the jobs, if a message was edited or forgotten while the extractor read it.
         """
-        shown = {id: key for id in work.shown if (key := work.owner.key_of(id))}
-        drafter = Drafter(work.batch, shown, self._extractor, self._pinned_categories)
+        drafter = Drafter(
+            work.batch, work.shown, work.owner, work.user_id, self._extractor, self._settings.pinned_categories
+        )
         drafts = sorted(filter(None, map(drafter.draft, extraction.proposals)), key=lambda draft: draft.said_at)
-        read = {message.key: message for message in (*work.batch.earlier, *work.batch.messages)}
-        with self._writing(work.user_id, [draft.version for draft in drafts]) as ledger:
+        with self.writing(Scope(work.user_id), [draft.version for draft in drafts]) as ledger:
             if ledger.owner.key != work.owner.key:
                 return True
-            if ledger.messages(read) != read:
+            if ledger.messages(work.read) != work.read:
                 ledger.count(extraction, refused=0)
                 return False
             if ledger.dequeue(self.job, work.jobs):
-                admitted = sum(admit(ledger, draft) for draft in drafts)
+                admitted = sum(admit(ledger, draft) is not None for draft in drafts)
                 ledger.count(extraction, refused=len(extraction.proposals) - admitted)
+                consent.release(ledger, work.jobs)
         return True
 
-    def decide(self, scope: Scope, id: str, *, approve: bool) -> None:
-        """Closes a review item. The words behind a rejected one are not recalled again."""
-        with self._writing(scope.user_id) as ledger:
-            waiting = (held.version for held in ledger.held() if scope.place.sees(held.version.place))
-            if not (version := next((v for v in waiting if v.key == ledger.owner.key_of(id)), None)):
-                raise NotFoundError("review item", id)
-            ledger.release([version.key])
-            if approve:
-                versions.append(
-                    ledger, ledger.history(version.fact), replace(version, firmness="stated", writer="review")
-                )
-            else:
-                versions.hide(ledger, source_words(ledger, [version]))
+    def propose(self, scope: Scope, proposal: Proposal, *, thread_id: str | None, words: str) -> Fact | str:
+        """Weighs a change that an agent's tool asks for, as if an extractor had. `words` are the user's latest.
+
+        Returns the fact, or a sentence for the model on why it has not changed.
+        """
+        now = datetime.now().astimezone()
+        version = self._stated(scope, Version(NEW, NEW, proposal.text, now, now, place=scope.place, writer="tool"))
+        with self.writing(scope, [version], create=proposal.action == "add") as ledger:
+            if not ledger.keeps(thread_id):
+                return "Nothing is stored: the user has turned memory off, or this thread is private."
+            outcome = admit(ledger, tool_draft(ledger, scope.place, proposal, version, thread_id, words))
+        if isinstance(outcome, Held):
+            return f"It waits for the user's approval. {outcome.why}"
+        return Fact.of(outcome, ledger.owner) if outcome else "The user has rejected this before, so it is not stored."
+
+    def approve(self, scope: Scope, id: str, text: str | None) -> Fact:
+        text = masked(text) if text and self._settings.mask_secrets else text
+        with self.writing(scope) as ledger:
+            version = reviewing.approve(ledger, reviewing.take(ledger, scope.place, id), text)
+            ledger.log(scope.user_id, "approve", ledger.owner.id_of(version.fact))
+            return Fact.of(version, ledger.owner)
+
+    def reject(self, scope: Scope, id: str) -> None:
+        with self.removing(scope, "reject", id) as ledger:
+            reviewing.reject(ledger, reviewing.take(ledger, scope.place, id))
 
     def forget(self, scope: Scope, id: str) -> Receipt:
-        with self._writing(scope.user_id) as ledger:
-            receipt = forgetting.forget(ledger, ledger.behind(scope.place, id))
-        self._ledger.db.scrub()
-        return receipt
+        with self.removing(scope, "forget", id) as ledger:
+            return forgetting.forget(ledger, ledger.behind(scope.place, id))
 
-    def forget_place(self, scope: Scope) -> Receipt:
-        """Forgets all that was stored under the scope's agent and project."""
-        with self._writing(scope.user_id) as ledger:
-            return forgetting.forget(ledger, ledger.within(scope.place))
-
-    def embed(self, user_id: str, keys: Collection[int]) -> None:
-        """Gives vectors to items that were saved without. Raises if the embedder is away."""
-        with self._ledger.read(user_id) as reader:
-            waiting = list(reader.items(keys).values())
-        with self._ledger.write(user_id, self._vectors(waiting), create=False) as ledger:
-            ledger.attach_vectors(keys)
-
-    def _update(self, ledger: Transaction, scope: Scope, change: Change, draft: Version) -> Fact:
-        history = ledger.history_in(scope.place, change.id)
-        last = history[-1]
-        draft = pinned_if_critical(draft, self._pinned_categories)
-        draft = replace(
-            versions.succeeding(last, draft),
-            at=change.at or ledger.owner.now,
-            author=last.author if last.firmness != "assistant" else draft.author,
-            kind=last.kind,
-            metadata=last.metadata if change.metadata is None else change.metadata,
-        )
-        if draft.gist == last.gist:
-            draft = replace(draft, citations=last.citations, entities=last.entities, links=last.links)
-        return Fact.of(versions.append(ledger, history, draft), ledger.owner)
+    def heed(self, scope: Scope, thread_id: str | None, text: str) -> Receipt | None:
+        """Does what a chat message asks, if it asks to forget a topic or the message before it."""
+        if topic := consent.topic_to_forget(text):
+            with self.removing(scope, "forget") as ledger:
+                seen = [item for item in ledger.within(GENERAL) if scope.place.sees(item.place)]
+                return forgetting.forget_topic(ledger, seen, topic)
+        if thread_id is not None and consent.retracts_last(text):
+            with self.removing(scope, "forget") as ledger:
+                last = ledger.messages([ledger.last_from_user(thread_id) or NEW])
+                return forgetting.forget(ledger, list(last.values()))
+        return None
 
     @contextmanager
-    def _writing(self, user_id: str, drafts: Sequence[Item] = (), *, create: bool = False) -> Iterator[Transaction]:
-        with self._ledger.write(user_id, self._embedded(drafts), create=create) as ledger:
+    def removing(self, scope: Scope, action: str, subject: str | None = None) -> Iterator[Transaction]:
+        """A transaction that goes in the audit trail, and whose deletions are off the disk when the block ends."""
+        with self.writing(scope) as ledger:
             yield ledger
+            ledger.log(scope.user_id, action, subject)
+        self._ledger.db.scrub()
+
+    def _stated(self, scope: Scope, draft: Version) -> Version:
+        draft = self.masked(draft)
+        author = draft.author if scope.space is None else scope.user_id
+        draft = replace(draft, author=author, entities=draft.entities or entities_in(draft.text))
+        return pinned_if_critical(draft, self._settings.pinned_categories)
 
     def _unseen(self, scope: Scope, drafts: Sequence[Message]) -> Sequence[Message]:
         """Spares the embedder a transcript that is added again. For a turn, asking would cost more than it saves."""
         if len(drafts) <= 2:
             return drafts
-        with self._ledger.read(scope.user_id) as reader:
+        with self._ledger.read(scope.owner) as reader:
             known = reader.known(drafts)
         return [draft for draft, seen in zip(drafts, known, strict=True) if not (seen and seen.same_text)]
-
-    def _embedded(self, drafts: Sequence[Item]) -> Mapping[str, bytes]:
-        try:
-            return self._vectors(drafts)
-        except EmbeddingError as error:
-            logger.warning("%s. Saving without vectors: keywords find it until the embedder is back.", error)
-            return {}
-
-    def _vectors(self, drafts: Sequence[Item]) -> Mapping[str, bytes]:
-        distinct = {text: draft for draft in drafts if (text := draft.visible)}
-        return dict(zip(distinct, self._embedder.embed(list(distinct.values())), strict=True)) if distinct else {}

@@ -4,36 +4,97 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from factkeep.domain.items import Message, Version
+from factkeep.domain.items import Item, Message, Version
+from factkeep.domain.spans import BLANK
+from factkeep.gate.consent import declines
+from factkeep.gate.echoes import Claim
+from factkeep.gate.forgetting import forget
 from factkeep.gate.quotes import Source
+from factkeep.gate.trust import pasted
 from factkeep.gate.versions import append, hide_superseded
 from factkeep.stores.ledger.transaction import Transaction
 
+_SPEECH = ("user", "assistant")
+# A taint passes from each reply to the next, so a short look back finds one from any distance.
+_LOOK_BACK = 4
 
-def save(ledger: Transaction, drafts: Sequence[Message], *, dated: bool, job: str) -> list[int]:
+
+def save(ledger: Transaction, drafts: Sequence[Message], *, dated: bool, job: str | None) -> list[int]:
     """Stores one thread's drafts, queues `job` for what was said anew, and returns their keys.
 
-    Unless the caller `dated` them, new messages are dated now and edited ones keep their date.
+    Unless the caller `dated` them, new messages are dated now and edited ones keep their date. What the user
+    asks not to be remembered is stored as already forgotten, and so is the reply to it.
     """
-    asked = None
-    if drafts[0].origin != "user" and drafts[0].thread_id is not None:
-        asked = ledger.last_from_user(drafts[0].thread_id)
-    keys, new, edited = [], [], []
+    thread = _Thread(ledger, drafts)
+    keys: list[int] = []
+    new: list[Message] = []
+    unwanted: list[Message] = []
+    edited: list[Message] = []
     for draft, known in zip(drafts, ledger.known(drafts), strict=True):
         key = known.key if known else ledger.new_key()
         at = draft.at if dated else ledger.owner.now.astimezone()
-        message = replace(draft, key=key, at=at, answers=asked if draft.origin == "assistant" else None)
+        withheld = draft.origin in _SPEECH and ledger.owner.consent != "automatic"
+        message, wanted = thread.follow(replace(draft, key=key, at=at, withheld=withheld), stored=bool(known))
         if not known:
-            new.append(message)
-        elif not known.same_text:
+            (new if wanted else unwanted).append(message)
+        elif not known.same_text and wanted:
             _edit(ledger, message, dated=dated)
             edited.append(message)
-        asked = key if draft.origin == "user" else asked
+        elif not known.same_text:
+            forget(ledger, list(ledger.messages([key]).values()))
         keys.append(key)
     ledger.insert(new)
-    ledger.dequeue(job, [message.key for message in edited])
-    ledger.enqueue(job, (message.key for message in edited + new if message.origin in ("user", "assistant")))
+    ledger.insert_removed(unwanted)
+    if job:
+        ledger.dequeue(job, [message.key for message in edited])
+        ledger.enqueue(job, (message.key for message in edited + new if message.origin in _SPEECH))
     return keys
+
+
+class _Thread:
+    """Follows a thread message by message, to tie each reply to what it answers and to what was read before it."""
+
+    def __init__(self, ledger: Transaction, drafts: Sequence[Message]) -> None:
+        self._ledger = ledger
+        self._asked: int | None = None
+        self._question: Message | None = None
+        self._tainted = False
+        first = drafts[0]
+        if first.thread_id is not None and any(draft.origin == "assistant" for draft in drafts):
+            recent = ledger.before(replace(first, key=ledger.owner.size + 1), _LOOK_BACK)
+            self._tainted = any(map(_is_foreign, recent))
+            if first.origin != "user" and (asked := ledger.last_from_user(first.thread_id)):
+                self._asked, self._question = asked, ledger.messages([asked]).get(asked)
+
+    def follow(self, message: Message, *, stored: bool) -> tuple[Message, bool]:
+        """The message as it is to be stored, and whether it may be."""
+        self._tainted = self._tainted or _is_foreign(message)
+        if message.origin == "user":
+            wanted = not declines(message.text)
+            kept = self._ledger.messages([message.key]).get(message.key) if stored else message
+            self._asked, self._question = message.key, kept if wanted else None
+            return message, wanted
+        if message.origin != "assistant":
+            return message, True
+
+        recalled = self._ledger.items(message.used)
+        question = self._question
+        # Whatever was forgotten while the model wrote cannot be looked for in its reply.
+        forgotten = len(recalled) < len(message.used) or (self._asked and (not question or BLANK in question.text))
+        outdated = [Claim(question.text[start:end]) for start, end in question.hidden] if question else []
+        reply = replace(
+            message,
+            answers=self._asked,
+            tainted=self._tainted or any(map(_is_foreign, recalled.values())),
+            hidden=tuple(sorted({span for claim in outdated for span in claim.spans_in(message, prompted=True)})),
+        )
+        return reply, not forgotten
+
+
+def _is_foreign(item: Item) -> bool:
+    if isinstance(item, Version):
+        return False
+    return item.tainted or item.origin not in _SPEECH or (item.origin == "user" and bool(pasted(item.text)))
 
 
 def _edit(ledger: Transaction, message: Message, *, dated: bool) -> None:

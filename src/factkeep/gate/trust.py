@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from factkeep.domain.spans import Span, blank
 from factkeep.domain.text import sentences, terms
@@ -17,14 +18,24 @@ _PASTED = re.compile(
     r"(?P<after>.*)",
     re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
+_PARTICULAR = re.compile(r"(?<=\s)[A-Z]\S*|\S*[\d@/]\S*|\w+\.\w\S*")
 _ASSENT = re.compile(r"\W*(?:yes|yeah|yep|correct|confirm|i confirm|that['’]s right|please do|do it)\b", re.IGNORECASE)
 # Words that restating something in the third person brings in.
 _CONNECTIVES = frozenset(terms("user he she his her him them"))
 
 
-class Words(NamedTuple):
+@dataclass(frozen=True)
+class Words:
     own: str
     foreign: str
+
+    @cached_property
+    def own_terms(self) -> set[str]:
+        return set(terms(self.own))
+
+    @cached_property
+    def foreign_terms(self) -> set[str]:
+        return set(terms(self.foreign))
 
 
 def pasted(text: str) -> list[Span]:
@@ -63,3 +74,13 @@ def vouched(text: str, user_words: str, foreign_words: str) -> bool:
     written = set(terms(text)) - _CONNECTIVES
     unsaid = written.difference(terms(user_words))
     return bool(written) and len(unsaid) * 3 <= len(written) and unsaid.isdisjoint(terms(foreign_words))
+
+
+def mostly_vouched(text: str, words: Words) -> bool:
+    """A looser test, for an extractor's paraphrase, which often shares a plain word with the assistant's reply.
+
+    Up to a third of its words may come from the foreign text alone, but no name, number or address.
+    """
+    written = set(terms(text)) - _CONNECTIVES
+    borrowed = (written - words.own_terms) & words.foreign_terms
+    return len(borrowed) * 3 <= len(written) and borrowed.isdisjoint(terms(" ".join(_PARTICULAR.findall(text))))

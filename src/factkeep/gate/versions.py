@@ -47,11 +47,13 @@ def append(ledger: Transaction, history: list[Version], draft: Version) -> Versi
 
 def succeeding(standing: Version, draft: Version) -> Version:
     """The draft as the next version of `standing`, with what a change of wording does not change."""
+    creator = standing.creator or standing.author
     return replace(
         draft,
         fact=standing.fact,
         text=standing.text if draft.retired else draft.text,
         kind=standing.kind if draft.retired else draft.kind,
+        creator=creator if creator != draft.author else None,
         category=draft.category or standing.category,
         pinned=draft.pinned or standing.pinned,
         place=draft.place if draft.pinned and not any(draft.place) else standing.place,

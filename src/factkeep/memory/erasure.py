@@ -4,27 +4,58 @@ import logging
 from dataclasses import replace
 
 from factkeep.domain.errors import StorageError
+from factkeep.domain.items import Message, Version
 from factkeep.domain.results import Receipt
 from factkeep.domain.scope import GENERAL, Scope
+from factkeep.gate.forgetting import forget
 from factkeep.memory.parts import Parts
 from factkeep.memory.turns import Turns
 from factkeep.stores.ledger import accounts
+from factkeep.stores.ledger.sharing import grants_of
 
 logger = logging.getLogger("factkeep")
 
+ERASED_USER = "an erased user"
+
 
 def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
-    # Checkpoints go first: the ledger is what names them, should this be interrupted and run again.
+    # Checkpoints and spaces go first: the user's own rows name them, should this be interrupted and run again.
     threads = set(accounts.thread_ids(parts.ledger, scope.user_id))
     with parts.ledger.read(scope.user_id) as reader:
+        spaces = [grant.space for grant in grants_of(reader.connection, reader.codec, scope.user_id)]
         if scope.place != GENERAL:
-            threads &= {getattr(item, "thread_id", None) for item in reader.within(scope.place)}
+            threads &= {item.thread_id for item in reader.within(scope.place) if isinstance(item, Message)}
     turns.delete(threads)
-    receipt = accounts.erase(parts.ledger, scope.user_id) if scope.place == GENERAL else parts.gate.forget_place(scope)
+    if scope.place == GENERAL:
+        for space in spaces:
+            _leave(parts, replace(scope, space=space))
+        receipt = accounts.erase(parts.ledger, scope.user_id)
+    else:
+        with parts.gate.removing(scope, "erase") as ledger:
+            receipt = forget(ledger, ledger.within(scope.place))
     parts.recall.drop(reader.owner.key)
     parts.ledger.db.scrub()
+    return Receipt(receipt.facts, receipt.messages, len(threads), purge_pending=not _purged(parts))
+
+
+def _leave(parts: Parts, scope: Scope) -> None:
+    """Takes what the user wrote out of a space, and their name off what others have since rewritten."""
+    with parts.ledger.write(scope.owner, create=False) as ledger:
+        versions = [item for item in ledger.within(GENERAL) if isinstance(item, Version)]
+        forget(ledger, [version for version in versions if version.author == scope.user_id])
+        for old in ledger.items([v.key for v in versions if v.creator == scope.user_id]).values():
+            if isinstance(old, Version):
+                ledger.replace(old, replace(old, creator=ERASED_USER))
+        ledger.rename_in_log(scope.user_id, ERASED_USER)
+        grants = grants_of(ledger.connection, ledger.codec, scope.owner)
+    if not any(grant.access and grant.member != scope.user_id for grant in grants):
+        accounts.erase(parts.ledger, scope.owner)
+
+
+def _purged(parts: Parts) -> bool:
     try:
         parts.indexer.compact()
     except StorageError as error:
         logger.warning("The erased vectors leave the store when it is back: %s", error)
-    return replace(receipt, threads=len(threads))
+        return False
+    return True

@@ -27,12 +27,17 @@ from factkeep.domain.results import Context, Fact, Hit, Receipt, Revision, Statu
 from factkeep.domain.scope import Scope
 from factkeep.extraction import open_extractor
 from factkeep.gate.drafts import NEW
-from factkeep.gate.gate import Change
+from factkeep.gate.statements import Change
+from factkeep.memory.audit import Audit
+from factkeep.memory.consent import Consents
+from factkeep.memory.entities import Entities
 from factkeep.memory.erasure import erase
 from factkeep.memory.history import revisions
 from factkeep.memory.intake import Messages, drafts_of
+from factkeep.memory.notes import Notes
 from factkeep.memory.parts import Parts
 from factkeep.memory.review import Review
+from factkeep.memory.spaces import Spaces
 from factkeep.memory.turns import CONTEXT_TOKENS, Turns
 from factkeep.memory.twins import twin
 from factkeep.models.embedder import Embedder
@@ -86,6 +91,11 @@ class Memory:
         self.embedder = Embedder(embeddings or self.settings.embeddings)
         self.turns = Turns(self._parts)
         self.review = Review(self._parts)
+        self.entities = Entities(self._parts)
+        self.consent = Consents(self._parts)
+        self.spaces = Spaces(self._parts)
+        self.audit = Audit(self._parts)
+        self.notes = Notes(self._parts)
         self._reranker = reranker
         self._opening = threading.Lock()
         self._opened: Parts | None = None
@@ -117,9 +127,9 @@ class Memory:
         )
         return self._parts().gate.save(scope, drafts, dated=at is not None) if drafts else []
 
-    def flush(self) -> None:
-        """Runs what is queued, for all users. Raises if any of it fails, and keeps that work for a retry."""
-        self._parts().worker.flush()
+    def flush(self, *, user_id: str | None = None) -> None:
+        """Runs what is queued, for all users or for one. Raises if any of it fails, and keeps that for a retry."""
+        self._parts().worker.flush(user_id)
 
     def remember(
         self,
@@ -128,6 +138,7 @@ class Memory:
         user_id: str,
         agent_id: str | None = None,
         project_id: str | None = None,
+        space: str | None = None,
         metadata: Metadata | None = None,
         at: When | None = None,
         kind: FactKind = "semantic",
@@ -135,7 +146,7 @@ class Memory:
         pinned: bool = False,
     ) -> Fact:
         """States a fact outright, with no model call. Stating it again returns the same fact."""
-        scope = Scope(user_id, agent_id, project_id)
+        scope = Scope(user_id, agent_id, project_id, space)
         if kind not in get_args(FactKind):
             raise InvalidInputError(f"kind must be one of {', '.join(get_args(FactKind))}, not {kind!r:.40}.")
         now = datetime.now().astimezone()
@@ -160,6 +171,7 @@ class Memory:
         user_id: str,
         agent_id: str | None = None,
         project_id: str | None = None,
+        space: str | None = None,
         limit: int = 5,
         min_score: float | None = None,
         where: Mapping[str, Any] | None = None,
@@ -171,7 +183,7 @@ class Memory:
         if not isinstance(min_score, int | float | None):
             raise InvalidInputError(f"min_score must be a number from 0 to 1, not {min_score!r:.40}.")
         return self._parts().recall.search(
-            Scope(user_id, agent_id, project_id),
+            self._parts().gate.scope(user_id, agent_id, project_id, space=space),
             clean_text(query, "query"),
             limit=checked_count(limit, "limit"),
             min_score=min_score,
@@ -205,37 +217,57 @@ class Memory:
         user_id: str,
         agent_id: str | None = None,
         project_id: str | None = None,
+        space: str | None = None,
         as_of: When | None = None,
         known_at: When | None = None,
+        author: str | None = None,
         limit: int | None = None,
         offset: int = 0,
     ) -> list[Fact]:
         """What is true now, or was on `as_of`, oldest first; with `known_at`, as it was believed then."""
-        place = Scope(user_id, agent_id, project_id).place
+        scope = Scope(user_id, agent_id, project_id, space)
         when, known = moment(as_of, "as_of", end_of_day=True), moment(known_at, "known_at", end_of_day=True)
         limit, offset = (
             None if limit is None else checked_count(limit, "limit"),
             checked_count(offset, "offset"),
         )
-        with self.ledger.read(user_id) as reader:
-            if known:
-                versions = reader.facts_as_known(place, when or known, known)[offset:][:limit]
+        with self._parts().gate.reading(scope) as reader:
+            if known or author:
+                # Neither can be matched in SQL, so the page is cut here.
+                found = reader.facts_as_known(scope.place, when or known or reader.owner.now, known or reader.owner.now)
+                versions = [v for v in found if not author or author in (v.author, v.creator)][offset:][:limit]
             else:
-                versions = reader.facts(place, when or reader.owner.now, limit, offset)
+                versions = reader.facts(scope.place, when or reader.owner.now, limit, offset)
         return [Fact.of(version, reader.owner) for version in versions]
 
-    def fact(self, fact_id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Fact:
+    def fact(
+        self,
+        fact_id: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+    ) -> Fact:
         """One fact as it stands now or, if it has ended, as it last stood."""
-        place = Scope(user_id, agent_id, project_id).place
-        with self.ledger.read(user_id) as reader:
-            history = reader.history_in(place, checked_id(fact_id, "fact_id"))
+        scope = Scope(user_id, agent_id, project_id, space)
+        with self._parts().gate.reading(scope) as reader:
+            history = reader.history_in(scope.place, checked_id(fact_id, "fact_id"))
         return Fact.of(standing(history, reader.owner.now), reader.owner)
 
-    def get(self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Hit:
+    def get(
+        self,
+        id: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+    ) -> Hit:
         """The fact or message behind a hit's id, with its full text."""
-        place = Scope(user_id, agent_id, project_id).place
-        with self.ledger.read(user_id) as reader:
-            found = reader.behind(place, checked_id(id, "id"))
+        scope = Scope(user_id, agent_id, project_id, space)
+        with self._parts().gate.reading(scope) as reader:
+            found = reader.behind(scope.place, checked_id(id, "id"))
         versions = [item for item in found if isinstance(item, Version)]
         return Hit.of(standing(versions, reader.owner.now) if versions else found[0], reader.owner)
 
@@ -247,12 +279,18 @@ class Memory:
         user_id: str,
         agent_id: str | None = None,
         project_id: str | None = None,
+        space: str | None = None,
         metadata: Metadata | None = None,
         at: When | None = None,
+        pinned: bool | None = None,
+        revision: int | None = None,
     ) -> Fact:
-        """Keeps the id and adds a version that is true from `at`. `metadata`, if given, replaces the old."""
-        change = {"id": fact_id, "text": text, "metadata": metadata, "at": at}
-        return self.batch_update([change], user_id=user_id, agent_id=agent_id, project_id=project_id)[0]
+        """Keeps the id and adds a version that is true from `at`. `metadata`, if given, replaces the old.
+
+        With the `revision` that the caller last saw, a change made since then raises `ConflictError`.
+        """
+        change = {"id": fact_id, "text": text, "metadata": metadata, "at": at, "pinned": pinned, "revision": revision}
+        return self.batch_update([change], user_id=user_id, agent_id=agent_id, project_id=project_id, space=space)[0]
 
     def batch_update(
         self,
@@ -261,25 +299,45 @@ class Memory:
         user_id: str,
         agent_id: str | None = None,
         project_id: str | None = None,
+        space: str | None = None,
     ) -> list[Fact]:
-        """`update` for each dict of `id`, `text`, and optionally `metadata` and `at`. All happen, or none."""
-        return self._parts().gate.update(Scope(user_id, agent_id, project_id), list(map(Change.read, changes)))
+        """`update` for each dict of `id`, `text`, and any of its options. All happen, or none."""
+        return self._parts().gate.update(Scope(user_id, agent_id, project_id, space), list(map(Change.read, changes)))
 
     def history(
-        self, fact_id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None
+        self,
+        fact_id: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
     ) -> list[Revision]:
         """Every version of a fact in the order they were true, with when, who, why and the evidence."""
-        place = Scope(user_id, agent_id, project_id).place
-        with self.ledger.read(user_id) as reader:
-            return revisions(reader, reader.history_in(place, checked_id(fact_id, "fact_id")))
+        scope = Scope(user_id, agent_id, project_id, space)
+        with self._parts().gate.reading(scope) as reader:
+            return revisions(reader, reader.history_in(scope.place, checked_id(fact_id, "fact_id")))
 
-    def forget(self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Receipt:
+    def forget(
+        self,
+        id: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+    ) -> Receipt:
         """Removes a fact or a message for good, with its source words, their echoes and all derived from it."""
-        return self._parts().gate.forget(Scope(user_id, agent_id, project_id), checked_id(id, "id"))
+        return self._parts().gate.forget(Scope(user_id, agent_id, project_id, space), checked_id(id, "id"))
 
     def erase(self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Receipt:
         """Removes everything of a user's, threads included; with an agent or project, all stored under that."""
         return erase(self._parts(), self.turns, Scope(user_id, agent_id, project_id))
+
+    def delete_thread(self, thread_id: str, *, user_id: str) -> None:
+        """Deletes a thread's checkpoints, and so its transcript. Long-term memory keeps what it has."""
+        self.turns.claim(Scope(user_id), checked_id(thread_id, "thread_id"))
+        self.turns.delete([thread_id])
 
     def status(self, *, user_id: str | None = None) -> Status:
         """Counts of what is stored, queued and failed, and tokens spent, for one user or for all."""
@@ -306,6 +364,7 @@ class Memory:
     ahistory = twin(history)
     aforget = twin(forget)
     aerase = twin(erase)
+    adelete_thread = twin(delete_thread)
     astatus = twin(status)
     aclose = twin(close)
 

@@ -6,6 +6,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from factkeep.gate import Gate
+from factkeep.memory.retention import Retention
 from factkeep.memory.tasks import Embedding, Extracting
 from factkeep.memory.worker import Worker
 from factkeep.recall import Recall
@@ -34,7 +35,7 @@ class Parts:
         self._checkpointer: Checkpointer | None = None
         self.ledger = Ledger(settings, embedder)
         self.indexer = Indexer(self.ledger, settings)
-        self.gate = Gate(self.ledger, embedder, extractor.name, settings.pinned_categories)
+        self.gate = Gate(self.ledger, embedder, extractor.name, settings)
         self.recall = Recall(self.ledger, embedder, self.indexer.nearest, cache_mb=settings.cache_mb, reranker=reranker)
         # Batching saves model calls, and the verbatim extractor makes none.
         batched = settings.policy == "batched" and extractor.name != "verbatim"
@@ -42,7 +43,8 @@ class Parts:
             self.ledger,
             self.indexer,
             Extracting(self.ledger, self.gate, self.recall, extractor, batched=batched),
-            Embedding(self.gate),
+            Embedding(self.ledger, embedder),
+            Retention(self.ledger, settings, lambda thread_id: self.checkpointer.delete_thread(thread_id)),
             threads=0 if settings.policy == "on_request" else settings.workers,
         )
 

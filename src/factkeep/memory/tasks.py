@@ -1,6 +1,7 @@
 """The two kinds of queued job: extracting facts from messages, and embedding what was saved without vectors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
 from itertools import accumulate, takewhile
 from typing import Protocol
@@ -10,7 +11,9 @@ from factkeep.domain.proposals import Batch, Extraction, Extractor
 from factkeep.domain.results import Fact
 from factkeep.domain.scope import Scope
 from factkeep.gate import Gate
+from factkeep.gate.embedding import embed_waiting
 from factkeep.gate.gate import Work
+from factkeep.models.embedder import Embedder
 from factkeep.recall import Recall
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.jobs import EMBED, Backlog, Job
@@ -40,14 +43,15 @@ class Task(Protocol):
 class Embedding:
     kind, size, quiet, enough = EMBED, 64, timedelta(0), 1
 
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
+    def __init__(self, ledger: Ledger, embedder: Embedder) -> None:
+        self._ledger = ledger
+        self._embedder = embedder
 
     def choose(self, backlog: Backlog, jobs: Sequence[Job]) -> Sequence[Job]:
         return jobs
 
     def run(self, backlog: Backlog, jobs: Sequence[Job]) -> None:
-        self._gate.embed(backlog.user_id, [job.item for job in jobs])
+        embed_waiting(self._ledger, self._embedder, backlog.user_id, [job.item for job in jobs])
 
 
 class Extracting:
@@ -82,16 +86,19 @@ class Extracting:
                 return True
             earlier = reader.before(messages[0], _EARLIER_MESSAGES)
         scope = Scope(backlog.user_id, *messages[0].place)
-        shown: set[str] = set()
+        shown: dict[str, Fact] = {}
 
         def related(text: str, limit: int) -> list[Fact]:
             facts = self._recall.related(scope, text, limit)
-            shown.update(fact.id for fact in facts)
+            shown.update((fact.id, fact) for fact in facts)
             return facts
 
         batch = Batch(_speech(messages, scope), _speech(earlier, scope), related)
-        extraction = self._extractor.extract(batch) if batch.messages else Extraction()
-        return self._gate.commit(Work(backlog.user_id, reader.owner, keys, batch, shown), extraction)
+        extraction = (
+            self._extractor.extract(batch) if batch.messages and reader.owner.consent != "off" else Extraction()
+        )
+        read = {message.key: message for message in (*earlier, *messages)}
+        return self._gate.commit(Work(backlog.user_id, reader.owner, keys, batch, read, shown), extraction)
 
 
 def _length(message: Message) -> int:
@@ -99,4 +106,5 @@ def _length(message: Message) -> int:
 
 
 def _speech(messages: Sequence[Message], scope: Scope) -> list[Message]:
-    return [m for m in messages if m.origin in ("user", "assistant") and m.place == scope.place and m.visible]
+    readable = (replace(message, withheld=False) for message in messages)
+    return [m for m in readable if m.origin in ("user", "assistant") and m.place == scope.place and m.visible]

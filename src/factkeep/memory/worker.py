@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from factkeep.domain.errors import EmbeddingError, ExtractionError, FactkeepError
+from factkeep.memory.retention import Retention
 from factkeep.memory.tasks import Task
 from factkeep.stores.indexer import Indexer
 from factkeep.stores.ledger import Ledger
@@ -24,19 +25,22 @@ _LANES = 64
 class Worker:
     """Extraction has `threads` threads. Embedding and indexing have their own, so a slow model delays neither."""
 
-    def __init__(self, ledger: Ledger, indexer: Indexer, extracting: Task, embedding: Task, threads: int) -> None:
+    def __init__(
+        self, ledger: Ledger, indexer: Indexer, extracting: Task, embedding: Task, retention: Retention, threads: int
+    ) -> None:
         self._ledger = ledger
         self._indexer = indexer
         self._extracting = extracting
         self._embedding = embedding
+        self._retention = retention
         self._deadline: float | None = None
         self._finishing = False
         self._extractors = [_Loop("factkeep-extract", self._extract) for _ in range(threads)]
         self._upkeep = _Loop("factkeep-upkeep", self._keep_up)
 
-    def flush(self) -> None:
+    def flush(self, user_id: str | None) -> None:
         """Runs every job that is queued now, failed ones too, and raises the first failure at the end."""
-        extraction, embedding = self._run_all(self._extracting), self._run_all(self._embedding)
+        extraction, embedding = self._run_all(self._extracting, user_id), self._run_all(self._embedding, user_id)
         if extraction:
             raise ExtractionError(
                 f"Extraction failed: {_described(extraction)}\nThe messages are saved and searchable. "
@@ -47,7 +51,9 @@ class Worker:
                 f"{_described(embedding)}\nEverything is saved and found by keywords. "
                 "Call flush() again when the embedder is back; it is also retried in the background."
             ) from embedding
-        self._indexer.sync(wait=True)
+        if user_id is None:
+            self._retention.apply(forced=True)
+            self._indexer.sync(wait=True)
 
     def close(self, *, finish: bool) -> None:
         """Stops the threads, after one more round with `finish`. What takes too long is left in the queue."""
@@ -65,6 +71,7 @@ class Worker:
 
     def _keep_up(self) -> None:
         self._run_ripe(self._embedding)
+        self._retention.apply(forced=False)
         self._indexer.sync(wait=False)
 
     def _run_ripe(self, task: Task) -> None:
@@ -72,8 +79,8 @@ class Worker:
         for backlog in self._ledger.jobs.ripe(task.kind, datetime.now(UTC), quiet=quiet, enough=task.enough):
             self._run(task, backlog, forced=False)
 
-    def _run_all(self, task: Task) -> Exception | None:
-        failures = [self._run(task, backlog, forced=True) for backlog in self._ledger.jobs.backlogs(task.kind)]
+    def _run_all(self, task: Task, user_id: str | None) -> Exception | None:
+        failures = [self._run(task, backlog, forced=True) for backlog in self._ledger.jobs.backlogs(task.kind, user_id)]
         return next(filter(None, failures), None)
 
     def _run(self, task: Task, backlog: Backlog, *, forced: bool) -> Exception | None:

@@ -1,35 +1,53 @@
 """What concerns a user as a whole: their threads, their totals, and erasing them."""
 
-from sqlalchemy import ColumnElement, Table, delete, distinct, func, insert, select, true
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Table, bindparam, delete, distinct, func, insert, or_, select, true
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.results import Receipt, Status
 from factkeep.stores.ledger import Ledger, rows
 from factkeep.stores.ledger.jobs import EMBED, EXTRACT, PURGE
-from factkeep.stores.ledger.schema import documents, items, jobs, metadata, owners, threads
+from factkeep.stores.ledger.schema import documents, grants, items, jobs, metadata, owners, threads
 
 _LIVE_MESSAGE = (items.c.kind != rows.FACT) & items.c.body.is_not(None)
 
 
-def claim_thread(ledger: Ledger, user_id: str, thread_id: str) -> None:
-    """Makes a checkpointer thread the user's if it is nobody's. Another user's thread does not exist."""
+_HOLDER = (
+    select(owners.c.digest, threads.c.private)
+    .join(threads, threads.c.owner == owners.c.key)
+    .where(threads.c.digest == bindparam("thread"))
+)
+
+
+def claim_thread(ledger: Ledger, user_id: str, thread_id: str) -> bool:
+    """Makes a checkpointer thread the user's if it is nobody's, and returns whether it is private.
+
+    Another user's thread does not exist.
+    """
     digest = ledger.codec.digest("thread", thread_id)
-    holder = select(owners.c.digest).join(threads, threads.c.owner == owners.c.key).where(threads.c.digest == digest)
     with ledger.db.read() as connection:
-        found = connection.scalar(holder)
+        found = connection.execute(_HOLDER, {"thread": digest}).first()
     if found is None:
         with ledger.db.write() as connection:
             owner = ledger.lock_owner(connection, user_id, create=True)
-            claim = {
-                "private": False,
-                "digest": digest,
-                "owner": owner and owner.key,
-                "name": rows.sealed(thread_id, ledger.codec),
-            }
-            connection.execute(ledger.db.insert(threads).values(claim).on_conflict_do_nothing())
-            found = connection.scalar(holder)
-    if found != ledger.codec.digest("user", user_id):
+            claim = {"digest": digest, "owner": owner and owner.key, "name": rows.sealed(thread_id, ledger.codec)}
+            connection.execute(ledger.db.insert(threads).values(private=False, **claim).on_conflict_do_nothing())
+            found = connection.execute(_HOLDER, {"thread": digest}).one()
+    if found.digest != ledger.codec.digest("user", user_id):
         raise NotFoundError("thread", thread_id)
+    return bool(found.private)
+
+
+def holding_older(ledger: Ledger, messages: datetime | None, facts: datetime | None) -> list[str]:
+    """The owners who have a message said, or a version recorded, before these times."""
+    spoken = items.c.kind.in_(("user", "assistant", "tool"))
+    cutoffs = ((spoken, items.c.at, messages), (true(), items.c.recorded_at, facts))
+    older = (kind & (column < rows.micros(when)) for kind, column, when in cutoffs if when)
+    holders = select(items.c.owner).where(items.c.body.is_not(None), or_(*older))
+    with ledger.db.read() as connection:
+        names = connection.scalars(select(owners.c.name).where(owners.c.key.in_(holders)))
+        return [rows.unsealed(name, ledger.codec) for name in names]
 
 
 def thread_ids(ledger: Ledger, user_id: str) -> list[str]:
@@ -51,6 +69,7 @@ def erase(ledger: Ledger, user_id: str) -> Receipt:
         for table in metadata.tables.values():
             if "owner" in table.c:
                 connection.execute(delete(table).where(table.c.owner == owner.key))
+        connection.execute(delete(grants).where(grants.c.member == owner.key))
         connection.execute(delete(owners).where(owners.c.key == owner.key))
         connection.execute(insert(jobs).values(kind=PURGE, owner=owner.key, item=0, due=0, attempts=0))
     return Receipt(facts=facts, messages=messages)

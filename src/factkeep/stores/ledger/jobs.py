@@ -40,9 +40,9 @@ class Jobs:
         self._db = db
         self._codec = codec
 
-    def backlogs(self, kind: str) -> list[Backlog]:
-        """Every owner who has jobs of this kind, longest waiting first."""
-        return self._backlogs(kind)
+    def backlogs(self, kind: str, user_id: str | None = None) -> list[Backlog]:
+        """Every owner who has jobs of this kind, longest waiting first; or only this user."""
+        return [backlog for backlog in self._backlogs(kind) if user_id in (None, backlog.user_id)]
 
     def ripe(self, kind: str, now: datetime, *, quiet: timedelta, enough: int) -> list[Backlog]:
         """The owners with `enough` jobs, or no new one for `quiet`, and none waiting out a failure."""

@@ -9,10 +9,11 @@ from sqlalchemy import BindParameter, ColumnElement, Connection, Row, Select, bi
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.items import Held, Item, Message, Owner, Version, chained
+from factkeep.domain.results import Event
 from factkeep.domain.scope import GENERAL, Place
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
-from factkeep.stores.ledger.schema import bookmarks, items, reviews, sources
+from factkeep.stores.ledger.schema import bookmarks, events, items, rejections, reviews, sources, threads
 
 T = TypeVar("T")
 
@@ -29,7 +30,18 @@ _BY_FACT = _ITEMS.where(items.c.fact == bindparam("fact"))
 _KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, items.c.identity.in_(_SOME))
 _THREAD = _ITEMS.where(items.c.thread == bindparam("thread"), items.c.kind != rows.FACT)
 _BEFORE = _THREAD.where(items.c.key < bindparam("key")).order_by(items.c.key.desc()).limit(bindparam("count"))
-_LAST_FROM_USER = _BEFORE.where(items.c.kind == "user").with_only_columns(items.c.key)
+_LAST_FROM_USER = (
+    select(items.c.key)
+    .where(_OWNED, items.c.thread == bindparam("thread"), items.c.kind == "user")
+    .order_by(items.c.key.desc())
+    .limit(1)
+)
+_IS_PRIVATE = select(threads.c.private).where(
+    threads.c.owner == bindparam("owner"), threads.c.digest == bindparam("digest")
+)
+_REJECTED = select(rejections.c.owner).where(
+    rejections.c.owner == bindparam("owner"), rejections.c.identity == bindparam("identity")
+)
 _RESTING_ON = select(sources.c.item).where(sources.c.owner == bindparam("owner"), sources.c.source.in_(_SOME))
 
 
@@ -74,8 +86,35 @@ class Reader:
         return self._all(Message, _BEFORE, thread=thread, key=message.key, count=count)[::-1]
 
     def last_from_user(self, thread_id: str) -> int | None:
-        given = {"thread": self.codec.short(thread_id), "key": self.owner.size + 1, "count": 1}
-        return next((row.key for row in self._rows(_LAST_FROM_USER, **given)), None)
+        """The key of the user's last message in the thread, even if it has been forgotten."""
+        return next((row.key for row in self._rows(_LAST_FROM_USER, thread=self.codec.short(thread_id))), None)
+
+    def keeps(self, thread_id: str | None) -> bool:
+        """Whether the owner lets anything from this thread into long-term memory."""
+        found = () if thread_id is None else self._rows(_IS_PRIVATE, digest=self.codec.digest("thread", thread_id))
+        return self.owner.consent != "off" and not any(row.private for row in found)
+
+    def was_rejected(self, draft: Version) -> bool:
+        return bool(self._rows(_REJECTED, identity=rows.fact_identity(draft, self.codec)))
+
+    def said_before(self, when: datetime | None) -> list[Message]:
+        speech = _ITEMS.where(items.c.kind.in_(("user", "assistant", "tool")))
+        return self._all(Message, speech.where(items.c.at < rows.micros(when))) if when else []
+
+    def recorded_before(self, when: datetime | None) -> list[Version]:
+        return self._all(Version, _ITEMS.where(items.c.recorded_at < rows.micros(when))) if when else []
+
+    def audited(self, limit: int | None) -> list[Item]:
+        """The latest versions and replies."""
+        statement = _ITEMS.where(items.c.kind.in_((rows.FACT, "assistant"))).order_by(items.c.key.desc()).limit(limit)
+        return [rows.item_from(row, self.codec) for row in self._rows(statement)]
+
+    def events(self, limit: int | None = None) -> dict[int, Event]:
+        """The latest of what `Transaction.log` recorded. Their keys are in sequence with those of items."""
+        statement = select(events.c.key, events.c.body).where(events.c.owner == bindparam("owner"))
+        found = self._rows(statement.order_by(events.c.key.desc()).limit(limit))
+        bodies = {key: rows.unsealed(body, self.codec) for key, body in found}
+        return {key: Event(datetime.fromisoformat(at), *rest) for key, (at, *rest) in bodies.items()}
 
     def history(self, fact: int) -> list[Version]:
         """A fact's versions in the order they were true; empty if there is no such fact."""

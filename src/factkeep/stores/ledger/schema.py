@@ -119,7 +119,8 @@ sources = Table(
     sqlite_with_rowid=False,
 )
 
-# `kind` is "embed", "extract:" and an extractor's name, or "purge" (an erased owner's vectors; `item` is 0).
+# `kind` is "embed", "extract:" and an extractor's name, "purge" (an erased owner's vectors; `item` is 0), or
+# "parked" (imported messages whose extraction nobody has agreed to pay for).
 jobs = Table(
     "factkeep_jobs",
     metadata,
@@ -189,6 +190,14 @@ bookmarks = Table(
     Column("owner", BigInteger, primary_key=True, autoincrement=False),
     Column("name", String, primary_key=True),
     Column("body", SEALED, nullable=False),
+)
+
+# The facts and notes that imports have brought in. A second run skips them, even those forgotten since.
+imports = Table(
+    "factkeep_imports",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("identity", DIGEST, primary_key=True),
 )
 
 # What apps put in the LangGraph store. `root` is the first label of the namespace, `path` all of it.

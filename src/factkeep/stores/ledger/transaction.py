@@ -4,15 +4,26 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sqlalchemy import Connection, Executable, Table, bindparam, delete, insert, update
 
-from factkeep.domain.items import Held, Item, Message, Owner
+from factkeep.domain.items import Consent, Held, Item, Message, Owner, Version
 from factkeep.domain.proposals import Extraction
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import bookmarks, items, jobs, owners, reviews, sources, vectors
+from factkeep.stores.ledger.schema import (
+    bookmarks,
+    events,
+    items,
+    jobs,
+    owners,
+    rejections,
+    reviews,
+    sources,
+    threads,
+    vectors,
+)
 
-_INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews, bookmarks)}
+_INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews, bookmarks, rejections, events)}
 _UPDATE_ITEM = update(items).where(items.c.owner == bindparam("of"), items.c.key == bindparam("at_key"))
 _UPDATE_OWNER = update(owners).where(owners.c.key == bindparam("of"))
 _DELETE = {
@@ -47,6 +58,14 @@ class Transaction(Reader):
         self._insert(items, [{"key": i.key, "content": content(i), **self._columns(i)} for i in new])
         self._insert(sources, [{"source": source, "item": item.key} for item in new for source in _sources(item)])
         self._embed(new)
+
+    def insert_removed(self, unwanted: Sequence[Message]) -> None:
+        """Stores only that these messages were seen, as if they had been forgotten at once."""
+        emptied = {"body": None, "terms": None}
+        self._insert(
+            items,
+            [{"key": m.key, "content": self.codec.digest(m.text), **self._columns(m), **emptied} for m in unwanted],
+        )
 
     def replace(self, old: Item | None, new: Item, *, edited: bool = False) -> None:
         """Rewrites an item, or with no `old` one that was removed. `edited` says that the caller sent new text."""
@@ -96,6 +115,31 @@ class Transaction(Reader):
     def release(self, keys: Collection[int]) -> None:
         """Takes items out of the review queue."""
         self._each(_DELETE[reviews], keys)
+
+    def reject(self, version: Version) -> None:
+        if not self.was_rejected(version):
+            self._insert(rejections, [{"identity": rows.fact_identity(version, self.codec)}])
+
+    def set_consent(self, consent: Consent) -> None:
+        self.connection.execute(_UPDATE_OWNER, {"of": self.owner.key, "consent": consent})
+
+    def make_private(self, thread_id: str) -> None:
+        mine = (threads.c.owner == self.owner.key, threads.c.digest == self.codec.digest("thread", thread_id))
+        self.connection.execute(update(threads).where(*mine).values(private=True))
+
+    def log(self, actor: str, action: str, subject: str | None = None) -> None:
+        """Adds a line to the audit trail of an owner who exists."""
+        if self.owner.key:
+            body = rows.sealed([self.owner.now, actor, action, subject], self.codec)
+            self._insert(events, [{"key": self.new_key(), "body": body}])
+
+    def rename_in_log(self, old: str, new: str) -> None:
+        for key, event in self.events().items():
+            if old in (event.actor, event.subject):
+                actor, subject = (new if name == old else name for name in (event.actor, event.subject))
+                body = rows.sealed([event.at, actor, event.action, subject], self.codec)
+                mine = (events.c.owner == self.owner.key, events.c.key == key)
+                self.connection.execute(update(events).where(*mine).values(body=body))
 
     def set_bookmark(self, name: str, value: object) -> None:
         """Stores a JSON value under `name`; None deletes it."""

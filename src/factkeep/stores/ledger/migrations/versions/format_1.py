@@ -52,6 +52,12 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_factkeep_grants_member"), "factkeep_grants", ["member"])
     op.create_table(
+        "factkeep_imports",
+        sa.Column("owner", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("identity", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("owner", "identity"),
+    )
+    op.create_table(
         "factkeep_items",
         sa.Column("owner", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("key", sa.BigInteger(), autoincrement=False, nullable=False),

@@ -1,0 +1,79 @@
+"""Facts that a caller states or changes outright. They need no evidence, and no review."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from factkeep.domain.errors import ConflictError, InvalidInputError
+from factkeep.domain.inputs import Metadata, checked_count, checked_id, clean_metadata, moment, statement
+from factkeep.domain.items import Version
+from factkeep.domain.scope import Scope
+from factkeep.gate import versions
+from factkeep.stores.ledger.transaction import Transaction
+
+
+class Change(NamedTuple):
+    """A caller's change to a fact. None keeps the metadata and the pin, and dates the change now."""
+
+    id: str
+    text: str
+    metadata: Metadata | None = None
+    at: datetime | None = None
+    pinned: bool | None = None
+    revision: int | None = None
+    """The `Fact.revision` that the caller last saw."""
+
+    @classmethod
+    def read(cls, given: object) -> Self:
+        if not isinstance(given, Mapping) or not {"id", "text"} <= given.keys() <= set(cls._fields):
+            raise InvalidInputError(
+                "Each change is a dict of `id` and `text`, and optionally `metadata`, `at`, `pinned` and `revision`."
+            )
+        metadata, pinned, revision = map(given.get, ("metadata", "pinned", "revision"))
+        return cls(
+            checked_id(given["id"], "id"),
+            statement(given["text"]),
+            None if metadata is None else clean_metadata(metadata),
+            moment(given.get("at"), "at"),
+            None if pinned is None else bool(pinned),
+            None if revision is None else checked_count(revision, "revision"),
+        )
+
+
+def state(ledger: Transaction, draft: Version) -> Version:
+    """A new fact, or the one that already says this, with any metadata, kind or category that is new."""
+    if not (same := versions.repeated(ledger, draft)):
+        return versions.append(ledger, [], draft)
+    version = versions.reinforce(ledger, same, draft)
+    restated = replace(
+        version,
+        metadata={**version.metadata, **draft.metadata},
+        kind=version.kind if draft.kind == "semantic" else draft.kind,
+        category=draft.category or version.category,
+    )
+    if restated == version:
+        return version
+    restated = replace(restated, at=max(draft.at, version.at), writer=draft.writer)
+    return versions.append(ledger, ledger.history(version.fact), restated)
+
+
+def change(ledger: Transaction, scope: Scope, given: Change, draft: Version) -> Version:
+    """Adds the draft as the version of the fact that is true from `given.at`."""
+    history = ledger.history_in(scope.place, given.id)
+    last = history[-1]
+    if given.revision is None and scope.space is not None:
+        raise InvalidInputError("In a shared space, pass revision=fact.revision, so that a clash can be caught.")
+    if given.revision is not None and given.revision != last.key:
+        raise ConflictError(f"{last.author} changed fact {given.id} since you read it. Read it again, then update.")
+    following = versions.succeeding(last, draft)
+    draft = replace(
+        following,
+        at=given.at or ledger.owner.now,
+        kind=last.kind,
+        pinned=following.pinned if given.pinned is None else given.pinned,
+        metadata=last.metadata if given.metadata is None else draft.metadata,
+    )
+    if draft.gist == last.gist:
+        draft = replace(draft, citations=last.citations, entities=last.entities, links=last.links)
+    return versions.append(ledger, history, draft)

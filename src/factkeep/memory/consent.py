@@ -1,0 +1,43 @@
+"""`memory.consent`: how much each user lets be remembered."""
+
+from collections.abc import Callable
+from typing import get_args
+
+from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.inputs import checked_id
+from factkeep.domain.items import Consent
+from factkeep.domain.scope import Scope
+from factkeep.gate.forgetting import forget
+from factkeep.memory.parts import Parts
+from factkeep.memory.twins import twin
+from factkeep.stores.ledger import accounts
+
+
+class Consents:
+    def __init__(self, parts: Callable[[], Parts]) -> None:
+        self._parts = parts
+
+    def get(self, *, user_id: str) -> Consent:
+        with self._parts().gate.reading(Scope(user_id)) as reader:
+            return reader.owner.consent
+
+    def set(self, policy: Consent, *, user_id: str) -> None:
+        """Applies from now on. What is already stored stays until it is forgotten or erased."""
+        if policy not in get_args(Consent):
+            raise InvalidInputError(f"The policy must be one of {', '.join(get_args(Consent))}, not {policy!r:.40}.")
+        with self._parts().gate.writing(Scope(user_id), create=True) as ledger:
+            ledger.set_consent(policy)
+            ledger.log(user_id, "consent", policy)
+
+    def make_private(self, thread_id: str, *, user_id: str) -> None:
+        """Keeps a thread out of long-term memory for good, and forgets what it has left there so far."""
+        parts, scope = self._parts(), Scope(user_id)
+        if accounts.claim_thread(parts.ledger, user_id, checked_id(thread_id, "thread_id")):
+            return
+        with parts.gate.removing(scope, "private", thread_id) as ledger:
+            ledger.make_private(thread_id)
+            forget(ledger, ledger.thread(thread_id, since=0, limit=None))
+
+    aget = twin(get)
+    aset = twin(set)
+    amake_private = twin(make_private)

@@ -1,0 +1,88 @@
+"""`memory.spaces`: memory that a team shares. `Memory`'s calls reach a space through `space=`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import get_args
+
+from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from factkeep.domain.inputs import checked_id
+from factkeep.domain.items import Access, Version, standing
+from factkeep.domain.results import Fact
+from factkeep.domain.scope import GENERAL, Scope
+from factkeep.gate import access
+from factkeep.gate.drafts import NEW
+from factkeep.memory.parts import Parts
+from factkeep.memory.twins import twin
+from factkeep.stores.ledger.sharing import Grant, grants_of, set_grant
+
+
+class Spaces:
+    """A member is a user id. An agent that joins a team does so under a user id of its own."""
+
+    def __init__(self, parts: Callable[[], Parts]) -> None:
+        self._parts = parts
+
+    def create(self, space: str, *, user_id: str) -> None:
+        """Makes a space with this user as its admin."""
+        scope = Scope(user_id, space=checked_id(space, "space"))
+        member = self._key_of(user_id)
+        with self._parts().ledger.write(scope.owner) as ledger:
+            held = grants_of(ledger.connection, ledger.codec, scope.owner)
+            if held and Grant(space, user_id, "admin") not in held:
+                raise ConflictError(f"The space name {space!r} is taken. Choose another.")
+            set_grant(ledger.connection, ledger.owner.key, member, "admin")
+            ledger.log(user_id, "grant admin", user_id)
+
+    def grant(self, space: str, member: str, access: Access = "write", *, user_id: str) -> None:
+        """Gives a member "read", "write" or "admin" access. Only an admin may."""
+        if access not in get_args(Access):
+            raise InvalidInputError(f"access must be one of {', '.join(get_args(Access))}, not {access!r:.40}.")
+        self._set(Scope(user_id, space=checked_id(space, "space")), member, access)
+
+    def revoke(self, space: str, member: str, *, user_id: str) -> None:
+        """Takes a member's access away at once. An admin may, and so may the member."""
+        self._set(Scope(user_id, space=checked_id(space, "space")), member, None)
+
+    def members(self, space: str, *, user_id: str) -> dict[str, Access]:
+        scope = Scope(user_id, space=checked_id(space, "space"))
+        with self._parts().gate.reading(scope) as reader:
+            return {g.member: g.access for g in grants_of(reader.connection, reader.codec, scope.owner) if g.access}
+
+    def joined(self, *, user_id: str) -> dict[str, Access]:
+        """The user's spaces, and their access to each."""
+        with self._parts().gate.reading(Scope(user_id)) as reader:
+            return {g.space: g.access for g in grants_of(reader.connection, reader.codec, user_id) if g.access}
+
+    def share(self, fact_id: str, space: str, *, user_id: str) -> Fact:
+        """Copies the text of one of the user's facts into a space. Its quotes, history and metadata stay private."""
+        gate = self._parts().gate
+        with gate.reading(Scope(user_id)) as reader:
+            mine = standing(reader.history_in(GENERAL, checked_id(fact_id, "fact_id")), reader.owner.now)
+        copy = replace(Version(NEW, NEW, mine.text, mine.at, mine.at), kind=mine.kind, category=mine.category)
+        return gate.remember(Scope(user_id, space=checked_id(space, "space")), copy, dated=True)
+
+    acreate = twin(create)
+    agrant = twin(grant)
+    arevoke = twin(revoke)
+    amembers = twin(members)
+    ajoined = twin(joined)
+    ashare = twin(share)
+
+    def _set(self, scope: Scope, member: str, granted: Access | None) -> None:
+        needed: Access = "read" if member == scope.user_id and granted is None else "admin"
+        with self._parts().ledger.read(scope.owner) as reader:
+            access.check(reader, scope, needed)
+        key = self._key_of(checked_id(member, "member"))
+        with self._parts().ledger.write(scope.owner, create=False) as ledger:
+            access.check(ledger, scope, needed)
+            held = {g.member: g.access for g in grants_of(ledger.connection, ledger.codec, scope.owner)}
+            if granted is None and member not in held:
+                raise NotFoundError("member", member)
+            if "admin" not in (held | {member: granted}).values():
+                raise InvalidInputError("A space needs an admin. Make another member one first.")
+            set_grant(ledger.connection, ledger.owner.key, key, granted)
+            ledger.log(scope.user_id, f"grant {granted}" if granted else "revoke", member)
+
+    def _key_of(self, user_id: str) -> int:
+        with self._parts().ledger.write(user_id) as ledger:
+            return ledger.owner.key
