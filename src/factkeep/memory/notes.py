@@ -72,7 +72,7 @@ class Notes:
             [_checked(change) for change in changes],
             writer=checked_id(writer, "writer"),
             reason=clean_text(reason, "reason"),
-            embed=parts.gate._embedded if embed else None,
+            embed=parts.gate.embedded if embed else None,
         )
 
     def write(

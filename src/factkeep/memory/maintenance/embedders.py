@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from factkeep.domain.progress import Progress, unreported
-from factkeep.gate import Gate
+from factkeep.gate.embedding import embed_waiting
 from factkeep.memory.maintenance.opening import opened
 from factkeep.models.embedder import Embedder
 from factkeep.settings import Settings
@@ -54,9 +54,8 @@ def _stage(staging: Staging, embedder: Embedder, progress: Progress) -> None:
 
 def _embed_latecomers(ledger: Ledger, embedder: Embedder) -> None:
     """Does the jobs that the switch queued, as the running processes still have the old embedder."""
-    gate = Gate(ledger, embedder, extractor="", pinned=())
     for backlog in ledger.jobs.backlogs(EMBED):
         after = 0
         while keys := [job.item for job in ledger.jobs.next(EMBED, backlog, _JOBS, after=after, due=None)]:
-            gate.embed(backlog.user_id, keys)
+            embed_waiting(ledger, embedder, backlog.user_id, keys)
             after = keys[-1]
