@@ -7,9 +7,10 @@ the messages. A file may be plain JSON or compressed with xz.
 import json
 import lzma
 import re
+import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,8 +93,7 @@ def _locomo_history(sample: dict[str, Any]) -> History:
     questions = [
         Question(qa["question"], kinds[qa["category"]], evidence, str(qa["answer"]))
         for qa in sample["qa"]
-        if qa["category"] in kinds
-        and (evidence := frozenset(known.intersection(_locomo_ids(qa["evidence"]))))
+        if qa["category"] in kinds and (evidence := frozenset(known.intersection(_locomo_ids(qa["evidence"]))))
     ]
     return History(sample["sample_id"], sorted(sessions, key=lambda session: session.at), questions)
 
@@ -118,9 +118,7 @@ def _longmemeval_history(sample: dict[str, Any]) -> History:
     for number, (at, turns) in enumerate(sorted(dated, key=lambda pair: pair[0])):
         spoken = {f"s{number}:{n}": turn for n, turn in enumerate(turns) if turn["content"].strip()}
         evidence |= {id for id, turn in spoken.items() if turn.get("has_answer")}
-        messages = [
-            {"role": turn["role"], "content": turn["content"], "id": id} for id, turn in spoken.items()
-        ]
+        messages = [{"role": turn["role"], "content": turn["content"], "id": id} for id, turn in spoken.items()]
         if messages:
             sessions.append(Session(f"s{number}", at, messages))
     question = Question(
@@ -198,3 +196,25 @@ def load(folder: Path, name: str) -> list[History]:
     if not found:
         raise FileNotFoundError(f"No {name}*.json or {name}*.json.xz in {folder}. Download the set into it.")
     return LOADERS[name](found[0])
+
+
+@dataclass(frozen=True)
+class Everyday:
+    """Model-labelled chat messages that come with the project."""
+
+    history: History
+    """One person's statements, each in a session of its own, and messages that need one of them."""
+    needs_nothing: list[str]
+
+
+def load_everyday(*, held_out: bool) -> Everyday:
+    """The half of the messages that fitting may see, or the other half. Both have all the statements."""
+    data = tomllib.loads(Path(__file__).with_name("everyday.toml").read_text(encoding="utf-8"))
+    start = datetime(2025, 1, 1, 12, tzinfo=UTC)
+    sessions, questions = [], []
+    for number, (statement, *needing) in enumerate(data["needs_memory"]):
+        id = f"s{number}"
+        sessions.append(Session(id, start + timedelta(number), [{"role": "user", "content": statement, "id": id}]))
+        if number % 2 == held_out:
+            questions += [Question(text, "everyday", frozenset([id])) for text in needing]
+    return Everyday(History("everyday", sessions, questions), data["needs_nothing"][held_out::2])

@@ -11,7 +11,12 @@ from factkeep.domain.inputs import MAX_METADATA_DEPTH, Metadata
 
 _Test: TypeAlias = Callable[[Any], bool]
 
-_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
+    "$gt": operator.gt,
+    "$gte": operator.ge,
+    "$lt": operator.lt,
+    "$lte": operator.le,
+}
 _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$and", "$or")
 
 
@@ -80,7 +85,7 @@ def _ordering(key: str, bound: object) -> _Test:
     raise InvalidInputError(f"{key} takes a number, a string or a date, not {bound!r:.60}.")
 
 
-def _is_number(value: Any) -> Any:
+def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 

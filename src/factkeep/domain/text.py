@@ -9,15 +9,17 @@ import struct
 import threading
 import unicodedata
 import zlib
-from collections.abc import Iterator
 from functools import cache
 
 import Stemmer
 
 from factkeep.domain.spans import Span
 
-# Each run of stops is tried once, from its first character, which keeps a page of dots linear.
-_BOUNDARY = re.compile(r"(?<![.!?…؟।])[.!?…؟।]++[\"'”’)\]]*+(?=\s|$)|[。！？]++[」』”’）]*+|[\n\x00]")
+# One class up front lets the engine skip ahead. A run of stops is tried only from its first, which keeps it linear.
+_BOUNDARY = re.compile(
+    r"[.!?…؟।。！？\n\x00]"
+    r"(?:(?<=[\n\x00])|(?<=[。！？])[。！？]*+[」』”’）]*+|(?<![.!?…؟।]{2})[.!?…؟।]*+[\"'”’)\]]*+(?=\s|$))"
+)
 # A full stop that ends a title, an initial, "e.g." or the number of a list item.
 _ABBREVIATION = re.compile(r"(?:\b(?:[DMSJ]r|Mr?s|Prof|St|Mt|vs|approx|[ei]\.[ge])|(?<![\w'’])[A-HJ-Z]|^\d{1,2})\.$")
 _LONGEST_ABBREVIATION = 8
@@ -48,7 +50,7 @@ def sentences(text: str) -> list[Span]:
         end = boundary.end()
         if boundary[0] in "\n\x00":
             spans.append(_trimmed(text, start, end - 1))
-        elif _ABBREVIATION.search(text[max(start, end - _LONGEST_ABBREVIATION) : end]):
+        elif boundary[0] == "." and _ABBREVIATION.search(text[max(start, end - _LONGEST_ABBREVIATION) : end]):
             continue
         else:
             spans.append(_trimmed(text, start, end))
@@ -74,24 +76,24 @@ def terms(text: str) -> list[str]:
     return stems
 
 
-def _words(text: str) -> Iterator[str]:
+def _words(text: str) -> list[str]:
     if text.isascii():
         found = _ASCII_WORD.findall(text.lower())
     else:
         bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN_LETTERS)
         found = _any_word().findall(unicodedata.normalize("NFC", bare))
+    words: list[str] = []
     for word in found:
         if word.isascii() and word.isalnum():
-            yield word
-        elif _unspaced().match(word):
-            yield from (word[i : i + 2] for i in range(max(len(word) - 1, 1)))
+            words.append(word)
+        elif not word.isascii() and _unspaced().match(word):
+            words += [word[i : i + 2] for i in range(max(len(word) - 1, 1))]
             # One Han character is often a whole word.
-            yield from _HAN.findall(word) if len(word) > 1 else ()
+            words += _HAN.findall(word) if len(word) > 1 else ()
         else:
             parts = _JOINERS.split(word)
-            yield from parts
-            if len(parts) > 1:
-                yield word
+            words += [*parts, word] if len(parts) > 1 else parts
+    return words
 
 
 # Compiling classes of this size takes milliseconds, which plain English need not pay.

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from factkeep.domain.errors import EmbeddingError
 from factkeep.domain.items import Item
@@ -117,7 +117,7 @@ class Embedder:
     def _documents(self, texts: list[str]) -> list[bytes]:
         return self._checked(lambda model: model.embed_documents(texts), len(texts))
 
-    def _checked(self, call: Callable[[Embeddings | MiniLM], ArrayLike], count: int) -> list[bytes]:
+    def _checked(self, call: Callable[[Embeddings | MiniLM], object], count: int) -> list[bytes]:
         try:
             rows = np.asarray(call(self._loaded()), dtype=np.float32)
         except Exception as error:  # A provider may raise anything.

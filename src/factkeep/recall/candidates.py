@@ -21,6 +21,13 @@ class Candidates(NamedTuple):
     """The facts that were drawn from those messages."""
     source_of: Keys
     """For each of `facts`, the position of its message in `keys`."""
+    questions: Keys
+    """For each of `keys`, the message just before it if that asks something, else 0."""
+
+    def facts_of(self, positions: Keys) -> Keys:
+        wanted = np.zeros(len(self.keys), np.bool_)
+        wanted[positions] = True
+        return self.facts[wanted[self.source_of]]
 
 
 def shortlist(catalog: Catalog, allowed: Mask, promise: Scores, meanings: Meanings | None, count: int) -> Candidates:
@@ -41,4 +48,6 @@ def shortlist(catalog: Catalog, allowed: Mask, promise: Scores, meanings: Meanin
     chosen[drawn], chosen[catalog.source[drawn]] = False, True
     chosen &= allowed
     keys, facts = np.flatnonzero(chosen), np.flatnonzero(chosen.take(catalog.source) & allowed)
-    return Candidates(keys, facts, np.searchsorted(keys, catalog.source[facts]))
+    before = catalog.before[keys]
+    questions = before * (catalog.asks[before] & allowed[before])
+    return Candidates(keys, facts, np.searchsorted(keys, catalog.source[facts]), questions)

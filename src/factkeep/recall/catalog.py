@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from factkeep.recall.arrays import Mask, grown
+from factkeep.recall.english import QUESTION_MARKS
 from factkeep.recall.postings import Postings
 from factkeep.stores.ledger.entries import Entry
 
@@ -16,7 +17,6 @@ FOREVER = np.iinfo(np.int64).max
 _PAUSE = 6 * 3600 * 10**6
 # Roughly what a dict's entry and its small objects take.
 _ENTRY_BYTES = 200
-_QUESTION_MARKS = ("?", "？", "؟")
 
 
 class Labels(Generic[T]):
@@ -93,8 +93,9 @@ class Catalog:
 
     @property
     def nbytes(self) -> int:
-        parts = (*self._columns().values(), self.postings, self.places, self.speakers, self.metadatas)
-        return sum(part.nbytes for part in parts) + _ENTRY_BYTES * len(self._latest)
+        columns = sum(column.nbytes for column in self._columns().values())
+        labels = self.places.nbytes + self.speakers.nbytes + self.metadatas.nbytes
+        return columns + labels + self.postings.nbytes + _ENTRY_BYTES * len(self._latest)
 
     def update(self, entries: Sequence[Entry]) -> None:
         """Takes in new and changed items, in key order. An item that is given again changes nothing."""
@@ -108,7 +109,7 @@ class Catalog:
         self.is_reply[keys] = [e.kind == "assistant" for e in entries]
         self.standing[keys] = [e.standing for e in entries]
         self.archived[keys] = [e.archived for e in entries]
-        self.asks[keys] = [e.text.endswith(_QUESTION_MARKS) for e in entries]
+        self.asks[keys] = [e.text.endswith(QUESTION_MARKS) for e in entries]
         self.stamp[keys] = [e.stamp for e in entries]
         self.at[keys] = [e.at for e in entries]
         self.until[keys] = [FOREVER if e.until is None else e.until for e in entries]

@@ -9,26 +9,48 @@ def _any_of(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{pattern})\b", re.I)
 
 
-# Common in English, and not words of its neighbours.
-IS_ENGLISH = _any_of(
+QUESTION_MARKS = ("?", "？", "؟")
+
+# Common in English and not words of its neighbours; then those that are, and count only in pairs.
+_ENGLISH = _any_of(
     r"the|and|you|your|that|this|with|have|it|its|what|whats|how|why|which|who|when|where|does|did|would|could|should"
     r"|from|about|they|she|thanks|please|my|i['’](?:m|ve|d|ll)"
 )
+_PERHAPS_ENGLISH = _any_of(r"a|an|is|are|of|for|to|i|can")
+_OPENS_REQUEST = re.compile(
+    r"\W*(?:please|(?:can|could|would|do|did) (?:you|i|we)|what|which|who|when|where|why|how|tell|help|remind|give|show"
+    r"|explain|describe|define|summari[sz]e|translate|convert|write|draft|make|list|find|plan|book|order|send|email"
+    r"|suggest|recommend|pick|choose)\b",
+    re.I,
+)
+
+
+def is_english(text: str) -> bool:
+    if _ENGLISH.search(text) or _OPENS_REQUEST.match(text):
+        return True
+    return len({word.lower() for word in _PERHAPS_ENGLISH.findall(text)}) > 1
+
+
+def is_request(sentence: str) -> bool:
+    return sentence.endswith(QUESTION_MARKS) or bool(_OPENS_REQUEST.match(sentence))
+
 
 # What a query asks for.
 ASKS_TIME = _any_of(r"when|how long|ago|(?:what|which) (?:year|month|date|day)")
 ASKS_NAME = _any_of(r"which|where|who|names?|called")
+ASKS_NUMBER = _any_of(r"how (?:many|much|long|old|far|often)|total|cost|price|number")
 ASKS_ADVICE = _any_of(
     r"suggest(?:ions?)?|recommend(?:ations?)?|ideas? (?:for|on)|any (?:ideas|tips|advice)|(?:should|shall) (?:i|we)"
-    r"|something to|what to|^(?:please )?(?:plan|pick|choose|book|order|find)"
+    r"|something to|what to|^(?:please )?(?:plan|pick|choose|book|order)"
 )
+WANTS = _any_of(r"need|want|looking for|would (?:like|love)|i['’]d (?:like|love)|please|any")
 ASKS_REPLY = _any_of(
     r"you(?: had| have|['’]ve| once| also| previously)? (?:said|told|mentioned|recommended|suggested|advised|explained"
     r"|described|listed|gave|given|provided|shared|sent|showed|wrote|written|made|created|drafted|came up)"
     r"|did you|your (?:earlier |previous |last )?(?:answer|reply|suggestion|recommendation|advice)s?"
 )
 ASKS_CONVERSATION = _any_of(
-    r"(?:previous|earlier|last) (?:conversation|chat|discussion)|we(?: had| have)? (?:discussed|talked|spoke)"
+    r"(?:previous|earlier|last) (?:conversation|chat|discussion)|we(?: had| have)? (?:discussed|talked|spoke)|remind me (?!to)\w+"
 )
 ASKS_PAST = _any_of(
     r"used to|use to|previously|formerly|originally|in the past(?! \w)|back then"
@@ -38,14 +60,12 @@ ASKS_PAST = _any_of(
 PAST_TENSE = _any_of(r"did|was|were|had|said|told|happened")
 
 # Whether a message is about its speaker. "Tell me" and "how do I" open questions that anyone might ask.
-PERSONAL = _any_of(r"i|me|my|mine|myself|we|us|our|ours|the user|remember|remind")
+PERSONAL = _any_of(r"i|me|my|mine|myself|we|us|our|ours|the user|remind|(?:do|can) you remember")
 STOCK_PHRASES = _any_of(
-    r"(?:tell|give|show|help|teach) me|how (?:do|can|would|should) i"
+    r"(?:tell|give|show|help|teach) (?:me|us)|how (?:do|can|would|should) i"
     r"|i(?: was|['’]m| am)(?: just)? (?:wondering|curious)"
     r"|i(?:['’]d like| would like| want) to (?:know|learn|understand)|i have a question"
-)
-REQUEST = re.compile(
-    r"\W*(?:please|can you|could you|would you|tell me|help me|what|which|who|when|where|why|how|remind me)\b", re.I
+    r"|i (?:see|agree|think|guess|suppose|wonder|imagine|hope|appreciate|mean)|let me|makes me (?:wonder|think)"
 )
 FOLLOW_UP = re.compile(
     r"^\W*(?:and|also|but|what about|how about)\b"
@@ -57,6 +77,7 @@ ASSENT = _any_of(r"yes|yeah|yep|sure|please|go ahead")
 # What a passage holds.
 FIRST_PERSON = _any_of(r"i|my|we|our")
 NAME = re.compile(r"(?<=[a-z,] )[\"'“‘*]?([A-Z][a-z]+)")
+NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice|dozen|hundred|thousand)\b")
 TIME_WORDS = frozenset(
     terms(
         "yesterday today tomorrow tonight night last next ago since recently week weekend month year "
@@ -78,7 +99,9 @@ SMALL_TALK = FRAME_WORDS | frozenset(
         "hi hello hey bye goodbye morning afternoon evening night see later soon thanks thank cheers appreciate "
         "ok okay alright yes yeah yep no nope sure right fine good great nice cool perfect awesome wonderful amazing "
         "lovely interesting helpful wow oh ah hmm haha lol sorry never mind got get sounds makes sense agree "
-        "understand don going go doing lot very really all now day today worked welcome ahead again"
+        "understand don going go doing lot very really all now day today worked welcome ahead again "
+        "well too just pretty quite glad hope help chat conversation enjoyed pleasure meet something question "
+        "true exactly indeed absolutely definitely point idea fascinating if not up else one"
     )
 )
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from factkeep.domain.text import sentences, terms
 from factkeep.recall import english
+from factkeep.recall.need import is_personal, is_small_talk
 
 # A message up to this long is all question.
 _SHORT = 400
@@ -28,6 +29,7 @@ def focus(message: str, history: Sequence[str] = ()) -> Focus:
     """`history` is the turns before `message`, oldest first."""
     if len(message) > _SHORT:
         return Focus(_question_in(message), backdrop=message[:_BACKDROP])
+    message = _without_pleasantries(message)
     if not history:
         return Focus(message)
     words = terms(message)
@@ -42,12 +44,18 @@ def focus(message: str, history: Sequence[str] = ()) -> Focus:
     return Focus(message, asked if len(asked) <= _SHORT else _question_in(asked), backdrop)
 
 
+def _without_pleasantries(message: str) -> str:
+    found = _split(message)
+    kept = found if len(found) == 1 else [sentence for sentence in found if not is_small_talk(sentence)]
+    return " ".join(kept) if 0 < len(kept) < len(found) else message
+
+
 def _follows(message: str, words: Sequence[str]) -> bool:
-    if english.IS_ENGLISH.search(message):
+    if english.is_english(message):
         return len(words) <= _FOLLOW_UP_TERMS and bool(english.FOLLOW_UP.search(message))
     # A script with no spaces has about four terms to a word.
     most = _BARE_FOLLOW_UP_TERMS * (2 if " " in message or message.isascii() else 6)
-    return len(words) <= most and message.endswith(("?", "？", "؟"))
+    return len(words) <= most and message.endswith(english.QUESTION_MARKS)
 
 
 def _question_in(message: str) -> str:
@@ -56,9 +64,8 @@ def _question_in(message: str) -> str:
 
     def likeness(position: int) -> int:
         sentence = found[position]
-        asks = sentence.endswith(("?", "？", "؟")) or english.REQUEST.match(sentence)
         at_edge = position in (0, len(found) - 1)
-        return 3 * bool(asks) + 2 * at_edge + 2 * bool(english.PERSONAL.search(sentence))
+        return 3 * english.is_request(sentence) + 2 * at_edge + 2 * is_personal(sentence)
 
     scores = [likeness(position) for position in range(len(found))]
     best = sorted(range(len(found)), key=scores.__getitem__)[-_MOST_SENTENCES:]

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
-from factkeep.domain.spans import blank
+from factkeep.domain.spans import BLANK, blank
 from factkeep.domain.text import term_hash, terms
 from factkeep.recall import english
-from factkeep.recall.dates import Days, mentions
+from factkeep.recall.dates import Days, Mention, mentions
 from factkeep.recall.focus import Focus
+from factkeep.recall.need import Need, need_of
 
-_IDENTIFIER = re.compile(r"(?=.*\d)(?:.*[a-z].*|.{5,})|.*[_@].*")
+_MARK_OF_IDENTIFIER = re.compile(r"[_@]|\d\D*\d\D*\d")
 _SHORTEST_IDENTIFIER = 5
 _LONGEST_STATEMENT = 4000
 _ROLES = (None, "user", "assistant")
@@ -39,12 +40,10 @@ class Query:
     days: tuple[Days, ...] = ()
     past_days: tuple[Days, ...] = ()
     """Days gone by that it asks about in the past tense."""
-    personal: bool = False
-    """It is about the user, or about someone in their conversations."""
-    small_talk: bool = False
-    in_english: bool = False
+    need: Need = Need.LIKELY
     asks_time: bool = False
     asks_name: bool = False
+    asks_number: bool = False
     asks_advice: bool = False
     asks_reply: bool = False
     """It asks what the assistant said."""
@@ -58,60 +57,70 @@ def read_statement(text: str) -> Query:
     return Query(start, _terms(terms(start)))
 
 
-def read_query(focus: Focus, today: date, speakers: Iterable[str | None] = ()) -> Query:
+def read_query(focus: Focus, today: date, speakers: Iterable[str | None]) -> Query:
     """`speakers` are the names that messages have been said under."""
     asked = focus.question
-    dates = mentions(asked, today)
-    undated = _without(asked, [mention.span for mention in dates])
-    named = _named(asked, speakers)
-    keywords = _without(asked, [mention.span for mention in dates if mention.relative])
-    words = terms(_anonymous(keywords, named))
-    subject = [word for word in words if word not in english.FRAME_WORDS]
+    dates, named = mentions(asked, today), _named(asked, speakers)
     days = tuple(days for mention in dates for days in mention.days)
-    personal = bool(named or english.PERSONAL.search(english.STOCK_PHRASES.sub("", asked)))
     past_tense = bool(english.PAST_TENSE.search(asked))
-    asks_reply = bool(english.ASKS_REPLY.search(asked))
-    only_dated = bool(dates) and english.FRAME_WORDS.issuperset(terms(_anonymous(undated, named)))
-    has_subject = not (only_dated and past_tense)
-    own = _terms(subject or terms(keywords)) if has_subject else ()
+    text, own = _subject(asked, dates, named, past_tense=past_tense)
     backdrop = _terms(word for word in terms(focus.backdrop) if word not in english.SMALL_TALK)
+    need = need_of(asked)
+    if named:
+        need = max(need, Need.LIKELY)
+    if focus.earlier:
+        need = max(need, min(need_of(focus.earlier), Need.LIKELY))
+    asks_reply = bool(english.ASKS_REPLY.search(asked))
     return Query(
-        text=(asked if only_dated else _anonymous(undated, named) if subject else asked) if has_subject else "",
-        earlier=focus.earlier,
+        text=text,
         terms=own,
+        earlier=focus.earlier,
         backdrop=tuple(term for term in backdrop if term not in own),
         speakers=frozenset(named),
         days=days,
-        personal=personal or bool(english.PERSONAL.search(english.STOCK_PHRASES.sub("", focus.earlier))),
-        small_talk=english.SMALL_TALK.issuperset(terms(asked)) and not (personal and _is_question(asked)),
-        in_english=bool(english.IS_ENGLISH.search(asked)),
+        past_days=tuple(span for span in days if past_tense and span.last < today),
+        need=need if text else Need.CERTAIN,
         asks_time=bool(english.ASKS_TIME.search(asked)),
         asks_name=bool(english.ASKS_NAME.search(asked)),
-        asks_advice=bool(english.ASKS_ADVICE.search(asked)) and not asks_reply,
+        asks_number=bool(english.ASKS_NUMBER.search(asked)),
+        asks_advice=need is Need.CERTAIN and not asks_reply and bool(english.ASKS_ADVICE.search(asked)),
         asks_reply=asks_reply,
         asks_conversation=bool(english.ASKS_CONVERSATION.search(asked)),
         asks_past=bool(english.ASKS_PAST.search(asked)),
-        past_days=tuple(span for span in days if past_tense and span.last < today),
     )
 
 
-def _is_question(text: str) -> bool:
-    return text.endswith("?") or bool(english.REQUEST.match(text) or english.ASKS_ADVICE.search(text))
+def _subject(
+    asked: str, dates: list[Mention], named: dict[str, re.Pattern[str]], *, past_tense: bool
+) -> tuple[str, tuple[Term, ...]]:
+    """What to embed and which terms to look up, less the dates and speakers, which have signals of their own."""
+    undated = _anonymous(_without(asked, dates), named)
+    if _topical(undated):
+        # "15 October" may be in the text that is sought. "Yesterday" meant another day there.
+        return undated, _terms(_topical(_anonymous(_without(asked, [m for m in dates if m.relative]), named)))
+    if dates and past_tense and english.is_request(asked):
+        return "", ()
+    return asked, _terms(terms(asked))
+
+
+def _topical(text: str) -> list[str]:
+    return [word for word in terms(text) if word not in english.FRAME_WORDS]
 
 
 def _terms(words: Iterable[str]) -> tuple[Term, ...]:
     found = (
-        Term(
-            tuple(map(term_hash, english.FORMS.get(word, [word]))),
-            len(word) >= _SHORTEST_IDENTIFIER and not word.isalpha() and bool(_IDENTIFIER.fullmatch(word)),
-        )
+        Term(tuple(map(term_hash, english.FORMS.get(word, [word]))), _is_identifier(word))
         for word in dict.fromkeys(words)
     )
     return tuple(dict.fromkeys(found))
 
 
-def _without(text: str, spans: list[tuple[int, int]]) -> str:
-    return blank(text, spans).replace("\x00", "").strip()
+def _is_identifier(term: str) -> bool:
+    return len(term) >= _SHORTEST_IDENTIFIER and bool(_MARK_OF_IDENTIFIER.search(term))
+
+
+def _without(text: str, dates: list[Mention]) -> str:
+    return blank(text, [mention.span for mention in dates]).replace(BLANK, "").strip()
 
 
 def _named(text: str, speakers: Iterable[str | None]) -> dict[str, re.Pattern[str]]:
@@ -132,7 +141,7 @@ def _anonymous(text: str, named: dict[str, re.Pattern[str]]) -> str:
     """`text` as the named speakers would put it. They say "I" and "my"; only others use their names."""
     if not named:
         return text
-    in_english = english.IS_ENGLISH.search(text)
+    in_english = english.is_english(text)
     for pattern in named.values():
         text = pattern.sub(lambda name: ("my" if name[1] else "I") if in_english else "", text)
     return _PRONOUN.sub(lambda pronoun: _PRONOUNS[pronoun[0]], text) if in_english else text

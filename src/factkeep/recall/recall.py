@@ -22,6 +22,7 @@ from factkeep.recall.focus import Focus, focus
 from factkeep.recall.hits import hit_of
 from factkeep.recall.keywords import Keywords
 from factkeep.recall.meanings import Nearest
+from factkeep.recall.need import Need
 from factkeep.recall.packing import Packer
 from factkeep.recall.query import Query, read_query, read_statement
 from factkeep.recall.ranking import Ranked, Ranking
@@ -119,12 +120,13 @@ class Recall:
         lines = max_tokens // _TOKENS_A_LINE + 1
         with self._cache.shelf(owner) as shelf:
             asked = _read(shelf, view, focus(query, history))
-            found = _Found([]) if asked.small_talk else self._find(shelf, view, asked, lines, distinct=True)
+            found = _Found([]) if asked.need is Need.NONE else self._find(shelf, view, asked, lines, distinct=True)
             standing = _standing(shelf, view, found.ranked, 2 * lines)
         packer = Packer(owner, view.now, view.true_at, max_tokens)
         packer.add_standing(standing)
         if found.keywords:
-            packer.add_recalled(self._reranked(asked.text, relevant(asked, found.ranked)), found.keywords)
+            kept = relevant(asked, found.ranked, found.keywords.among)
+            packer.add_recalled(self._reranked(asked.text, kept), found.keywords)
         return packer.context(found.degraded)
 
     def related(self, scope: Scope, text: str, limit: int) -> list[Fact]:

@@ -1,12 +1,61 @@
-"""Decides which results deserve a place in the prompt. Often none does."""
+"""Decides which results deserve a place in the prompt. Often none does.
 
+The thresholds were chosen on the benchmark sets and on the fitting half of `benchmarks/everyday.toml`.
+"""
+
+import math
 from collections.abc import Sequence
+from statistics import fmean
 
+from factkeep.domain.items import Message
+from factkeep.recall.matches import Match
+from factkeep.recall.need import Need
 from factkeep.recall.query import Query
 from factkeep.recall.ranking import Ranked
 
-WITHIN = 4.0
+# The `Match.strength` that some result must reach. The more items, the stronger the best match by chance.
+_LIKELY = 0.2
+_CHANCE, _CHANCE_A_DECADE = 0.33, 0.06
+_BENEFIT_OF_DOUBT = 0.12
+# A result is kept within this much of the two best totals, but below `_WEAK` only within `_WITHIN_IF_WEAK`.
+_WITHIN = 4.5
+_WEAK, _WITHIN_IF_WEAK = 7.0, 2.0
+# A question this near to the query is the query, asked before.
+_SAME_QUESTION = 0.8
 
 
-def relevant(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
-    return [result for result in ranked if result.total >= ranked[0].total - WITHIN]
+def relevant(query: Query, ranked: Sequence[Ranked], among: int) -> list[Ranked]:
+    """`among` is how many items they were ranked from."""
+    if not query.text:
+        return list(ranked)
+    if not (query.asks_conversation or query.asks_reply):
+        ranked = [r for r in ranked if not (_only_asks(r.match) and r.match.meaning > _SAME_QUESTION)]
+    # A question or a reply that resembles the query shows only that the subject has come up.
+    telling = [result for result in ranked if query.asks_reply or _is_statement(result.match)]
+    judged = ranked if query.need >= Need.LIKELY else telling
+    if not any(_strength(result.match, query.need) >= _least_strength(query.need, among) for result in judged):
+        return []
+    # A question may have several parts, of which one matches far better than the others.
+    best = fmean(result.total for result in (telling or ranked)[:2])
+    least = max(best - _WITHIN, min(_WEAK, best - _WITHIN_IF_WEAK))
+    return [result for result in ranked if result.total >= least]
+
+
+def _strength(match: Match, need: Need) -> float:
+    """A passing remark must match more closely than a fact, or than what the user says of themselves."""
+    remark = need < Need.LIKELY and match.passage.impersonal and not match.passage.names
+    return match.strength - _BENEFIT_OF_DOUBT * remark
+
+
+def _least_strength(need: Need, among: int) -> float:
+    chance = _CHANCE + _CHANCE_A_DECADE * math.log10(among)
+    return {Need.UNLIKELY: chance, Need.POSSIBLE: chance - _BENEFIT_OF_DOUBT, Need.LIKELY: _LIKELY}.get(need, 0)
+
+
+def _only_asks(match: Match) -> bool:
+    return all(passage.question for passage in match.reading.passages) and isinstance(match.reading.item, Message)
+
+
+def _is_statement(match: Match) -> bool:
+    item = match.reading.item
+    return not isinstance(item, Message) or (item.origin != "assistant" and not match.passage.question)

@@ -1,17 +1,19 @@
 """What speaks for and against each candidate. A signal runs from 0 to about 1, and has a weight of its name."""
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from factkeep.domain.text import term_hash, terms
 from factkeep.recall.arrays import Keys, Mask, Scores
+from factkeep.recall.candidates import Candidates
 from factkeep.recall.catalog import Catalog
 from factkeep.recall.keywords import Keywords, rarity
+from factkeep.recall.likeness import Likeness
+from factkeep.recall.matches import Match
 from factkeep.recall.query import Query
-from factkeep.recall.readings import Passage, Reading
+from factkeep.recall.readings import Passage
 from factkeep.recall.view import View
 
 Signals: TypeAlias = dict[str, Scores | Mask]
@@ -20,22 +22,16 @@ Signals: TypeAlias = dict[str, Scores | Mask]
 _DAYS_AFTER, _DAYS_BEFORE = 7, 4
 _DAYS_NEAR = 30
 # What a keyword is worth in the message itself, in the four before it and in the two after it.
-_WORTH_NEARBY = np.array([1, 0.8, 0.6, 0.3, 0.3, 0.5, 0.3], np.float32)
-_PLAIN_LENGTH = 40
+_WORTH = np.array([1, 0.8, 0.6, 0.3, 0.3, 0.5, 0.3], np.float32)
+# Keywords are measured against the best candidate's share of the query's words, or against this if that is less.
+_POOR_COVERAGE = 0.4
+# Above this cosine a text repeats the query, which says no more for the rest of its session.
+_SAME_WORDS = 0.7
+# A text is marked down from this many terms, until it has this many times as many.
+_PLAIN_LENGTH, _LONGEST = 40, 5
 
 
-class Likeness(NamedTuple):
-    """How like the query each candidate is, by the better of its own words and those of its facts."""
-
-    meaning: Scores
-    whole: Scores
-    keywords: Scores
-    asked: Scores
-    """The meaning of the question that it answers."""
-    two_back: Scores
-
-
-def priors(catalog: Catalog, query: Query, view: View) -> Signals:
+def priors(catalog: Catalog, query: Query, view: View, allowed: Mask) -> Signals:
     """By key, the signals that need neither words nor vectors."""
     signals: Signals = {}
     if query.asks_reply:
@@ -44,6 +40,10 @@ def priors(catalog: Catalog, query: Query, view: View) -> Signals:
         signals["assistant's reply"] = catalog.is_reply
     if query.speakers:
         signals["speaker named"] = _by_speakers(catalog, query.speakers)
+    if query.asks_advice:
+        drawn_from = np.zeros(len(catalog), np.bool_)
+        drawn_from[catalog.source[allowed]] = True
+        signals["a fact, for advice"] = catalog.is_fact | drawn_from
     if query.days:
         nearness = _nearness(query, view.day_numbers(catalog.at))
         signals |= {"date": nearness == 1, "near the date": nearness}
@@ -65,47 +65,49 @@ def _nearness(query: Query, days: Keys) -> Scores:
     distances = [
         np.maximum((first - calendar) / _DAYS_BEFORE, (calendar - last) / _DAYS_AFTER) for first, last in spans
     ]
-    nearness = np.exp(-np.min(distances, axis=0).clip(0), dtype=np.float32)
+    nearness: Scores = np.exp(-np.min(distances, axis=0).clip(0), dtype=np.float32)
     nearness[[0, -1]] = 0
     return nearness.take(days - calendar[0], mode="clip")
 
 
-def at_a_glance(catalog: Catalog, allowed: Mask, keys: Keys, likeness: Likeness, keywords: Keywords) -> Signals:
-    """The signals that the catalog and the vectors can give."""
-    rings = [keys]
-    for link, steps in ((catalog.before, 4), (catalog.after, 2)):
-        rings.append(link[keys])
-        for _ in range(steps - 1):
-            rings.append(link[rings[-1]])
-    nearby = keywords.nearby(np.array(rings), _WORTH_NEARBY)
+def at_a_glance(catalog: Catalog, candidates: Candidates, likeness: Likeness, keywords: Keywords) -> Signals:
+    """For each candidate, the signals that the catalog and the vectors can give."""
+    keys = candidates.keys
+    keywords.lend(candidates.facts, keys[candidates.source_of])
+    around = keywords.around(
+        np.array([keys, *_chain(catalog.before, keys, 4), *_chain(catalog.after, keys, 2)]), _WORTH
+    )
     sessions = np.where(catalog.is_fact[keys], keys, catalog.session[keys])
     best_of_session = np.zeros(len(catalog), np.float32)
-    np.maximum.at(best_of_session, sessions, likeness.meaning)
+    np.maximum.at(best_of_session, sessions, likeness.meaning.clip(max=_SAME_WORDS))
     return {
         "meaning": likeness.meaning,
         "whole meaning": likeness.whole,
         "session meaning": best_of_session[sessions],
         "answers a like question": likeness.asked,
-        "meaning two back": likeness.two_back,
-        "keywords": likeness.keywords,
-        "keywords nearby": nearby,
-        "keywords against the best": nearby / max(nearby.max(), 1e-6),
+        "keywords": around / max(around.max(), _POOR_COVERAGE),
+        "sole holder of the words": keywords.sole_holders(keys),
         "identifier": keywords.exact(keys),
         "opens the session": 1 / (1 + catalog.turn[keys] // 2),
-        "length": np.log(np.maximum(catalog.length[keys] / _PLAIN_LENGTH, 1)),
+        "length": np.log((catalog.length[keys] / _PLAIN_LENGTH).clip(1, _LONGEST)),
         "ends in a question": catalog.asks[keys],
     }
 
 
-def on_reading(catalog: Catalog, query: Query, chosen: Sequence[tuple[Reading, Passage]], total: int) -> Signals:
-    """The signals that need the text: of each item, and of its passage that best matches the query."""
-    readings, passages = zip(*chosen, strict=True)
+def _chain(link: Keys, keys: Keys, steps: int) -> Iterator[Keys]:
+    for _ in range(steps):
+        keys = link[keys]
+        yield keys
+
+
+def on_reading(catalog: Catalog, query: Query, matches: Sequence[Match], total: int) -> Signals:
+    """The signals that need the text: of each item, and of its passage that best fits the query."""
+    readings, passages = [match.reading for match in matches], [match.passage for match in matches]
     # Naming someone who is in the conversation is a greeting, not news.
     present = [speaker for speaker in catalog.speakers if speaker]
     nameless = np.array([p.names is not None and all(_is_among(n, present) for n in p.names) for p in passages])
     signals: Signals = {
         "question": np.array([passage.question for passage in passages]),
-        "impersonal": np.array([passage.impersonal for passage in passages]),
         "rare word": _rarest_words(catalog, passages, total),
         "no name": nameless,
     }
@@ -113,6 +115,8 @@ def on_reading(catalog: Catalog, query: Query, chosen: Sequence[tuple[Reading, P
         signals["no name, though asked"] = nameless
     if query.asks_time:
         signals["no time, though asked"] = np.array([reading.timeless for reading in readings])
+    if query.asks_number:
+        signals["no number, though asked"] = np.array([reading.numberless for reading in readings])
     if query.asks_advice:
         signals["no taste, though asked"] = np.array([passage.tasteless for passage in passages])
     if query.days:
@@ -127,9 +131,9 @@ def _is_among(name: str, speakers: Sequence[str]) -> bool:
 def _rarest_words(catalog: Catalog, passages: Sequence[Passage], total: int) -> Scores:
     """What is particular is worth remembering: the rarity of each passage's rarest word, as a share of the most."""
     counts = catalog.postings.counts([term for passage in passages for term in passage.hashes]).tolist()
-    rarities, start = [], 0
+    rarities, start, most = [], 0, rarity(1, total)
     for passage in passages:
-        fewest = min(counts[start : start + len(passage.hashes)], default=math.inf)
-        rarities.append(rarity(fewest, total))
+        fewest = min(counts[start : start + len(passage.hashes)], default=total)
+        rarities.append(rarity(fewest, total) / most)
         start += len(passage.hashes)
-    return np.array(rarities) / rarity(1, total)
+    return np.array(rarities)

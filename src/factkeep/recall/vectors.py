@@ -26,14 +26,13 @@ class Cosines(NamedTuple):
     last: Scores
     """Of its last passage."""
     embedded: Mask
-    passages: Scores
+    passages: list[float]
     """Of every passage, item after item."""
-    ends: Keys
+    ends: list[int]
     """Where each item's run in `passages` ends."""
 
     def of_passages(self, position: int) -> list[float]:
-        cosines: list[float] = self.passages[self.ends[position - 1] if position else 0 : self.ends[position]].tolist()
-        return cosines
+        return self.passages[self.ends[position - 1] if position else 0 : self.ends[position]]
 
 
 def centred(vectors: Vectors, centre: Vectors) -> Vectors:
@@ -60,8 +59,8 @@ class VectorTable:
 
     @property
     def nbytes(self) -> int:
-        by_key = (self._first, self._count, self._sum_length, self._data)
-        return sum(array.nbytes for array in (self._rows, self._scale, self._item, *self._signs, *by_key))
+        by_key = self._first.nbytes + self._count.nbytes + self._sum_length.nbytes + self._data.nbytes
+        return by_key + self._rows.nbytes + self._scale.nbytes + self._item.nbytes + sum(w.nbytes for w in self._signs)
 
     def reserve(self, length: int) -> None:
         """Makes every key below `length` valid."""
@@ -118,7 +117,7 @@ class VectorTable:
         whole = np.add.reduceat(padded, starts) / np.maximum(self._sum_length[keys], 1e-6)
         best, last = np.maximum.reduceat(padded, starts), padded[ends - 1]
         best, whole, last = (np.maximum(cosine, 0) * embedded for cosine in (best, whole, last))
-        return Cosines(best, whole, last, embedded, each, ends)
+        return Cosines(best, whole, last, embedded, each.tolist(), ends.tolist())
 
 
 def _sums(rows: Vectors, starts: Keys, counts: Keys) -> Vectors:

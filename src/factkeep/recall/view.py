@@ -6,10 +6,11 @@ from datetime import datetime
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from factkeep.domain.inputs import Metadata
 from factkeep.domain.scope import GENERAL, Place
-from factkeep.recall.arrays import Mask
+from factkeep.recall.arrays import Keys, Mask
 from factkeep.recall.catalog import Catalog
 from factkeep.recall.dates import Days
 from factkeep.recall.query import Query
@@ -37,6 +38,9 @@ class View:
 
     def allowed(self, catalog: Catalog, query: Query) -> Mask:
         seen = self._in_reach(catalog) & (self._current(catalog) | self._asked_about(catalog, query))
+        if query.days and not query.text:
+            days = self.day_numbers(catalog.at)
+            seen &= np.any([(days >= d.first.toordinal()) & (days <= d.last.toordinal()) for d in query.days], axis=0)
         if self.facts_only:
             seen &= catalog.is_fact
         if self.where is not None:
@@ -53,7 +57,7 @@ class View:
         """Pinned facts and standing instructions, which no query or window changes."""
         return catalog.standing & self._in_reach(catalog) & self._current(catalog)
 
-    def day_numbers(self, instants: np.ndarray) -> np.ndarray:
+    def day_numbers(self, instants: NDArray[np.int64]) -> Keys:
         """The `date.toordinal` of each time, on the reader's calendar."""
         return (instants + self._offset()) // _DAY + _EPOCH_DAY
 
