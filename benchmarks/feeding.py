@@ -8,13 +8,18 @@ from factkeep.domain.items import Message
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
 
 
-def feed_once(memory: Memory, histories: Iterable[History]) -> None:
-    """Adds the histories of the users who are not there yet, and returns when all is extracted and indexed."""
-    known = set(memory.ledger.user_ids())
+def feed(memory: Memory, histories: Iterable[History]) -> None:
+    """Returns when all is extracted and indexed."""
     for history in histories:
-        for session in history.sessions if history.user_id not in known else ():
+        for session in history.sessions:
             memory.add(session.messages, user_id=history.user_id, thread_id=session.id, at=session.at)
         memory.flush()
+
+
+def feed_once(memory: Memory, histories: Iterable[History]) -> None:
+    """Leaves out the users who are there from an earlier run."""
+    known = set(memory.ledger.user_ids())
+    feed(memory, [history for history in histories if history.user_id not in known])
 
 
 class ObservationReplay:

@@ -50,7 +50,8 @@ ASKS_REPLY = _any_of(
     r"|did you|your (?:earlier |previous |last )?(?:answer|reply|suggestion|recommendation|advice)s?"
 )
 ASKS_CONVERSATION = _any_of(
-    r"(?:previous|earlier|last) (?:conversation|chat|discussion)|we(?: had| have)? (?:discussed|talked|spoke)|remind me (?!to)\w+"
+    r"(?:previous|earlier|last) (?:conversation|chat|discussion)|we(?: had| have)? (?:discussed|talked|spoke)"
+    r"|remind me (?!to)\w+"
 )
 ASKS_PAST = _any_of(
     r"used to|use to|previously|formerly|originally|in the past(?! \w)|back then"

@@ -104,7 +104,7 @@ def _facts_by_source(readings: Mapping[int, Reading]) -> dict[int, list[Reading]
 
 
 def _results(together: list[Match], total: float, reasons: Mapping[str, float]) -> Iterator[Ranked]:
-    """The first has earned the total. A further fact from the same message loses at least what it lacks of that match."""
+    """The first has earned the total. A further fact from the same message also loses what it lacks."""
     first, *others = together
     yield Ranked(first, total, reasons)
     for other in others:

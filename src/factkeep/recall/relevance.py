@@ -18,7 +18,7 @@ _LIKELY = 0.2
 _CHANCE, _CHANCE_A_DECADE = 0.33, 0.06
 _BENEFIT_OF_DOUBT = 0.12
 # A result is kept within this much of the two best totals, but below `_WEAK` only within `_WITHIN_IF_WEAK`.
-_WITHIN = 4.5
+_WITHIN = 4.0
 _WEAK, _WITHIN_IF_WEAK = 7.0, 2.0
 # A question this near to the query is the query, asked before.
 _SAME_QUESTION = 0.8
