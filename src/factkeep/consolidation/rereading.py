@@ -76,11 +76,15 @@ class Rereading:
         drafts = [draft for draft in drafted if any(consolidating.shares_words(draft.version, f) for f in facts)]
 
         def apply(ledger: Transaction) -> None:
-            refused = sum(admit(ledger, draft) is None for draft in sorted(drafts, key=lambda draft: draft.said_at))
-            desk.refused += refused + len(extraction.proposals) - len(drafted)
+            outcomes = [admit(ledger, draft) for draft in sorted(drafts, key=lambda draft: draft.said_at)]
+            desk.refused += outcomes.count(None) + len(extraction.proposals) - len(drafted)
+            new = {o.key: o for o in outcomes if isinstance(o, Version) and o.key > ledger.owner.size}
             for fact in facts:
                 if heirs := consolidating.give_way(ledger, fact):
                     desk.note("reextracted", [fact], heirs)
+                    new = {key: version for key, version in new.items() if all(key != h.key for h in heirs)}
+            for version in new.values():
+                desk.note("reextracted", *(([version], []) if version.retired else ([], [version])))
 
         embedded = desk.gate.embedded([draft.version for draft in drafts])
         return desk.write([*facts, *earlier, *messages], apply, embedded=embedded, spent=extraction)
