@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from factkeep.domain.errors import (
         ConfigurationError,
+        ConflictError,
         EmbeddingError,
         ExtractionError,
         FactkeepError,
         InvalidInputError,
+        NotAllowedError,
         NotFoundError,
         StorageError,
     )
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "ConfigurationError",
+    "ConflictError",
     "Context",
     "EmbeddingError",
     "Entity",
@@ -35,6 +38,7 @@ __all__ = [
     "Link",
     "Memory",
     "MemoryMiddleware",
+    "NotAllowedError",
     "NotFoundError",
     "Proposal",
     "Quote",

@@ -51,6 +51,7 @@ class Settings(BaseSettings):
     """The app's own categories of fact, each with a description for the extractor."""
     pinned_categories: frozenset[str] = frozenset()
     """Categories to pin beside allergies and medication."""
+    consolidate_on_idle: bool = True
     mask_secrets: bool = True
     message_days: int | None = Field(default=None, gt=0, le=36_500)
     fact_days: int | None = Field(default=None, gt=0, le=36_500)

@@ -85,6 +85,7 @@ def _spared(others: Collection[Span], forgotten: Collection[Span]) -> list[Span]
 
 def _with_dependents(ledger: Transaction, chosen: Sequence[Item]) -> list[Version]:
     """The chosen versions, and every version that derives from a chosen item."""
+    chosen = [*chosen, *_merged_into(ledger, chosen)]
     gone = {item.key: item for item in chosen if isinstance(item, Version)}
     frontier = {item.fact if isinstance(item, Version) else item.key for item in chosen}
     while frontier:
@@ -98,6 +99,14 @@ def _with_dependents(ledger: Transaction, chosen: Sequence[Item]) -> list[Versio
                 frontier.add(version.fact)
             gone |= {old.key: old for old in doomed}
     return list(gone.values())
+
+
+def _merged_into(ledger: Transaction, chosen: Sequence[Item]) -> list[Version]:
+    """The facts that consolidation has merged the chosen ones into, which would go on saying the same."""
+    merges = [item for item in chosen if isinstance(item, Version) and item.retired and item.parents]
+    survivors = {fact for merge in merges if not ledger.history(merge.fact)[0].parents for fact in merge.parents}
+    found = [version for fact in survivors for version in ledger.history(fact)]
+    return found and found + _merged_into(ledger, found)
 
 
 def _close_up(ledger: Transaction, fact: int) -> None:

@@ -85,7 +85,9 @@ class Gate:
         try:
             return vectors_of(self._embedder, drafts)
         except EmbeddingError as error:
-            logger.warning("%s. Saving without vectors: keywords find it until the embedder is back.", error)
+            # A provider's own message may quote the text, so only its kind is logged.
+            cause = type(error.__cause__ or error).__name__
+            logger.warning("The embedder failed with %s. Keywords find what is saved until it is back.", cause)
             return {}
 
     def masked(self, item: AnItem) -> AnItem:

@@ -1,51 +1,70 @@
 """Changes to notes: all of a list or none of it, and never over a revision that the writer has not seen."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING
 
 from factkeep.domain import front_matter
+from factkeep.domain.blocks import Block
 from factkeep.domain.errors import ConflictError, NotFoundError
-from factkeep.domain.items import Item, Message
+from factkeep.domain.items import Message
 from factkeep.domain.notes import SYSTEM, Delete, Move, Note, NoteChange, Write, folder_of, is_archived
 from factkeep.domain.scope import Scope
 from factkeep.domain.secrets import masked
 from factkeep.domain.sections import Section, sections
-from factkeep.gate import passages
-from factkeep.stores.ledger import Ledger, notes
+from factkeep.domain.spans import blank
+from factkeep.domain.text import sentences
+from factkeep.gate import filings, passages
+from factkeep.gate.echoes import Claim
+from factkeep.stores.ledger import notes
+from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
 
-Embed = Callable[[Sequence[Item]], Mapping[str, bytes]]
+if TYPE_CHECKING:
+    from factkeep.gate.gate import Gate
 
+_BLANKED = re.compile(r"^\x00[\x00 ]*\r?\n|\x00+ ?", re.MULTILINE)
 _SEARCHED_FIELDS = ("title", "name", "description", "aliases", "tags")
 
 
 def commit(
-    ledger: Ledger, scope: Scope, changes: Sequence[NoteChange], *, writer: str, reason: str, embed: Embed | None
+    gate: "Gate", scope: Scope, changes: Sequence[NoteChange], *, writer: str, reason: str, embed: bool
 ) -> list[Note]:
     """Makes the changes in order, and returns the revision that each left. Without `embed` the worker embeds."""
-    now = datetime.now().astimezone()
-    changes = [c._replace(text=masked(c.text)) if isinstance(c, Write) and not c.mirrored else c for c in changes]
-    paths = {change.path for change in changes} | {change.to for change in changes if isinstance(change, Move)}
+    mask = masked
+    changes = [c._replace(text=mask(c.text)) if isinstance(c, Write) and not c.mirrored else c for c in changes]
+    drafts = cache(lambda path, text: _drafts(path, text, mask))
     # Cutting and embedding are slow, so they are done before the lock is taken.
-    drafts = {(c.path, c.text): _drafts(c.path, c.text, now) for c in changes if isinstance(c, Write)}
-    embedded: Mapping[str, bytes] = {}
-    if embed and any(drafts.values()):
-        with ledger.read(scope.owner) as reader:
-            old = [item for path in notes.current(reader, paths) for item in passages.stored(reader, "note", path)]
-        embedded = embed(passages.unseen(old, [draft for some in drafts.values() for draft in some]))
+    new = [draft for c in changes if isinstance(c, Write) for draft in drafts(c.path, c.text)]
+    if embed and new:
+        with gate.reading(scope) as reader:
+            new = passages.unseen(_sections(reader, notes.current(reader, _paths(changes))), new)
+    with gate.writing(scope, new if embed else (), create=True) as ledger:
+        return store(ledger, changes, author=scope.user_id, writer=writer, reason=mask(reason), drafts=drafts)
 
-    with ledger.write(scope.owner, embedded) as transaction:
-        before = notes.current(transaction, paths)
-        stamp = Note("", "", 0, transaction.owner.now, scope.user_id, writer, masked(reason))
-        revisions = _Revisions(transaction, before, stamp)
-        left = [revisions.after(change) for change in changes]
-        notes.add(transaction, revisions.new)
-        changed = list(dict.fromkeys(note.path for note in revisions.new))
-        old = [item for path in changed if path in before for item in passages.stored(transaction, "note", path)]
-        standing = [(note.path, note.text) for path in changed if (note := revisions.current.get(path))]
-        new = [draft for file in standing for draft in (drafts[file] if file in drafts else _drafts(*file, now))]
-        passages.exchange(transaction, old, new)
+
+def store(
+    ledger: Transaction,
+    changes: Sequence[NoteChange],
+    *,
+    author: str,
+    writer: str,
+    reason: str,
+    drafts: Callable[[str, str], list[Message]] | None = None,
+) -> list[Note]:
+    """`commit`, inside a transaction. It masks the sections, and not the notes."""
+    before = notes.current(ledger, _paths(changes))
+    revisions = _Revisions(ledger, before, Note("", "", 0, ledger.owner.now, author, writer, reason))
+    left = [revisions.after(change) for change in changes]
+    notes.add(ledger, revisions.new)
+    changed = dict.fromkeys(note.path for note in revisions.new)
+    standing = filter(None, map(revisions.current.get, changed))
+    new = [draft for note in standing for draft in (drafts or _drafts)(note.path, note.text)]
+    passages.exchange(ledger, _sections(ledger, changed.keys() & before), new)
+    filings.follow(ledger, revisions.new)
     return left
 
 
@@ -59,7 +78,39 @@ def purge(ledger: Transaction, paths: Collection[str]) -> list[Message]:
             notes.remove(ledger, history)
             last = history[-1].revision
             notes.add(ledger, [Note("", "", ledger.new_key(), ledger.owner.now, "", previous=last, deleted=True)])
-    return [item for path in paths for item in passages.stored(ledger, "note", path)]
+    return _sections(ledger, paths)
+
+
+def cut_from_blocks(ledger: Transaction, claims: Sequence[Claim]) -> None:
+    """Takes forgotten claims out of every revision of the core blocks. What a person wrote in a file is theirs."""
+    for block in notes.listed(ledger, SYSTEM) if claims else ():
+        history = notes.history(ledger, block.path)
+        writers = {sentence: note.writer for note in reversed(history) for sentence in _sentences(note.text)}
+        doomed = {s for s, writer in writers.items() if writer != "vault" and any(c.restated_by(s) for c in claims)}
+        if doomed and not Block.of(block).read_only:
+            write = Write(block.path, _without(block.text, doomed), None)
+            store(ledger, [write], author=block.author, writer="direct", reason="Forget a fact")
+            for note in history:
+                notes.rewrite(ledger, replace(note, text=_without(note.text, doomed)))
+
+
+def _sentences(text: str) -> list[str]:
+    body = front_matter.split(text)[1]
+    return [body[start:end] for start, end in sentences(body)]
+
+
+def _without(text: str, doomed: Collection[str]) -> str:
+    head, body = front_matter.split(text)
+    spans = [(start, end) for start, end in sentences(body) if body[start:end] in doomed]
+    return head + _BLANKED.sub("", blank(body, spans))
+
+
+def _paths(changes: Sequence[NoteChange]) -> set[str]:
+    return {change.path for change in changes} | {change.to for change in changes if isinstance(change, Move)}
+
+
+def _sections(reader: Reader, paths: Iterable[str]) -> list[Message]:
+    return [item for path in paths for item in passages.stored(reader, "note", path)]
 
 
 class _Revisions:
@@ -106,10 +157,10 @@ class _Revisions:
         return note
 
 
-def _drafts(path: str, text: str, now: datetime) -> list[Message]:
+def _drafts(path: str, text: str, mask: Callable[[str], str] = masked) -> list[Message]:
     if folder_of(path) == SYSTEM:
         return []
-    text = masked(text)
+    text, now = mask(text), datetime.now().astimezone()
     given = map(front_matter.fields(text).get, _SEARCHED_FIELDS)
     values = (one for value in given for one in (value if isinstance(value, list) else [value]))
     about = "; ".join(value for value in values if isinstance(value, str))[:1000]

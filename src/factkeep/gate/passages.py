@@ -7,6 +7,7 @@ from datetime import datetime
 from pathlib import PurePosixPath
 
 from factkeep.domain.items import Message, Origin
+from factkeep.domain.scope import GENERAL, Place
 from factkeep.domain.sections import MARKDOWN, Section
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
@@ -33,8 +34,9 @@ def drafted(origin: Origin, path: str, sections: Sequence[Section], at: datetime
     return drafts
 
 
-def stored(reader: Reader, origin: Origin, path: str) -> list[Message]:
-    return [item for item in reader.thread(f"{origin}:{path}", since=0, limit=None) if item.origin == origin]
+def stored(reader: Reader, origin: Origin, path: str, place: Place = GENERAL) -> list[Message]:
+    found = reader.thread(f"{origin}:{path}", since=0, limit=None)
+    return [item for item in found if (item.origin, item.place) == (origin, place)]
 
 
 def unseen(old: Sequence[Message], new: Sequence[Message]) -> list[Message]:

@@ -76,7 +76,7 @@ def hide_superseded(ledger: Transaction, old: Version, new: Version) -> None:
     echoes = echoed_words(ledger, [claim], sources, reach=_ECHO_REACH, restated_before=new.at)
     hide(ledger, joined(source_words(ledger, [old]), echoes))
     for derived in ledger.resting_on([old.fact]):
-        if isinstance(derived, Version) and derived.until is None and not derived.retired:
+        if isinstance(derived, Version) and derived.key < new.key and derived.until is None and not derived.retired:
             ended = replace(
                 derived, retired=True, at=max(new.at, derived.at), reason="A fact that it rests on changed."
             )

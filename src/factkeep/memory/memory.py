@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, get_args
 
+from factkeep.consolidation.report import ARCHIVE_AFTER_DAYS, MAX_TOKENS, Consolidation
 from factkeep.domain.errors import ConfigurationError, InvalidInputError
 from factkeep.domain.inputs import (
     Metadata,
@@ -28,7 +29,9 @@ from factkeep.domain.scope import Scope
 from factkeep.extraction import open_extractor
 from factkeep.gate.drafts import NEW
 from factkeep.gate.statements import Change
+from factkeep.memory.archive import Archive
 from factkeep.memory.audit import Audit
+from factkeep.memory.blocks import Blocks
 from factkeep.memory.consent import Consents
 from factkeep.memory.entities import Entities
 from factkeep.memory.erasure import erase
@@ -96,6 +99,8 @@ class Memory:
         self.spaces = Spaces(self._parts)
         self.audit = Audit(self._parts)
         self.notes = Notes(self._parts)
+        self.blocks = Blocks(self._parts)
+        self.archive = Archive(self._parts)
         self._reranker = reranker
         self._opening = threading.Lock()
         self._opened: Parts | None = None
@@ -339,6 +344,25 @@ class Memory:
         self.turns.claim(Scope(user_id), checked_id(thread_id, "thread_id"))
         self.turns.delete([thread_id])
 
+    def consolidate(
+        self,
+        *,
+        user_id: str | None = None,
+        dry_run: bool = False,
+        max_tokens: int = MAX_TOKENS,
+        archive_after_days: int = ARCHIVE_AFTER_DAYS,
+    ) -> Consolidation:
+        """Rereads, merges, summarises and archives the facts of one user or of all, and compacts the index."""
+        from factkeep.memory.consolidating import consolidate
+
+        return consolidate(
+            self._parts(),
+            user_id=user_id,
+            dry_run=dry_run,
+            max_tokens=max_tokens,
+            archive_after_days=archive_after_days,
+        )
+
     def status(self, *, user_id: str | None = None) -> Status:
         """Counts of what is stored, queued and failed, and tokens spent, for one user or for all."""
         return accounts.status(self.ledger, None if user_id is None else checked_id(user_id, "user_id"))
@@ -365,6 +389,7 @@ class Memory:
     aforget = twin(forget)
     aerase = twin(erase)
     adelete_thread = twin(delete_thread)
+    aconsolidate = twin(consolidate)
     astatus = twin(status)
     aclose = twin(close)
 
@@ -400,6 +425,6 @@ class Memory:
             if self._closed:
                 raise ConfigurationError("This Memory is closed. Make a new one.")
             if self._opened is None:
-                self._opened = Parts(self.settings, self.embedder, self.extractor, self._reranker)
+                self._opened = Parts(self.settings, self.embedder, self.extractor, self.model, self._reranker)
                 atexit.register(self.close)
             return self._opened

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from factkeep.gate import Gate
@@ -15,6 +16,7 @@ from factkeep.stores.ledger import Ledger
 
 if TYPE_CHECKING:
     from langchain_core.documents import BaseDocumentCompressor
+    from langchain_core.language_models import BaseChatModel
 
     from factkeep.domain.proposals import Extractor
     from factkeep.models.embedder import Embedder
@@ -28,9 +30,13 @@ class Parts:
         settings: Settings,
         embedder: Embedder,
         extractor: Extractor,
+        model: str | BaseChatModel | None,
         reranker: BaseDocumentCompressor | None,
     ) -> None:
-        self._settings = settings
+        self.settings = settings
+        self.embedder = embedder
+        self.extractor = extractor
+        self.model = model
         self._opening = threading.Lock()
         self._checkpointer: Checkpointer | None = None
         self.ledger = Ledger(settings, embedder)
@@ -46,6 +52,7 @@ class Parts:
             Embedding(self.ledger, embedder),
             Retention(self.ledger, settings, lambda thread_id: self.checkpointer.delete_thread(thread_id)),
             threads=0 if settings.policy == "on_request" else settings.workers,
+            when_idle=self._consolidate if settings.consolidate_on_idle else None,
         )
 
     @property
@@ -54,8 +61,13 @@ class Parts:
 
         with self._opening:
             if self._checkpointer is None:
-                self._checkpointer = open_checkpointer(self._settings, self.ledger.codec)
+                self._checkpointer = open_checkpointer(self.settings, self.ledger.codec)
             return self._checkpointer
+
+    def _consolidate(self, stopping: Callable[[], bool]) -> None:
+        from factkeep.memory.consolidating import consolidate_idle
+
+        consolidate_idle(self, stopping)
 
     def close(self) -> None:
         # A process that only read owes the queue nothing.

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from factkeep.domain.errors import EmbeddingError, ExtractionError, FactkeepError
 from factkeep.memory.retention import Retention
@@ -17,6 +18,7 @@ logger = logging.getLogger("factkeep")
 
 # Polling, and not a signal from each write, also finds other processes' work and gathers writes into batches.
 _POLL_SECONDS = 1.0
+_IDLE_SECONDS = 300.0
 _CLOSING_SECONDS = 10.0
 # Owners share this many locks, which keeps each owner's jobs in order without a lock file apiece.
 _LANES = 64
@@ -26,7 +28,14 @@ class Worker:
     """Extraction has `threads` threads. Embedding and indexing have their own, so a slow model delays neither."""
 
     def __init__(
-        self, ledger: Ledger, indexer: Indexer, extracting: Task, embedding: Task, retention: Retention, threads: int
+        self,
+        ledger: Ledger,
+        indexer: Indexer,
+        extracting: Task,
+        embedding: Task,
+        retention: Retention,
+        threads: int,
+        when_idle: Callable[[Callable[[], bool]], None] | None,
     ) -> None:
         self._ledger = ledger
         self._indexer = indexer
@@ -37,6 +46,10 @@ class Worker:
         self._finishing = False
         self._extractors = [_Loop("factkeep-extract", self._extract) for _ in range(threads)]
         self._upkeep = _Loop("factkeep-upkeep", self._keep_up)
+        self._idlers = []
+        if when_idle and threads:
+            step = partial(when_idle, lambda: self._deadline is not None)
+            self._idlers.append(_Loop("factkeep-idle", step, _IDLE_SECONDS))
 
     def flush(self, user_id: str | None) -> None:
         """Runs every job that is queued now, failed ones too, and raises the first failure at the end."""
@@ -58,6 +71,8 @@ class Worker:
     def close(self, *, finish: bool) -> None:
         """Stops the threads, after one more round with `finish`. What takes too long is left in the queue."""
         self._finishing = finish
+        for loop in self._idlers:
+            loop.stop(once_more=False)
         for loops in (self._extractors, [self._upkeep]):
             self._deadline = time.monotonic() + _CLOSING_SECONDS
             for loop in loops:
@@ -109,7 +124,8 @@ class Worker:
 class _Loop:
     """Calls `step` at intervals on a daemon thread, and outlives an outage of the ledger or the store."""
 
-    def __init__(self, name: str, step: Callable[[], None]) -> None:
+    def __init__(self, name: str, step: Callable[[], None], interval: float = _POLL_SECONDS) -> None:
+        self._interval = interval
         self._step = step
         self._stopping = threading.Event()
         self._once_more = False
@@ -125,7 +141,7 @@ class _Loop:
         self._thread.join(max(seconds, 0))
 
     def _run(self) -> None:
-        while not self._stopping.wait(_POLL_SECONDS):
+        while not self._stopping.wait(self._interval):
             self._try()
         if self._once_more:
             self._try()

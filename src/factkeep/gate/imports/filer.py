@@ -1,0 +1,107 @@
+"""Writes an import's notes and blocks with their own dates, and never over a text of the user's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from factkeep.domain.errors import ConflictError
+from factkeep.domain.notes import SYSTEM, Note, folder_of
+from factkeep.domain.secrets import masked
+from factkeep.gate import passages
+from factkeep.gate.imports.importer import WRITER, Importer
+from factkeep.gate.notes import _drafts
+from factkeep.stores.ledger import interchange, notes
+
+_TAKEN = "notes and blocks whose name another one has"
+
+
+class Filer:
+    """A revision that is still to be stored has a negative number, and so has a `previous` that refers to it."""
+
+    def __init__(self, importer: Importer) -> None:
+        self._importer = importer
+        self._report = importer.report
+        self._paths: set[str] = set()
+        # The revision here of each of an export's.
+        self._revisions: dict[int, int] = {}
+
+    def pages(self, drafts: Sequence[Note]) -> None:
+        """Notes with no history. One takes the place of another only if that is an import's, and unedited."""
+        drafts = [replace(draft, text=masked(draft.text), writer=WRITER) for draft in drafts]
+        with self._importer.gate.reading(self._importer.scope) as reader:
+            current = notes.current(reader, [draft.path for draft in drafts])
+            marks = [reader.codec.digest("page", draft.path, draft.text) for draft in drafts]
+            marked = interchange.marked(reader, marks)
+        new: dict[bytes, Note] = {}
+        for number, (draft, mark) in enumerate(zip(drafts, marks, strict=True), start=1):
+            old = current.get(draft.path)
+            if mark in marked or mark in new or (old and old.text == draft.text):
+                self._report.known += 1
+            elif draft.path in self._paths or (old and old.writer != WRITER):
+                self._report.skip(_TAKEN, draft.path)
+            else:
+                new[mark] = replace(draft, revision=-number, previous=old.revision if old else 0)
+                self._count(draft.path)
+            self._paths.add(draft.path)
+        self._store(new)
+
+    def revisions(self, given: Sequence[Note]) -> None:
+        """An export's revisions, oldest first. Each is stored only if it follows on from what is here."""
+        new: dict[bytes, Note] = {}
+        with self._importer.gate.reading(self._importer.scope) as reader:
+            paths = {path for note in given for path in (note.path, note.moved_from) if path}
+            standing = {path: note.revision for path, note in notes.current(reader, paths).items()}
+            history = cache(partial(notes.history, reader))
+            marks = [reader.codec.digest("revision", repr(note)) for note in map(_unnumbered, given)]
+            marked = interchange.marked(reader, marks)
+            for note, mark in zip(given, marks, strict=True):
+                note = replace(note, text=masked(note.text))
+                twin = next((old for old in history(note.path) if _unnumbered(old) == _unnumbered(note)), None)
+                previous, here = self._revisions.get(note.previous, 0), standing.get(note.path, 0)
+                arrives = not (here or note.deleted) and (not previous or note.moved_from not in (None, *standing))
+                if twin or mark in marked or mark in new:
+                    self._revisions[note.revision] = twin.revision if twin else 0
+                    self._report.known += not note.previous
+                elif arrives or (here and here == previous):
+                    self._revisions[note.revision] = standing[note.path] = -note.revision
+                    new[mark] = replace(note, revision=-note.revision, previous=previous)
+                    if note.deleted:
+                        del standing[note.path]
+                    elif not note.moved_from:
+                        self._count(note.path)
+                else:
+                    self._report.skip(_TAKEN, note.path)
+        self._revisions |= {-number: key for number, key in self._store(new).items()}
+
+    def _count(self, path: str) -> None:
+        if path not in self._paths:
+            self._paths.add(path)
+            self._report.blocks += folder_of(path) == SYSTEM
+            self._report.notes += folder_of(path) != SYSTEM
+
+    def _store(self, new: dict[bytes, Note]) -> dict[int, int]:
+        """Stores revisions under their marks, makes the notes searchable, and returns the keys by number."""
+        last = {note.path: note for note in new.values()}
+        sections = [draft for n in last.values() if not n.deleted for draft in _drafts(n.path, n.text, n.at)]
+        self._report.cost.add_embedding(sections)
+        if self._importer.terms.dry_run or not new:
+            return {}
+        with self._importer.writing(sections) as ledger:
+            replaced = {note.previous for note in new.values()}
+            if any(note.revision not in replaced for note in notes.current(ledger, last).values()):
+                raise ConflictError("A note changed during the import, which has stopped. Run it again.")
+            keys = {note.revision: ledger.new_key() for note in new.values()}
+            notes.add(
+                ledger,
+                [
+                    replace(n, revision=keys[n.revision], previous=keys.get(n.previous, n.previous))
+                    for n in new.values()
+                ],
+            )
+            passages.exchange(ledger, [old for path in last for old in passages.stored(ledger, "note", path)], sections)
+            interchange.mark(ledger, new)
+        return keys
+
+
+def _unnumbered(note: Note) -> Note:
+    return replace(note, revision=0, previous=0)

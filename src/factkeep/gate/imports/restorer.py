@@ -1,0 +1,267 @@
+"""Writes one of our own exports back, whole histories and all, beside whatever the user has already.
+
+The records number themselves, and refer to each other by those numbers. Each is given a key of this ledger's, so
+that a reference can reach nothing but another record of the same export.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from factkeep.domain.items import Citation, Held, Item, Message, Version
+from factkeep.domain.results import Event
+from factkeep.gate.drafts import NEW
+from factkeep.gate.forgetting import _close_up
+from factkeep.gate.imports.importer import SPEECH, Importer
+from factkeep.stores.ledger import interchange
+from factkeep.stores.ledger.interchange import PARKED
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.transaction import Transaction
+
+T = TypeVar("T")
+AnItem = TypeVar("AnItem", bound=Item)
+
+_A_TRANSACTION = 500
+_EVERY_RECORD = 2**63
+
+
+class Stored(NamedTuple):
+    """A message, and the jobs that it had."""
+
+    message: Message
+    queued: bool = False
+    parked: bool = False
+
+
+class Logged(NamedTuple):
+    event: Event
+    item: int | None = None
+    """The record that is its subject."""
+
+
+Entry: TypeAlias = Stored | Version | Logged
+
+
+class Restorer:
+    """Takes an export's records in their order: `entries`, then `link`, then `reviews`."""
+
+    def __init__(self, importer: Importer) -> None:
+        self._importer = importer
+        self._gate, self._scope, self._report = importer.gate, importer.scope, importer.report
+        self._messages: dict[int, int] = {}
+        self._facts: dict[int, int] = {}
+        self._forgotten: set[int] = set()
+        # The text in the export and the text here, of each message where these differ.
+        self._differing: dict[int, tuple[str, str]] = {}
+        self._moved: set[int] = set()
+        self._reached = 0
+        self._old = importer.size_before
+        self._unlinked: list[tuple[int, Item, bool]] = []
+        self._unchained: set[int] = set()
+        with self._gate.reading(self._scope) as reader:
+            self._logged = {(event.at, event.actor, event.action) for event in reader.events().values()}
+
+    def entries(self, entries: Sequence[Entry]) -> None:
+        stored = [entry for entry in entries if isinstance(entry, Stored)]
+        versions = [entry for entry in entries if isinstance(entry, Version)]
+        with self._gate.reading(self._scope) as reader:
+            new_messages, known = self._sort_messages(reader, stored)
+            new_versions, known_versions = self._sort_versions(reader, versions)
+        new: dict[int, Item] = {**new_messages, **new_versions}
+        if self._importer.terms.dry_run:
+            return
+        with self._importer.writing(list(new.values())) as ledger:
+            keyed = list(self._keyed(ledger, entries, new))
+            self._reached = max([self._reached, *(entry.message.key for entry in stored), *(v.key for v in versions)])
+            ledger.insert([self._linked(bare, item, new=True) for bare, item in keyed])
+            self._merge(ledger, [(key, item, False) for key, item in known + known_versions])
+            self._queue(ledger, [entry for entry in stored if entry.message.key in self._messages], new)
+            interchange.mark(ledger, [_mark(ledger, version) for version in versions if version.key in new])
+            self._importer.mark_passages(ledger)
+        self._unchained.update(v.fact for v in versions if v.fact in self._facts and (v.key != v.fact or v.until))
+
+    def link(self) -> None:
+        """Adds the references to later records, and has each version last until the next."""
+        self._reached = _EVERY_RECORD
+        for start in range(0, len(self._unlinked), _A_TRANSACTION):
+            with self._importer.writing() as ledger:
+                self._merge(ledger, self._unlinked[start : start + _A_TRANSACTION])
+        facts = sorted(self._unchained)
+        for start in range(0, len(facts), _A_TRANSACTION):
+            with self._importer.writing() as ledger:
+                for fact in facts[start : start + _A_TRANSACTION]:
+                    _close_up(ledger, self._facts[fact])
+
+    def reviews(self, waiting: Sequence[Held]) -> None:
+        with self._gate.reading(self._scope) as reader:
+            marks = [_mark(reader, held.version) for held in waiting]
+            there = interchange.marked(reader, marks) | {_mark(reader, held.version) for held in reader.held()}
+            new = [
+                (held, mark)
+                for held, mark in zip(waiting, marks, strict=True)
+                if not (mark in there or self._is_gone(reader, held.version))
+            ]
+        self._report.reviews += len(new)
+        self._report.known += len(waiting) - len(new)
+        if new and not self._importer.terms.dry_run:
+            with self._importer.writing() as ledger:
+                for held, _ in new:
+                    version = self._gate.masked(held.version)
+                    bare = _bare(version, key=ledger.new_key(), fact=self._facts.get(version.fact, NEW))
+                    ledger.hold(Held(self._linked(bare, version, new=True), held.why))
+                interchange.mark(ledger, [mark for _, mark in new])
+
+    def _sort_messages(
+        self, reader: Reader, entries: Sequence[Stored]
+    ) -> tuple[dict[int, Message], list[tuple[int, Item]]]:
+        """The new ones by number, and the others that are still here with their keys."""
+        given = [entry.message for entry in entries]
+        private = {thread for thread in {m.thread_id for m in given} if self._importer.is_private(reader, thread)}
+        self._differing |= {m.key: (m.text, "") for m in given if m.thread_id in private}
+        given = [message for message in given if message.thread_id not in private]
+        unseen, keys = self._importer.unseen(reader, given)
+        here = reader.messages(keys.values())
+        known: list[tuple[int, Item]] = []
+        for place, key in keys.items():
+            message, text = given[place], here[key].text if key in here else ""
+            if text != message.text:
+                self._differing[message.key] = message.text, text
+            if text:
+                self._messages[message.key] = key
+                known.append((key, message))
+        new = {message.key: self._masked(message) for message in unseen}
+        unread = {entry.message.key for entry in entries if entry.queued or entry.parked}
+        parked = interchange.parked(reader, here)
+        waiting = [message for number, message in new.items() if number in unread]
+        self._importer.count(list(new.values()), unread=[*(here[key] for key in parked), *waiting])
+        return new, known
+
+    def _masked(self, message: Message) -> Message:
+        masked = self._gate.masked(message)
+        if masked.text == message.text:
+            return masked
+        # Masking moves the words, so no span can be trusted.
+        self._moved.add(message.key)
+        return replace(masked, hidden=((0, len(masked.text)),) if message.hidden else ())
+
+    def _sort_versions(
+        self, reader: Reader, versions: Sequence[Version]
+    ) -> tuple[dict[int, Version], list[tuple[int, Item]]]:
+        new: dict[int, Version] = {}
+        known: list[tuple[int, Item]] = []
+        marked = interchange.marked(reader, [_mark(reader, version) for version in versions])
+        for version in versions:
+            masked, mark = self._gate.masked(version), _mark(reader, version)
+            twins = [v for v in reader.saying(masked) if _mark(reader, v) == _mark(reader, masked)] if self._old else []
+            if twin := next((twin for twin in twins if twin.key <= self._old), None):
+                self._facts[version.fact] = twin.fact
+                known.append((twin.key, version))
+            elif (mark in marked and self._old and not twins) or self._is_gone(reader, version):
+                self._forgotten.add(version.fact)
+            else:
+                new[version.key] = masked
+            self._report.facts += version.key == version.fact and version.key in new
+            self._report.known += version.key == version.fact and version.key not in new
+        self._report.cost.add_embedding(list(new.values()))
+        return new, known
+
+    def _is_gone(self, reader: Reader, version: Version) -> bool:
+        """Whether the user has rejected it, or forgotten its fact or the words that it came from."""
+        return bool(self._old) and (
+            (version.fact in self._forgotten and version.fact not in self._facts)
+            or not self._forgotten.isdisjoint(version.parents)
+            or not all(map(self._is_intact, version.citations))
+            or reader.was_rejected(version)
+        )
+
+    def _is_intact(self, citation: Citation) -> bool:
+        there, here = self._differing.get(citation.message, ("", ""))
+        return there[citation.start : citation.end] == here[citation.start : citation.end]
+
+    def _keyed(
+        self, ledger: Transaction, entries: Sequence[Entry], new: Mapping[int, Item]
+    ) -> Iterator[tuple[Item, Item]]:
+        """Gives out keys in the export's order. Yields each new item without its references, and with."""
+        for entry in entries:
+            if isinstance(entry, Logged):
+                self._log(ledger, entry)
+            elif isinstance(item := new.get((entry.message if isinstance(entry, Stored) else entry).key), Message):
+                self._messages[item.key] = key = ledger.new_key()
+                yield _bare(item, key=key), item
+            elif item:
+                key = ledger.new_key()
+                yield _bare(item, key=key, fact=self._facts.setdefault(item.fact, key)), item
+
+    def _log(self, ledger: Transaction, entry: Logged) -> None:
+        event = entry.event
+        if (event.at, event.actor, event.action) not in self._logged:
+            key = self._key(entry.item)
+            interchange.add_event(ledger, replace(event, subject=ledger.owner.id_of(key)) if key else event)
+
+    def _key(self, number: int | None) -> int | None:
+        return self._messages.get(number or 0) or self._facts.get(number or 0)
+
+    def _merge(self, ledger: Transaction, pairs: Sequence[tuple[int, Item, bool]]) -> None:
+        here = ledger.items([key for key, *_ in pairs])
+        for key, item, new in pairs:
+            if (old := here.get(key)) and (merged := self._linked(old, item, new=new)) != old:
+                ledger.replace(old, merged)
+
+    def _linked(self, here: AnItem, given: Item, *, new: bool) -> AnItem:
+        """`here` with those of the export's references that can be followed by now."""
+        if max(_references(given), default=0) > self._reached:
+            self._unlinked.append((here.key, given, new))
+        if isinstance(here, Message) and isinstance(given, Message):
+            hidden = given.hidden if len(given.text) == len(here.text) else ()
+            return replace(
+                here,
+                answers=here.answers or self._messages.get(given.answers or 0),
+                used=_joined(filter(None, map(self._key, given.used)), here.used),
+                hidden=tuple(sorted({*here.hidden, *hidden})),
+            )
+        if isinstance(here, Version) and isinstance(given, Version):
+            cited = (self._cited(citation) for citation in given.citations if citation.message <= self._reached)
+            return replace(
+                here,
+                citations=_joined((citation for citation in cited if new or citation.message), here.citations),
+                parents=_joined(filter(None, map(self._facts.get, given.parents)), here.parents),
+            )
+        return here
+
+    def _cited(self, citation: Citation) -> Citation:
+        """A citation outlives its message, to say where the fact came from."""
+        usable = self._is_intact(citation) and citation.message not in self._moved
+        return citation._replace(message=self._messages.get(citation.message, 0) if usable else 0)
+
+    def _queue(self, ledger: Transaction, entries: Sequence[Stored], new: Mapping[int, Item]) -> None:
+        said = [(self._messages[e.message.key], e) for e in entries if e.message.origin in SPEECH]
+        ledger.enqueue(PARKED, [key for key, e in said if e.message.key in new and e.parked])
+        queued = [key for key, e in said if e.message.key in new and e.queued]
+        if self._importer.terms.agreed:
+            self._importer.queue(ledger, sorted({*queued, *interchange.parked(ledger, [key for key, _ in said])}))
+        elif self._importer.terms.free:
+            ledger.enqueue(self._gate.job, queued)
+        else:
+            self._importer.queue(ledger, queued)
+
+
+def _mark(reader: Reader, version: Version) -> bytes:
+    told = version.recorded_at.timestamp(), version.retired, version.place, version.kind, version.metadata
+    return reader.codec.digest("version", version.author, version.text, repr(told))
+
+
+def _bare(item: AnItem, **keys: Any) -> AnItem:
+    if isinstance(item, Message):
+        return replace(item, answers=None, used=(), **keys)
+    return replace(item, citations=(), parents=(), **keys)
+
+
+def _references(item: Item) -> list[int]:
+    if isinstance(item, Message):
+        return [item.answers or 0, *item.used]
+    return [*item.parents, *(citation.message for citation in item.citations)]
+
+
+def _joined(given: Iterable[T], here: tuple[T, ...]) -> tuple[T, ...]:
+    joined = tuple(dict.fromkeys((*given, *here)))
+    return here if set(joined) == set(here) else joined

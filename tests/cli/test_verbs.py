@@ -1,0 +1,83 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from factkeep import Memory
+from factkeep.cli import app
+from tests.extractors import Proposing, changing
+
+
+def run(*arguments, input=None):
+    result = CliRunner().invoke(app, arguments, input=input, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def factkeep(*arguments, input=None, **environment):
+    command = [sys.executable, "-m", "factkeep.cli", *arguments]
+    return subprocess.run(command, input=input, capture_output=True, text=True, env=os.environ | environment)
+
+
+def test_a_fact_is_remembered_found_changed_and_forgotten():
+    id = json.loads(run("remember", "I live in Leeds", "--user", "ana", "--at", "2024-01-05", "--json"))["id"]
+    run("update", id, "I live in York", "--user", "ana")
+    assert "I live in York" in run("search", "where do I live", "--user", "ana", "--explain")
+    assert [hit["id"] for hit in json.loads(run("search", "York", "--user", "ana", "--json"))] == [id]
+    assert "Leeds" in run("facts", "--user", "ana", "--as-of", "2024-06-01")
+    assert [r["text"] for r in json.loads(run("history", id, "-u", "ana", "--json"))] == [
+        "I live in Leeds",
+        "I live in York",
+    ]
+    assert "2024-01-05" in run("history", id, "--user", "ana")
+    assert run("facts") == "No facts for local.\n"
+    assert "Forgot 1 fact" in run("forget", id, "--user", "ana")
+    assert json.loads(run("facts", "--user", "ana", "--json")) == []
+
+
+def test_stored_text_is_never_markup_or_a_terminal_code():
+    run("remember", "Likes [bold red]red[/] \x1b]0;title\x07")
+    assert "Likes [bold red]red[/] \ufffd]0;title\ufffd" in run("facts")
+
+
+def test_status_shows_failed_jobs_and_review_decides():
+    with Memory(extractor=Proposing(changing("retire", "Is allergic to peanuts")), workers=0) as memory:
+        memory.remember("Is allergic to peanuts", user_id="local")
+        memory.add("I had peanut butter.", user_id="local")
+        memory.flush(user_id="local")
+        memory.extractor.rule = lambda batch: 1 / 0
+        memory.add("Hello.", user_id="local")
+        with pytest.raises(Exception, match="division"):
+            memory.flush()
+    assert "1 queued, 1 failed" in run("status") and "ZeroDivisionError" in run("status")
+    assert 'said: "I had peanut butter."' in run("review")
+    (item,) = json.loads(run("review", "--json"))
+    assert run("review", "--reject", item["id"]) == "Nothing waits for review.\n"
+
+
+def test_erase_asks_first():
+    run("remember", "Keeps bees", "--user", "ana")
+    assert CliRunner().invoke(app, ["erase", "--user", "ana"], input="n\n").exit_code == 1
+    assert "Erased 1 fact" in run("erase", "--user", "ana", input="y\n")
+
+
+def test_an_error_is_one_line_and_a_failing_exit_code():
+    done = factkeep("forget", "nope")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert done.stderr.startswith("Error: No fact or message 'nope'")
+
+
+def test_help_and_import_load_nothing_heavy():
+    script = "import sys, factkeep, factkeep.cli; print(*{'sqlalchemy', 'numpy', 'langchain_core', 'pydantic'} & {*sys.modules})"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "\n"
+
+
+def test_the_chat_with_no_model_named_remembers_across_a_restart():
+    first = factkeep("chat", input="I'm vegetarian and allergic to nuts\n")
+    assert first.returncode == 0 and "FACTKEEP_MODEL" in first.stderr
+    reply, _, recalled = factkeep("chat", input="What food should I avoid?\n").stdout.partition("  recalled")
+    assert "nut" in reply.lower()
+    assert "I'm vegetarian and allergic to nuts" in recalled

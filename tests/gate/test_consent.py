@@ -1,0 +1,95 @@
+import pytest
+
+from factkeep import InvalidInputError, NotAllowedError
+from factkeep.domain.scope import Scope
+from tests.extractors import adding, every_statement
+from tests.scan import files_holding
+
+
+def test_ask_always_recalls_nothing_until_it_is_approved(ana):
+    ana.memory.consent.set("ask_always", user_id="ana")
+    ana.memory.add("I keep bees.", user_id="ana", thread_id="t")
+    assert "bees" not in ana.recalls("bees")
+    ana.says([("assistant", "Bees are great.")], every_statement)
+    assert "ees" not in ana.recalls("bees")
+    (item,) = ana.pending
+    assert item.fact is None
+    ana.memory.review.approve(item.id, user_id="ana")
+    assert ana.facts() == ["I keep bees."]
+    assert "I keep bees" in ana.recalls("bees")
+
+
+def test_an_edited_memory_is_stored_in_the_new_words_alone(ana):
+    ana.memory.consent.set("ask_always", user_id="ana")
+    ana.says("I live at 4 Quince Lane in Leeds.", every_statement)
+    ana.memory.review.approve(ana.pending[0].id, text="Lives in Leeds", user_id="ana")
+    ana.memory.ledger.db.scrub()
+    assert (ana.facts(), files_holding(ana.memory, "Quince")) == (["Lives in Leeds"], [])
+
+
+def test_a_rejected_memory_is_gone_and_is_not_proposed_again(ana):
+    ana.memory.consent.set("ask_sensitive", user_id="ana")
+    ana.says("I have asthma.", adding("Has asthma"), reply="Sorry about the asthma.")
+    ana.memory.review.reject(ana.pending[0].id, user_id="ana")
+    assert files_holding(ana.memory, "asthma") == []
+    ana.says("As I said, I have asthma.", adding("Has asthma"))
+    assert (ana.pending, ana.facts()) == ([], [])
+    assert "asthma" not in ana.recalls("asthma")
+
+
+def test_ask_sensitive_holds_back_only_what_is_sensitive(ana):
+    def both(batch):
+        return adding("Keeps bees", "I keep bees")(batch) + adding("Has gout", "gout", category="health")(batch)
+
+    ana.memory.consent.set("ask_sensitive", user_id="ana")
+    ana.says("I keep bees. My gout is back. I was diagnosed last May.", both, reply="That toe must hurt.")
+    assert (ana.facts(), [item.proposed.text for item in ana.pending]) == (["Keeps bees"], ["Has gout"])
+    recalled = ana.recalls("bees gout diagnosed toe")
+    assert "bees" in recalled
+    assert not any(word in recalled for word in ("gout", "diagnosed", "toe"))
+
+
+def test_off_stores_nothing(ana):
+    ana.memory.consent.set("off", user_id="ana")
+    assert ana.says("I keep bees.", every_statement) == []
+    with pytest.raises(NotAllowedError, match="memory off"):
+        ana.memory.remember("Keeps bees", user_id="ana")
+    assert files_holding(ana.memory, "bees") == []
+    assert ana.memory.consent.get(user_id="bo") == "automatic"
+    with pytest.raises(InvalidInputError, match="ask_always"):
+        ana.memory.consent.set("never", user_id="ana")
+
+
+def test_a_private_thread_leaves_nothing_from_before_or_after(ana):
+    ana.says("I keep bees.", every_statement, thread_id="secret")
+    ana.memory.consent.make_private("secret", user_id="ana")
+    ana.says("I keep ferrets.", every_statement, thread_id="secret")
+    ana.says("I keep hens.", every_statement, thread_id="open")
+    assert (ana.facts(), files_holding(ana.memory, "bees", "ferrets")) == (["I keep hens."], [])
+
+
+@pytest.mark.parametrize(
+    ("words", "kept"),
+    [
+        ("Don't remember this, but I'm job hunting.", False),
+        ("I'm job hunting. Please don’t save that.", False),
+        ("Off the record: I'm job hunting.", False),
+        ("I'm job hunting, though I don't remember this recruiter.", True),
+        ("I don't remember that. I'm job hunting.", True),
+    ],
+)
+def test_a_message_that_asks_not_to_be_remembered_is_not_and_nor_is_its_reply(ana, words, kept):
+    ana.says(words, every_statement)
+    ana.says([("assistant", "Good luck with the hunting.")])
+    assert bool(files_holding(ana.memory, "hunting")) == kept
+
+
+def test_forget_what_i_said_about_a_topic_removes_that_and_no_more(ana):
+    ana.says(
+        "My sister Ines is ill. I keep bees.", adding("Ines is unwell", "My sister Ines is ill"), reply="Poor Ines."
+    )
+    gate = ana.memory._parts().gate
+    assert gate.heed(Scope("ana"), "t", "I always forget what I said about Ines") is None
+    assert gate.heed(Scope("ana"), "t", "Please forget what I said about my sister.").facts == 1
+    assert files_holding(ana.memory, "Ines") == []
+    assert "I keep bees" in ana.recalls("bees")

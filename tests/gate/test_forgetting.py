@@ -1,0 +1,81 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from factkeep import NotFoundError
+from tests.extractors import Blocked, adding, changing, every_statement
+from tests.scan import files_holding
+
+
+def test_forgetting_a_fact_takes_its_words_and_their_echo_off_the_disk(ana):
+    ana.says(
+        "My cousin Zephyrine lives in Graz. I keep bees.",
+        adding("Cousin Zephyrine lives in Graz", "My cousin Zephyrine lives in Graz"),
+        reply="Graz is lovely. How many hives?",
+    )
+    ana.says("Four.", reply="Send Zephyrine some honey. Four is plenty.")
+    receipt = ana.memory.forget(ana.id_of("Cousin Zephyrine lives in Graz"), user_id="ana")
+    assert (receipt.facts, receipt.messages, receipt.thread_ids) == (1, 3, ("t",))
+    assert files_holding(ana.memory, "Zephyrine", "Graz") == []
+    assert all(kept in ana.recalls("bees hives plenty") for kept in ("I keep bees", "How many hives", "Four is plenty"))
+
+
+def test_forgetting_one_fact_of_a_sentence_keeps_the_other_and_its_quote(ana):
+    def both(batch):
+        return adding("Is vegetarian", "I'm vegetarian")(batch) + adding("Hates olives", "hate olives")(batch)
+
+    ana.says("I'm vegetarian and hate olives.", both)
+    ana.memory.forget(ana.id_of("Is vegetarian"), user_id="ana")
+    assert ana.memory.history(ana.id_of("Hates olives"), user_id="ana")[0].evidence[0].quote == "hate olives"
+    assert files_holding(ana.memory, "vegetarian") == []
+
+
+def test_forgetting_a_fact_removes_its_old_versions_and_review_items(ana):
+    ana.says("I live in Leeds.", adding("Lives in Leeds"))
+    ana.says("I live in York now.", changing("update", "Lives in Leeds", "Lives in York"))
+    ana.says("Hull, perhaps.", changing("update", "Lives in York", "Lives in Hull", firmness="tentative"))
+    id = ana.id_of("Lives in York")
+    ana.memory.forget(id, user_id="ana")
+    assert (ana.pending, files_holding(ana.memory, "Leeds", "York")) == ([], [])
+    with pytest.raises(NotFoundError):
+        ana.memory.history(id, user_id="ana")
+
+
+def test_forgetting_a_message_removes_what_was_derived_from_it(ana):
+    said, _ = ana.says("I play the oboe.", adding("Is a woodwind player"), reply="The oboe is hard.")
+    ana.memory.forget(said, user_id="ana")
+    assert (ana.facts(), files_holding(ana.memory, "oboe", "woodwind")) == ([], [])
+
+
+def test_forgetting_the_message_behind_an_old_version_keeps_the_current_one(ana):
+    (said,) = ana.says("I live in Leeds.", adding("Lives in Leeds"))
+    ana.says("I moved to York.", changing("update", "Lives in Leeds", "Home is York"), thread_id="later")
+    ana.memory.forget(said, user_id="ana")
+    assert (ana.facts(), files_holding(ana.memory, "Leeds")) == (["Home is York"], [])
+
+
+def test_a_forgotten_message_stays_forgotten_when_the_transcript_is_added_again(ana):
+    transcript = [{"role": "user", "id": "m1", "content": "I play the oboe."}]
+    ana.memory.forget(ana.says(transcript)[0], user_id="ana")
+    ana.says(transcript, every_statement)
+    assert "oboe" not in ana.recalls("oboe")
+
+
+def test_a_reply_to_a_message_that_was_forgotten_meanwhile_is_not_kept(ana):
+    ana.memory.forget(ana.says("I play the oboe.")[0], user_id="ana")
+    ana.says([("assistant", "An oboist!")])
+    assert files_holding(ana.memory, "oboist") == []
+
+
+@pytest.mark.parametrize("removal", ["forget", "erase"])
+def test_removal_wins_a_race_against_a_running_extraction(ana, removal):
+    ana.memory.extractor.rule = blocked = Blocked(every_statement)
+    gone, _ = ana.memory.add(["I take the night train to Brno.", "I keep bees."], user_id="ana", thread_id="t")
+    with ThreadPoolExecutor() as pool:
+        flushing = pool.submit(ana.memory.flush)
+        assert blocked.entered.wait(60)
+        ana.memory.forget(gone, user_id="ana") if removal == "forget" else ana.memory.erase(user_id="ana")
+        blocked.released.set()
+        flushing.result()
+    assert ana.facts() == (["I keep bees."] if removal == "forget" else [])
+    assert files_holding(ana.memory, "Brno") == []
