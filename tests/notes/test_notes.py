@@ -8,7 +8,6 @@ from factkeep.domain import front_matter
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from factkeep.domain.notes import Delete, Move, Write, is_archived
 from factkeep.domain.sections import sections
-from factkeep.memory.notes import Notes
 from factkeep.testing import HashEmbeddings
 
 PORTO = (
@@ -29,13 +28,11 @@ seen = []
 @pytest.fixture
 def memory(make_memory):
     memory = make_memory(embeddings=Counting(), policy="on_request")
-    memory.notes = Notes(memory._parts)
     return memory
 
 
 def test_a_note_is_found_by_section_and_cites_its_place(make_memory, storage):
     memory = make_memory(embeddings=HashEmbeddings(), **storage)
-    memory.notes = Notes(memory._parts)
     note = memory.notes.write("Projects/Porto.md", PORTO, **ANA)
     assert memory.notes.get("Projects/Porto.md", **ANA) == note
     assert note.text == PORTO

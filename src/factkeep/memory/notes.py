@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
-from factkeep.domain.inputs import checked_count, checked_id, clean_text
+from factkeep.domain.inputs import checked_count, checked_id, clean_text, storable
 from factkeep.domain.notes import Delete, Move, Note, NoteChange, Write, checked_path, folder_of
 from factkeep.domain.scope import Scope
 from factkeep.gate import notes as gate
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
 from factkeep.stores.ledger import notes
+from factkeep.stores.ledger.reader import Reader
 
 
 class Notes:
@@ -28,24 +30,24 @@ class Notes:
 
     def find(self, path: str, *, user_id: str, space: str | None = None) -> Note | None:
         """`get`, with None for a note that does not exist."""
-        with self._parts().ledger.read(self._owner(user_id, space)) as reader:
+        with self._reading(user_id, space) as reader:
             return notes.current(reader, [checked_path(path)]).get(path)
 
     def list(self, folder: str | None = None, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
         """The notes at any depth under `folder`, or all, by path. "projects" also finds "1. Projects"."""
         top, _, below = (folder or "").partition("/")
-        with self._parts().ledger.read(self._owner(user_id, space)) as reader:
+        with self._reading(user_id, space) as reader:
             found = notes.listed(reader, folder_of(f"{top}/") if folder else None)
         return [note for note in found if not below or note.path.partition("/")[2].startswith(f"{below.rstrip('/')}/")]
 
     def changes(self, since: int = 0, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
         """Every revision after `since`, oldest first. A move is a deletion and a note with `moved_from`."""
-        with self._parts().ledger.read(self._owner(user_id, space)) as reader:
+        with self._reading(user_id, space) as reader:
             return notes.since(reader, checked_count(since, "since"))
 
     def history(self, path: str, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
         """A note's revisions, oldest first, through its moves and deletions."""
-        with self._parts().ledger.read(self._owner(user_id, space)) as reader:
+        with self._reading(user_id, space) as reader:
             if found := notes.history(reader, checked_path(path)):
                 return [note for note in found if note.path == path or not note.deleted]
         raise NotFoundError("note", path)
@@ -65,14 +67,13 @@ class Notes:
         Raises `ConflictError` if a note is not at the revision given. Without `embed`, new text is found by
         keywords at once, and by meaning when the worker has embedded it.
         """
-        parts = self._parts()
         return gate.commit(
-            parts.ledger,
+            self._parts().gate,
             Scope(user_id, space=space),
             [_checked(change) for change in changes],
             writer=checked_id(writer, "writer"),
             reason=clean_text(reason, "reason"),
-            embed=parts.gate.embedded if embed else None,
+            embed=embed,
         )
 
     def write(
@@ -136,12 +137,10 @@ class Notes:
 
     def purge(self, path: str, *, user_id: str, space: str | None = None) -> None:
         """Removes a note and its history for good."""
-        parts = self._parts()
-        with parts.ledger.write(Scope(user_id, space=space).owner, create=False) as ledger:
+        with self._parts().gate.removing(Scope(user_id, space=space), "purge") as ledger:
             if not notes.history(ledger, checked_path(path)):
                 raise NotFoundError("note", path)
             ledger.remove(gate.purge(ledger, [path]))
-        parts.ledger.db.scrub()
 
     aget = twin(get)
     afind = twin(find)
@@ -155,8 +154,8 @@ class Notes:
     adelete = twin(delete)
     apurge = twin(purge)
 
-    def _owner(self, user_id: str, space: str | None) -> str:
-        return Scope(user_id, space=space).owner
+    def _reading(self, user_id: str, space: str | None) -> AbstractContextManager[Reader]:
+        return self._parts().gate.reading(Scope(user_id, space=space))
 
 
 def _checked(change: object) -> NoteChange:
@@ -166,5 +165,5 @@ def _checked(change: object) -> NoteChange:
     if isinstance(change, Move):
         checked_path(change.to)
     return (
-        change._replace(text=clean_text(f"|{change.text}|", change.path)[1:-1]) if isinstance(change, Write) else change
+        change._replace(text=storable(change.text, change.path)) if isinstance(change, Write) else change
     )

@@ -1,23 +1,25 @@
 """Queries over one owner's notes. A row's key is its revision."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Select, bindparam, delete, insert, select, update
+from sqlalchemy import Select, bindparam, delete, func, insert, select, update
 
 from factkeep.domain.notes import Note, folder_of
+from factkeep.domain.scope import Place
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import notes
+from factkeep.stores.ledger.schema import items, notes
 from factkeep.stores.ledger.transaction import Transaction
 
 _PATHS_A_QUERY = 1000
 _ALL = select(notes.c.body).where(notes.c.owner == bindparam("owner"))
 _CURRENT = _ALL.where(notes.c.current == True)  # noqa: E712  SQLite uses the index only for a comparison.
-_AT_PATHS = _ALL.where(notes.c.path.in_(bindparam("paths", expanding=True)), notes.c.current.is_not(False))
+_AT_PATHS = _ALL.where(notes.c.path.in_(bindparam("some", expanding=True)), notes.c.current.is_not(False))
+_AT_REVISIONS = _ALL.where(notes.c.key.in_(bindparam("some", expanding=True)))
 _IN_FOLDER = _CURRENT.where(notes.c.folder == bindparam("folder"))
 _OF_PATH = _ALL.where(notes.c.path == bindparam("path"))
 _SINCE = _ALL.where(notes.c.key > bindparam("since")).order_by(notes.c.key)
@@ -26,10 +28,12 @@ _ONE_ROW = (notes.c.owner == bindparam("of"), notes.c.key == bindparam("revision
 
 def current(reader: Reader, paths: Collection[str]) -> dict[str, Note]:
     """Those of the notes that exist, by path."""
-    digests, found = (_digest(reader, path) for path in paths), []
-    while some := list(islice(digests, _PATHS_A_QUERY)):
-        found += _notes(reader, _AT_PATHS, paths=some)
-    return {note.path: note for note in found}
+    return {note.path: note for note in _notes_in(reader, _AT_PATHS, [_digest(reader, path) for path in paths])}
+
+
+def at(reader: Reader, revisions: Collection[int]) -> dict[int, Note]:
+    """Those of the revisions that exist."""
+    return {note.revision: note for note in _notes_in(reader, _AT_REVISIONS, revisions)}
 
 
 def listed(reader: Reader, folder: str | None = None) -> list[Note]:
@@ -58,6 +62,15 @@ def history(reader: Reader, path: str) -> list[Note]:
             if until is not None and (note.moved_from or not note.previous):
                 break
     return [found[revision] for revision in sorted(found)]
+
+
+def documents(reader: Reader, place: Place) -> list[str]:
+    """The paths of the files that were ingested at `place`."""
+    here = (items.c.agent == reader.codec.short(place.agent_id), items.c.project == reader.codec.short(place.project_id))
+    live = (items.c.owner == reader.owner.key, items.c.kind == "document", items.c.body.is_not(None))
+    keys = reader.connection.scalars(select(func.min(items.c.key)).where(*live, *here).group_by(items.c.thread)).all()
+    threads = (message.thread_id or "" for message in reader.messages(keys).values())
+    return [thread.removeprefix("document:") for thread in threads if thread.startswith("document:")]
 
 
 def add(ledger: Transaction, new: Sequence[Note]) -> None:
@@ -97,6 +110,12 @@ def remove(ledger: Transaction, gone: Collection[Note]) -> None:
 
 def _digest(reader: Reader, path: str) -> bytes:
     return reader.codec.digest("note", path)
+
+
+def _notes_in(reader: Reader, statement: Select[Any], values: Collection[object]) -> Iterator[Note]:
+    waiting = iter(values)
+    while some := list(islice(waiting, _PATHS_A_QUERY)):
+        yield from _notes(reader, statement, some=some)
 
 
 def _notes(reader: Reader, statement: Select[Any], **given: object) -> list[Note]:
