@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from factkeep.domain.results import Context, Fact, Hit, Revision
     from factkeep.graph import MemoryMiddleware, build_graph
     from factkeep.memory import Memory
+    from factkeep.tools import memory_tools
 
 __all__ = [
     "Batch",
@@ -45,10 +46,11 @@ __all__ = [
     "Revision",
     "StorageError",
     "build_graph",
+    "memory_tools",
 ]
 
 # Lightest first, so that asking for a record or an error loads neither SQLAlchemy nor LangChain.
-_HOMES = ("domain.errors", "domain.proposals", "domain.results", "memory", "graph")
+_HOMES = ("domain.errors", "domain.proposals", "domain.results", "memory", "tools", "graph")
 
 
 def __getattr__(name: str) -> object:

@@ -19,8 +19,13 @@ def project_root() -> Path:
     """The nearest folder at or above the working directory that looks like a project, else that directory."""
     here = Path.cwd()
     # A home folder that is under git, or was once chatted in, must not pool the projects below it.
-    folders = (folder for folder in (here, *here.parents) if folder != Path.home())
+    folders = (folder for folder in (here, *here.parents) if folder != Path.home() and not _is_vault(folder))
     return next((f for f in folders if any((f / marker).exists() for marker in _ROOT_MARKERS)), here)
+
+
+def _is_vault(folder: Path) -> bool:
+    """A vault is under git, but is not a project with a memory of its own."""
+    return (folder / ".factkeep-vault").exists() and not (folder / ".factkeep").exists()
 
 
 class Settings(BaseSettings):
@@ -56,6 +61,10 @@ class Settings(BaseSettings):
     message_days: int | None = Field(default=None, gt=0, le=36_500)
     fact_days: int | None = Field(default=None, gt=0, le=36_500)
     """How long messages and facts are kept. None keeps them for good."""
+    context_window: int | None = Field(default=None, ge=1000)
+    """In tokens. None takes it from the model's profile."""
+    checkpoints_kept: int = Field(default=64, ge=0)
+    """How many of a thread's latest checkpoints stay for time travel. 0 keeps all."""
     cache_mb: int = Field(default=256, ge=0)
     """The bound on the in-process recall cache. 0 turns it off."""
     workers: int = Field(default=2, ge=0, le=64)

@@ -71,7 +71,8 @@ def test_an_error_is_one_line_and_a_failing_exit_code():
 
 
 def test_help_and_import_load_nothing_heavy():
-    script = "import sys, factkeep, factkeep.cli; print(*{'sqlalchemy', 'numpy', 'langchain_core', 'pydantic'} & {*sys.modules})"
+    heavy = {"sqlalchemy", "numpy", "langchain_core", "pydantic"}
+    script = f"import sys, factkeep.cli; print(*{heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "\n"
 
 

@@ -1,10 +1,13 @@
 """Prints records as tables or JSON. Stored text is never read as markup or as terminal codes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 import typer
+
+from factkeep.domain.progress import Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -27,6 +30,24 @@ def print_json(records: object) -> None:
     from factkeep.domain.results import plain_data
 
     typer.echo(to_json(plain_data(records), indent=2).decode())
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each step, on standard error."""
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+    from rich.progress import TaskID
+
+    tasks: dict[str, TaskID] = {}
+    with Bars(console=Console(stderr=True)) as bars:
+
+        def report(step: str, done: int, total: int) -> None:
+            if step not in tasks:
+                tasks[step] = bars.add_task(step)
+            bars.update(tasks[step], completed=done, total=total)
+
+        yield report
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, empty: str) -> None:

@@ -134,3 +134,9 @@ def _show_receipt(verb: str, receipt: "Receipt", json: bool) -> None:
         print_json(receipt)
     else:
         typer.echo(f"{verb} {counted(receipt.facts, 'fact')} and words in {counted(receipt.messages, 'message')}.")
+        if receipt.thread_ids:
+            typer.echo(plain(f"These threads' transcripts may still hold it: {', '.join(receipt.thread_ids)}."))
+        if receipt.purge_pending:
+            typer.echo("The vectors are purged by the process that owns the index, or when the store is back.")
+        for line in receipt.remains:
+            typer.echo(plain(line))

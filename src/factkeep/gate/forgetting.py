@@ -7,16 +7,15 @@ from factkeep.domain.items import Item, Message, Version, chained
 from factkeep.domain.results import Receipt
 from factkeep.domain.spans import Span, blank, overlaps, readable, without
 from factkeep.domain.text import sentences, terms
-from factkeep.gate import notes
+from factkeep.gate import cuts, notes
 from factkeep.gate.echoes import Claim, Words, echoed_words, joined, source_words
 from factkeep.stores.ledger.transaction import Transaction
 
 
 def forget(ledger: Transaction, chosen: Sequence[Item], also: Words | None = None) -> Receipt:
     """Forgets the chosen items and, `also`, some sentences of other messages."""
-    paths = {item.metadata["path"] for item in chosen if isinstance(item, Message) and item.origin == "note"}
-    messages = [item for item in (*chosen, *notes.purge(ledger, paths)) if isinstance(item, Message)]
-    versions = _with_dependents(ledger, chosen)
+    messages = [item for item in chosen if isinstance(item, Message)]
+    versions = _with_dependents(ledger, [*chosen, *cuts.filed_in(ledger, chosen)])
     facts = {version.fact for version in versions}
     whole = {message.key: set(sentences(message.text)) for message in messages}
     ledger.remove(versions)
@@ -24,7 +23,8 @@ def forget(ledger: Transaction, chosen: Sequence[Item], also: Words | None = Non
     touched = cut_words(ledger, versions, joined(whole, also or {}))
     ledger.remove(ledger.messages(whole).values())
     for fact in facts:
-        _close_up(ledger, fact)
+        close_up(ledger, fact)
+    cuts.follow(ledger, chosen)
 
     keys = {message.key for message in touched}
     waiting = (held.version for held in ledger.held())
@@ -61,6 +61,7 @@ def cut_words(ledger: Transaction, versions: Sequence[Version], also: Words | No
     quoted = [(c.message, (c.start, c.end)) for version in versions for c in version.citations]
     said = [m.text[start:end] for m in ledger.messages(also).values() for start, end in also[m.key]]
     claims = [Claim(text) for text in dict.fromkeys([*said, *(version.text for version in versions)])]
+    notes.cut_from_blocks(ledger, claims)
     sources = {version.fact for version in versions} | {key for key, _ in quoted} | also.keys()
     words = joined(also, source_words(ledger, versions), echoed_words(ledger, claims, sources))
 
@@ -109,7 +110,7 @@ def _merged_into(ledger: Transaction, chosen: Sequence[Item]) -> list[Version]:
     return found and found + _merged_into(ledger, found)
 
 
-def _close_up(ledger: Transaction, fact: int) -> None:
+def close_up(ledger: Transaction, fact: int) -> None:
     history = ledger.history(fact)
     for old, new in zip(history, chained(history), strict=True):
         if old != new:

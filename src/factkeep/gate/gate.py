@@ -90,6 +90,9 @@ class Gate:
             logger.warning("The embedder failed with %s. Keywords find what is saved until it is back.", cause)
             return {}
 
+    def masked_text(self, text: str) -> str:
+        return masked(text) if self._settings.mask_secrets else text
+
     def masked(self, item: AnItem) -> AnItem:
         if not self._settings.mask_secrets:
             return item
@@ -120,7 +123,7 @@ class Gate:
             return list(map(ledger.owner.id_of, keys))
 
     def remember(self, scope: Scope, draft: Version, *, dated: bool) -> Fact:
-        draft = self._stated(scope, draft)
+        draft = self.stated(scope, draft)
         with self.writing(scope, [draft], create=True) as ledger:
             if ledger.owner.consent == "off":
                 raise NotAllowedError("This user has turned memory off. Change that with memory.consent.set().")
@@ -130,7 +133,7 @@ class Gate:
     def update(self, scope: Scope, changes: Sequence[statements.Change]) -> list[Fact]:
         """Adds a version to each fact, or to none."""
         now = datetime.now().astimezone()
-        drafts = [self._stated(scope, Version(NEW, NEW, c.text, now, now, metadata=c.metadata or {})) for c in changes]
+        drafts = [self.stated(scope, Version(NEW, NEW, c.text, now, now, metadata=c.metadata or {})) for c in changes]
         with self.writing(scope, drafts) as ledger:
             changed = [statements.change(ledger, scope, *pair) for pair in zip(changes, drafts, strict=True)]
             return [Fact.of(version, ledger.owner) for version in changed]
@@ -162,7 +165,7 @@ class Gate:
         Returns the fact, or a sentence for the model on why it has not changed.
         """
         now = datetime.now().astimezone()
-        version = self._stated(scope, Version(NEW, NEW, proposal.text, now, now, place=scope.place, writer="tool"))
+        version = self.stated(scope, Version(NEW, NEW, proposal.text, now, now, place=scope.place, writer="tool"))
         with self.writing(scope, [version], create=proposal.action == "add") as ledger:
             if not ledger.keeps(thread_id):
                 return "Nothing is stored: the user has turned memory off, or this thread is private."
@@ -172,7 +175,7 @@ class Gate:
         return Fact.of(outcome, ledger.owner) if outcome else "The user has rejected this before, so it is not stored."
 
     def approve(self, scope: Scope, id: str, text: str | None) -> Fact:
-        text = masked(text) if text and self._settings.mask_secrets else text
+        text = text and self.masked_text(text)
         with self.writing(scope) as ledger:
             version = reviewing.approve(ledger, reviewing.take(ledger, scope.place, id), text)
             ledger.log(scope.user_id, "approve", ledger.owner.id_of(version.fact))
@@ -206,7 +209,7 @@ class Gate:
             ledger.log(scope.user_id, action, subject)
         self._ledger.db.scrub()
 
-    def _stated(self, scope: Scope, draft: Version) -> Version:
+    def stated(self, scope: Scope, draft: Version) -> Version:
         draft = self.masked(draft)
         author = draft.author if scope.space is None else scope.user_id
         draft = replace(draft, author=author, entities=draft.entities or entities_in(draft.text))

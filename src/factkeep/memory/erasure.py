@@ -1,4 +1,4 @@
-"""Erasing a user, or one of their agents or projects, from every place that holds any of it."""
+"""Forgetting one thing, and erasing a user, in every place that holds any of it."""
 
 import logging
 from dataclasses import replace
@@ -7,15 +7,22 @@ from factkeep.domain.errors import StorageError
 from factkeep.domain.items import Message, Version
 from factkeep.domain.results import Receipt
 from factkeep.domain.scope import GENERAL, Scope
-from factkeep.gate.forgetting import forget
+from factkeep.gate import forgetting
 from factkeep.memory.parts import Parts
 from factkeep.memory.turns import Turns
 from factkeep.stores.ledger import accounts
 from factkeep.stores.ledger.sharing import grants_of
+from factkeep.vault.leaving import after_forgetting, erase_folder
 
 logger = logging.getLogger("factkeep")
 
 ERASED_USER = "an erased user"
+
+
+def forget(parts: Parts, scope: Scope, id: str) -> Receipt:
+    before = parts.vaults.sync(scope.owner)
+    receipt = parts.gate.forget(scope, id)
+    return replace(receipt, remains=after_forgetting(parts.vaults, scope.owner, before))
 
 
 def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
@@ -29,20 +36,23 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
     if scope.place == GENERAL:
         for space in spaces:
             _leave(parts, replace(scope, space=space))
+        remains = erase_folder(parts.vaults, scope.owner, parts.settings.data_dir)
         receipt = accounts.erase(parts.ledger, scope.user_id)
     else:
+        before = parts.vaults.sync(scope.owner)
         with parts.gate.removing(scope, "erase") as ledger:
-            receipt = forget(ledger, ledger.within(scope.place))
+            receipt = forgetting.forget(ledger, ledger.within(scope.place))
+        remains = after_forgetting(parts.vaults, scope.owner, before)
     parts.recall.drop(reader.owner.key)
     parts.ledger.db.scrub()
-    return Receipt(receipt.facts, receipt.messages, len(threads), purge_pending=not _purged(parts))
+    return Receipt(receipt.facts, receipt.messages, len(threads), purge_pending=not _purged(parts), remains=remains)
 
 
 def _leave(parts: Parts, scope: Scope) -> None:
     """Takes what the user wrote out of a space, and their name off what others have since rewritten."""
     with parts.ledger.write(scope.owner, create=False) as ledger:
         versions = [item for item in ledger.within(GENERAL) if isinstance(item, Version)]
-        forget(ledger, [version for version in versions if version.author == scope.user_id])
+        forgetting.forget(ledger, [version for version in versions if version.author == scope.user_id])
         for old in ledger.items([v.key for v in versions if v.creator == scope.user_id]).values():
             if isinstance(old, Version):
                 ledger.replace(old, replace(old, creator=ERASED_USER))

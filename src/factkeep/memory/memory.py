@@ -27,22 +27,26 @@ from factkeep.domain.proposals import Extractor
 from factkeep.domain.results import Context, Fact, Hit, Receipt, Revision, Status
 from factkeep.domain.scope import Scope
 from factkeep.extraction import open_extractor
+from factkeep.gate import Gate
 from factkeep.gate.drafts import NEW
 from factkeep.gate.statements import Change
+from factkeep.memory.agency import Agency
 from factkeep.memory.archive import Archive
 from factkeep.memory.audit import Audit
 from factkeep.memory.blocks import Blocks
 from factkeep.memory.consent import Consents
 from factkeep.memory.entities import Entities
-from factkeep.memory.erasure import erase
+from factkeep.memory.erasure import erase, forget
 from factkeep.memory.history import revisions
 from factkeep.memory.intake import Messages, drafts_of
 from factkeep.memory.notes import Notes
 from factkeep.memory.parts import Parts
 from factkeep.memory.review import Review
 from factkeep.memory.spaces import Spaces
+from factkeep.memory.threads import Threads
 from factkeep.memory.turns import CONTEXT_TOKENS, Turns
 from factkeep.memory.twins import twin
+from factkeep.memory.vault import Vault
 from factkeep.models.embedder import Embedder
 from factkeep.settings import Settings, StoreName
 from factkeep.stores.ledger import Ledger, accounts
@@ -101,6 +105,9 @@ class Memory:
         self.notes = Notes(self._parts)
         self.blocks = Blocks(self._parts)
         self.archive = Archive(self._parts)
+        self.agency = Agency(self._parts)
+        self.threads = Threads(self._parts, self.turns, self.settings.context_window)
+        self.vault = Vault(self._parts)
         self._reranker = reranker
         self._opening = threading.Lock()
         self._opened: Parts | None = None
@@ -209,8 +216,10 @@ class Memory:
         now: When | None = None,
     ) -> Context:
         """What the retrieve node gives the model when `query` opens a thread."""
-        return self._parts().recall.context(
-            Scope(user_id, agent_id, project_id),
+        parts, scope = self._parts(), Scope(user_id, agent_id, project_id)
+        parts.vaults.sync(scope.owner)
+        return parts.recall.context(
+            scope,
             clean_text(query, "query"),
             max_tokens=checked_count(max_tokens, "max_tokens"),
             now=moment(now, "now"),
@@ -333,7 +342,7 @@ class Memory:
         space: str | None = None,
     ) -> Receipt:
         """Removes a fact or a message for good, with its source words, their echoes and all derived from it."""
-        return self._parts().gate.forget(Scope(user_id, agent_id, project_id, space), checked_id(id, "id"))
+        return forget(self._parts(), Scope(user_id, agent_id, project_id, space), checked_id(id, "id"))
 
     def erase(self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Receipt:
         """Removes everything of a user's, threads included; with an agent or project, all stored under that."""
@@ -397,6 +406,10 @@ class Memory:
     def checkpointer(self) -> Checkpointer:
         """Short-term memory in the same place as this long-term memory, for any LangGraph graph."""
         return self._parts().checkpointer
+
+    @property
+    def gate(self) -> Gate:
+        return self._parts().gate
 
     @property
     def ledger(self) -> Ledger:

@@ -13,6 +13,7 @@ from factkeep.memory.worker import Worker
 from factkeep.recall import Recall
 from factkeep.stores.indexer import Indexer
 from factkeep.stores.ledger import Ledger
+from factkeep.vault.mirrors import Mirrors
 
 if TYPE_CHECKING:
     from langchain_core.documents import BaseDocumentCompressor
@@ -42,6 +43,7 @@ class Parts:
         self.ledger = Ledger(settings, embedder)
         self.indexer = Indexer(self.ledger, settings)
         self.gate = Gate(self.ledger, embedder, extractor.name, settings)
+        self.vaults = Mirrors(self.ledger, self.gate.embedded)
         self.recall = Recall(self.ledger, embedder, self.indexer.nearest, cache_mb=settings.cache_mb, reranker=reranker)
         # Batching saves model calls, and the verbatim extractor makes none.
         batched = settings.policy == "batched" and extractor.name != "verbatim"
@@ -72,6 +74,7 @@ class Parts:
     def close(self) -> None:
         # A process that only read owes the queue nothing.
         self.worker.close(finish=self.ledger.written)
+        self.vaults.close()
         self.indexer.close()
         if self._checkpointer:
             self._checkpointer.close()
