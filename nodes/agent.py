@@ -11,4 +11,4 @@ model = chat_model(memory.settings)
 # The small local model cannot call tools: set FACTKEEP_MODEL before you add any.
 tools: list[BaseTool] = []
 
-system_prompt = "You are a helpful assistant. Use what you remember about the user when it is relevant."
+system_prompt = "You are a helpful assistant. Reply to the user briefly and kindly."

@@ -254,9 +254,7 @@ class _OpenAI:
         if request["model"].startswith(("gpt-5", "o3", "o4")) and "max_tokens" in request:
             yield "'max_tokens' is not supported with this model. Use 'max_completion_tokens'."
         for function in (tool["function"] for tool in request.get("tools", [])):
-            yield from cls._schema_problems(
-                function.get("parameters", {"type": "object"}), function.get("strict")
-            )
+            yield from cls._schema_problems(function.get("parameters", {"type": "object"}), function.get("strict"))
         output = request.get("response_format") or {}
         if named := output.get("json_schema"):
             yield from _bad_names([named.get("name", "")])
@@ -333,9 +331,7 @@ class _OpenAI:
         ]
         for index, (name, arguments) in enumerate(reply.calls):
             deltas.append({"tool_calls": [{"index": index, **cls._call(name, "")}]})
-            deltas += [
-                {"tool_calls": [{"index": index, "function": {"arguments": t}}]} for t in _tokens(arguments)
-            ]
+            deltas += [{"tool_calls": [{"index": index, "function": {"arguments": t}}]} for t in _tokens(arguments)]
         chunks: list[Json] = [{"choices": [{"index": 0, "delta": d, "finish_reason": None}]} for d in deltas]
         chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": cls.FINISH[reply.ending]}]})
         if request.get("stream_options", {}).get("include_usage"):
@@ -406,9 +402,7 @@ class _Anthropic:
                 yield f"Unexpected role {role!r}. Use the top-level system parameter."
             if not content and (role == "user" or number < len(messages)):
                 yield "All messages but a final assistant message must have non-empty content."
-            blocks = (
-                [{"type": "text", "text": content}] if content and isinstance(content, str) else content or []
-            )
+            blocks = [{"type": "text", "text": content}] if content and isinstance(content, str) else content or []
             if any(block["type"] == "text" and not block["text"].strip() for block in blocks):
                 yield "Text content blocks must contain non-whitespace text."
             # The API joins consecutive messages of one role into a turn.
@@ -447,9 +441,7 @@ class _Anthropic:
         content: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
         for name, arguments in reply.calls:
             given = {} if reply.ending == "length" else json.loads(arguments)
-            content.append(
-                {"type": "tool_use", "id": f"toolu_{uuid4().hex[:24]}", "name": name, "input": given}
-            )
+            content.append({"type": "tool_use", "id": f"toolu_{uuid4().hex[:24]}", "name": name, "input": given})
         return {
             "id": f"msg_{uuid4().hex}",
             "type": "message",

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
@@ -12,6 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import All, Checkpointer
+from typing_extensions import TypedDict  # Pydantic makes no schema of `typing`'s on Python 3.11.
 
 from factkeep.graph.compiled import NODES, MemoryGraph, split_breakpoints
 from factkeep.graph.store import MemoryStore

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote
@@ -36,7 +35,7 @@ class Shelf:
     def __init__(self, memory: Memory, scope: Scope) -> None:
         self._memory = memory
         self._user_id = scope.user_id
-        self._scope = asdict(scope)
+        self._scope: dict[str, Any] = {"user_id": scope.user_id, **scope.place._asdict()}
         self._namespace = facts_namespace(scope.user_id)
         self._documents = Documents(memory.ledger)
 

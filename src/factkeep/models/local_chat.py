@@ -15,13 +15,11 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
 from factkeep.domain.errors import ConfigurationError
+from factkeep.models.local_prompt import simplified
 
 _REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _FILES = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
-_ROLES = {"system": "system", "human": "user", "ai": "assistant"}
 _CHOOSE = "set FACTKEEP_MODEL, for example to openai:gpt-5-mini or ollama:llama3.2"
-# Well inside the model's 8,192 tokens, since reading a prompt on a CPU is slow.
-_PROMPT_CHARS = 6_000
 _REPLY_TOKENS = 200
 
 logger = logging.getLogger(__name__)
@@ -59,24 +57,10 @@ class LocalChatModel(BaseChatModel):
         from mistralrs import ChatCompletionRequest
 
         request = ChatCompletionRequest(
-            _prompt(messages), "default", max_tokens=_REPLY_TOKENS, temperature=0, stop_seqs=stop, stream=True
+            simplified(messages), "default", max_tokens=_REPLY_TOKENS, temperature=0, stop_seqs=stop, stream=True
         )
         for chunk in runner.send_chat_completion_request(request):
             yield ChatGenerationChunk(message=AIMessageChunk(content=chunk.choices[0].delta.content or ""))
-
-
-def _prompt(messages: Sequence[BaseMessage]) -> list[dict[str, str]]:
-    """The system prompt and as many of the latest messages as fit. One that is too long loses its middle."""
-    kept: list[dict[str, str]] = []
-    room = _PROMPT_CHARS
-    for message in reversed(messages):
-        text = str(message.text)
-        if len(text) > _PROMPT_CHARS:
-            text = f"{text[: _PROMPT_CHARS // 2]}…{text[1 - _PROMPT_CHARS // 2 :]}"
-        room -= len(text)
-        if room >= 0 or message.type == "system":
-            kept.append({"role": _ROLES.get(message.type, "user"), "content": text})
-    return kept[::-1]
 
 
 @cache

@@ -18,7 +18,8 @@ Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 State: TypeAlias = dict[str, Any]
 
 AGENT = "agent"
-CALL_KEY = "factkeep_agent_call"
+# With the underscores, savers do not copy it into a checkpoint's metadata.
+CALL_KEY = "__factkeep_agent_call"
 
 
 @dataclass(slots=True)

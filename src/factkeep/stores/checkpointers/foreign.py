@@ -1,0 +1,55 @@
+"""Another app's checkpointer, opened so that nothing in it can be changed, or run."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from factkeep.domain.errors import InvalidInputError
+
+_THREADS = "SELECT thread_id FROM checkpoints GROUP BY thread_id ORDER BY min(checkpoint_id)"
+
+
+class _ReadOnlySqliteSaver(SqliteSaver):
+    def setup(self) -> None:
+        columns = self.conn.execute("SELECT name FROM pragma_table_info('writes')").fetchall()
+        self._has_task_path = ("task_path",) in columns
+
+
+@contextmanager
+def open_saver(source: Path | str) -> Iterator[BaseCheckpointSaver[Any]]:
+    """The saver in a SQLite file, or at a Postgres URL."""
+    # By default a checkpoint may name any function, which reading it then calls.
+    serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+    try:
+        if isinstance(source, Path):
+            with closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as file:
+                yield _ReadOnlySqliteSaver(file, serde=serde)
+        else:
+            url = re.sub(r"^(\w+)\+\w+://", r"\1://", source)
+            with psycopg.connect(url, autocommit=True, connect_timeout=10) as server:
+                server.execute("SET default_transaction_read_only = on")
+                yield PostgresSaver(server, serde=serde)  # type: ignore[arg-type]
+    except (sqlite3.Error, psycopg.Error, UnicodeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InvalidInputError(f"Cannot read LangGraph checkpoints there: {cause}. Check the path or URL.") from error
+
+
+def thread_ids(saver: BaseCheckpointSaver[Any]) -> list[str]:
+    """Oldest first. The only way that every saver has loads each checkpoint of each thread."""
+    if isinstance(saver, SqliteSaver):
+        with saver.cursor(transaction=False) as cursor:
+            return [str(id) for (id,) in cursor.execute(_THREADS)]
+    if isinstance(saver, PostgresSaver):
+        with saver._cursor() as rows:
+            return [row["thread_id"] for row in rows.execute(_THREADS)]
+    found = {saved.config["configurable"]["thread_id"]: saved.checkpoint["id"] for saved in saver.list(None)}
+    return [str(id) for id in sorted(found, key=found.__getitem__)]

@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+
+from factkeep import ConfigurationError
+from factkeep.graph import build_graph
+from factkeep.models.chat import chat_model
+from factkeep.models.local_prompt import simplified
+from factkeep.settings import Settings
+from tests.graph.runs import ask_first, at
+from tests.providers import Provider
+
+
+def test_the_model_that_the_settings_name_replies(monkeypatch):
+    with Provider() as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+
+        assert chat_model(Settings(model="anthropic:claude-sonnet-4-5")).invoke("Hi").text == "OK."
+
+
+@pytest.mark.parametrize("name", ["no-such-model", "groq:llama"])
+def test_a_model_that_cannot_start_is_an_error_that_names_the_setting(name):
+    with pytest.raises(ConfigurationError, match=f"FACTKEEP_MODEL={name}"):
+        chat_model(Settings(model=name))
+
+
+def test_the_local_model_streams_a_reply_from_memory_and_never_extracts():
+    graph = build_graph(chat_model(Settings()))
+
+    with graph.memory as memory:
+        graph.invoke({"messages": "I'm vegetarian and allergic to nuts"}, at("t1"))
+        parts = graph.stream({"messages": "what should I avoid?"}, at("t2"), stream_mode="messages")
+        tokens = [message.text for message, _ in parts]
+
+        assert "nut" in "".join(tokens).lower()
+        assert len(tokens) > 5
+        assert memory.extractor.name == "verbatim"
+
+
+def test_the_local_model_is_given_the_users_statements_plainly_and_a_prompt_that_fits(memory):
+    memory.add('My ferret is called "Zoë" <3', user_id="ana")
+    memory.add([("user", "Is a ferret called a pet?"), ("assistant", "A ferret is called a pet.")], user_id="ana")
+    recalled = memory.context("What is my ferret called?", user_id="ana").text
+
+    prompt = simplified([HumanMessage("x" * 9000), AIMessage("Hm."), HumanMessage(f"{recalled}\n\nIts name?")])
+
+    assert [message["content"] for message in prompt[1:]] == [
+        "Hm.",
+        'My ferret is called "Zoë" <3. Based on this, Its name?',
+    ]
+    assert len(simplified([HumanMessage("x" * 9000)])[-1]["content"]) == 6000
+
+
+def test_the_local_model_says_that_it_cannot_call_tools(memory):
+    with pytest.raises(ConfigurationError, match=r"cannot call tools.*FACTKEEP_MODEL"):
+        build_graph(chat_model(Settings()), [ask_first], memory=memory).invoke({"messages": "Hi"}, at("t"))
+
+
+def test_without_the_extra_the_first_reply_says_how_to_get_a_model():
+    script = """
+import sys
+sys.modules["mistralrs"] = None
+from factkeep.models.local_chat import LocalChatModel
+model = LocalChatModel()
+print("made")
+model.invoke("Hi")
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+
+    assert result.stdout == "made\n"
+    assert 'ConfigurationError: No chat model is set. Run `pip install "factkeep[local]"`' in result.stderr
