@@ -15,3 +15,8 @@ def quoted(text: str) -> str:
 def shortened(text: str, limit: int) -> str:
     """`text`, or its start and its end if it has more than `limit` characters."""
     return text if len(text) <= limit else f"{text[: limit * 2 // 3]} […] {text[-limit // 3 :]}"
+
+
+def sealed(text: str) -> str:
+    """`text` quoted so that it can also neither close nor open a tag around it."""
+    return quoted(text).replace("<", "\\u003c")
