@@ -6,10 +6,9 @@ from functools import cache, partial
 
 from factkeep.domain.errors import ConflictError
 from factkeep.domain.notes import SYSTEM, Note, folder_of
-from factkeep.domain.secrets import masked
 from factkeep.gate import passages
 from factkeep.gate.imports.importer import WRITER, Importer
-from factkeep.gate.notes import _drafts
+from factkeep.gate.notes import section_drafts
 from factkeep.stores.ledger import interchange, notes
 
 _TAKEN = "notes and blocks whose name another one has"
@@ -21,13 +20,14 @@ class Filer:
     def __init__(self, importer: Importer) -> None:
         self._importer = importer
         self._report = importer.report
+        self._mask = importer.gate.masked_text
         self._paths: set[str] = set()
         # The revision here of each of an export's.
         self._revisions: dict[int, int] = {}
 
     def pages(self, drafts: Sequence[Note]) -> None:
         """Notes with no history. One takes the place of another only if that is an import's, and unedited."""
-        drafts = [replace(draft, text=masked(draft.text), writer=WRITER) for draft in drafts]
+        drafts = [replace(draft, text=self._mask(draft.text), writer=WRITER) for draft in drafts]
         with self._importer.gate.reading(self._importer.scope) as reader:
             current = notes.current(reader, [draft.path for draft in drafts])
             marks = [reader.codec.digest("page", draft.path, draft.text) for draft in drafts]
@@ -55,7 +55,7 @@ class Filer:
             marks = [reader.codec.digest("revision", repr(note)) for note in map(_unnumbered, given)]
             marked = interchange.marked(reader, marks)
             for note, mark in zip(given, marks, strict=True):
-                note = replace(note, text=masked(note.text))
+                note = replace(note, text=self._mask(note.text))
                 twin = next((old for old in history(note.path) if _unnumbered(old) == _unnumbered(note)), None)
                 previous, here = self._revisions.get(note.previous, 0), standing.get(note.path, 0)
                 arrives = not (here or note.deleted) and (not previous or note.moved_from not in (None, *standing))
@@ -82,7 +82,8 @@ class Filer:
     def _store(self, new: dict[bytes, Note]) -> dict[int, int]:
         """Stores revisions under their marks, makes the notes searchable, and returns the keys by number."""
         last = {note.path: note for note in new.values()}
-        sections = [draft for n in last.values() if not n.deleted for draft in _drafts(n.path, n.text, n.at)]
+        standing = (note for note in last.values() if not note.deleted)
+        sections = [replace(draft, at=n.at) for n in standing for draft in section_drafts(n.path, n.text, self._mask)]
         self._report.cost.add_embedding(sections)
         if self._importer.terms.dry_run or not new:
             return {}

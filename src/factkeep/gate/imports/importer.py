@@ -150,7 +150,7 @@ class Importer:
             marks = [[_mark(reader, *pair) for pair in zip(*chain, strict=True)] for chain in chains]
             marked = interchange.marked(reader, [mark for some in marks for mark in some])
             for chain, some in zip(chains, marks, strict=True):
-                drafts = [self.gate._stated(self.scope, draft) for draft in chain.drafts]
+                drafts = [self.gate.stated(self.scope, draft) for draft in chain.drafts]
                 if some[-1] in marked or reader.was_rejected(drafts[-1]):
                     self.report.known += 1
                     continue

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from factkeep.domain.items import Citation, Held, Item, Message, Version
 from factkeep.domain.results import Event
+from factkeep.gate import filings
 from factkeep.gate.drafts import NEW
-from factkeep.gate.forgetting import _close_up
+from factkeep.gate.filings import Filing
+from factkeep.gate.forgetting import close_up
 from factkeep.gate.imports.importer import SPEECH, Importer
 from factkeep.stores.ledger import interchange
 from factkeep.stores.ledger.interchange import PARKED
@@ -43,7 +45,7 @@ Entry: TypeAlias = Stored | Version | Logged
 
 
 class Restorer:
-    """Takes an export's records in their order: `entries`, then `link`, then `reviews`."""
+    """Takes an export's records in their order: `entries`, then `link`, then the rest."""
 
     def __init__(self, importer: Importer) -> None:
         self._importer = importer
@@ -90,7 +92,7 @@ class Restorer:
         for start in range(0, len(facts), _A_TRANSACTION):
             with self._importer.writing() as ledger:
                 for fact in facts[start : start + _A_TRANSACTION]:
-                    _close_up(ledger, self._facts[fact])
+                    close_up(ledger, self._facts[fact])
 
     def reviews(self, waiting: Sequence[Held]) -> None:
         with self._gate.reading(self._scope) as reader:
@@ -110,6 +112,15 @@ class Restorer:
                     bare = _bare(version, key=ledger.new_key(), fact=self._facts.get(version.fact, NEW))
                     ledger.hold(Held(self._linked(bare, version, new=True), held.why))
                 interchange.mark(ledger, [mark for _, mark in new])
+
+    def filings(self, given: Sequence[Filing]) -> None:
+        """Ties facts to the lines that were filed from them, so that forgetting one still takes the other."""
+        if given and not self._importer.terms.dry_run:
+            with self._importer.writing() as ledger:
+                here = filings.filings(ledger)
+                lines = {(filing.path, filing.text) for filing in here}
+                keyed = (f._replace(facts=list(filter(None, map(self._facts.get, f.facts)))) for f in given)
+                filings.save(ledger, [*here, *(f for f in keyed if f.facts and (f.path, f.text) not in lines)])
 
     def _sort_messages(
         self, reader: Reader, entries: Sequence[Stored]

@@ -1,0 +1,127 @@
+"""`factkeep import` and `factkeep export`."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from factkeep.cli.display import counted, plain, print_json, progress_bars
+from factkeep.cli.session import Json, User, open_memory
+from factkeep.domain.scope import LOCAL_USER
+
+if TYPE_CHECKING:
+    from factkeep.domain.imports import Cost, ImportReport
+    from factkeep.memory import Memory
+
+app = typer.Typer()
+
+
+@app.command("import")
+def import_(
+    source: Annotated[str, typer.Argument(metavar="PATH", help="A file, folder or ZIP, or a Postgres URL.")],
+    user: User = LOCAL_USER,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would import, and cost.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Agree to the model's cost without being asked.")] = False,
+    source_user: Annotated[str | None, typer.Option(help="The user's name in the source, if it differs.")] = None,
+    thread: Annotated[list[str] | None, typer.Option(help="Only this thread of a checkpointer. Repeatable.")] = None,
+    all_threads: Annotated[bool, typer.Option("--all-threads", help="Also the threads that name no user.")] = False,
+    json: Json = False,
+) -> None:
+    """Import from ChatGPT, Claude, Mem0, Letta, the MCP memory server, LangGraph checkpoints or an export."""
+    from factkeep.interchange import import_from
+
+    threads: list[str] | Literal["all"] = thread or ("all" if all_threads else [])
+    with open_memory() as memory:
+        run = partial(import_from, memory, source, user_id=user, source_user=source_user, threads=threads)
+        reader, embedder = None if memory.extractor.name == "verbatim" else memory.model, memory.settings.embeddings
+        use_model = False
+        if dry_run or reader or embedder:
+            with progress_bars() as progress:
+                report = run(dry_run=True, progress=lambda _, done, total: progress("Reading", done, total))
+        if not dry_run:
+            if embedder and report.cost.embedding_tokens and not _agreed(_embedding(report.cost, embedder), yes=yes):
+                raise typer.Abort
+            use_model = bool(reader and report.cost.calls) and _agreed(_reading(report.cost, reader), yes=yes)
+            with progress_bars() as progress:
+                report = run(use_model=use_model, progress=progress)
+            print_json(report) if json else _print(report, "Imported")
+            if use_model or not reader:
+                _extract(memory, user)
+            elif report.cost.calls:
+                typer.echo("No model has read the messages. They are searchable; --yes extracts their facts.", err=True)
+        elif json:
+            print_json(report)
+        else:
+            _print(report, "Would import")
+            costs = [_reading(report.cost, reader)] if reader and report.cost.calls else []
+            costs += [_embedding(report.cost, embedder)] if embedder and report.cost.embedding_tokens else []
+            typer.echo("\n".join(costs) or "It would call no paid model.")
+
+
+@app.command()
+def export(
+    file: Annotated[Path | None, typer.Argument(help="The file to create. Default: standard output.")] = None,
+    user: User = LOCAL_USER,
+    format: Annotated[
+        Literal["jsonl", "markdown"] | None,
+        typer.Option(case_sensitive=False, help="Default: markdown for a .md file, else jsonl, which imports back."),
+    ] = None,
+) -> None:
+    """Write out all that is remembered of a user."""
+    from factkeep.interchange import export_to
+
+    with open_memory() as memory:
+        if file:
+            export_to(memory, file, user_id=user, format=format)
+            typer.echo(f"Exported to {file}.")
+        else:
+            export_to(memory, typer.get_text_stream("stdout", encoding="utf-8"), user_id=user, format=format)
+
+
+def _reading(cost: "Cost", model: object) -> str:
+    return (
+        f"Extracting facts from {counted(cost.messages, 'message')} takes about {counted(cost.calls, 'call')} to "
+        f"{model}, with {cost.input_tokens:,} input tokens."
+    )
+
+
+def _embedding(cost: "Cost", embedder: str) -> str:
+    return f"Embedding sends up to about {cost.embedding_tokens:,} tokens to {embedder}."
+
+
+def _agreed(cost: str, *, yes: bool) -> bool:
+    """With nobody at the keyboard, the answer is no."""
+    typer.echo(cost, err=True)
+    if not (yes or sys.stdin.isatty()):
+        typer.echo("Pass --yes to agree.", err=True)
+        return False
+    return yes or typer.confirm("Go ahead?", err=True)
+
+
+def _extract(memory: "Memory", user: str) -> None:
+    total = memory.status(user_id=user).queued
+    pool = ThreadPoolExecutor(1)
+    try:
+        with progress_bars() as progress:
+            flushing = pool.submit(memory.flush, user_id=user)
+            while wait([flushing], timeout=1).not_done:
+                progress("Extracting", total - memory.status(user_id=user).queued, total)
+        flushing.result()
+    finally:
+        # Closing the memory stops the flush.
+        pool.shutdown(wait=False)
+
+
+def _print(report: "ImportReport", verb: str) -> None:
+    kinds = {"message": report.messages, "passage": report.passages, "fact": report.facts}
+    kinds |= {"review item": report.reviews, "note": report.notes, "block": report.blocks}
+    new = ", ".join(counted(count, noun) for noun, count in kinds.items() if count) or "nothing new"
+    lines = [f"{verb} from {report.format}: {new}."]
+    lines += [f"Imported before: {report.known:,}."] if report.known else []
+    lines += ["Skipped:"] if report.skipped else []
+    for why, skips in sorted(report.skipped.items(), key=lambda entry: -entry[1].count):
+        lines.append(f"{skips.count:>9,}  {why} ({'; '.join(skips.examples[:2])}{'; ...' * (len(skips.examples) > 2)})")
+    typer.echo(plain("\n".join([*lines, *(f"Note: {warning}" for warning in report.warnings)])))

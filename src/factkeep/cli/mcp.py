@@ -1,0 +1,59 @@
+"""`factkeep mcp`: the memory tools for an MCP client that starts this command."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from factkeep.cli.session import Agent, Project, User, open_memory, scope
+from factkeep.domain.scope import LOCAL_USER, Scope
+
+app = typer.Typer()
+
+Client = Literal["claude-desktop", "claude-code", "cursor", "vscode", "codex"]
+
+
+@app.command()
+def mcp(
+    user: User = LOCAL_USER,
+    agent: Agent = None,
+    project: Project = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Offer no tool that writes.")] = False,
+    root: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Start in this folder, and so use its .env.")
+    ] = None,
+    config: Annotated[
+        Client | None, typer.Option(case_sensitive=False, help="Print this client's set-up, and exit.")
+    ] = None,
+) -> None:
+    """Serve a user's memory to an MCP client over standard input and output."""
+    from factkeep.settings import project_root
+
+    Scope(user, agent, project)
+    if root:
+        os.chdir(root)
+    memory = open_memory()
+    if config:
+        named = {"root": project_root(), "user": user, "agent": agent, "project": project}
+        options = [f"--{name}={value}" for name, value in named.items() if value] + ["--read-only"] * read_only
+        return typer.echo(_set_up(config, [f"--data-dir={memory.settings.data_dir}", "mcp", *options]))
+
+    import anyio
+
+    from factkeep.mcp import build_server, serve_stdio
+
+    with memory:
+        return anyio.run(serve_stdio, build_server(memory, read_only=read_only, **scope(user, agent, project)))
+
+
+def _set_up(client: Client, arguments: list[str]) -> str:
+    """A client starts its servers in any folder and with a bare PATH, so everything is named in full."""
+    args = ["-m", "factkeep.cli", *arguments]
+    if client == "codex":
+        values = (json.dumps(value, ensure_ascii=False) for value in (sys.executable, args))
+        return "[mcp_servers.factkeep]\ncommand = {}\nargs = {}".format(*values)
+    server = {"factkeep": {"type": "stdio", "command": sys.executable, "args": args}}
+    return json.dumps({"servers" if client == "vscode" else "mcpServers": server}, indent=2, ensure_ascii=False)

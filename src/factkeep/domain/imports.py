@@ -1,0 +1,76 @@
+"""What an import did, or in a dry run would do."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from factkeep.domain.items import Item, Message
+
+_EXAMPLES = 5
+_CHARS_A_TOKEN = 4
+# How the worker and the `llm` extractor divide a thread, and what they send with each part.
+_MESSAGES_A_CALL = 40
+_CHARS_A_CALL = 16_000
+_REPLY_CHARS = 1_000
+_PROMPT_TOKENS = 1_500
+
+
+@dataclass(slots=True)
+class Skips:
+    """All that was left out for one reason."""
+
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+    """Where the first few are in the source."""
+
+
+@dataclass(slots=True)
+class Cost:
+    """An estimate from the length of the text."""
+
+    messages: int = 0
+    """The source's messages that no model has been allowed to extract from, whichever run imported them."""
+    calls: int = 0
+    input_tokens: int = 0
+    embedding_tokens: int = 0
+    """At most. The default embedder runs locally, and costs only time."""
+
+    def add_reading(self, thread: Sequence[Message]) -> None:
+        chars = sum(len(m.text) if m.origin == "user" else min(len(m.text), _REPLY_CHARS) for m in thread)
+        calls = min(len(thread), math.ceil(max(len(thread) / _MESSAGES_A_CALL, chars / _CHARS_A_CALL)))
+        self.messages += len(thread)
+        self.calls += calls
+        self.input_tokens += calls * _PROMPT_TOKENS + chars // _CHARS_A_TOKEN
+
+    def add_embedding(self, items: Sequence[Item]) -> None:
+        self.embedding_tokens += sum(len(item.text) for item in items) // _CHARS_A_TOKEN
+
+
+@dataclass(slots=True)
+class ImportReport:
+    """The counts are of what is new."""
+
+    format: str = ""
+    messages: int = 0
+    passages: int = 0
+    facts: int = 0
+    reviews: int = 0
+    """Facts that wait for the user's approval."""
+    notes: int = 0
+    blocks: int = 0
+    known: int = 0
+    """Records that are there already, or were imported before and have been changed or forgotten since."""
+    skipped: dict[str, Skips] = field(default_factory=dict)
+    """By reason."""
+    warnings: list[str] = field(default_factory=list)
+    cost: Cost = field(default_factory=Cost)
+
+    @property
+    def new(self) -> int:
+        return self.messages + self.passages + self.facts + self.reviews + self.notes + self.blocks
+
+    def skip(self, why: str, where: str) -> None:
+        skips = self.skipped.setdefault(why, Skips())
+        skips.count += 1
+        if len(skips.examples) < _EXAMPLES and where not in skips.examples:
+            skips.examples.append(where)

@@ -1,0 +1,123 @@
+"""Writes out all that is remembered of one user."""
+
+import heapq
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Literal, TextIO
+
+from factkeep.domain.errors import InvalidInputError, StorageError
+from factkeep.domain.items import Held, Message, Version
+from factkeep.domain.results import Event
+from factkeep.domain.scope import Scope
+from factkeep.gate.filings import filings
+from factkeep.gate.imports.importer import WRITER
+from factkeep.gate.imports.restorer import Entry, Logged, Stored
+from factkeep.interchange import markdown
+from factkeep.interchange.formats import own
+from factkeep.memory import Memory
+from factkeep.stores.ledger import interchange, notes
+from factkeep.stores.ledger.reader import Reader
+
+_PAGE = 1000
+
+
+def export_to(
+    memory: Memory,
+    target: str | os.PathLike[str] | TextIO,
+    *,
+    user_id: str,
+    format: Literal["jsonl", "markdown"] | None = None,
+) -> None:
+    """Writes the user's memory as it is at one instant, to a new file or an open one.
+
+    "jsonl" imports back. "markdown" is for reading, and is the default for a name that ends in .md.
+    """
+    path = Path(target).expanduser() if isinstance(target, str | os.PathLike) else None
+    format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")
+    if format not in ("jsonl", "markdown"):
+        raise InvalidInputError(f'format must be "jsonl" or "markdown", not {format!r:.40}.')
+    with interchange.snapshot(memory.ledger, Scope(user_id).owner) as reader:
+        if not reader.owner.key:
+            raise InvalidInputError(f"Nothing is stored for the user {user_id!r}. Check the name and the data folder.")
+        text = own.written(_lines(reader, user_id)) if format == "jsonl" else markdown.written(reader, user_id)
+        if isinstance(target, str | os.PathLike):
+            _save(Path(target).expanduser(), text)
+        else:
+            target.writelines(text)
+
+
+def _save(path: Path, text: Iterator[str]) -> None:
+    try:
+        # The export is not encrypted, so it is at least private.
+        file = open(path, "x", encoding="utf-8", newline="", opener=partial(os.open, mode=0o600))  # noqa: SIM115
+        try:
+            with file:
+                file.writelines(text)
+        except BaseException:
+            path.unlink()
+            raise
+    except FileExistsError:
+        raise InvalidInputError(f"{path} exists already. Name a new file.") from None
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}. Check the folder and its free space.") from error
+
+
+def _lines(reader: Reader, user_id: str) -> Iterator[own.Line]:
+    """The records, numbered from 1 so that equal memories give equal files whatever keys they have."""
+    yield own.Header(user_id, reader.owner.consent)
+    numbers: dict[int, int] = {}
+    count = 0
+    for count, (key, fact) in enumerate(interchange.outline(reader), start=1):
+        numbers[key] = count
+        # A fact's first version may have been forgotten.
+        numbers.setdefault(fact or key, count)
+
+    # An import is an event of the store that it went into, and not of the memory.
+    events = [(key, event) for key, event in sorted(reader.events().items()) if event.action != WRITER]
+    logged = ((key, _logged(reader, event, numbers)) for key, event in events)
+    yield from (entry for _, entry in heapq.merge(_entries(reader, numbers), logged, key=lambda pair: pair[0]))
+
+    revisions = {0: 0}
+    for note in notes.since(reader, 0):
+        # A purge leaves a mark with no path.
+        if note.path:
+            revisions[note.revision] = count = count + 1
+            yield replace(note, revision=count, previous=revisions.get(note.previous, 0))
+    for count, held in enumerate(reader.held(), start=count + 1):  # noqa: B020
+        yield Held(_version(held.version, numbers, count), held.why)
+    for filing in filings(reader):
+        yield filing._replace(facts=list(filter(None, map(numbers.get, filing.facts))))
+    yield from map(own.Private, interchange.private_threads(reader))
+
+
+def _entries(reader: Reader, numbers: dict[int, int]) -> Iterator[tuple[int, Entry]]:
+    items = interchange.every_item(reader)
+    while page := {item.key: item for item in islice(items, _PAGE)}:
+        queued, parked = interchange.queued(reader, page), interchange.parked(reader, page)
+        for key, item in page.items():
+            if isinstance(item, Message):
+                used = tuple(filter(None, map(numbers.get, item.used)))
+                message = replace(item, key=numbers[key], answers=numbers.get(item.answers or 0), used=used)
+                yield key, Stored(message, key in queued, key in parked)
+            else:
+                yield key, _version(item, numbers, numbers[key])
+
+
+def _version(version: Version, numbers: dict[int, int], number: int) -> Version:
+    return replace(
+        version,
+        key=number,
+        fact=numbers.get(version.fact, 0),
+        citations=tuple(c._replace(message=numbers.get(c.message, 0)) for c in version.citations),
+        parents=tuple(filter(None, map(numbers.get, version.parents))),
+    )
+
+
+def _logged(reader: Reader, event: Event, numbers: dict[int, int]) -> Logged:
+    """An id of this store's means nothing in another."""
+    key = reader.owner.key_of(event.subject or "")
+    return Logged(replace(event, subject=None), numbers.get(key)) if key else Logged(event)

@@ -1,0 +1,133 @@
+"""ChatGPT's data export: each conversation is a tree of nodes, of which one branch was on screen."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import AliasChoices, AliasPath, Field
+
+from factkeep.interchange.files import File
+from factkeep.interchange.formats import shapes
+from factkeep.interchange.formats.shapes import Shape, Time
+from factkeep.interchange.records import Chat, Record, Said, Skipped
+from factkeep.interchange.streaming import members
+
+# A run is a kind and its arguments between private-use characters. An "entity" run stands for words of the reply.
+_MARKUP = re.compile("\ue200([^\ue200\ue201]*)\ue201|[\ue200-\ue206]|【\\d{1,9}(?::\\d{1,9})?†[^】【]{0,200}】")
+_ENTITY = re.compile('entity\ue202\\["[^"]*", ?"([^"]*)"')
+_NOT_SPEECH = {
+    **dict.fromkeys(("thoughts", "reasoning_recap"), shapes.REASONING),
+    **dict.fromkeys(("code", "execution_output", "tether_quote", "sonic_webpage"), shapes.TOOLS),
+    **dict.fromkeys(("tether_browsing_display", "system_error"), shapes.TOOLS),
+    "model_editable_context": shapes.HIDDEN,
+}
+
+
+class _Content(Shape):
+    content_type: str = "text"
+    parts: list[Any] = Field(default_factory=list)
+    user_profile: str = ""
+    user_instructions: str = ""
+
+
+class _Flags(Shape):
+    is_visually_hidden_from_conversation: bool = False
+    is_user_system_message: bool = False
+    attachments: list[Any] = Field(default_factory=list)
+
+
+class _Message(Shape):
+    role: str = Field(validation_alias=AliasPath("author", "role"))
+    create_time: Time = None
+    recipient: str = "all"
+    content: _Content = Field(default_factory=_Content)
+    metadata: _Flags = Field(default_factory=_Flags)
+
+
+class _Node(Shape):
+    parent: str | None = None
+    message: Any = None
+
+
+class _Conversation(Shape):
+    id: str = Field(validation_alias=AliasChoices("conversation_id", "id"))
+    title: str = ""
+    create_time: Time = None
+    update_time: Time = None
+    mapping: dict[str, _Node]
+    current_node: str | None = None
+    is_do_not_remember: bool = False
+
+
+def recognises(key: str, value: object) -> bool:
+    return key in ("", "conversations") and isinstance(value, dict) and "mapping" in value
+
+
+def read(file: File) -> Iterator[Record]:
+    listed = (value for key, value in members(file) if key in ("", "conversations"))
+    for number, value in enumerate(listed, start=1):
+        where = f"{file.name}, conversation {number}"
+        conversation = _Conversation.of(value, where)
+        if isinstance(conversation, Skipped):
+            yield conversation
+        elif conversation.is_do_not_remember:
+            yield Skipped('conversations marked "do not remember"', where)
+        else:
+            yield from _conversation(conversation, where)
+
+
+def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
+    nodes = conversation.mapping
+    messages = {id: _Message.of(node.message, f"{where}, node {id}") for id, node in nodes.items() if node.message}
+    times = {id: message.create_time for id, message in messages.items() if isinstance(message, _Message)}
+    shown = shapes.branch({id: node.parent for id, node in nodes.items()}, times, conversation.current_node)
+    yield from [Skipped(shapes.ABANDONED, where)] * len(messages.keys() - set(shown))
+
+    at = conversation.create_time or conversation.update_time
+    said, tainted = [], False
+    for id in filter(messages.__contains__, shown):
+        message = messages[id]
+        if isinstance(message, Skipped):
+            yield message
+            continue
+        tainted = tainted or message.role in ("tool", "function") or bool(message.metadata.attachments)
+        if message.content.content_type == "user_editable_context":
+            yield _profile(message.content, at)
+        elif why := _not_speech(message):
+            yield Skipped(why, where)
+        elif not (text := _text(message.content)):
+            yield Skipped(shapes.EMPTY, where)
+        elif message.role == "user":
+            said.append(Said(id, "user", text, message.create_time))
+        else:
+            said.append(Said(id, "assistant", text, message.create_time, tainted=tainted))
+    yield Chat(f"chatgpt:{conversation.id}", said, conversation.title.strip() or "Untitled", at)
+
+
+def _not_speech(message: _Message) -> str | None:
+    kind = message.content.content_type
+    if message.role in ("tool", "function") or message.recipient != "all":
+        return shapes.TOOLS
+    hidden = message.metadata.is_visually_hidden_from_conversation or message.metadata.is_user_system_message
+    if hidden or message.role not in ("user", "assistant"):
+        return shapes.HIDDEN
+    return None if kind in ("text", "multimodal_text") else _NOT_SPEECH.get(kind, shapes.UNKNOWN)
+
+
+def _text(content: _Content) -> str:
+    parts = (
+        part.get("text") if isinstance(part, dict) and part.get("content_type") == "audio_transcription" else part
+        for part in content.parts
+    )
+    return _MARKUP.sub(_shown, "\n".join(part for part in parts if isinstance(part, str))).strip()
+
+
+def _shown(markup: re.Match[str]) -> str:
+    entity = _ENTITY.match(markup[1] or "")
+    return entity[1] if entity else ""
+
+
+def _profile(content: _Content, at: Time) -> Chat:
+    """Custom instructions open many conversations. Each wording is kept once, as a passage and not an order."""
+    passages = shapes.passages(content.user_profile, content.user_instructions)
+    return Chat("chatgpt:custom-instructions", passages, "Custom instructions", at)

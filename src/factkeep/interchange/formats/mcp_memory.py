@@ -1,0 +1,75 @@
+"""The knowledge graph of MCP's reference memory server: its file of lines, or what `read_graph` returns."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from pydantic import AliasChoices, Field
+
+from factkeep.domain.items import Entity, Link
+from factkeep.interchange.files import File
+from factkeep.interchange.formats.shapes import Shape
+from factkeep.interchange.records import Record, Skipped, Statement
+from factkeep.interchange.streaming import members
+
+_KINDS = {"entities": "entity", "relations": "relation"}
+_TYPED_LINE = re.compile(r'^[ \t]*\{(?:[^\n{]*,)? *"type" *: *"(?:entity|relation)"', re.MULTILINE)
+_SPACE = re.compile(r"\s*")
+
+
+class _Entity(Shape):
+    name: str = Field(validation_alias=AliasChoices("name", "entityName", "id"), pattern=r"\S")
+    type: str | None = Field(default=None, validation_alias="entityType")
+    observations: list[str] = Field(default_factory=list)
+
+
+class _Relation(Shape):
+    subject: str = Field(validation_alias=AliasChoices("from", "from_id"), pattern=r"\S")
+    relation: str = Field(validation_alias=AliasChoices("relationType", "relation_type"), pattern=r"\S")
+    object: str = Field(validation_alias=AliasChoices("to", "to_id"), pattern=r"\S")
+
+
+def opens(head: str) -> bool:
+    """Whether a file that starts so is the server's own. Any one line may be corrupt."""
+    return bool(_TYPED_LINE.search(head))
+
+
+def recognises(key: str, value: object) -> bool:
+    return key in _KINDS and isinstance(value, dict) and ("observations" in value or "relationType" in value)
+
+
+def read_lines(file: File) -> Iterator[Record]:
+    decoder = json.JSONDecoder()
+    for number, line in file.lines():
+        where, text, end = f"{file.name}, line {number}", line.strip(), 0
+        # The server writes no final newline, so appending glues two objects into one line.
+        while end < len(text):
+            try:
+                value, end = decoder.raw_decode(text, end)
+            except (ValueError, RecursionError):
+                yield Skipped("lines that are not valid JSON", where)
+                break
+            end += len(_SPACE.match(text, end)[0])  # type: ignore[index]
+            yield from _records(value.get("type") if isinstance(value, dict) else None, value, where)
+
+
+def read(file: File) -> Iterator[Record]:
+    for number, (key, value) in enumerate(members(file), start=1):
+        yield from _records(_KINDS.get(key), value, f"{file.name}, record {number}")
+
+
+def _records(kind: object, value: object, where: str) -> Iterator[Record]:
+    if kind not in ("entity", "relation"):
+        yield Skipped("records that are neither an entity nor a relation", where)
+        return
+    record = (_Entity if kind == "entity" else _Relation).of(value, where)
+    if isinstance(record, Skipped):
+        yield record
+    elif isinstance(record, _Relation):
+        yield Statement.relating(Link(record.subject, record.relation, record.object), where)
+    elif observations := list(filter(str.strip, record.observations)):
+        # An observation seldom says whom it is about.
+        entities = (Entity(record.name, record.type),)
+        yield from (Statement(f"{record.name}: {text}", where, entities=entities) for text in observations)
+    else:
+        yield Skipped("entities with no observations", where)

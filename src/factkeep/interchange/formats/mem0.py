@@ -1,0 +1,138 @@
+"""What Mem0's `get_all` returns, from the open-source library or the platform, saved as JSON."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+from pydantic import Field
+
+from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.items import Firmness, Link
+from factkeep.interchange.files import File
+from factkeep.interchange.formats.shapes import Shape, Time
+from factkeep.interchange.records import Caveat, Record, Skipped, Statement
+from factkeep.interchange.streaming import members
+
+_ROWS = ("", "results")
+# What `get_all` stops at unless told otherwise, now and in older versions.
+_DEFAULT_LIMITS = (20, 100)
+_KEPT_AS_METADATA = {"run_id", "session_id", "app_id", "categories"}
+
+
+class _Row(Shape):
+    id: str | None = None
+    memory: str
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    created_at: Time = None
+    updated_at: Time = None
+    expiration_date: Time = None
+    user_id: str | None = None
+    agent_id: str | None = None
+    actor_id: str | None = None
+    role: str | None = None
+    attributed_to: str | None = None
+    run_id: str | None = None
+    session_id: str | None = None
+    app_id: str | None = None
+    categories: list[str] | None = None
+    replaced_by: str | None = None
+    synthesized: bool = False
+
+
+class _Relation(Shape):
+    source: str
+    relationship: str
+    target: str
+
+
+def recognises(key: str, value: object) -> bool:
+    return key in _ROWS and isinstance(value, dict) and "memory" in value
+
+
+def read(file: File, user: str, *, named: bool) -> Iterator[Record]:
+    """The rows of `user`. Unless the caller `named` them, a dump of just one user is taken for theirs."""
+    users: set[str] = set()
+    replaced: defaultdict[str, list[_Row]] = defaultdict(list)
+    count = 0
+    for row in _rows(file):
+        count += 1
+        if isinstance(row, _Row):
+            users.update(filter(None, [row.user_id]))
+            if row.replaced_by:
+                replaced[row.replaced_by].append(row)
+    user = _chosen(users, user, named=named, name=file.name)
+
+    for row in _rows(file):
+        if isinstance(row, Skipped):
+            yield row
+        elif row.user_id not in (None, user) or (len(users) > 1 and not (row.user_id or row.agent_id)):
+            yield Skipped("memories of other users", f"{file.name}, id {row.id}")
+        elif not row.replaced_by:
+            earlier = [_statement(old) for old in _history(row, replaced) if old.user_id == row.user_id]
+            yield replace(_statement(row), replaces=earlier)
+    for row in (row for rows in replaced.values() for row in rows if row.user_id in (None, user)):
+        yield Skipped("replaced memories whose successor is not in the file", f"{file.name}, id {row.id}")
+    yield from _rest(file, count, mixed=len(users) > 1)
+
+
+def _rows(file: File) -> Iterator[_Row | Skipped]:
+    listed = (value for key, value in members(file) if key in _ROWS)
+    return (_Row.of(value, f"{file.name}, row {number}") for number, value in enumerate(listed, start=1))
+
+
+def _chosen(users: set[str], user: str, *, named: bool, name: str) -> str:
+    if user in users or not users:
+        return user
+    if len(users) == 1 and not named:
+        return next(iter(users))
+    some = ", ".join(map(repr, sorted(users)[:10]))
+    raise InvalidInputError(f"{name} has no memories of {user!r}. Name one of its users with --source-user: {some}.")
+
+
+def _history(row: _Row, replaced: dict[str, list[_Row]]) -> list[_Row]:
+    """Takes out of `replaced` all that led to `row`, oldest first."""
+    chain = [row]
+    for later in chain:
+        chain += replaced.pop(later.id or "", [])
+    return chain[:0:-1]
+
+
+def _statement(row: _Row) -> Statement:
+    # An agent's own rows, and what Mem0 drew from replies, are not the user's word.
+    from_user = (row.attributed_to or row.role or "user") == "user" and bool(row.user_id or not row.agent_id)
+    firmness: Firmness = "assistant" if not from_user else "inferred" if row.synthesized else "mentioned"
+    return Statement(
+        row.memory,
+        f"id {row.id}",
+        at=row.created_at or row.updated_at,
+        expires=row.expiration_date and _end_of(row.expiration_date.date()),
+        author=row.actor_id or ("user" if from_user else "assistant"),
+        firmness=firmness,
+        agent_id=row.agent_id,
+        metadata=row.model_dump(include=_KEPT_AS_METADATA, exclude_none=True) | row.metadata,
+    )
+
+
+def _end_of(day: date) -> datetime:
+    return datetime.combine(day, time.max, UTC)
+
+
+def _rest(file: File, count: int, *, mixed: bool) -> Iterator[Record]:
+    """What the envelope holds beside the rows."""
+    paged = False
+    for key, value in members(file):
+        paged = paged or key == "next"
+        if key == "next" and value:
+            yield Caveat(f"{file.name} is one page of a longer list. Save the other pages and import them too.")
+        elif key == "relations" and value:
+            relation = _Relation.of(value, f"{file.name}, relations")
+            if mixed:
+                yield Skipped("relations in a dump of several users", file.name)
+            elif isinstance(relation, Skipped):
+                yield relation
+            else:
+                yield Statement.relating(Link(relation.source, relation.relationship, relation.target), file.name)
+    if count in _DEFAULT_LIMITS and not paged:
+        yield Caveat(f"{file.name} has exactly {count} rows, where get_all() stops by default. Raise its top_k.")

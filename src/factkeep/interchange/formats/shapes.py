@@ -1,0 +1,82 @@
+"""What the formats share: lenient models of outside data, its times, and the shown branch of a chat."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
+
+from factkeep.interchange.records import Said, Skipped
+
+MALFORMED = "malformed records"
+TOOLS = "tool calls and their results"
+REASONING = "model reasoning"
+HIDDEN = "system and hidden messages"
+EMPTY = "messages with no text"
+ABANDONED = "edited or regenerated messages"
+UNKNOWN = "content of an unknown type"
+
+_DATETIME = TypeAdapter(datetime)
+
+
+def instant(value: object) -> datetime | None:
+    """A time from ISO 8601 or epoch seconds, in UTC unless it has a zone. A placeholder such as 0 is no time."""
+    try:
+        when = _DATETIME.validate_python(value.strip() if isinstance(value, str) else value)
+    except ValidationError:
+        return None
+    return when.replace(tzinfo=when.tzinfo or UTC) if 1970 < when.year < 9999 else None
+
+
+Time = Annotated[datetime | None, BeforeValidator(instant)]
+
+
+class Shape(BaseModel):
+    """Unknown fields are ignored, and a null is as good as a missing field."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+    @classmethod
+    def of(cls, given: object, where: str) -> Self | Skipped:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            return Skipped(MALFORMED, f"{where} ({'.'.join(map(str, error.errors()[0]['loc'])) or 'not an object'})")
+
+
+def id_for(*parts: str) -> str:
+    """An id for something that has none, the same in every export that holds it."""
+    return blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
+
+
+def passages(*texts: str) -> list[Said]:
+    return [Said(id_for(text), "document", text) for text in texts if text.strip()]
+
+
+def branch(parents: Mapping[str, str | None], times: Mapping[str, datetime | None], current: str | None) -> list[str]:
+    """The ids from the root to `current` or, if that names nothing, to the newest leaf."""
+    if current not in parents:
+        inner = set(parents.values())
+        leaves = [id for id in parents if id not in inner] or list(parents)
+        # Of leaves with one time, or none, the last in the file.
+        current = max(reversed(leaves), key=lambda id: _seconds(id, parents, times), default=None)
+    return list(_ancestry(current, parents))[::-1]
+
+
+def _seconds(leaf: str, parents: Mapping[str, str | None], times: Mapping[str, datetime | None]) -> float:
+    when = times.get(leaf) or times.get(parents[leaf] or "")
+    return when.timestamp() if when else 0
+
+
+def _ancestry(id: str | None, parents: Mapping[str, str | None]) -> Iterator[str]:
+    seen = set()
+    while id is not None and id in parents and id not in seen:
+        seen.add(id)
+        yield id
+        id = parents[id]

@@ -1,0 +1,95 @@
+"""One user's memory as a page to read. Remembered text stays text: it makes no heading, link, image or HTML."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from factkeep.domain.items import Message, Version, standing
+from factkeep.domain.notes import SYSTEM, folder_of
+from factkeep.domain.spans import readable
+from factkeep.memory.history import revisions
+from factkeep.stores.ledger import interchange, notes
+from factkeep.stores.ledger.reader import Reader
+
+_MARKUP = re.compile(r"[\\`*<\[&|~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=>]|(?<=^\d)[.)]|(?<=^\d\d)[.)]", re.MULTILINE)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PAGE = 1000
+
+
+def written(reader: Reader, user_id: str) -> Iterator[str]:
+    now = reader.owner.now
+    yield f"# What is remembered of {_inline(user_id)}\n\nAs of {_day(now)}. Consent: {reader.owner.consent}.\n"
+    facts: dict[int, list[Version]] = {}
+    threads: dict[str | None, list[int]] = {}
+    for item in interchange.every_item(reader):
+        if isinstance(item, Version):
+            facts.setdefault(item.fact, []).append(item)
+        else:
+            threads.setdefault(item.thread_id, []).append(item.key)
+    histories = [sorted(history, key=lambda version: (version.at, version.key)) for history in facts.values()]
+    current = [history for history in histories if standing(history, now).holds_at(now)]
+    ended = [history for history in histories if not standing(history, now).holds_at(now)]
+    files = notes.listed(reader)
+
+    yield from _section("Facts", (line for history in current for line in _fact(reader, history)))
+    yield from _section("Not true now", (line for history in ended for line in _fact(reader, history)))
+    held = (f"- {_inline(held.version.text)} ({_inline(held.why)})\n" for held in reader.held())
+    yield from _section("Waiting for approval", held)
+    for title, blocks in (("Blocks", True), ("Notes", False)):
+        chosen = (note for note in files if (folder_of(note.path) == SYSTEM) == blocks)
+        yield from _section(title, (f"### {_inline(note.path)}\n\n{_fenced(note.text)}\n" for note in chosen))
+    yield from _section("Conversations and documents", (p for keys in threads.values() for p in _thread(reader, keys)))
+
+
+def _section(title: str, parts: Iterator[str]) -> Iterator[str]:
+    if first := next(parts, None):
+        yield f"\n## {title}\n\n{first}"
+        yield from parts
+
+
+def _fact(reader: Reader, history: list[Version]) -> Iterator[str]:
+    shown = standing(history, reader.owner.now)
+    labels = [
+        *(["pinned"] if shown.pinned else []),
+        *(["standing instruction"] if shown.kind == "procedure" else []),
+        *([f"said by {shown.author}"] if shown.author != "user" else []),
+        *(f"{name.removesuffix('_id')} {id}" for name, id in shown.place._asdict().items() if id),
+    ]
+    yield f"- {_inline(shown.text)} ({_inline(', '.join([_period(shown), *labels]))})\n"
+    for evidence in revisions(reader, [shown])[0].evidence:
+        if evidence.quote != shown.text:
+            yield f"  - {_day(evidence.at)}: “{_inline(evidence.quote)}”\n"
+    for version in reversed(history):
+        if version.gist != shown.gist and not version.retired:
+            yield f"  - {_period(version)}: {_inline(version.text)}\n"
+
+
+def _thread(reader: Reader, keys: list[int]) -> Iterator[str]:
+    for start in range(0, len(keys), _PAGE):
+        messages = [message for _, message in sorted(reader.messages(keys[start : start + _PAGE]).items())]
+        if not start:
+            yield f"### {_inline(str(messages[0].metadata.get('title') or messages[0].thread_id or 'No thread'))}\n\n"
+        yield from map(_message, messages)
+
+
+def _message(message: Message) -> str:
+    text, who = readable(message.text), _inline(message.speaker or message.origin)
+    quoted = "\n".join(f"> {_inline(line)}".rstrip() for line in text.splitlines()) + "\n"
+    return f"**{who}**, {message.at:%Y-%m-%d %H:%M %z}\n\n{_fenced(text) if '```' in text else quoted}\n"
+
+
+def _period(version: Version) -> str:
+    return f"{_day(version.at)} to {_day(version.until)}" if version.until else f"since {_day(version.at)}"
+
+
+def _day(when: datetime) -> str:
+    return when.date().isoformat()
+
+
+def _inline(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", _CONTROL.sub("\ufffd", " ".join(text.split())))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{_CONTROL.sub(chr(0xFFFD), chr(10).join(text.splitlines()))}\n{fence}\n"

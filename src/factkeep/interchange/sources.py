@@ -1,0 +1,137 @@
+"""Tells which format a source is in, and reads it with that format's module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.progress import Progress
+from factkeep.interchange.files import File, files_at, readable
+from factkeep.interchange.formats import chatgpt, claude, letta, mcp_memory, mem0, memfs, own
+from factkeep.interchange.records import Record, Skipped
+from factkeep.interchange.streaming import members
+
+if TYPE_CHECKING:
+    import os
+
+    from langgraph.checkpoint.base import BaseCheckpointSaver
+
+Source: TypeAlias = "str | os.PathLike[str] | BaseCheckpointSaver[Any]"
+
+_HEAD_CHARS = 65_536
+_MEMBERS_TRIED = 1000
+_SQLITE = b"SQLite format 3\x00"
+_SUPPORTED = (
+    "factkeep imports ChatGPT and Claude exports, Mem0 dumps, Letta .af files and MemFS folders, the MCP memory "
+    "server's file, LangGraph checkpoints and its own JSON Lines"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """What to take from a source that may hold several users' data."""
+
+    user: str
+    named: bool
+    """The caller said that this is the user's name in the source."""
+    threads: Collection[str] | Literal["all"]
+
+
+class Part(NamedTuple):
+    """One file, folder or checkpointer."""
+
+    format: str
+    records: Iterator[Record] | File
+    """Our own export is handed over as it is."""
+
+
+@contextmanager
+def opened(source: Source, choice: Choice, progress: Progress) -> Iterator[list[Part]]:
+    """Every part of the source, each of them recognised before any is read."""
+    if hasattr(source, "get_tuple"):
+        yield [Part("langgraph", _threads(source, choice, progress))]  # type: ignore[arg-type]
+        return
+    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        raise InvalidInputError(f"Import from a path, a Postgres URL or a checkpointer, not a {type(source).__name__}.")
+    is_url = isinstance(source, str) and source.startswith("postgres") and "://" in source
+    path = Path(source).expanduser()
+    with readable(str(path)):
+        is_saver = is_url or _is_sqlite(path)
+        notes = not is_saver and memfs.root_of(path)
+    if is_saver:
+        from factkeep.stores.checkpointers.foreign import open_saver
+
+        with open_saver(str(source) if is_url else path) as saver:
+            yield [Part("langgraph", _threads(saver, choice, progress))]
+    elif notes:
+        yield [Part("memfs", memfs.read(notes, progress))]
+    else:
+        with files_at(path) as files:
+            parts = [part for number in range(len(files)) if (part := _part(files, number, choice, progress))]
+            if not parts:
+                raise InvalidInputError(f"There is nothing to import in {path}. {_SUPPORTED}.")
+            yield parts
+
+
+def _is_sqlite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE)) == _SQLITE
+
+
+def _part(files: list[File], number: int, choice: Choice, progress: Progress) -> Part | None:
+    """None for a file that holds an empty list."""
+    file = files[number]
+    with file.text() as text:
+        head = text.read(_HEAD_CHARS)
+    if own.opens(head):
+        return Part(own.FORMAT, file)
+    if not (found := ("mcp", mcp_memory.read_lines) if mcp_memory.opens(head) else _format(file, head, choice)):
+        return None
+    before, total = sum(other.size for other in files[:number]), sum(other.size for other in files)
+
+    def records() -> Iterator[Record]:
+        for record in found[1](file):
+            yield record
+            if not isinstance(record, Skipped):
+                progress("Importing", before + file.position, total)
+        progress("Importing", before + file.size, total)
+
+    return Part(found[0], records())
+
+
+def _format(file: File, head: str, choice: Choice) -> tuple[str, Callable[[File], Iterator[Record]]] | None:
+    formats: list[tuple[str, Callable[[str, object], bool], Callable[[File], Iterator[Record]]]] = [
+        ("chatgpt", chatgpt.recognises, chatgpt.read),
+        ("claude", claude.recognises, claude.read),
+        ("mem0", mem0.recognises, partial(mem0.read, user=choice.user, named=choice.named)),
+        ("letta", letta.recognises, letta.read),
+        ("mcp", mcp_memory.recognises, mcp_memory.read),
+    ]
+    empty = head.lstrip()[:1] in ("", "[", "{", '"')
+    for key, value in islice(members(file), _MEMBERS_TRIED) if empty and head.strip() else ():
+        for name, recognises, read in formats:
+            if recognises(key, value):
+                return name, read
+        empty = False
+    if empty:
+        return None
+    raise InvalidInputError(f"The format of {file.name} is not known. {_SUPPORTED}.")
+
+
+def _threads(saver: BaseCheckpointSaver[Any], choice: Choice, progress: Progress) -> Iterator[Record]:
+    from factkeep.interchange.formats import checkpoints
+    from factkeep.stores.checkpointers.foreign import thread_ids
+
+    listed = choice.threads != "all" and list(dict.fromkeys(choice.threads))
+    ids = listed or thread_ids(saver)
+    for done, thread_id in enumerate(ids, start=1):
+        yield from checkpoints.read(saver, thread_id, choice.user, unnamed=bool(choice.threads))
+        progress("Importing", done, len(ids))

@@ -1,0 +1,47 @@
+"""Runs the server over stdio for one user, or over streamable HTTP for whoever each request is from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from anyio import to_thread
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from factkeep.mcp.server import build_server
+from factkeep.memory import Memory
+
+
+async def serve_stdio(server: Server[Any]) -> None:
+    """Returns when the client closes standard input."""
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def http_app(memory: Memory, user_of: Callable[[Request], str | None]) -> ASGIApp:
+    """An ASGI app for one route. It keeps no sessions and needs no lifespan.
+
+    `user_of` authenticates each request, on a thread; None answers 401. Checking Host and Origin is the host's job.
+    """
+    return _Endpoint(memory, user_of)
+
+
+# Starlette would take a bare function for one that handles a `Request`.
+@dataclass(frozen=True)
+class _Endpoint:
+    memory: Memory
+    user_of: Callable[[Request], str | None]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (user_id := await to_thread.run_sync(self.user_of, Request(scope))) is None:
+            refusal = JSONResponse({"detail": "Send a valid API key."}, 401, {"WWW-Authenticate": "Bearer"})
+            return await refusal(scope, receive, send)
+        # A server for each request leaves nothing that two users could share.
+        server = build_server(self.memory, user_id=user_id)
+        manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+        async with manager.run():
+            return await manager.handle_request(scope, receive, send)
