@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from factkeep.graph import MemoryMiddleware, build_graph
     from factkeep.memory import Memory
     from factkeep.tools import memory_tools
+    from factkeep.tools.vault import vault_tools
 
 __all__ = [
     "Batch",
@@ -47,10 +48,11 @@ __all__ = [
     "StorageError",
     "build_graph",
     "memory_tools",
+    "vault_tools",
 ]
 
 # Lightest first, so that asking for a record or an error loads neither SQLAlchemy nor LangChain.
-_HOMES = ("domain.errors", "domain.proposals", "domain.results", "memory", "tools", "graph")
+_HOMES = ("domain.errors", "domain.proposals", "domain.results", "memory", "tools", "tools.vault", "graph")
 
 
 def __getattr__(name: str) -> object:

@@ -11,7 +11,7 @@ import typer
 from factkeep.cli.display import day, plain
 from factkeep.cli.session import Agent, Project, User, open_memory, scope
 from factkeep.domain.errors import FactkeepError, NotFoundError
-from factkeep.domain.scope import LOCAL_USER
+from factkeep.domain.scope import LOCAL_USER, Scope
 
 if TYPE_CHECKING:
     from langchain_core.runnables import RunnableConfig
@@ -33,16 +33,20 @@ def chat(
 ) -> None:
     """Chat with an agent that remembers. What it recalled is shown under each reply."""
     from factkeep.graph import build_graph
+    from factkeep.memory.commands import run_command
     from factkeep.models.chat import chat_model
 
     thread = thread or uuid4().hex[:8]
     with open_memory(workers=None) as memory:
         graph = build_graph(chat_model(memory.settings), memory=memory)
         config: RunnableConfig = {"configurable": {"thread_id": thread, **scope(user, agent, project)}}
-        typer.secho(f"Chatting as {user} in thread {thread}. /quit or Ctrl-D leaves.", dim=True)
+        typer.secho(f"Chatting as {user} in thread {thread}. /help lists the commands; /quit leaves.", dim=True)
         with suppress(KeyboardInterrupt):
             for line in _lines():
-                _show_recalled(memory, _reply(graph, line, config), user)
+                if (answer := run_command(memory, line, Scope(user, agent, project), any_folder=True)) is not None:
+                    typer.echo(plain(answer))
+                else:
+                    _show_recalled(memory, _reply(graph, line, config), user)
 
 
 def _lines() -> Iterator[str]:

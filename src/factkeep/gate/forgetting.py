@@ -7,7 +7,7 @@ from factkeep.domain.items import Item, Message, Version, chained
 from factkeep.domain.results import Receipt
 from factkeep.domain.spans import Span, blank, overlaps, readable, without
 from factkeep.domain.text import sentences, terms
-from factkeep.gate import cuts, notes
+from factkeep.gate import cuts
 from factkeep.gate.echoes import Claim, Words, echoed_words, joined, source_words
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -61,7 +61,7 @@ def cut_words(ledger: Transaction, versions: Sequence[Version], also: Words | No
     quoted = [(c.message, (c.start, c.end)) for version in versions for c in version.citations]
     said = [m.text[start:end] for m in ledger.messages(also).values() for start, end in also[m.key]]
     claims = [Claim(text) for text in dict.fromkeys([*said, *(version.text for version in versions)])]
-    notes.cut_from_blocks(ledger, claims)
+    cuts.from_blocks(ledger, claims)
     sources = {version.fact for version in versions} | {key for key, _ in quoted} | also.keys()
     words = joined(also, source_words(ledger, versions), echoed_words(ledger, claims, sources))
 

@@ -50,6 +50,7 @@ from factkeep.memory.vault import Vault
 from factkeep.models.embedder import Embedder
 from factkeep.settings import Settings, StoreName
 from factkeep.stores.ledger import Ledger, accounts
+from factkeep.vault.searching import search_with_notes
 
 if TYPE_CHECKING:
     from langchain_core.documents import BaseDocumentCompressor
@@ -194,8 +195,11 @@ class Memory:
         """Facts and messages, best first. `where` filters on metadata, and `now` anchors "last week"."""
         if not isinstance(min_score, int | float | None):
             raise InvalidInputError(f"min_score must be a number from 0 to 1, not {min_score!r:.40}.")
-        return self._parts().recall.search(
-            self._parts().gate.scope(user_id, agent_id, project_id, space=space),
+        parts = self._parts()
+        return search_with_notes(
+            parts.vaults,
+            parts.recall,
+            parts.gate.scope(user_id, agent_id, project_id, space=space),
             clean_text(query, "query"),
             limit=checked_count(limit, "limit"),
             min_score=min_score,

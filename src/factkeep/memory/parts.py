@@ -43,7 +43,7 @@ class Parts:
         self.ledger = Ledger(settings, embedder)
         self.indexer = Indexer(self.ledger, settings)
         self.gate = Gate(self.ledger, embedder, extractor.name, settings)
-        self.vaults = Mirrors(self.ledger, self.gate.embedded)
+        self.vaults = Mirrors(self.ledger, self.gate)
         self.recall = Recall(self.ledger, embedder, self.indexer.nearest, cache_mb=settings.cache_mb, reranker=reranker)
         # Batching saves model calls, and the verbatim extractor makes none.
         batched = settings.policy == "batched" and extractor.name != "verbatim"
