@@ -6,9 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from factkeep.domain.blocks import Block
 from factkeep.domain.front_matter import split
 from factkeep.domain.items import Item, Message, Version
-from factkeep.domain.notes import Note, Write
+from factkeep.domain.notes import SYSTEM, Note, Write
+from factkeep.domain.spans import blank
+from factkeep.domain.text import sentences
 from factkeep.gate import filings
 from factkeep.gate.echoes import Claim
 from factkeep.gate.notes import store
@@ -22,6 +25,7 @@ FORGET = "forget"
 """The writer of the revision that a cut leaves."""
 
 _BOOKMARK = "vault.cuts"
+_BLANKED = re.compile(r"^\x00[\x00 ]*\r?\n|\x00+ ?", re.MULTILINE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -42,9 +46,11 @@ def line_digest(reader: Reader, line: str) -> str:
 
 
 def without(reader: Reader, text: str, digests: Collection[str]) -> str:
+    """`text` with neither the lines nor the sentences that have these digests."""
     if not digests:
         return text
-    return "".join(line for line in _lines(text) if line_digest(reader, line) not in digests)
+    text = "".join(line for line in _lines(text) if line_digest(reader, line) not in digests)
+    return _without_sentences(text, {s for s in _sentences(text) if line_digest(reader, s) in digests})
 
 
 def filed_in(reader: Reader, chosen: Sequence[Item]) -> list[Version]:
@@ -67,6 +73,19 @@ def follow(ledger: Transaction, forgotten: Sequence[Item]) -> None:
         kept = "".join(line for number, line in enumerate(lines) if number not in cut)
         _cut(ledger, path, [line for number, line in enumerate(lines) if number in cut], kept)
     _cut_filed(ledger)
+
+
+def from_blocks(ledger: Transaction, claims: Sequence[Claim]) -> None:
+    """Takes forgotten claims out of every revision of the core blocks. What a person wrote in a file is theirs."""
+    for block in notes.listed(ledger, SYSTEM) if claims else ():
+        history = notes.history(ledger, block.path)
+        writers = {sentence: note.writer for note in reversed(history) for sentence in _sentences(note.text)}
+        doomed = {s for s, writer in writers.items() if writer != BY_HAND and any(c.restated_by(s) for c in claims)}
+        if doomed and not Block.of(block).read_only:
+            if (kept := _without_sentences(block.text, doomed)) != block.text:
+                _store(ledger, block, kept, doomed, ())
+            for note in history:
+                notes.rewrite(ledger, replace(note, text=_without_sentences(note.text, doomed)))
 
 
 def _sections(items: Sequence[Item]) -> list[Message]:
@@ -97,14 +116,18 @@ def _cut(ledger: Transaction, path: str, lines: Collection[str], kept: str) -> N
     older = {line.strip() for note in history for line in _lines(note.text)} - staying - gone
     doomed = gone | {line for line in older if any(claim.restated_by(line) for claim in claims)}
     if not history[-1].deleted and history[-1].text != kept:
-        write = Write(path, kept, None, mirrored=True)
-        [new] = store(ledger, [write], author=history[-1].author, writer=FORGET, reason="Forget part of a note")
-        digests = [[line_digest(ledger, line) for line in some] for some in (gone - theirs, theirs)]
-        ledger.set_bookmark(_BOOKMARK, (ledger.bookmark(_BOOKMARK) or {}) | {str(new.revision): digests})
+        _store(ledger, history[-1], kept, gone - theirs, theirs)
     for note in history:
         text = "".join(line for line in _lines(note.text) if line.strip() not in doomed)
         if text != note.text:
             notes.rewrite(ledger, replace(note, text=text, reason=""))
+
+
+def _store(ledger: Transaction, note: Note, kept: str, ours: Collection[str], theirs: Collection[str]) -> None:
+    write = Write(note.path, kept, None)
+    [new] = store(ledger, [write], author=note.author, writer=FORGET, reason="Forget part of a note")
+    digests = [[line_digest(ledger, line) for line in some] for some in (ours, theirs)]
+    ledger.set_bookmark(_BOOKMARK, (ledger.bookmark(_BOOKMARK) or {}) | {str(new.revision): digests})
 
 
 def _first_writer(history: Sequence[Note], line: str) -> str:
@@ -113,3 +136,14 @@ def _first_writer(history: Sequence[Note], line: str) -> str:
 
 def _lines(text: str) -> list[str]:
     return _LINE.findall(text)
+
+
+def _sentences(text: str) -> list[str]:
+    body = split(text)[1]
+    return [body[start:end] for start, end in sentences(body)]
+
+
+def _without_sentences(text: str, doomed: Collection[str]) -> str:
+    head, body = split(text)
+    spans = [(start, end) for start, end in sentences(body) if body[start:end] in doomed]
+    return head + _BLANKED.sub("", blank(body, spans)) if spans else text

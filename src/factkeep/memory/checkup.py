@@ -1,0 +1,77 @@
+"""`memory.vault.doctor`: runs the rules over a user's notes, looks at the stores, and mends what is safe to."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+from factkeep.domain.errors import FactkeepError, StorageError
+from factkeep.domain.notes import Note
+from factkeep.memory.notes import Notes
+from factkeep.memory.parts import Parts
+from factkeep.stores.ledger import accounts
+from factkeep.vault import doctor
+from factkeep.vault.doctor import Checkup, Finding
+from factkeep.vault.naming import is_read_only
+from factkeep.vault.state import Standing
+
+
+def checkup(parts: Parts, notes: Notes, user_id: str, *, fix: bool) -> Checkup:
+    found, now = notes.list(user_id=user_id), parts.vaults.sync(user_id)
+    tokens, costly = doctor.system_cost(found)
+    findings = (
+        *([Finding("store", "", now.paused)] if now.paused else ()),
+        *_stores(parts, user_id, fix=fix),
+        *(Finding("file", path, _sentence(why)) for path, why in sorted(now.problems.items())),
+        *costly,
+        *doctor.misfiled(found, partial(_changed, now), datetime.now().astimezone()),
+        *doctor.duplicates(found),
+        *_links(notes, found, user_id, fix=fix),
+    )
+    return Checkup(findings, len(found), tokens)
+
+
+def _links(notes: Notes, found: Sequence[Note], user_id: str, *, fix: bool) -> Iterator[Finding]:
+    for note, name, path in doctor.broken_links(found, doctor.moves_in(notes.changes(user_id=user_id))):
+        if path is None:
+            yield Finding("link", note.path, f"[[{name}]] leads nowhere. Write that note, or change the link.")
+            continue
+        finding = Finding(
+            "link", note.path, f"[[{name}]] is now {path}.", fixable=not is_read_only(note.path, note.text)
+        )
+        if fix and finding.fixable:
+            mend = partial(doctor.relinked, name=name, path=path)
+            notes.edit(note.path, mend, user_id=user_id, writer="doctor", reason=f"Mend the link to {path}")
+        yield replace(finding, fixed=fix and finding.fixable)
+
+
+def _stores(parts: Parts, user_id: str, *, fix: bool) -> Iterator[Finding]:
+    before = after = accounts.status(parts.ledger, user_id)
+    if fix and (before.failed or before.unembedded):
+        # What still fails is reported below.
+        with suppress(FactkeepError):
+            parts.worker.flush(user_id)
+        after = accounts.status(parts.ledger, user_id)
+    if before.failed:
+        message = f"Extraction failed for {before.failed:,} of the messages. {after.last_error or ''}".strip()
+        yield Finding("store", "", message, fixable=True, fixed=not after.failed)
+    if before.unembedded:
+        message = f"Only keywords find {before.unembedded:,} of the items, which wait for the embedder."
+        yield Finding("store", "", message, fixable=True, fixed=not after.unembedded)
+    try:
+        parts.indexer.sync(wait=fix)
+    except StorageError as error:
+        yield Finding("store", "", str(error))
+
+
+def _changed(vault: Standing, note: Note) -> datetime:
+    """A file that was brought along is older than its first revision."""
+    if vault.folder:
+        with suppress(OSError):
+            return min(note.at, datetime.fromtimestamp((vault.folder / note.path).lstat().st_mtime, UTC))
+    return note.at
+
+
+def _sentence(why: str) -> str:
+    return why if why.endswith(".") else f"It is not in step: {why}."

@@ -1,0 +1,95 @@
+"""The commands that a user types in a chat, and their answers in words. The command line prints the same."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from factkeep.domain.errors import FactkeepError, InvalidInputError, NotAllowedError
+from factkeep.domain.scope import Scope
+
+if TYPE_CHECKING:
+    from factkeep.memory import Memory
+    from factkeep.memory.sleeptime import Slept
+    from factkeep.vault.doctor import Checkup
+    from factkeep.vault.state import Standing
+
+HELP = """\
+- /init sets up your vault of notes.
+- /remember TEXT stores a fact.
+- /sleeptime files decisions and lessons in your projects' notes, and tidies your memory.
+- /doctor checks your notes and the stores. /doctor --fix also mends what is safe to."""
+
+_COMMAND = re.compile(r"\s*/(init|remember|sleeptime|doctor|help)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_SHOWN_OF_A_KIND = 10
+
+
+def is_command(text: str) -> bool:
+    return bool(_COMMAND.fullmatch(text))
+
+
+def run_command(memory: Memory, text: str, scope: Scope, *, any_folder: bool = False) -> str | None:
+    """The answer, or None if `text` is no command. Only pass `any_folder` for someone who owns this machine."""
+    if not (found := _COMMAND.fullmatch(text)):
+        return None
+    name, rest, user_id = found[1].lower(), (found[2] or "").strip(), scope.user_id
+    try:
+        if name == "init":
+            if rest and not any_folder:
+                raise NotAllowedError("Here /init takes no folder. To choose one, run `factkeep init FOLDER`.")
+            folder = rest.strip("\"'") or None
+            return of_vault(memory.vault.init(folder, user_id=user_id), len(memory.notes.list(user_id=user_id)))
+        if name == "remember":
+            if not rest:
+                raise InvalidInputError("Say what to remember: /remember TEXT")
+            return f"Remembered: {memory.remember(rest, user_id=user_id, **scope.place._asdict()).text}"
+        if name == "sleeptime" and not rest:
+            return of_sleep(memory.vault.sleeptime(user_id=user_id))
+        if name == "doctor" and rest in ("", "--fix", "fix", "—fix"):
+            return of_checkup(memory.vault.doctor(user_id=user_id, fix=bool(rest)))
+    except FactkeepError as error:
+        return str(error)
+    return HELP
+
+
+def of_vault(vault: Standing, notes: int) -> str:
+    if vault.folder is None:
+        return f"Your vault has {_counted(notes, 'note')}, in the database. `factkeep init FOLDER` adds a folder."
+    ready = f"Your vault is {vault.folder}, with {_counted(notes, 'note')}. What you edit there counts at once."
+    left = f" Left as they are: {_counted(len(vault.problems), 'file')}; the doctor says why." if vault.problems else ""
+    return vault.paused or ready + left
+
+
+def of_sleep(slept: Slept) -> str:
+    done = Counter(change.action for change in slept.consolidation.changes) if slept.consolidation else Counter()
+    lines = [
+        *(f"- Filed a {one.kind} in {one.path}: {one.text}" for one in slept.filed),
+        *([f"- Facts: {', '.join(f'{count:,} {action}' for action, count in done.items())}."] if done else []),
+        *(f"- {name} could be archived. {why}" for name, why in slept.finished.items()),
+        *(f"- {' '.join(why.split())}" for why in slept.unfinished),
+    ]
+    return "\n".join(lines) or "Nothing new to file or to tidy."
+
+
+def of_checkup(checkup: Checkup) -> str:
+    summary = f"{_counted(checkup.notes, 'note')}; system/ adds {checkup.system_tokens:,} tokens to every prompt."
+    lines = list(_finding_lines(checkup)) or ["The notes and the stores are sound."]
+    mendable = sum(finding.fixable and not finding.fixed for finding in checkup.findings)
+    return "\n".join([summary, *lines, *([f"\n--fix can try {mendable:,} of these."] if mendable else [])])
+
+
+def _finding_lines(checkup: Checkup) -> Iterator[str]:
+    for kind, some in groupby(sorted(checkup.findings, key=lambda f: f.kind), key=lambda f: f.kind):
+        findings = list(some)
+        for finding in findings[:_SHOWN_OF_A_KIND]:
+            where = f"{finding.path}: " if finding.path else ""
+            yield f"- {where}{finding.message}{' Fixed.' if finding.fixed else ''}"
+        if (more := len(findings) - _SHOWN_OF_A_KIND) > 0:
+            yield f"- And {more:,} more like that ({kind}). `factkeep doctor --json` lists all."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

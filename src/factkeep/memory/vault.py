@@ -1,0 +1,251 @@
+"""`memory.vault`: a user's notes by name, laid out as PARA, and kept in step with a folder of Markdown."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from factkeep.domain import front_matter
+from factkeep.domain.blocks import DEFAULT_BLOCKS
+from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from factkeep.domain.inputs import checked_count, checked_id, clean_text, storable
+from factkeep.domain.layout import role_of
+from factkeep.domain.notes import Move, Note, NoteChange, Write
+from factkeep.domain.progress import Progress, unreported
+from factkeep.domain.results import Hit
+from factkeep.domain.scope import Scope
+from factkeep.memory.notes import Notes
+from factkeep.memory.parts import Parts
+from factkeep.memory.twins import twin
+from factkeep.vault import files, leaving
+from factkeep.vault.attaching import attach
+from factkeep.vault.folder import Folder
+from factkeep.vault.links import folded
+from factkeep.vault.merging import replay
+from factkeep.vault.naming import Paths, file_name
+from factkeep.vault.outline import VAULT_TOKENS
+from factkeep.vault.projects import Project, named, projects_in, slug
+from factkeep.vault.searching import search_with_notes
+from factkeep.vault.state import Standing
+
+if TYPE_CHECKING:
+    from factkeep.memory.sleeptime import Slept
+    from factkeep.vault.doctor import Checkup
+
+
+class Vault:
+    """Each call first takes in what was edited by hand. All of them work with no folder attached, too.
+
+    A `name` is a note's path or the end of it, in any case, with or without ".md". Each change is one revision
+    and one git commit, which carry its `reason`.
+    """
+
+    def __init__(self, parts: Callable[[], Parts]) -> None:
+        self._parts = parts
+        self._notes = Notes(parts)
+
+    def init(
+        self, folder: str | os.PathLike[str] | None = None, *, user_id: str, progress: Progress = unreported
+    ) -> Standing:
+        """Attaches a folder, which is made if it does not exist, and reads its notes.
+
+        With no `folder`, a user who has none gets one inside the data folder. That is left out where the data is
+        encrypted or in Postgres, since the files would be neither.
+        """
+        parts, now = self._parts(), self.status(user_id=user_id)
+        settings = parts.settings
+        if folder is None and not (now.folder or settings.encryption_key or settings.database_url):
+            digest = parts.ledger.codec.digest("vault", user_id).hex()[:8]
+            folder = settings.data_dir / "vaults" / f"{''.join(filter(str.isalnum, slug(user_id)))[:40]}-{digest}"
+        if folder is None:
+            empty = not now.revision
+        else:
+            root = Path(checked_id(os.fspath(folder), "folder")).expanduser().resolve()
+            empty = attach(parts.vaults, user_id, root)
+        parts.vaults.sync(user_id, progress)
+        for block in DEFAULT_BLOCKS if empty else ():
+            text = front_matter.joined({"description": block.description, "limit": block.limit}, "")
+            if not self._paths(user_id).exact(block.path):
+                self._notes.apply([Write(block.path, text)], user_id=user_id, reason=f"Start the {block.label} block")
+        return self.status(user_id=user_id)
+
+    def status(self, *, user_id: str) -> Standing:
+        """Says how the vault stands: its `folder`, whether it is `paused`, and the files that are `problems`."""
+        return self._parts().vaults.sync(Scope(user_id).owner)
+
+    def detach(self, *, user_id: str) -> Path | None:
+        """Stops syncing, and returns the folder. It and the notes both stay, and `erase` no longer reaches it."""
+        mirrors, now = self._parts().vaults, self.status(user_id=user_id)
+        with mirrors.locked(user_id):
+            leaving.detach(mirrors.ledger, user_id)
+            if now.folder and not now.paused:
+                with suppress(OSError):
+                    Folder(now.folder).unmark()
+        return now.folder
+
+    def prompt(self, *, user_id: str, project_id: str | None = None, max_tokens: int = VAULT_TOKENS) -> str:
+        """What the model is shown of the vault on every turn. It is empty for a user with no notes but blocks."""
+        scope, budget = Scope(user_id, project_id=project_id), checked_count(max_tokens, "max_tokens")
+        return self._parts().vaults.library.outline(user_id, self.status(user_id=user_id), scope.project_id, budget)
+
+    def projects(self, *, user_id: str) -> list[Project]:
+        """Those that are not archived, the latest to have changed first."""
+        return sorted(projects_in(self._notes.list(user_id=user_id)), key=lambda project: -project.revision)
+
+    def project(self, name: str, *, user_id: str) -> Project:
+        projects = self.projects(user_id=user_id)
+        by_path = (project for project in projects if folded(project.note.path) == folded(name))
+        if found := named(projects, checked_id(name, "name")) or next(by_path, None):
+            return found
+        raise NotFoundError("project", name)
+
+    def search(self, query: str, *, user_id: str, limit: int = 5, archived: bool = False) -> list[Hit]:
+        """`Memory.search`, over notes alone."""
+        parts = self._parts()
+        options = dict.fromkeys(("min_score", "where", "as_of", "now")) | {"archived": archived, "origins": ("note",)}
+        query, limit = clean_text(query, "query"), checked_count(limit, "limit")
+        return search_with_notes(parts.vaults, parts.recall, Scope(user_id), query, limit=limit, **options)
+
+    def read(self, name: str, *, user_id: str) -> Note:
+        return self._notes.get(self._paths(user_id).existing(name), user_id=user_id)
+
+    def place(self, name: str, *, user_id: str) -> str:
+        """The path that `write` would give a note of this name."""
+        now = self.status(user_id=user_id)
+        path = self._parts().vaults.library.paths(user_id, now).placed(name)
+        try:
+            if now.folder and (files.inside(now.folder, path).is_dir() or path in now.problems):
+                raise OSError(0, now.problems.get(path, "it is a directory"))
+        except OSError as error:
+            raise InvalidInputError(f"Cannot write {path!r}: {error.strerror}. Choose another path.") from error
+        return path
+
+    def write(
+        self, name: str, text: str, *, user_id: str, overwrite: bool = False, reason: str = "", writer: str = "direct"
+    ) -> Note:
+        """Makes a note. A name that no file can have, such as "Trip: Porto", is kept as the note's title."""
+        path, text, title = self.place(name, user_id=user_id), storable(text, "text"), name.rpartition("/")[2]
+        if file_name(title) != title and not front_matter.split(text)[0]:
+            text = front_matter.joined({"title": title.removesuffix(".md")}, text)
+        change = Write(path, text if text.endswith("\n") else f"{text}\n", None if overwrite else 0)
+        try:
+            return self._notes.apply([change], user_id=user_id, writer=writer, reason=reason)[0]
+        except ConflictError:
+            raise ConflictError(f"The note {path!r} already exists. Edit it, or choose another name.") from None
+
+    def edit(self, name: str, old: str, new: str, *, user_id: str, reason: str = "", writer: str = "direct") -> Note:
+        """Replaces text that is in the note exactly once. With an empty `old`, adds `new` at the end."""
+        path, old, new = self._paths(user_id).existing(name), storable(old, "old"), storable(new, "new")
+
+        def changed(text: str | None) -> str:
+            if text is None:
+                raise NotFoundError("note", path)
+            if not old:
+                gap = "\n" if text and not text.endswith("\n") else ""
+                return f"{text}{gap}{new.rstrip()}\n"
+            if (count := text.count(old)) != 1:
+                raise InvalidInputError(f"{path!r} has {old!r:.80} {count} times. Quote text that is in it once.")
+            return text.replace(old, new)
+
+        return self._notes.edit(path, changed, user_id=user_id, writer=writer, reason=reason)
+
+    def move(self, name: str, to: str, *, user_id: str, reason: str = "", writer: str = "direct") -> Note:
+        """Renames a note. A `to` that ends in "/" is a folder to put it in."""
+        path = self._paths(user_id).existing(name)
+        target = self.place(to + path.rpartition("/")[2] if checked_id(to, "to").endswith("/") else to, user_id=user_id)
+        return self._notes.move(path, target, user_id=user_id, writer=writer, reason=reason)
+
+    def archivable(self, name: str, *, user_id: str) -> list[Note]:
+        """What `archive` would move: all the notes of a project, else the one note."""
+        with suppress(NotFoundError):
+            return list(self.project(name, user_id=user_id).notes)
+        note = self.read(name, user_id=user_id)
+        if role_of(note.path) == "archives":
+            raise InvalidInputError(f"{note.path!r} is archived already.")
+        return [note]
+
+    def archive(self, name: str, *, user_id: str, reason: str = "", writer: str = "direct") -> list[Note]:
+        """Moves a note, or a project with all its notes, under Archives."""
+        going, paths = self.archivable(name, user_id=user_id), self._paths(user_id)
+        moves: list[NoteChange] = []
+        for note in going:
+            parts = note.path.split("/")
+            whole = "/".join(parts[:2]) if role_of(note.path) == "projects" and len(going) > 1 else note.path
+            moves.append(Move(note.path, paths.archived(whole) + note.path.removeprefix(whole)))
+        return self._notes.apply(moves, user_id=user_id, writer=writer, reason=reason or f"Archive {name}")
+
+    def history(self, name: str, *, user_id: str) -> list[Note]:
+        """Every revision, by the agent or by hand, oldest first. A deleted note is named by its whole path."""
+        paths = self._paths(user_id)
+        try:
+            path = paths.existing(name)
+        except NotFoundError:
+            path = name if files.is_note(name) else paths.placed(name)
+        return self._notes.history(path, user_id=user_id)
+
+    def diff(self, name: str, revision: int | None = None, *, user_id: str) -> str:
+        """What a revision changed, by default the last, as a unified diff."""
+        old, new, _ = self._step(name, revision, user_id)
+        before, after = ((note.text if note else "").splitlines() for note in (old, new))
+        names = (old.path if old else "/dev/null", "/dev/null" if new.deleted else new.path)
+        found = list(difflib.unified_diff(before, after, *names, lineterm=""))
+        return "\n".join(found or [f"--- {names[0]}", f"+++ {names[1]}"])
+
+    def revert(self, name: str, revision: int | None = None, *, user_id: str) -> Note:
+        """Undoes one revision, by default the last, with a new one. Later changes stay."""
+        old, undone, last = self._step(name, revision, user_id)
+        reason = f"Revert revision {undone.revision} of {last.path}"
+        if undone.moved_from:
+            return self._notes.move(last.path, undone.moved_from, user_id=user_id, reason=reason)
+        text, clean = replay(undone.text, old.text if old else "", last.text)
+        if not clean:
+            raise ConflictError(f"A later change to {last.path!r} touches the same lines. Revert that one first.")
+        if not old and not text:
+            return self._notes.delete(last.path, user_id=user_id, revision=last.revision, reason=reason)
+        change = Write(last.path, text, 0 if last.deleted else last.revision, mirrored=True)
+        return self._notes.apply([change], user_id=user_id, reason=reason)[0]
+
+    def sleeptime(self, *, user_id: str) -> Slept:
+        """Files decisions and lessons in their projects' notes, consolidates, and names the finished projects."""
+        from factkeep.memory.sleeptime import sleeptime
+
+        return sleeptime(self._parts(), Scope(user_id).owner)
+
+    def doctor(self, *, user_id: str, fix: bool = False) -> Checkup:
+        """Audits the notes and the stores. `fix` mends links to notes that have moved, and retries queued work."""
+        from factkeep.memory.checkup import checkup
+
+        return checkup(self._parts(), self._notes, Scope(user_id).owner, fix=fix)
+
+    ainit = twin(init)
+    astatus = twin(status)
+    adetach = twin(detach)
+    aprompt = twin(prompt)
+    aprojects = twin(projects)
+    aproject = twin(project)
+    asearch = twin(search)
+    aread = twin(read)
+    awrite = twin(write)
+    aedit = twin(edit)
+    amove = twin(move)
+    aarchive = twin(archive)
+    ahistory = twin(history)
+    adiff = twin(diff)
+    arevert = twin(revert)
+    asleeptime = twin(sleeptime)
+    adoctor = twin(doctor)
+
+    def _paths(self, user_id: str) -> Paths:
+        return self._parts().vaults.library.paths(user_id, self.status(user_id=user_id))
+
+    def _step(self, name: str, revision: int | None, user_id: str) -> tuple[Note | None, Note, Note]:
+        """A revision with the one before it, and the note's last."""
+        history = self.history(name, user_id=user_id)
+        by_number = {note.revision: note for note in history}
+        if not (note := by_number.get(history[-1].revision if revision is None else revision)):
+            raise InvalidInputError(f"{history[-1].path!r} has no revision {revision!r:.20}. See its history.")
+        return by_number.get(note.previous), note, history[-1]
