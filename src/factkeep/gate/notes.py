@@ -34,9 +34,9 @@ def commit(
     gate: "Gate", scope: Scope, changes: Sequence[NoteChange], *, writer: str, reason: str, embed: bool
 ) -> list[Note]:
     """Makes the changes in order, and returns the revision that each left. Without `embed` the worker embeds."""
-    mask = masked
+    mask = gate.masked_text
     changes = [c._replace(text=mask(c.text)) if isinstance(c, Write) and not c.mirrored else c for c in changes]
-    drafts = cache(lambda path, text: _drafts(path, text, mask))
+    drafts = cache(lambda path, text: section_drafts(path, text, mask))
     # Cutting and embedding are slow, so they are done before the lock is taken.
     new = [draft for c in changes if isinstance(c, Write) for draft in drafts(c.path, c.text)]
     if embed and new:
@@ -62,7 +62,7 @@ def store(
     notes.add(ledger, revisions.new)
     changed = dict.fromkeys(note.path for note in revisions.new)
     standing = filter(None, map(revisions.current.get, changed))
-    new = [draft for note in standing for draft in (drafts or _drafts)(note.path, note.text)]
+    new = [draft for note in standing for draft in (drafts or section_drafts)(note.path, note.text)]
     passages.exchange(ledger, _sections(ledger, changed.keys() & before), new)
     filings.follow(ledger, revisions.new)
     return left
@@ -157,7 +157,7 @@ class _Revisions:
         return note
 
 
-def _drafts(path: str, text: str, mask: Callable[[str], str] = masked) -> list[Message]:
+def section_drafts(path: str, text: str, mask: Callable[[str], str] = masked) -> list[Message]:
     if folder_of(path) == SYSTEM:
         return []
     text, now = mask(text), datetime.now().astimezone()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from factkeep.domain.blocks import Block
-from factkeep.domain.errors import NotAllowedError
+from factkeep.domain.errors import InvalidInputError, NotAllowedError
 from factkeep.domain.inputs import checked_id, clean_text, statement
 from factkeep.domain.items import Message, Version
 from factkeep.domain.proposals import Proposal
@@ -42,6 +42,9 @@ class Occasion:
     """The conversation's, if the model has read foreign text in it."""
     latest: str = ""
     """The user's own words in this turn."""
+    private: bool = False
+    space: str | None = None
+    """A shared space whose blocks are in the prompt beside the user's own."""
 
 
 class Agency:
@@ -71,12 +74,14 @@ class Agency:
     def append_to_block(self, on: Occasion, label: str, text: str) -> Block:
         self.check_consent(on, text)
         check_change(on, "", text)
-        return self._blocks.append(label, text, user_id=on.scope.user_id, space=on.scope.space, writer="agent")
+        label, space = self._block(on, label)
+        return self._blocks.append(label, text, user_id=on.scope.user_id, space=space, writer="agent")
 
     def replace_in_block(self, on: Occasion, label: str, old: str, new: str) -> Block:
         self.check_consent(on, new)
         check_change(on, old, new)
-        return self._blocks.replace(label, old, new, user_id=on.scope.user_id, space=on.scope.space, writer="agent")
+        label, space = self._block(on, label)
+        return self._blocks.replace(label, old, new, user_id=on.scope.user_id, space=space, writer="agent")
 
     def archive(self, on: Occasion, text: str) -> list[str]:
         """Foreign text is welcome here, since a passage is never taken for the user's word."""
@@ -122,6 +127,15 @@ class Agency:
             if reader.was_rejected(draft):
                 raise NotAllowedError("The user has rejected this before, so it is not stored.")
 
+    def _block(self, on: Occasion, label: str) -> tuple[str, str | None]:
+        """The label and the space of the block that the prompt shows under `label`."""
+        labels = [block.label for block in self._blocks.shown(on.scope, on.space)]
+        if label.strip().casefold() not in map(str.casefold, labels):
+            raise InvalidInputError(f"There is no block {label!r:.60}. There are: {', '.join(labels):.400}.")
+        if on.space and label.startswith(f"{on.space}:"):
+            return label.removeprefix(f"{on.space}:"), on.space
+        return label, on.scope.space
+
     def _propose(self, on: Occasion, proposal: Proposal) -> Fact | str:
         _check_wanted(on)
         return self._parts().gate.propose(on.scope, proposal, thread_id=on.thread_id, words=on.latest)
@@ -143,5 +157,5 @@ def check_change(on: Occasion, old: str, new: str) -> None:
 
 
 def _check_wanted(on: Occasion) -> None:
-    if consent.declines(on.latest):
+    if on.private or consent.declines(on.latest):
         raise NotAllowedError("Nothing is stored: the user asked that this not be remembered.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dataclasses
 from collections.abc import Callable
 
 from factkeep.domain import front_matter
@@ -10,6 +11,7 @@ from factkeep.domain.blocks import DEFAULT_BLOCKS, DEFAULT_LIMIT, Block
 from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from factkeep.domain.inputs import checked_count, checked_id, clean_text
 from factkeep.domain.notes import SYSTEM
+from factkeep.domain.scope import Scope
 from factkeep.memory.notes import Notes
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
@@ -27,6 +29,12 @@ class Blocks:
         """`persona` and `human`, which start empty, and then the others by label."""
         stored = map(Block.of, self._notes.list(SYSTEM, user_id=user_id, space=space))
         return [*{block.label.casefold(): block for block in (*DEFAULT_BLOCKS, *stored)}.values()]
+
+    def shown(self, scope: Scope, space: str | None) -> builtins.list[Block]:
+        """The scope's blocks, and then those of a shared space, labelled "space:label"."""
+        shared = self.list(user_id=scope.user_id, space=space) if space else []
+        named = (dataclasses.replace(block, label=f"{space}:{block.label}") for block in shared if block.revision)
+        return [*self.list(user_id=scope.user_id, space=scope.space), *named]
 
     def get(self, label: str, *, user_id: str, space: str | None = None) -> Block:
         if block := self._find(label, user_id, space):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from factkeep.domain.inputs import checked_count, checked_id, clean_text, storable
@@ -67,14 +67,10 @@ class Notes:
         Raises `ConflictError` if a note is not at the revision given. Without `embed`, new text is found by
         keywords at once, and by meaning when the worker has embedded it.
         """
-        return gate.commit(
-            self._parts().gate,
-            Scope(user_id, space=space),
-            [_checked(change) for change in changes],
-            writer=checked_id(writer, "writer"),
-            reason=clean_text(reason, "reason"),
-            embed=embed,
-        )
+        checked = [_checked(change) for change in changes]
+        writer, reason = checked_id(writer, "writer"), clean_text(reason, "reason")
+        with self._changing(user_id, space) as scope:
+            return gate.commit(self._parts().gate, scope, checked, writer=writer, reason=reason, embed=embed)
 
     def write(
         self,
@@ -137,7 +133,7 @@ class Notes:
 
     def purge(self, path: str, *, user_id: str, space: str | None = None) -> None:
         """Removes a note and its history for good."""
-        with self._parts().gate.removing(Scope(user_id, space=space), "purge") as ledger:
+        with self._changing(user_id, space) as scope, self._parts().gate.removing(scope, "purge") as ledger:
             if not notes.history(ledger, checked_path(path)):
                 raise NotFoundError("note", path)
             ledger.remove(gate.purge(ledger, [path]))
@@ -155,7 +151,17 @@ class Notes:
     apurge = twin(purge)
 
     def _reading(self, user_id: str, space: str | None) -> AbstractContextManager[Reader]:
-        return self._parts().gate.reading(Scope(user_id, space=space))
+        parts, scope = self._parts(), Scope(user_id, space=space)
+        parts.vaults.sync(scope.owner)
+        return parts.gate.reading(scope)
+
+    @contextmanager
+    def _changing(self, user_id: str, space: str | None) -> Iterator[Scope]:
+        """Takes in a vault's hand edits before the change, and writes the change out to it afterwards."""
+        scope, vaults = Scope(user_id, space=space), self._parts().vaults
+        vaults.sync(scope.owner)
+        yield scope
+        vaults.sync(scope.owner)
 
 
 def _checked(change: object) -> NoteChange:
@@ -164,6 +170,4 @@ def _checked(change: object) -> NoteChange:
     checked_path(change.path)
     if isinstance(change, Move):
         checked_path(change.to)
-    return (
-        change._replace(text=storable(change.text, change.path)) if isinstance(change, Write) else change
-    )
+    return change._replace(text=storable(change.text, change.path)) if isinstance(change, Write) else change

@@ -66,7 +66,10 @@ def history(reader: Reader, path: str) -> list[Note]:
 
 def documents(reader: Reader, place: Place) -> list[str]:
     """The paths of the files that were ingested at `place`."""
-    here = (items.c.agent == reader.codec.short(place.agent_id), items.c.project == reader.codec.short(place.project_id))
+    here = (
+        items.c.agent == reader.codec.short(place.agent_id),
+        items.c.project == reader.codec.short(place.project_id),
+    )
     live = (items.c.owner == reader.owner.key, items.c.kind == "document", items.c.body.is_not(None))
     keys = reader.connection.scalars(select(func.min(items.c.key)).where(*live, *here).group_by(items.c.thread)).all()
     threads = (message.thread_id or "" for message in reader.messages(keys).values())

@@ -1,0 +1,1 @@
+"""Keeps a thread of any length inside the model's window."""

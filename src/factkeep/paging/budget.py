@@ -1,0 +1,69 @@
+"""How a window is shared out."""
+
+from typing import NamedTuple, Self
+
+from langchain_core.language_models import BaseChatModel
+
+from factkeep.domain.errors import ConfigurationError
+from factkeep.models.local_chat import LocalChatModel
+
+UNKNOWN_WINDOW = 16_000
+"""For a model that does not tell its window, beside the app's instructions and tools. Few have less."""
+
+_LOCAL_WINDOW = 2_400
+_WARNING = 60
+_LEAST_FREE = 300
+
+
+class Budget(NamedTuple):
+    """In tokens. The shares do not depend on what fills them, so a prompt's start stays the same between turns."""
+
+    window: int
+    reply: int
+    instructions: int
+    tools: int
+
+    @classmethod
+    def of(cls, model: BaseChatModel | None, window: int | None, instructions: int = 0, tools: int = 0) -> Self:
+        window = window or _window_of(model) or UNKNOWN_WINDOW + instructions + tools
+        asked = getattr(model, "max_tokens", None)
+        reply = max(min(window // 8, 16_000), min(asked, window // 4) if isinstance(asked, int) else 0)
+        budget = cls(window, reply, instructions, tools)
+        if budget.free < _LEAST_FREE:
+            raise ConfigurationError(
+                f"The instructions ({instructions:,} tokens), tools ({tools:,}) and reply ({reply:,}) leave no room "
+                f"for messages in a window of {window:,}. Raise context_window, or give the agent fewer tools."
+            )
+        return budget
+
+    @property
+    def free(self) -> int:
+        return self.window - self.reply - self.instructions - self.tools
+
+    @property
+    def blocks(self) -> int:
+        return self.free // 3
+
+    @property
+    def vault(self) -> int:
+        return min(self.free // 8, 1500)
+
+    @property
+    def summary(self) -> int:
+        return min(self.free // 8, 2000)
+
+    @property
+    def recalled(self) -> int:
+        return min(self.free // 5, 800)
+
+    def queue(self, standing: int) -> int:
+        """What is left for messages, once the blocks and the vault have taken `standing`."""
+        return self.free - standing - self.summary - self.recalled - _WARNING
+
+
+def _window_of(model: BaseChatModel | None) -> int | None:
+    if isinstance(model, LocalChatModel):
+        return _LOCAL_WINDOW
+    # Ollama cuts a prompt to `num_ctx` without a word, whatever the model could take.
+    told = getattr(model, "num_ctx", None) or (getattr(model, "profile", None) or {}).get("max_input_tokens")
+    return told if isinstance(told, int) else None

@@ -1,0 +1,42 @@
+"""Shortens a message that is too long for the prompt. The thread keeps it whole."""
+
+from langchain_core.messages import AIMessage, AnyMessage
+
+from factkeep.paging.tokens import head, json_cost, message_cost
+from factkeep.prompts import paging as prompts
+from factkeep.recall.packing import tokens_in
+
+
+def clipped(message: AnyMessage, tokens: int, *, readable: bool) -> AnyMessage:
+    """The message itself if it fits. With `readable`, the cut tells the model how to read on."""
+    if (excess := message_cost(message) - tokens) <= 0:
+        return message
+    if isinstance(message, AIMessage) and message.tool_calls:
+        share = tokens // (2 * len(message.tool_calls))
+        calls = [call | {"args": _arguments(call["args"], share)} for call in message.tool_calls]
+        message = message.model_copy(update={"tool_calls": calls})
+        excess = message_cost(message) - tokens
+    text = str(message.text)
+    id = message.id if readable else None
+    # Pictures cannot be cut, and must not squeeze out the words that ask about them.
+    room = max(tokens_in(text) - excess, tokens // 3) - tokens_in(prompts.cut(len(text), len(text), id))
+    # The question about a pasted document often comes after it.
+    end = head(text[::-1], room // 4)[::-1] if message.type == "human" else ""
+    start = head(text, room - tokens_in(end))
+    short = start + prompts.cut(len(start), len(text), id) + end
+    if len(short) >= len(text):
+        return message
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": short})
+    rest = [block for block in message.content if not isinstance(block, str) and block.get("type") != "text"]
+    thoughts = [block for block in rest if block.get("type") in ("thinking", "redacted_thinking", "reasoning")]
+    content = [*thoughts, {"type": "text", "text": short}, *(block for block in rest if block not in thoughts)]
+    return message.model_copy(update={"content": content})
+
+
+def _arguments(arguments: dict[str, object], tokens: int) -> dict[str, object]:
+    share = tokens // max(len(arguments), 1)
+    return {
+        name: value if json_cost(value) <= max(share, 30) else f"{head(str(value), share)}[…]"
+        for name, value in arguments.items()
+    }

@@ -1,0 +1,83 @@
+"""Folds evicted messages into the running summary."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage, convert_to_messages
+from langgraph.constants import TAG_NOSTREAM
+
+from factkeep.models.local_chat import LocalChatModel
+from factkeep.paging.budget import Budget
+from factkeep.paging.tokens import cost, head
+from factkeep.prompts import paging, summary
+from factkeep.prompts.quoting import shortened
+from factkeep.recall.packing import tokens_in
+
+logger = logging.getLogger("factkeep")
+
+# Only a long history that arrives all at once needs more calls than this. Its start is left to search.
+_MOST_CALLS = 8
+_LONGEST_RESULT = 4000
+_LONGEST_QUOTE = 160
+_ROLES = {"human": "user", "ai": "assistant"}
+
+
+def folded(old: str, evicted: Sequence[AnyMessage], model: Callable[[], BaseChatModel], budget: Budget) -> str:
+    """A summary of `old` and the messages that fits its share. If the model fails, it quotes the user instead."""
+    try:
+        new = _written(old, evicted, model(), budget)
+    except Exception as error:  # noqa: BLE001 - A provider may raise anything, and the turn must go on.
+        logger.warning("Summarising failed with %s. The messages stay in the transcript.", type(error).__name__)
+        new = ""
+    return fitted(new or _quoted(old, evicted, budget), budget)
+
+
+def fitted(text: str, budget: Budget) -> str:
+    if tokens_in(paging.summary(text)) <= budget.summary:
+        return text
+    return head(text, budget.summary, lambda start: tokens_in(paging.summary(start)))
+
+
+def _written(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, budget: Budget) -> str:
+    if isinstance(model, LocalChatModel):
+        return ""
+    words = max(budget.summary // 2 - 20, 20)
+    own = Budget.of(model, None)
+    frame = cost(convert_to_messages(summary.request("", [], words)))
+    room = min(budget.window - budget.reply, own.free) - frame - budget.summary
+    for lines in _batches(evicted, room)[-_MOST_CALLS:]:
+        reply = model.invoke(summary.request(text, lines, words), {"tags": [TAG_NOSTREAM], "run_name": "summarise"})
+        if not (text := fitted(reply.text.strip(), budget)):
+            break
+    return text
+
+
+def _batches(messages: Sequence[AnyMessage], room: int) -> list[list[str]]:
+    batches: list[list[str]] = []
+    left = 0
+    for message in messages:
+        text = shortened(message.text, _LONGEST_RESULT if message.type == "tool" else 2 * room)
+        if isinstance(message, AIMessage):
+            text += "".join(shortened(f" [calls {c['name']} {c['args']}]", _LONGEST_QUOTE) for c in message.tool_calls)
+        role = _ROLES.get(message.type, message.type)
+        if (tokens := tokens_in(line := summary.line(role, text)) + 1) > room:
+            line, tokens = head(line, room - 2) + '"', room
+        if tokens > left:
+            batches.append([])
+            left = room
+        batches[-1].append(line)
+        left -= tokens
+    return batches
+
+
+def _quoted(old: str, evicted: Sequence[AnyMessage], budget: Budget) -> str:
+    """The start of the old summary, and the last of the user's words that fit after it."""
+    start, quotes = head(old, budget.summary // 2), ""
+    for message in reversed(evicted):
+        if message.type == "human":
+            more = f"\nThe user said: {shortened(' '.join(message.text.split()), _LONGEST_QUOTE)}{quotes}"
+            if tokens_in(paging.summary(start + more)) > budget.summary:
+                break
+            quotes = more
+    return (start + quotes).strip() if quotes else old

@@ -1,0 +1,54 @@
+"""What things cost in a prompt. The counts are estimates that err high, and need no tokenizer."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
+
+import orjson
+from langchain_core.messages import AIMessage, BaseMessage
+
+from factkeep.recall.packing import tokens_in
+
+_MESSAGE = 5
+_CALL = 20
+# Providers charge for a picture by its size, and none that we know more than this by default.
+_MEDIA = 1600
+_MEDIA_BLOCKS = frozenset({"image", "image_url", "input_image", "audio", "input_audio", "video", "file", "document"})
+_CALL_BLOCKS = frozenset({"tool_use", "tool_call", "function_call"})
+_MOST_CHARS_A_TOKEN = 4
+
+
+def cost(messages: Iterable[BaseMessage]) -> int:
+    return sum(map(message_cost, messages))
+
+
+def message_cost(message: BaseMessage) -> int:
+    content = message.content
+    tokens = _MESSAGE + (tokens_in(content) if isinstance(content, str) else sum(map(_block_cost, content)))
+    if isinstance(message, AIMessage):
+        tokens += sum(_CALL + json_cost(call["args"]) for call in message.tool_calls)
+        tokens += sum(_CALL + tokens_in(call["args"] or "") for call in message.invalid_tool_calls)
+    return tokens + (_CALL if message.type == "tool" else 0)
+
+
+def json_cost(value: object) -> int:
+    try:
+        return tokens_in(orjson.dumps(value, default=str).decode())
+    except orjson.JSONEncodeError:
+        return tokens_in(repr(value))
+
+
+def head(text: str, tokens: int, count: Callable[[str], int] = tokens_in) -> str:
+    """The longest start of `text` that costs at most `tokens`, and at least one character."""
+    text = text[: max(tokens, 1) * _MOST_CHARS_A_TOKEN]
+    return text[: max(bisect_right(range(1, len(text) + 1), tokens, key=lambda end: count(text[:end])), 1)]
+
+
+def _block_cost(block: str | dict[str, object]) -> int:
+    if isinstance(block, str):
+        return tokens_in(block)
+    if block.get("type") in _MEDIA_BLOCKS:
+        return _MEDIA
+    if isinstance(text := block.get("text") or block.get("thinking"), str):
+        return tokens_in(text)
+    # A call is counted with the message's `tool_calls`, and reasoning that the provider has sealed is not text.
+    return 0 if block.get("type") in _CALL_BLOCKS or "encrypted_content" in block else json_cost(block)

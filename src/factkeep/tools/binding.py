@@ -1,0 +1,72 @@
+"""Tools as LangChain has them. Whose memory a call touches comes from the run, never from the model."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.prebuilt import ToolRuntime
+
+from factkeep.domain.errors import NotFoundError
+from factkeep.memory import Memory
+from factkeep.memory.agency import Occasion
+from factkeep.memory.hearing import COPY, OWN, is_foreign, is_foreign_hit, words_in
+from factkeep.nodes.caller import thread_of
+from factkeep.nodes.underway import pages_of, turn_scope
+from factkeep.paging.pager import transcript
+from factkeep.paging.speech import question_at
+from factkeep.tools.definition import PAGE_TOKENS, Call, Tool
+from factkeep.tools.memory import MEMORY_TOOLS
+
+
+def memory_tools(memory: Memory) -> list[BaseTool]:
+    """Tools with which an agent edits its core blocks, searches its archive and its past, and keeps facts."""
+    return bound(MEMORY_TOOLS, memory)
+
+
+def bound(tools: Iterable[Tool], memory: Memory) -> list[BaseTool]:
+    return [_bound(tool, memory) for tool in tools]
+
+
+def _bound(tool: Tool, memory: Memory) -> BaseTool:
+    def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
+        text, failed = tool.run(_call(memory, runtime, writes=not tool.read_only), arguments)
+        return ToolMessage(
+            text,
+            name=tool.name,
+            tool_call_id=runtime.tool_call_id,
+            status="error" if failed else "success",
+            artifact=COPY if tool.read_only and not failed else OWN,
+        )
+
+    return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
+
+
+def _call(memory: Memory, runtime: ToolRuntime[Any, Any], *, writes: bool) -> Call:
+    state, configurable = runtime.state, runtime.config["configurable"]
+    messages, paging = state["messages"], state.get("memory_paging", {})
+    scope, thread_id = turn_scope(configurable, runtime.context, state.get("memory_scope")), thread_of(configurable)
+    memory.turns.claim(scope, thread_id)
+    asked = question_at(messages)
+    call = partial(Call, memory, room=min(paging.get("room", 4 * PAGE_TOKENS) * 2 // 5, PAGE_TOKENS))
+
+    def whole(id: str) -> str | None:
+        if not (found := [message for message in messages if message.id == id]):
+            everything = transcript(messages, paging, pages_of(memory, configurable, runtime.server_info))
+            found = [message for message in everything if message.id == id]
+        return found[0].text if found else None
+
+    if not writes:
+        return call(Occasion(scope, thread_id), asked=None if asked is None else messages[asked].id, message=whole)
+    words = None
+    if state.get("memory_tainted") or any(map(is_foreign, messages)):
+        read = [paging.get("summary", ""), memory.vault.prompt(user_id=scope.user_id, project_id=scope.project_id)]
+        for id in state.get("memory_ids", []):
+            with suppress(NotFoundError):
+                hit = memory.get(id, user_id=scope.user_id, space=scope.space)
+                read += [hit.text] if is_foreign_hit(hit) or hit.author == "assistant" else []
+        words = words_in(messages, read)
+    latest = "" if asked is None else words_in(messages[max(asked - 1, 0) : asked + 1]).own
+    return call(Occasion(scope, thread_id, words, latest, **state.get("memory_options", {})))

@@ -1,0 +1,90 @@
+"""A tool, apart from whatever runs it."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Concatenate, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from factkeep.domain.errors import FactkeepError
+from factkeep.domain.scope import Scope
+from factkeep.memory import Memory
+from factkeep.memory.agency import Occasion
+
+PAGE_TOKENS = 4000
+
+
+@dataclass(frozen=True)
+class Call:
+    """All that a tool gets from its surroundings. With no conversation: `Call(memory, Occasion(scope))`."""
+
+    memory: Memory
+    occasion: Occasion
+    room: int = PAGE_TOKENS
+    """The most tokens that a result may take."""
+    asked: str | None = None
+    """The id of the message that is being answered."""
+    message: Callable[[str], str | None] = field(default=lambda _: None)
+    """The whole text of one of the thread's messages, by id."""
+
+    @property
+    def scope(self) -> Scope:
+        return self.occasion.scope
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        """The scope, as the arguments of a call on `Memory`."""
+        return {"user_id": self.scope.user_id, **self.scope.place._asdict(), "space": self.scope.space}
+
+
+class Result(NamedTuple):
+    text: str
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Tool:
+    """Made of a function that takes a `Call` and then the model's arguments. Its docstring is the description."""
+
+    function: Callable[Concatenate[Call, ...], str]
+    read_only: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.function.__doc__ or "").split())
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of the arguments, without the titles and defaults that every prompt would pay for."""
+        full = self._arguments.model_json_schema()
+        properties = {
+            name: {key: value for key, value in one.items() if key not in ("title", "default")}
+            for name, one in full["properties"].items()
+        }
+        return {"type": "object", "properties": properties, "required": full.get("required", [])}
+
+    def run(self, call: Call, arguments: Mapping[str, Any]) -> Result:
+        """Blocks. A mistake comes back as text that the model can act on. Arguments that it made up are ignored."""
+        try:
+            given = self._arguments.model_validate({k: v for k, v in arguments.items() if v is not None})
+        except ValidationError as error:
+            problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+            return Result(f"Correct the arguments. {problems}.", failed=True)
+        try:
+            return Result(self.function(call, **dict(given)))
+        except FactkeepError as error:
+            return Result(str(error), failed=True)
+
+    @cached_property
+    def _arguments(self) -> type[BaseModel]:
+        _, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
+        fields: dict[str, Any] = {
+            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
+        }
+        return create_model(self.name, __config__=ConfigDict(coerce_numbers_to_str=True), **fields)
