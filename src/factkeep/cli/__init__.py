@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from factkeep.cli import chat, consolidate, context, data, facts, interchange, review, session, vault, work
+from factkeep.cli import chat, consolidate, context, data, facts, interchange, mcp, review, session, vault, work
 from factkeep.domain.errors import FactkeepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
