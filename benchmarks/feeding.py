@@ -72,3 +72,6 @@ def _change(session: Session, message: Message, batch: Batch) -> Proposal:
     if session.operation == "delete":
         return Proposal("retire", quotes=quotes, target=target)
     return Proposal("update" if target else "add", text, quotes, target)
+
+
+REPLAYS = {"locomo replayed": ObservationReplay, "memora replayed": TasteReplay}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.datasets import History, load, load_everyday
-from benchmarks.feeding import ObservationReplay, TasteReplay, feed_once
+from benchmarks.feeding import REPLAYS, feed_once
 from factkeep import Memory
 from factkeep.recall.weights import WEIGHTS
 
@@ -28,9 +28,8 @@ SHARES = {
     "memora replayed": 0.06,
     "everyday": 0.08,
 }
-REPLAYS = {"locomo replayed": ObservationReplay, "memora replayed": TasteReplay}
-# The data has too few look-ups of an exact word or code to fit these to.
-FIXED = ("sole holder of the words", "identifier")
+# The data has too few superseded facts, and look-ups of an exact word or code, to fit these to.
+FIXED = ("old, and asked for", "sole holder of the words", "identifier")
 FOLDS = 5
 HITS = 80
 RIDGE = 6e-4

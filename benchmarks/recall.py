@@ -1,6 +1,6 @@
 """Recall's quality, speed and tokens on each store, beside mem0ai and LangGraph's own indexed store.
 
-    python -m benchmarks.recall FOLDER [--parts peers context growth] [--keep DIR]
+    python -m benchmarks.recall FOLDER [--parts peers context growth]
 
 FOLDER holds the publishers' locomo, longmemeval and memora files. Every system has the same embedder, and no model
 is called. Postgres is a throwaway server with fsync on. Install `mem0ai[nlp]` and en_core_web_sm to give mem0ai
@@ -20,7 +20,7 @@ from statistics import fmean
 from benchmarks import recall_quality as quality
 from benchmarks import recall_speed as speed
 from benchmarks.datasets import History, load, load_everyday
-from benchmarks.feeding import ObservationReplay, TasteReplay, feed_once
+from benchmarks.feeding import REPLAYS, feed_once
 from benchmarks.systems import (
     Opener,
     Site,
@@ -33,6 +33,7 @@ from benchmarks.systems import (
 from tests.postgres import Postgres
 
 PARTS = ("peers", "context", "growth")
+SETS = ("locomo", "locomo replayed", "longmemeval", "memora", "memora replayed", "everyday")
 STORES = ("chroma", "lancedb", "postgres")
 PEERS: dict[str, dict[str, Opener]] = {
     "chroma": {"mem0ai": open_mem0},
@@ -89,13 +90,12 @@ def _turns(ours: Site, theirs: Site, locomo: list[History]) -> tuple[float, floa
     return base, others[0] - base, others[1] - base
 
 
-def contexts(sets: Callable[[str], list[History]], keep: Path) -> None:
+def contexts(sets: Callable[[str], list[History]], names: Sequence[str], keep: Path, embeddings: str | None) -> None:
     everyday, rows = load_everyday(held_out=True), []
-    replays = {"locomo replayed": ObservationReplay, "memora replayed": TasteReplay}
-    for name in ("locomo", "locomo replayed", "longmemeval", "memora", "memora replayed", "everyday"):
+    for name in names:
         histories = [everyday.history] if name == "everyday" else sets(name.split()[0])
-        extractor = replays[name](histories) if name in replays else "verbatim"
-        with open_factkeep(Site("chroma", keep / name, None), extractor=extractor) as system:
+        extractor = REPLAYS[name](histories) if name in REPLAYS else "verbatim"
+        with open_factkeep(Site("chroma", keep / name, None), embeddings, extractor=extractor) as system:
             feed_once(system.memory, histories)
             held = quality.contexts(system.memory, histories)
             silent = quality.silence(system.memory, histories[:5], everyday.needs_nothing)
@@ -126,6 +126,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--stores", nargs="+", choices=STORES, default=STORES)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS, help="for the context part")
+    parser.add_argument("--embeddings", help="another embedder for the context part, as provider:name")
     parser.add_argument("--keep", type=Path, help="keep the large data here, so that the next run embeds nothing")
     options = parser.parse_args()
     sets = cache(partial(load, options.folder))
@@ -135,7 +137,7 @@ def main() -> None:
             print(f"mem0ai {'has' if mem0_has_spacy() else 'lacks'} its spaCy extra")
             beside_peers(sets("locomo"), options.stores, Path(scratch))
         if "context" in options.parts:
-            contexts(sets, options.keep or Path(scratch))
+            contexts(sets, options.sets, options.keep or Path(scratch), options.embeddings)
         if "growth" in options.parts:
             growth(sets, options.keep or Path(scratch))
 

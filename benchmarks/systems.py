@@ -94,7 +94,7 @@ class Factkeep:
 
 
 @contextmanager
-def open_factkeep(site: Site, embeddings: Embeddings | None = None, **options: Any) -> Iterator[Factkeep]:
+def open_factkeep(site: Site, embeddings: Embeddings | str | None = None, **options: Any) -> Iterator[Factkeep]:
     options = {"extractor": "verbatim", **options}
     with Memory(site.folder, site.store, site.database_url, embeddings=embeddings, **options) as memory:
         yield Factkeep(memory)

@@ -38,8 +38,11 @@ def instruction_line(hit: Hit, place: Place) -> str:
     return f"{hit.at.date()}{where}: {_sealed(hit.text)}"
 
 
-def memory_line(hit: Hit, now: datetime) -> str:
+def memory_line(hit: Hit, origin: Origin | None, now: datetime) -> str:
+    """`origin` is a message's. It is shown apart from the author's name, which a tool or a document may choose."""
     who = hit.author if hit.author in get_args(Origin) else _sealed(hit.author)
+    if origin not in (None, "user", hit.author):
+        who = f"{origin} {_sealed(hit.author)}"
     if hit.valid_to is not None:
         who += f" ({'old, no longer true since' if hit.valid_to <= now else 'true until'} {hit.valid_to.date()})"
     return f"{hit.at.date()} {who}: {_sealed(hit.text)}"

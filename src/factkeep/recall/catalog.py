@@ -62,7 +62,8 @@ class Catalog:
         self.visible = np.zeros(1, np.bool_)
         self.is_fact = np.zeros(1, np.bool_)
         self.is_reply = np.zeros(1, np.bool_)
-        self.standing = np.zeros(1, np.bool_)
+        self.pinned = np.zeros(1, np.bool_)
+        self.instruction = np.zeros(1, np.bool_)
         self.archived = np.zeros(1, np.bool_)
         self.asks = np.zeros(1, np.bool_)
         """The text ends in a question."""
@@ -107,7 +108,8 @@ class Catalog:
         self.visible[keys] = [e.terms is not None for e in entries]
         self.is_fact[keys] = [e.kind == "fact" for e in entries]
         self.is_reply[keys] = [e.kind == "assistant" for e in entries]
-        self.standing[keys] = [e.standing for e in entries]
+        self.pinned[keys] = [e.pinned for e in entries]
+        self.instruction[keys] = [e.instruction for e in entries]
         self.archived[keys] = [e.archived for e in entries]
         self.asks[keys] = [e.text.endswith(QUESTION_MARKS) for e in entries]
         self.stamp[keys] = [e.stamp for e in entries]

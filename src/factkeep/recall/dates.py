@@ -49,7 +49,7 @@ _RANGE = re.compile(r" (?:to|until|till|through|-|–) ", re.I)
 
 
 def mentions(text: str, today: date) -> list[Mention]:
-    """The dates in `text`, in order. One that is not on the calendar, such as 30 February, is left out."""
+    """The dates in `text`, in order. A day that is not on the calendar, such as 30 February, is left out."""
     found: list[Mention] = []
     for pattern, read, relative in _FORMS:
         for match in pattern.finditer(text):
@@ -168,7 +168,7 @@ _FORMS = (
     _form(rf"{_MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?", _calendar, relative=False),
     _form(rf"{_MONTH},? (?:of )?{_YEAR}", _calendar, relative=False),
     _form(rf"last {_MONTH}", _last_month_named, relative=True),
-    _form(rf"(?:{_AFTER}|(?<=and )|(?<=to )(?!ma)){_MONTH}(?! i\b| you\b| be\b)", _calendar, relative=False),
+    _form(rf"(?:{_AFTER}|(?<=and )|(?<=to )(?!ma\w+ \w)){_MONTH}(?! i\b| you\b| be\b)", _calendar, relative=False),
     _form(rf"(?:{_AFTER}|(?<=and )|(?<=to )){_YEAR}", _calendar, relative=False),
     _form(rf"{_COUNT} (?:ago|back)", _ago, relative=True),
     _form(rf"(?:last|past) {_COUNT}", _lately, relative=True),

@@ -47,16 +47,17 @@ WANTS = _any_of(r"need|want|looking for|would (?:like|love)|i['’]d (?:like|lov
 ASKS_REPLY = _any_of(
     r"you(?: had| have|['’]ve| once| also| previously)? (?:said|told|mentioned|recommended|suggested|advised|explained"
     r"|described|listed|gave|given|provided|shared|sent|showed|wrote|written|made|created|drafted|came up)"
-    r"|did you|your (?:earlier |previous |last )?(?:answer|reply|suggestion|recommendation|advice)s?"
+    r"|did you (?:say|tell|mention|recommend|suggest|advise|list|give|write|call)"
+    r"|your (?:earlier |previous |last )?(?:answer|reply|suggestion|recommendation|advice)s?"
 )
 ASKS_CONVERSATION = _any_of(
     r"(?:previous|earlier|last) (?:conversation|chat|discussion)|we(?: had| have)? (?:discussed|talked|spoke)"
     r"|remind me (?!to)\w+"
 )
 ASKS_PAST = _any_of(
-    r"used to|use to|previously|formerly|originally|in the past(?! \w)|back then"
-    r"|(?:previous|former|old|earlier)(?! conversation| chat| am\b| is\b| are\b| enough)"
-    r"|(?:did|was|were|had)\b[^.?!]{0,80}\b(?:before|prior to|at first)"
+    r"(?<!is )(?<!are )(?<!be )(?<!get )used to|did \w+(?: \w+)? use to|previously|formerly|originally|back then"
+    r"|in the past(?! \w)|(?:previous|former)(?! conversation| chat| discussion)|(?:my|our) old"
+    r"|(?:did|was|were|had)\b[^.?!]{0,80}\b(?:before|prior to|at first|earlier)"
 )
 PAST_TENSE = _any_of(r"did|was|were|had|said|told|happened")
 

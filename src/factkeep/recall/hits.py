@@ -1,38 +1,23 @@
-"""Items as the results that callers see."""
+"""Ranked items as the results that callers see."""
 
-from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 
-from factkeep.domain.items import Item, Message, Owner
+from factkeep.domain.items import Item, Owner
 from factkeep.domain.results import Hit
+from factkeep.recall.ranking import Ranked
+from factkeep.recall.weights import score_of
 
 
-def hit_of(item: Item, owner: Owner, score: float, reasons: Mapping[str, float]) -> Hit:
-    # The item stays in the cache, so the caller gets metadata of their own to change.
-    metadata = deepcopy(item.metadata) if item.metadata else {}
-    if isinstance(item, Message):
-        return Hit(
-            id=owner.id_of(item.key),
-            text=item.visible,
-            score=score,
-            kind="message",
-            at=item.at,
-            metadata=metadata,
-            thread_id=item.thread_id,
-            source_ids=(item.source_id,),
-            author=item.speaker if item.speaker and item.origin == "user" else item.origin,
-            reasons=reasons,
-        )
-    return Hit(
-        id=owner.id_of(item.fact),
-        text=item.visible,
-        score=score,
-        kind="fact",
-        at=item.at,
-        metadata=metadata,
-        thread_id=item.citations[-1].thread_id if item.citations else None,
-        source_ids=tuple(dict.fromkeys(citation.source_id for citation in item.citations)),
-        author=item.author,
-        valid_to=item.until,
-        reasons=reasons,
-    )
+def ranked_hit(result: Ranked, owner: Owner) -> Hit:
+    return _detached(Hit.of(result.match.reading.item, owner, score_of(result.total), result.reasons))
+
+
+def standing_hit(item: Item, owner: Owner) -> Hit:
+    """It is there whatever the query, so it has no reasons."""
+    return _detached(Hit.of(item, owner))
+
+
+def _detached(hit: Hit) -> Hit:
+    # The item stays in the cache, and the caller may change the metadata that they are given.
+    return replace(hit, metadata=deepcopy(hit.metadata))

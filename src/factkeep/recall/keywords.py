@@ -45,7 +45,7 @@ class Keywords:
         for bit, (_, weight, holders) in enumerate(self._terms):
             self._bits[holders] |= 1 << bit
             self.coverage[holders] += weight
-        self._own = 2 ** len(own) - 1
+        self._own = 2 ** len(own) - 1 if query.look_up else 0
         self._exact = sum(1 << bit for bit, weighted in enumerate(own) if weighted.term.exact)
 
     def lend(self, facts: Keys, sources: Keys) -> None:
@@ -60,7 +60,7 @@ class Keywords:
         return coverage
 
     def sole_holders(self, keys: Keys) -> Mask:
-        """Which of the items hold every word of the question, if only one or two do."""
+        """Which of the items hold every word of a look-up, if only one or two do."""
         holds: Mask = self._bits[keys] & self._own == self._own
         return holds & (self._own > 0 and np.count_nonzero(holds) <= _SOLE)
 

@@ -12,7 +12,7 @@ from factkeep.recall.readings import Passage, Reading
 _KEYWORDS = 0.3
 # A statement about the speaker is chosen over a question or a remark that is up to this much nearer.
 _STATEMENT = 0.1
-# A fact speaks for the words that it was drawn from if it keeps this much of their nearness to the query.
+# With no keyword to go by, a fact speaks for the words that it was drawn from if it keeps this much of their nearness.
 _KEPT = 0.7
 
 
@@ -62,4 +62,6 @@ def _speaks_for(fact: Match, message: Match) -> bool:
         return False
     cited = (c for c in version.citations if c.message == key)
     from_passage = any(overlaps((c.start, c.end), message.passage.span) for c in cited)
-    return fact.meaning >= message.meaning * (_KEPT if from_passage else 1)
+    if from_passage:
+        return message.keywords > 0 or fact.meaning >= message.meaning * _KEPT
+    return fact.meaning >= message.meaning

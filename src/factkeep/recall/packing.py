@@ -12,10 +12,9 @@ from factkeep.domain.results import Context, Hit
 from factkeep.prompts import memories
 from factkeep.prompts.quoting import shortened
 from factkeep.recall.excerpts import excerpt
-from factkeep.recall.hits import hit_of
+from factkeep.recall.hits import ranked_hit, standing_hit
 from factkeep.recall.keywords import Keywords
 from factkeep.recall.ranking import Ranked
-from factkeep.recall.weights import score_of
 
 STANDING_SHARE = 0.5
 """The most of the budget that pinned facts and standing instructions take ahead of what the query recalls."""
@@ -24,6 +23,7 @@ STANDING_SHARE = 0.5
 _FIRST_EXCERPT = 700
 _EXCERPT = 260
 _SHORTEST_EXCERPT = 60
+_CHARACTERS_A_TOKEN = 3.5
 _NOT_LETTERS = re.compile(r"[^A-Za-z ]")
 
 
@@ -56,18 +56,16 @@ class Packer:
     def add_standing(self, facts: Sequence[Version]) -> None:
         budget = int(self._max_tokens * STANDING_SHARE)
         for fact in facts:
-            hit = hit_of(fact, self._owner, 1.0, {})
+            hit = standing_hit(fact, self._owner)
             # One long text must not crowd out the others.
             self._add(fact, replace(hit, text=shortened(hit.text, max(budget * 2, _SHORTEST_EXCERPT))), budget)
 
     def add_recalled(self, ranked: Sequence[Ranked], keywords: Keywords) -> None:
-        for position, (match, total, reasons) in enumerate(ranked):
-            room = (self._max_tokens - (self._tokens or _frame(instruction=False))) * 3
-            if room < _SHORTEST_EXCERPT // 2:
-                return
-            hit = hit_of(match.reading.item, self._owner, score_of(total), reasons)
+        for position, result in enumerate(ranked):
+            room = int((self._max_tokens - (self._tokens or _frame(instruction=False))) * _CHARACTERS_A_TOKEN)
             length = min(_EXCERPT if position else _FIRST_EXCERPT, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
-            self._add(match.reading.item, replace(hit, text=excerpt(match, keywords, length)), self._max_tokens)
+            hit = replace(ranked_hit(result, self._owner), text=excerpt(result.match, keywords, length))
+            self._add(result.match.reading.item, hit, self._max_tokens)
 
     def context(self, degraded: str | None) -> Context:
         newest_first = sorted(self._lines, key=lambda line: (line.hit.at, line.key), reverse=True)
@@ -83,7 +81,10 @@ class Packer:
         if any(line.key == item.key for line in self._lines) or (hit.author, words) in self._said:
             return
         instruction = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
-        text = memories.instruction_line(hit, item.place) if instruction else memories.memory_line(hit, self._true_at)
+        if instruction:
+            text = memories.instruction_line(hit, item.place)
+        else:
+            text = memories.memory_line(hit, None if isinstance(item, Version) else item.origin, self._true_at)
         opens_section = all(line.instruction != instruction for line in self._lines)
         cost = tokens_in(f"{text}\n") + (_frame(instruction=instruction) if opens_section else 0)
         if self._tokens + cost <= budget:

@@ -41,6 +41,8 @@ class Query:
     past_days: tuple[Days, ...] = ()
     """Days gone by that it asks about in the past tense."""
     need: Need = Need.LIKELY
+    look_up: bool = False
+    """It is words to be found, not a question."""
     asks_time: bool = False
     asks_name: bool = False
     asks_number: bool = False
@@ -79,7 +81,8 @@ def read_query(focus: Focus, today: date, speakers: Iterable[str | None]) -> Que
         speakers=frozenset(named),
         days=days,
         past_days=tuple(span for span in days if past_tense and span.last < today),
-        need=need if text else Need.CERTAIN,
+        need=Need.CERTAIN if days and not text else need,
+        look_up=not english.is_request(asked),
         asks_time=bool(english.ASKS_TIME.search(asked)),
         asks_name=bool(english.ASKS_NAME.search(asked)),
         asks_number=bool(english.ASKS_NUMBER.search(asked)),

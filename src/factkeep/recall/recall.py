@@ -8,8 +8,6 @@ from copy import deepcopy
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from factkeep.domain.errors import EmbeddingError
 from factkeep.domain.filters import matcher
 from factkeep.domain.inputs import Metadata
@@ -19,7 +17,7 @@ from factkeep.domain.scope import Scope
 from factkeep.models.embedder import Embedder, Vectors, unit
 from factkeep.recall.cache import Cache
 from factkeep.recall.focus import Focus, focus
-from factkeep.recall.hits import hit_of
+from factkeep.recall.hits import ranked_hit
 from factkeep.recall.keywords import Keywords
 from factkeep.recall.meanings import Nearest
 from factkeep.recall.need import Need
@@ -31,7 +29,6 @@ from factkeep.recall.reranking import RERANKED, reranked
 from factkeep.recall.shelf import Shelf
 from factkeep.recall.vectors import centred
 from factkeep.recall.view import View
-from factkeep.recall.weights import score_of
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.entries import Entries
 
@@ -98,8 +95,7 @@ class Recall:
         with self._cache.shelf(owner) as shelf:
             asked = _read(shelf, view, focus(query))
             ranked = self._find(shelf, view, asked, max(limit, RERANKED) if self._reranker else limit).ranked
-        best = self._reranked(query, ranked)[:limit]
-        hits = (hit_of(match.reading.item, owner, score_of(total), reasons) for match, total, reasons in best)
+        hits = (ranked_hit(result, owner) for result in self._reranked(query, ranked)[:limit])
         return [hit for hit in hits if min_score is None or hit.score >= min_score]
 
     def context(
@@ -141,8 +137,9 @@ class Recall:
 
     def _find(self, shelf: Shelf, view: View, query: Query, limit: int, *, distinct: bool = False) -> _Found:
         with shelf.lock:
-            if not view.allowed(shelf.catalog, query).any():
-                return _Found([])
+            allowed, version = view.allowed(shelf.catalog, query), shelf.version
+        if not allowed.any():
+            return _Found([])
         # The embedder may be slow, so it runs with the shelf free.
         vector, degraded = None, None
         try:
@@ -152,8 +149,7 @@ class Recall:
             degraded = f"The embedder ({self._embedder.name}) failed with {type(error.__cause__ or error).__name__}."
             logger.warning("Recalling by keywords alone. %s", degraded)
         with shelf.lock:
-            allowed = view.allowed(shelf.catalog, query)
-            if not allowed.any():
+            if shelf.version != version and not (allowed := view.allowed(shelf.catalog, query)).any():
                 return _Found([])
             meanings = None if vector is None else shelf.meanings(vector, self._embedder.centre)
             ranking = Ranking(shelf, view, allowed, query, meanings, limit)
@@ -182,10 +178,9 @@ def _read(shelf: Shelf, view: View, asked: Focus) -> Query:
 
 
 def _standing(shelf: Shelf, view: View, ranked: Sequence[Ranked], most: int) -> list[Version]:
-    """In the order that they get room: what the query recalls, then pinned facts, then instructions; newest first."""
+    """In the order that they get room: what the query is about, pinned facts, instructions; newest first."""
     recalled = {result.match.reading.item.key for result in ranked[:3]}
     with shelf.lock:
-        keys = np.flatnonzero(view.standing(shelf.catalog)).tolist()
-        readings = shelf.readings([*recalled.intersection(keys), *keys[-most:]])
+        readings = shelf.readings(view.standing(shelf.catalog, most))
     facts = [reading.item for reading in readings.values() if isinstance(reading.item, Version)]
     return sorted(facts, key=lambda fact: (fact.key in recalled, fact.pinned, fact.at), reverse=True)

@@ -30,26 +30,28 @@ def relevant(query: Query, ranked: Sequence[Ranked], among: int) -> list[Ranked]
         return list(ranked)
     if not (query.asks_conversation or query.asks_reply):
         ranked = [r for r in ranked if not (_only_asks(r.match) and r.match.meaning > _SAME_QUESTION)]
-    # A question or a reply that resembles the query shows only that the subject has come up.
-    telling = [result for result in ranked if query.asks_reply or _is_statement(result.match)]
-    judged = ranked if query.need >= Need.LIKELY else telling
-    if not any(_strength(result.match, query.need) >= _least_strength(query.need, among) for result in judged):
+    if not _is_warranted(query.need, [result.match for result in ranked], among):
         return []
+    telling = [result for result in ranked if query.asks_reply or _is_statement(result.match)]
     # A question may have several parts, of which one matches far better than the others.
     best = fmean(result.total for result in (telling or ranked)[:2])
     least = max(best - _WITHIN, min(_WEAK, best - _WITHIN_IF_WEAK))
     return [result for result in ranked if result.total >= least]
 
 
-def _strength(match: Match, need: Need) -> float:
-    """A passing remark must match more closely than a fact, or than what the user says of themselves."""
-    remark = need < Need.LIKELY and match.passage.impersonal and not match.passage.names
-    return match.strength - _BENEFIT_OF_DOUBT * remark
+def _is_warranted(need: Need, matches: Sequence[Match], among: int) -> bool:
+    """Whether anything matches closely enough for a message of this kind to be given memories."""
+    if need >= Need.LIKELY:
+        return any(need is Need.CERTAIN or match.keywords > 0 or match.strength >= _LIKELY for match in matches)
+    least = _CHANCE + _CHANCE_A_DECADE * math.log10(among) - _BENEFIT_OF_DOUBT * (need is Need.POSSIBLE)
+    # A question or a reply that resembles the message shows only that the subject has come up before.
+    statements = filter(_is_statement, matches)
+    return any(match.strength >= least + _BENEFIT_OF_DOUBT * _is_remark(match) for match in statements)
 
 
-def _least_strength(need: Need, among: int) -> float:
-    chance = _CHANCE + _CHANCE_A_DECADE * math.log10(among)
-    return {Need.UNLIKELY: chance, Need.POSSIBLE: chance - _BENEFIT_OF_DOUBT, Need.LIKELY: _LIKELY}.get(need, 0)
+def _is_remark(match: Match) -> bool:
+    """It says nothing of its speaker and names nobody."""
+    return match.passage.impersonal and not match.passage.names
 
 
 def _only_asks(match: Match) -> bool:

@@ -15,7 +15,7 @@ from factkeep.recall.vectors import VectorTable, centred
 from factkeep.stores.ledger.entries import Entries
 
 # Up to this many items, loading every vector takes less time than opening a store.
-_LOADS_AT_ONCE = 10_000
+LOADS_AT_ONCE = 10_000
 _READINGS_BYTES = 8 * 2**20
 
 
@@ -32,13 +32,13 @@ class Shelf:
         self._entries = entries
         self._nearest = nearest
         self._room = room
-        self._version = 0
+        self.version = 0
         self._readings: OrderedDict[int, Reading] = OrderedDict()
         self._readings_bytes = 0
         self._vectors: VectorTable | None = None
         self._vectors_version = 0
         self._vectors_fit = room > 0
-        self._wants_vectors = owner.size <= _LOADS_AT_ONCE
+        self._wants_vectors = owner.size <= LOADS_AT_ONCE
 
     @property
     def nbytes(self) -> int:
@@ -46,17 +46,17 @@ class Shelf:
 
     def refresh(self, owner: Owner) -> None:
         """Reads what has changed since the last time, up to `owner.version` at least."""
-        if owner.version <= self._version:
+        if owner.version <= self.version:
             return
-        for page in self._entries.changed(owner, self._version):
+        for page in self._entries.changed(owner, self.version):
             self.catalog.update(page)
             for entry in page if self._readings else ():
                 self._drop_reading(entry.key)
-        self.owner, self._version = owner, owner.version
+        self.owner, self.version = owner, owner.version
 
     def meanings(self, vector: Vectors, centre: Vectors) -> Meanings:
         """How the owner's items compare with a query's vector."""
-        if self._wants_vectors and self._vectors_fit and self._vectors_version < self._version:
+        if self._wants_vectors and self._vectors_fit and self._vectors_version < self.version:
             self._refresh_vectors(centre)
         # A large owner's vectors are loaded once a second search shows that the first was not the only one.
         self._wants_vectors = True
@@ -97,4 +97,4 @@ class Shelf:
                 if table.nbytes > room:
                     break
         self._vectors_fit = table.nbytes <= room
-        self._vectors, self._vectors_version = table if self._vectors_fit else None, self._version
+        self._vectors, self._vectors_version = table if self._vectors_fit else None, self.version

@@ -44,6 +44,8 @@ def priors(catalog: Catalog, query: Query, view: View, allowed: Mask) -> Signals
         drawn_from = np.zeros(len(catalog), np.bool_)
         drawn_from[catalog.source[allowed]] = True
         signals["a fact, for advice"] = catalog.is_fact | drawn_from
+    if query.asks_past:
+        signals["old, and asked for"] = view.ended(catalog)
     if query.days:
         nearness = _nearness(query, view.day_numbers(catalog.at))
         signals |= {"date": nearness == 1, "near the date": nearness}

@@ -53,9 +53,18 @@ class View:
             seen &= ~(held | held[catalog.source])
         return seen
 
-    def standing(self, catalog: Catalog) -> Mask:
-        """Pinned facts and standing instructions, which no query or window changes."""
-        return catalog.standing & self._in_reach(catalog) & self._current(catalog)
+    def standing(self, catalog: Catalog, most: int) -> list[int]:
+        """The keys of the latest pinned facts and standing instructions, which no query or window changes."""
+        seen = self._in_reach(catalog) & self._current(catalog)
+        return [
+            key
+            for kind in (catalog.pinned, catalog.instruction)
+            for key in np.flatnonzero(seen & kind)[-most:].tolist()
+        ]
+
+    def ended(self, catalog: Catalog) -> Mask:
+        """The versions that were once true and no longer are."""
+        return (catalog.until <= micros(self.true_at)) & (catalog.at < catalog.until)
 
     def day_numbers(self, instants: NDArray[np.int64]) -> Keys:
         """The `date.toordinal` of each time, on the reader's calendar."""
@@ -76,7 +85,7 @@ class View:
         """What is no longer true is seen only by a question about the past."""
         if self.rewound or self.facts_only or not (query.asks_past or query.past_days):
             return np.False_
-        ended = (catalog.until <= micros(self.true_at)) & (catalog.at < catalog.until)
+        ended = self.ended(catalog)
         if query.asks_past:
             return ended
         start, end = self._span(query.past_days[0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from factkeep.recall.arrays import Mask, Scores
 
-# Fitted by `python -m benchmarks.fit_recall`, which holds the last two as they are.
+# Fitted by `python -m benchmarks.fit_recall`, which holds the last three as they are.
 WEIGHTS = {
     "meaning": 1.63,
     "whole meaning": 4.20,
@@ -31,7 +31,8 @@ WEIGHTS = {
     "no number, though asked": -0.75,
     "no taste, though asked": -0.90,
     "a fact, for advice": 3.13,
-    "sole holder of the words": 2.00,
+    "old, and asked for": 2.50,
+    "sole holder of the words": 5.00,
     "identifier": 4.00,
 }
 MEANING_WEIGHT = WEIGHTS["meaning"] + WEIGHTS["whole meaning"] + WEIGHTS["session meaning"]

@@ -47,8 +47,8 @@ class Entry(NamedTuple):
     source_id: str | None = None
     source: int = 0
     """For a fact, the latest message that it cites."""
-    standing: bool = False
-    """A pinned fact or a standing instruction."""
+    pinned: bool = False
+    instruction: bool = False
     archived: bool = False
 
 
@@ -106,6 +106,7 @@ class Entries:
             field("speaker") if kind == "user" else field("author"),
             field("source_id"),
             max(fields["citations"])[0] if "citations" in fields else 0,
-            field("pinned", False) or field("kind") == "procedure",
+            field("pinned", False),
+            field("kind") == "procedure",
             field("archived", False),
         )
