@@ -20,6 +20,9 @@ def kept(opened):
         "I am Will",
         "I keep ferrets",
         "I run.",
+        "I see a therapist on Mondays",
+        "No nuts for me please, allergic",
+        "The meeting moved to Thursday",
         "I know Rust and Go.",
         "I can't stand jogging any more.",
         "I'd rather have an aisle seat.",
@@ -63,6 +66,7 @@ def test_a_durable_statement_is_kept_in_the_users_words(kept, sentence):
         "Do you remember that I live in Leeds?",
         "Can you remember my name?",
         "Tell me about my diet.",
+        "Explain Python decorators",
         "Suggest a snack for my trip to Rome",
         "If I were rich I would buy a boat.",
         "Pretend I am a pirate.",
@@ -152,6 +156,7 @@ def test_nothing_else_becomes_a_procedure(kept, text):
 @pytest.mark.parametrize(
     ("sentence", "kind", "firmness", "general"),
     [
+        ("Hi, I'm Ana", "semantic", "stated", True),
         ("I live in Leeds.", "semantic", "stated", True),
         ("My daughter plays chess.", "semantic", "stated", True),
         ("I'm thinking of moving to London.", "semantic", "tentative", False),

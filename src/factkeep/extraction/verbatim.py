@@ -12,9 +12,9 @@ from factkeep.domain.names import entities_in
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
 from factkeep.domain.text import sentences, terms
 from factkeep.extraction.english import timing, traits
-from factkeep.extraction.english.requests import before_handover, is_standing, to_remember
+from factkeep.extraction.english.requests import before_handover, is_command, is_standing, to_remember
 from factkeep.extraction.english.smalltalk import is_pleasantry
-from factkeep.extraction.english.statements import is_particular, own_statement
+from factkeep.extraction.english.statements import introduces, is_particular, own_statement
 from factkeep.extraction.english.words import is_english, plain, words_in
 from factkeep.extraction.pieces import pieces
 
@@ -67,7 +67,7 @@ def _sentences(text: str) -> Iterator[str]:
 
 
 def _durable(sentence: str, *, typed: bool) -> str | None:
-    if is_english(sentence):
+    if is_english(sentence) or is_command(sentence):
         return own_statement(sentence) or (sentence if typed and is_particular(sentence) else None)
     # With no rules for the language, all that is long enough to state something is kept.
     long = len(words_in(sentence)) >= _FEWEST_WORDS or len(terms(sentence)) >= _FEWEST_TERMS
@@ -84,7 +84,7 @@ def _proposal(text: str, quote: Quote, said: datetime) -> Proposal:
         (quote,),
         firmness=traits.firmness_of(lower),
         kind=traits.kind_of(lower),
-        general=traits.is_about_person(lower),
+        general=traits.is_about_person(lower) or introduces(text),
         at=datetime.combine(first, time.min, said.tzinfo) if first else None,
         expires=datetime.combine(last, time.max, said.tzinfo) if last else None,
         entities=entities_in(text),

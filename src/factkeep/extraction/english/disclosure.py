@@ -29,7 +29,7 @@ _CLAUSE_START = re.compile(rf"(?:^|[,;:—–-] ?|\b{any_of('and but so because 
 # Predicates that disclose nothing.
 _THINKING = any_of(
     "think thought thinking believe guess guessed suppose imagine assume reckon bet suspect wonder wondered "
-    "wondering curious know knew understand see realize realise realized realised mean meant agree "
+    "wondering curious know(?!_how_to) knew understand see(?!_an?_) realize realise realized realised mean meant agree "
     "afraid(?!_of) disagree hear heard recall remember forgot consider considered appreciate apologize "
     "apologise hope sure glad sorry surprised intrigued impressed confused familiar aware say ask asking "
     "get_it get_that no_idea no_clue feel_like read_that read_somewhere"

@@ -19,13 +19,13 @@ _CLAUSE_END = re.compile(
     rf"|(?: so| and| but)? (?={_WH} {_AUXILIARY} (?:i|you|we)\b)"
 )
 _ASSERTION = re.compile(rf"(?:{any_of('and but so as since because given_that now_that which who')} )*(?:i|im|we|my)\b")
-_NAMING = re.compile(r"I(?:'m| am| know) [A-Z][a-z]")
+_NAMING = re.compile(r"(?:^|[,!] )I(?:'m| am| know) [A-Z][a-z]")
 _QUOTATION = re.compile(r'"[^"]*"')
 # A sentence that opens like this leans on the one before it, or reacts to it.
 _DEPENDENT = re.compile(
     any_of(
         "that this(?=_(?:is|has|was|sounds|seems)) it they he she those these there you your i i'm so if "
-        "like thanks thank wow oh hi hello hey well yes yeah no sounds seems maybe perhaps what how "
+        "like thanks thank wow oh hi hello hey well yes yeah no(?=,) sounds seems maybe perhaps what how "
         "especially"
     )
 )
@@ -34,6 +34,7 @@ _PLACED = re.compile(
     + any_of("in on at under behind inside next_to due called named titled")
 )
 _LOOKED_UP = re.compile(r"\b(?:favou?rite|(?:name|code|number|address|deadline|budget|birthday) is)\b")
+_DAY = re.compile(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day")
 _LABEL = re.compile(r"(?<!\w)[\"'#]\w")
 
 
@@ -41,7 +42,7 @@ def own_statement(sentence: str) -> str | None:
     """The words in which the speaker tells of themselves. In a question or a command, that is an aside."""
     text = _speech(sentence)
     if not (text.rstrip("\"')!").endswith("?") or _QUESTION.match(text) or is_command(sentence)):
-        return sentence if discloses(text) or _NAMING.match(plain(sentence)) else None
+        return sentence if discloses(text) or introduces(sentence) else None
     ends = list(_CLAUSE_END.finditer(text))
     clauses = zip([0, *(end.end() for end in ends)], [*(end.start() for end in ends), len(text)], strict=True)
     aside: list[int] = []
@@ -55,12 +56,17 @@ def own_statement(sentence: str) -> str | None:
     return sentence[aside[0] : aside[-1]].rstrip("?") if aside else None
 
 
+def introduces(sentence: str) -> bool:
+    """Whether the speaker describes themselves with a proper noun: "I'm Will", "I know Rust"."""
+    return bool(_NAMING.search(plain(sentence)))
+
+
 def is_particular(sentence: str) -> bool:
     """Whether a sentence with no "I" in it records a name, a number, a place, a decision or a condition."""
     text = _speech(sentence)
     if "?" in text or _QUESTION.match(text):
         return False
-    specific = any(map(str.isdigit, text)) or bool(entities_in(sentence))
+    specific = any(map(str.isdigit, text)) or bool(_DAY.search(text) or entities_in(sentence))
     if is_command(sentence) or is_amendment(sentence):
         return is_amendment(sentence) and (specific or bool(_LABEL.search(text)))
     if _DEPENDENT.match(text) or text.endswith(":"):
