@@ -126,6 +126,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--stores", nargs="+", choices=STORES, default=STORES)
+    parser.add_argument("--conversations", type=int, help="use this many of LoCoMo's, at least 2, for the peers part")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS, help="for the context part")
     parser.add_argument("--embeddings", help="another embedder for the context part, as provider:name")
     parser.add_argument("--keep", type=Path, help="keep the large data here, so that the next run embeds nothing")
@@ -135,7 +136,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if "peers" in options.parts:
             print(f"mem0ai {'has' if mem0_has_spacy() else 'lacks'} its spaCy extra")
-            beside_peers(sets("locomo"), options.stores, Path(scratch))
+            beside_peers(sets("locomo")[: options.conversations], options.stores, Path(scratch))
         if "context" in options.parts:
             contexts(sets, options.sets, options.keep or Path(scratch), options.embeddings)
         if "growth" in options.parts:

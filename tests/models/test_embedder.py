@@ -79,6 +79,15 @@ def test_an_answer_that_is_not_one_finite_vector_a_text_is_an_error(answer):
         Embedder(model).embed([said("I keep bees.")])
 
 
+def test_a_query_vector_of_another_width_is_an_error():
+    model = HashEmbeddings(64)
+    embedder = Embedder(model)
+    embedder.embed([said("I keep bees.")])
+    model.size = 32
+    with pytest.raises(EmbeddingError, match="two widths"):
+        embedder.queries(["bees"])
+
+
 def test_an_unknown_provider_fails_on_first_use_and_is_named():
     embedder = Embedder("nonesuch:model")
     with pytest.raises(EmbeddingError, match="nonesuch:model"):

@@ -55,6 +55,7 @@ class Embedder:
     def __init__(self, embeddings: str | Embeddings | None) -> None:
         self._embeddings = embeddings
         self._model: Embeddings | MiniLM | None = None
+        self._width = 0
         self._loading = threading.Lock()
         self._recent: OrderedDict[str, bytes] = OrderedDict()
         self._recent_lock = threading.Lock()
@@ -128,6 +129,9 @@ class Embedder:
             raise EmbeddingError(
                 f"The embedder ({self.name}) did not give one finite vector for each text. Check or replace it."
             )
+        self._width = self._width or rows.shape[1]
+        if rows.shape[1] != self._width:
+            raise EmbeddingError(f"The embedder ({self.name}) gave vectors of two widths. Check or replace it.")
         return _pack(rows)
 
     def _loaded(self) -> Embeddings | MiniLM:
