@@ -40,6 +40,8 @@ def export_to(
     format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")
     if format not in ("jsonl", "markdown"):
         raise InvalidInputError(f'format must be "jsonl" or "markdown", not {format!r:.40}.')
+    # This takes in hand edits of the user's vault folder, if there is one.
+    memory.vault.status(user_id=user_id)
     with interchange.snapshot(memory.ledger, Scope(user_id).owner) as reader:
         if not reader.owner.key:
             raise InvalidInputError(f"Nothing is stored for the user {user_id!r}. Check the name and the data folder.")

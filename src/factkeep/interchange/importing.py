@@ -58,13 +58,22 @@ def import_from(
         memory.ledger.db.lock(f"import-{memory.ledger.codec.short(user_id) % _LOCKS}", wait=True),
     ):
         report.format = ", ".join(dict.fromkeys(part.format for part in parts))
+        terms = Terms(dry_run, free, agreed=use_model and not free)
         for format, records in parts:
-            importer = Importer(memory.gate, scope, Terms(dry_run, free, agreed=use_model and not free), report)
-            if isinstance(records, File):
-                _restore(memory, importer, records, progress)
-            else:
-                Writer(importer, format).write(_claimed(memory, importer, records))
+            importer = Importer(memory.gate, scope, terms, report)
+            try:
+                if isinstance(records, File):
+                    _restore(memory, importer, records, progress)
+                else:
+                    Writer(importer, format).write(_claimed(memory, importer, records))
+            except InvalidInputError as error:
+                if report.new and not dry_run:
+                    raise InvalidInputError(f"{error} Part of it is imported, and running again is safe.") from error
+                raise
         importer.finish()
+    if (report.notes or report.blocks) and not dry_run:
+        # This writes them to the user's vault folder, if there is one.
+        memory.vault.status(user_id=user_id)
     if (days := memory.settings.message_days) and report.messages:
         report.warnings.append(
             f"Messages are kept for {days} days from their own dates, so older ones will be removed."
@@ -75,8 +84,10 @@ def import_from(
 def _claimed(memory: Memory, importer: Importer, records: Iterable[Record]) -> Iterator[Record]:
     """Makes the user the owner of each thread that can go on, so that nobody else can continue it."""
     for record in records:
-        taken = isinstance(record, Chat) and record.live and not _claim(memory, importer, record.thread_id)
-        yield Skipped("threads of other users", f"thread {record.thread_id}") if taken else record  # type: ignore[union-attr]
+        if isinstance(record, Chat) and record.live and not _claim(memory, importer, record.thread_id):
+            yield Skipped("threads of other users", f"thread {record.thread_id}")
+        else:
+            yield record
 
 
 def _claim(memory: Memory, importer: Importer, thread_id: str) -> bool:

@@ -30,7 +30,7 @@ def members(file: File) -> Iterator[Member]:
 
 def members_of(text: TextIO, name: str) -> Iterator[Member]:
     feed = _Feed(text, name)
-    key, listing = "", False
+    key, listing, count = "", False, 0
     try:
         events = ijson.basic_parse(feed, buf_size=_CHUNK)
         for number, (event, value) in enumerate(events):
@@ -40,12 +40,14 @@ def members_of(text: TextIO, name: str) -> Iterator[Member]:
                 listing = not listing
             elif event != "end_map" and (number or event != "start_map"):
                 yield key, _built(event, value, events, name)
-                feed.pending = 0
+                feed.pending, count = 0, count + 1
     except (ijson.JSONError, ArithmeticError, ValueError) as error:
         if isinstance(error, InvalidInputError | UnicodeError):
             raise
         cause = str(error).partition("\n")[0].partition("\\n")[0].removeprefix("b'").rstrip(".")
-        raise InvalidInputError(f"{name} is not valid JSON ({cause}). If it was cut short, export it again.") from error
+        raise InvalidInputError(
+            f"{name} is not valid JSON at record {count + 1:,} ({cause}). If it was cut short, export it again."
+        ) from error
 
 
 def _built(event: str, value: Any, events: Iterator[tuple[str, Any]], name: str) -> Any:

@@ -12,6 +12,7 @@ from factkeep.memory import Memory
 from factkeep.memory.agency import Occasion
 from factkeep.prompts.paging import core_memory
 from factkeep.tools import MEMORY_TOOLS, Call, Result, Tool
+from factkeep.tools.vault import VAULT_TOOLS
 
 _INSTRUCTIONS = (
     "The user's long-term memory, shared with their other assistants. Call recall_context when a conversation "
@@ -29,7 +30,7 @@ def recall_context(call: Call, message: str) -> str:
 
 
 # The graph puts the context in its agent's prompt. A client's prompt is out of reach, so its model has to ask.
-_TOOLS = (Tool(recall_context, read_only=True), *MEMORY_TOOLS)
+_TOOLS = (Tool(recall_context, read_only=True), *MEMORY_TOOLS, *VAULT_TOOLS)
 
 
 def build_server(

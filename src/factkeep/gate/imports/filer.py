@@ -1,5 +1,6 @@
 """Writes an import's notes and blocks with their own dates, and never over a text of the user's."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -24,6 +25,8 @@ class Filer:
         self._paths: set[str] = set()
         # The revision here of each of an export's.
         self._revisions: dict[int, int] = {}
+        # By path, the last revision that is not stored (in a dry run none ever is), or 0 for a deletion.
+        self._planned: dict[str, int] = {}
 
     def pages(self, drafts: Sequence[Note]) -> None:
         """Notes with no history. One takes the place of another only if that is an import's, and unedited."""
@@ -50,7 +53,8 @@ class Filer:
         new: dict[bytes, Note] = {}
         with self._importer.gate.reading(self._importer.scope) as reader:
             paths = {path for note in given for path in (note.path, note.moved_from) if path}
-            standing = {path: note.revision for path, note in notes.current(reader, paths).items()}
+            current = {path: note.revision for path, note in notes.current(reader, paths).items()}
+            standing = ChainMap(self._planned, current)
             history = cache(partial(notes.history, reader))
             marks = [reader.codec.digest("revision", repr(note)) for note in map(_unnumbered, given)]
             marked = interchange.marked(reader, marks)
@@ -58,16 +62,16 @@ class Filer:
                 note = replace(note, text=self._mask(note.text))
                 twin = next((old for old in history(note.path) if _unnumbered(old) == _unnumbered(note)), None)
                 previous, here = self._revisions.get(note.previous, 0), standing.get(note.path, 0)
-                arrives = not (here or note.deleted) and (not previous or note.moved_from not in (None, *standing))
+                moved = note.moved_from and not standing.get(note.moved_from)
+                arrives = not (here or note.deleted) and (not previous or moved)
                 if twin or mark in marked or mark in new:
                     self._revisions[note.revision] = twin.revision if twin else 0
                     self._report.known += not note.previous
                 elif arrives or (here and here == previous):
-                    self._revisions[note.revision] = standing[note.path] = -note.revision
+                    self._revisions[note.revision] = -note.revision
+                    standing[note.path] = 0 if note.deleted else -note.revision
                     new[mark] = replace(note, revision=-note.revision, previous=previous)
-                    if note.deleted:
-                        del standing[note.path]
-                    elif not note.moved_from:
+                    if not (note.deleted or note.moved_from):
                         self._count(note.path)
                 else:
                     self._report.skip(_TAKEN, note.path)
@@ -101,6 +105,7 @@ class Filer:
             )
             passages.exchange(ledger, [old for path in last for old in passages.stored(ledger, "note", path)], sections)
             interchange.mark(ledger, new)
+        self._planned.clear()
         return keys
 
 

@@ -62,6 +62,7 @@ class Restorer:
         self._unchained: set[int] = set()
         with self._gate.reading(self._scope) as reader:
             self._logged = {(event.at, event.actor, event.action) for event in reader.events().values()}
+        self._decided = max((at for at, _, action in self._logged if action in ("approve", "reject")), default=None)
 
     def entries(self, entries: Sequence[Entry]) -> None:
         stored = [entry for entry in entries if isinstance(entry, Stored)]
@@ -101,7 +102,7 @@ class Restorer:
             new = [
                 (held, mark)
                 for held, mark in zip(waiting, marks, strict=True)
-                if not (mark in there or self._is_gone(reader, held.version))
+                if not (mark in there or self._is_gone(reader, held.version) or self._was_decided(held.version))
             ]
         self._report.reviews += len(new)
         self._report.known += len(waiting) - len(new)
@@ -184,6 +185,11 @@ class Restorer:
             or not all(map(self._is_intact, version.citations))
             or reader.was_rejected(version)
         )
+
+    def _was_decided(self, waiting: Version) -> bool:
+        """Whether it has left the queue here: its words were here before, and the user has decided since."""
+        cited = (self._messages.get(citation.message, 0) for citation in waiting.citations)
+        return bool(self._decided and self._decided > waiting.recorded_at) and all(key <= self._old for key in cited)
 
     def _is_intact(self, citation: Citation) -> bool:
         there, here = self._differing.get(citation.message, ("", ""))

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, AliasPath, Field
 
 from factkeep.interchange.files import File
 from factkeep.interchange.formats import shapes
-from factkeep.interchange.formats.shapes import Shape, Time
+from factkeep.interchange.formats.shapes import Shape, Time, Word
 from factkeep.interchange.records import Chat, Record, Said, Skipped
 from factkeep.interchange.streaming import members
 
@@ -24,7 +24,7 @@ _NOT_SPEECH = {
 
 
 class _Content(Shape):
-    content_type: str = "text"
+    content_type: Word = "text"
     parts: list[Any] = Field(default_factory=list)
     user_profile: str = ""
     user_instructions: str = ""
@@ -37,9 +37,9 @@ class _Flags(Shape):
 
 
 class _Message(Shape):
-    role: str = Field(validation_alias=AliasPath("author", "role"))
+    role: Word = Field(validation_alias=AliasPath("author", "role"))
     create_time: Time = None
-    recipient: str = "all"
+    recipient: Word = "all"
     content: _Content = Field(default_factory=_Content)
     metadata: _Flags = Field(default_factory=_Flags)
 

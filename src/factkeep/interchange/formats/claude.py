@@ -7,7 +7,7 @@ from pydantic import Field
 
 from factkeep.interchange.files import File
 from factkeep.interchange.formats import shapes
-from factkeep.interchange.formats.shapes import Shape, Time
+from factkeep.interchange.formats.shapes import Shape, Time, Word
 from factkeep.interchange.records import Chat, Record, Said, Skipped
 from factkeep.interchange.streaming import members
 
@@ -20,7 +20,7 @@ _NOT_SPEECH = {
 
 
 class _Block(Shape):
-    type: str = ""
+    type: Word = ""
     text: Any = None
 
 
@@ -31,7 +31,7 @@ class _Link(Shape):
 
 
 class _Message(_Link):
-    sender: str
+    sender: Word
     text: str = ""
     content: list[_Block] = Field(default_factory=list)
     attachments: list[Any] = Field(default_factory=list)

@@ -11,7 +11,7 @@ from pydantic import AliasPath, Field
 from factkeep.domain import front_matter
 from factkeep.interchange.files import File
 from factkeep.interchange.formats import shapes
-from factkeep.interchange.formats.shapes import Shape, Time
+from factkeep.interchange.formats.shapes import Shape, Time, Word
 from factkeep.interchange.records import Caveat, Chat, Page, Record, Said, Skipped
 from factkeep.interchange.streaming import Member, members, members_of
 
@@ -21,7 +21,7 @@ _BACKGROUND = "messages and blocks of background agents"
 
 
 class _Part(Shape):
-    type: str = "text"
+    type: Word = "text"
     text: str = ""
 
 
@@ -30,11 +30,14 @@ class _Call(Shape):
     arguments: Any = Field(default=None, validation_alias=AliasPath("function", "arguments"))
 
 
-class _Message(Shape):
-    role: str
+class _Dated(Shape):
+    created_at: Time = None
+
+
+class _Message(_Dated):
+    role: Word
     content: list[_Part] | str = ""
     tool_calls: list[_Call] = Field(default_factory=list)
-    created_at: Time = None
 
 
 class _Block(Shape):
@@ -49,7 +52,7 @@ class _Block(Shape):
 
 class _Agent(Shape):
     name: str = "agent"
-    agent_type: str = ""
+    agent_type: Word = ""
     block_ids: list[str] = Field(default_factory=list)
     messages: list[Any] = Field(default_factory=list)
 
@@ -70,7 +73,9 @@ def read(file: File) -> Iterator[Record]:
             top[key] = value
     # An old file is a single agent, whose blocks have no ids.
     agents = [_Agent.of(agent, file.name) for agent in lists["agents"] or [top | {"messages": lists["messages"]}]]
-    at = shapes.instant(top.get("created_at"))
+    dated = _Dated.of(top, file.name)
+    at = dated.created_at if isinstance(dated, _Dated) else None
+    yield from [dated] if isinstance(dated, Skipped) else ()
 
     used: set[str | None] = {None}
     for agent in agents:
@@ -121,7 +126,9 @@ def _messages(agent: _Agent, where: str, at: Time) -> Iterator[Record]:
             texts = sent or (texts if agent.agent_type == "letta_v1_agent" else [])
         if text := "\n".join(filter(None, map(str.strip, texts))):
             # The file's own ids count from 0 in each export.
-            id = shapes.id_for(message.role, text, str(message.created_at or number))
+            id = shapes.id_for(
+                message.role, text, str(message.created_at.timestamp() if message.created_at else number)
+            )
             user = message.role == "user"
             said.append(Said(id, "user" if user else "assistant", text, message.created_at, tainted and not user))
         else:

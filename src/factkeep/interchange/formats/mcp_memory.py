@@ -13,8 +13,8 @@ from factkeep.interchange.records import Record, Skipped, Statement
 from factkeep.interchange.streaming import members
 
 _KINDS = {"entities": "entity", "relations": "relation"}
-_TYPED_LINE = re.compile(r'^[ \t]*\{(?:[^\n{]*,)? *"type" *: *"(?:entity|relation)"', re.MULTILINE)
-_SPACE = re.compile(r"\s*")
+_TYPED_LINE = re.compile(r'^\{(?:[^\n{]*,)? *"type" *: *"(?:entity|relation)"', re.MULTILINE)
+_NEXT = re.compile(r"\S")
 
 
 class _Entity(Shape):
@@ -31,11 +31,11 @@ class _Relation(Shape):
 
 def opens(head: str) -> bool:
     """Whether a file that starts so is the server's own. Any one line may be corrupt."""
-    return bool(_TYPED_LINE.search(head))
+    return not head.lstrip().startswith("[") and bool(_TYPED_LINE.search(head))
 
 
 def recognises(key: str, value: object) -> bool:
-    return key in _KINDS and isinstance(value, dict) and ("observations" in value or "relationType" in value)
+    return key in ("", *_KINDS) and isinstance(value, dict) and ("observations" in value or "relationType" in value)
 
 
 def read_lines(file: File) -> Iterator[Record]:
@@ -49,16 +49,17 @@ def read_lines(file: File) -> Iterator[Record]:
             except (ValueError, RecursionError):
                 yield Skipped("lines that are not valid JSON", where)
                 break
-            end += len(_SPACE.match(text, end)[0])  # type: ignore[index]
-            yield from _records(value.get("type") if isinstance(value, dict) else None, value, where)
+            end = following.start() if (following := _NEXT.search(text, end)) else len(text)
+            yield from _records(value, where)
 
 
 def read(file: File) -> Iterator[Record]:
     for number, (key, value) in enumerate(members(file), start=1):
-        yield from _records(_KINDS.get(key), value, f"{file.name}, record {number}")
+        yield from _records(value, f"{file.name}, record {number}", _KINDS.get(key))
 
 
-def _records(kind: object, value: object, where: str) -> Iterator[Record]:
+def _records(value: object, where: str, kind: str | None = None) -> Iterator[Record]:
+    kind = kind or (str(value.get("type")).strip().lower() if isinstance(value, dict) else None)
     if kind not in ("entity", "relation"):
         yield Skipped("records that are neither an entity nor a relation", where)
         return

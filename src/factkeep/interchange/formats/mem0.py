@@ -11,7 +11,7 @@ from pydantic import Field
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.items import Firmness, Link
 from factkeep.interchange.files import File
-from factkeep.interchange.formats.shapes import Shape, Time
+from factkeep.interchange.formats.shapes import Shape, Time, Word
 from factkeep.interchange.records import Caveat, Record, Skipped, Statement
 from factkeep.interchange.streaming import members
 
@@ -31,8 +31,8 @@ class _Row(Shape):
     user_id: str | None = None
     agent_id: str | None = None
     actor_id: str | None = None
-    role: str | None = None
-    attributed_to: str | None = None
+    role: Word | None = None
+    attributed_to: Word | None = None
     run_id: str | None = None
     session_id: str | None = None
     app_id: str | None = None

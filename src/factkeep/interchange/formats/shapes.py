@@ -5,7 +5,15 @@ from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from factkeep.interchange.records import Said, Skipped
 
@@ -21,15 +29,22 @@ _DATETIME = TypeAdapter(datetime)
 
 
 def instant(value: object) -> datetime | None:
-    """A time from ISO 8601 or epoch seconds, in UTC unless it has a zone. A placeholder such as 0 is no time."""
+    """A time from ISO 8601 or epoch seconds, in UTC unless it has a zone. A placeholder such as 0 is no time.
+
+    Raises on a date in another form: a record that is left out can be imported later, but a wrong date stays.
+    """
+    given = value.strip() if isinstance(value, str) else value
     try:
-        when = _DATETIME.validate_python(value.strip() if isinstance(value, str) else value)
+        when = _DATETIME.validate_python(given)
     except ValidationError:
+        if given and isinstance(given, str):
+            raise ValueError("not an ISO 8601 time") from None
         return None
     return when.replace(tzinfo=when.tzinfo or UTC) if 1970 < when.year < 9999 else None
 
 
 Time = Annotated[datetime | None, BeforeValidator(instant)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
 class Shape(BaseModel):
