@@ -13,7 +13,9 @@ from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
 
 
-def drafted(origin: Origin, path: str, sections: Sequence[Section], at: datetime) -> list[Message]:
+def drafted(
+    origin: Origin, path: str, sections: Sequence[Section], at: datetime, place: Place = GENERAL
+) -> list[Message]:
     """A file's sections as items. Each opens with the file's name and its headings, which often name its subject."""
     file = PurePosixPath(path)
     name = file.stem if file.suffix.lower() in MARKDOWN else file.name
@@ -27,7 +29,8 @@ def drafted(origin: Origin, path: str, sections: Sequence[Section], at: datetime
                 at=at,
                 origin=origin,
                 source_id=f"{path}:{line}",
-                thread_id=f"{origin}:{path}",
+                thread_id=_thread(origin, path, place),
+                place=place,
                 metadata={"path": path, "heading": heading, "line": line, "last_line": last_line},
             )
         )
@@ -35,8 +38,7 @@ def drafted(origin: Origin, path: str, sections: Sequence[Section], at: datetime
 
 
 def stored(reader: Reader, origin: Origin, path: str, place: Place = GENERAL) -> list[Message]:
-    found = reader.thread(f"{origin}:{path}", since=0, limit=None)
-    return [item for item in found if (item.origin, item.place) == (origin, place)]
+    return [item for item in reader.thread(_thread(origin, path, place), since=0, limit=None) if item.origin == origin]
 
 
 def unseen(old: Sequence[Message], new: Sequence[Message]) -> list[Message]:
@@ -61,3 +63,8 @@ def exchange(ledger: Transaction, old: Sequence[Message], new: Sequence[Message]
     ledger.remove(gone)
     ledger.insert(added)
     return bool(moved or added or gone)
+
+
+def _thread(origin: Origin, path: str, place: Place) -> str:
+    """A copy in another project is another thread, so that forgetting one leaves the other whole."""
+    return f"{origin}:{path}" if place == GENERAL else f"{origin}:{path} {tuple(place)}"

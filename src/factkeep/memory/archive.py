@@ -140,8 +140,7 @@ class Archive:
     def _put(self, scope: Scope, path: str, text: str) -> str:
         """Makes `text` the document at `path`, and returns the field of `Ingested` that counts it."""
         gate = self._parts().gate
-        drafts = passages.drafted("document", path, sections(gate.masked_text(text), path), _now())
-        drafts = [replace(draft, place=scope.place) for draft in drafts]
+        drafts = passages.drafted("document", path, sections(gate.masked_text(text), path), _now(), scope.place)
         with gate.reading(scope) as reader:
             if not reader.keeps(None):
                 raise NotAllowedError(_MEMORY_OFF)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from factkeep.domain.inputs import checked_count, checked_id, clean_text, storable
 from factkeep.domain.notes import Delete, Move, Note, NoteChange, Write, checked_path, folder_of
 from factkeep.domain.scope import Scope
-from factkeep.gate import notes as gate
+from factkeep.gate.notes import commit, purge
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
 from factkeep.stores.ledger import notes
@@ -70,7 +70,7 @@ class Notes:
         checked = [_checked(change) for change in changes]
         writer, reason = checked_id(writer, "writer"), clean_text(reason, "reason")
         with self._changing(user_id, space) as scope:
-            return gate.commit(self._parts().gate, scope, checked, writer=writer, reason=reason, embed=embed)
+            return commit(self._parts().gate, scope, checked, writer=writer, reason=reason, embed=embed)
 
     def write(
         self,
@@ -97,13 +97,15 @@ class Notes:
         reason: str = "",
     ) -> Note:
         """Writes what `change` makes of the text (None for no note), and asks it again if another writer won."""
-        while True:
-            old = self.find(path, user_id=user_id, space=space)
-            write = Write(path, change(old.text if old else None), old.revision if old else 0)
-            try:
-                return self.apply([write], user_id=user_id, space=space, writer=writer, reason=reason)[0]
-            except ConflictError:
-                continue
+        gate = self._parts().gate
+        writer, reason = checked_id(writer, "writer"), clean_text(reason, "reason")
+        with self._changing(user_id, space) as scope:
+            while True:
+                with gate.reading(scope) as reader:
+                    old = notes.current(reader, [checked_path(path)]).get(path)
+                write = _checked(Write(path, change(old.text if old else None), old.revision if old else 0))
+                with suppress(ConflictError):
+                    return commit(gate, scope, [write], writer=writer, reason=reason, embed=True)[0]
 
     def move(
         self,
@@ -136,7 +138,7 @@ class Notes:
         with self._changing(user_id, space) as scope, self._parts().gate.removing(scope, "purge") as ledger:
             if not notes.history(ledger, checked_path(path)):
                 raise NotFoundError("note", path)
-            ledger.remove(gate.purge(ledger, [path]))
+            ledger.remove(purge(ledger, [path]))
 
     aget = twin(get)
     afind = twin(find)

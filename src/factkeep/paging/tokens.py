@@ -1,6 +1,5 @@
 """What things cost in a prompt. The counts are estimates that err high, and need no tokenizer."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable
 
 import orjson
@@ -38,9 +37,12 @@ def json_cost(value: object) -> int:
 
 
 def head(text: str, tokens: int, count: Callable[[str], int] = tokens_in) -> str:
-    """The longest start of `text` that costs at most `tokens`, and at least one character."""
+    """A start of `text` that costs nearly `tokens` and no more, and has at least one character."""
     text = text[: max(tokens, 1) * _MOST_CHARS_A_TOKEN]
-    return text[: max(bisect_right(range(1, len(text) + 1), tokens, key=lambda end: count(text[:end])), 1)]
+    frame = count("")
+    while len(text) > 1 and (spent := count(text)) > tokens:
+        text = text[: max(len(text) * (tokens - frame) // max(spent - frame, 1), 1)]
+    return text
 
 
 def _block_cost(block: str | dict[str, object]) -> int:

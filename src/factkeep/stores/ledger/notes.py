@@ -72,8 +72,8 @@ def documents(reader: Reader, place: Place) -> list[str]:
     )
     live = (items.c.owner == reader.owner.key, items.c.kind == "document", items.c.body.is_not(None))
     keys = reader.connection.scalars(select(func.min(items.c.key)).where(*live, *here).group_by(items.c.thread)).all()
-    threads = (message.thread_id or "" for message in reader.messages(keys).values())
-    return [thread.removeprefix("document:") for thread in threads if thread.startswith("document:")]
+    firsts = (first for first in reader.messages(keys).values() if "path" in first.metadata)
+    return [first.metadata["path"] for first in firsts if (first.thread_id or "").startswith("document:")]
 
 
 def add(ledger: Transaction, new: Sequence[Note]) -> None:
