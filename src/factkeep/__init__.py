@@ -51,14 +51,21 @@ __all__ = [
     "vault_tools",
 ]
 
-# Lightest first, so that asking for a record or an error loads neither SQLAlchemy nor LangChain.
-_HOMES = ("domain.errors", "domain.proposals", "domain.results", "memory", "tools", "tools.vault", "graph")
+_HOMES = {
+    "Memory": "memory",
+    "MemoryMiddleware": "graph",
+    "build_graph": "graph",
+    "memory_tools": "tools",
+    "vault_tools": "tools.vault",
+}
+_RECORDS = ("domain.errors", "domain.proposals", "domain.results")
 
 
 def __getattr__(name: str) -> object:
+    """Imports on first use, so that a command or a record costs neither SQLAlchemy nor LangChain."""
     if name not in __all__:
         raise AttributeError(f"module 'factkeep' has no attribute {name!r}")
-    homes = (import_module(f"factkeep.{home}") for home in _HOMES)
+    homes = (import_module(f"factkeep.{home}") for home in ([_HOMES[name]] if name in _HOMES else _RECORDS))
     return next(getattr(home, name) for home in homes if hasattr(home, name))
 
 

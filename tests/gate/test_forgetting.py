@@ -1,8 +1,10 @@
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from factkeep import NotFoundError
+from factkeep.stores.ledger import database
 from tests.extractors import Blocked, adding, changing, every_statement
 from tests.scan import files_holding
 
@@ -79,3 +81,19 @@ def test_removal_wins_a_race_against_a_running_extraction(ana, removal):
         flushing.result()
     assert ana.facts() == (["I keep bees."] if removal == "forget" else [])
     assert files_holding(ana.memory, "Brno") == []
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_no_stray_copy_of_a_forgotten_row_survives_in_a_ledger_that_has_been_churned(ana, monkeypatch, large):
+    if large:
+        monkeypatch.setattr(database, "_QUICK_REWRITE_PAGES", 0)
+    chance = random.Random(3)
+    texts = [f"canary{number}x " + "pad" * chance.randrange(200) for number in range(60)]
+    ids = [ana.memory.remember(text, user_id="ana").id for text in texts]
+    for id in chance.sample(ids, 30):
+        ana.memory.update(id, f"other {id}", user_id="ana")
+    for id in chance.sample(ids[:50], 50):
+        ana.memory.forget(id, user_id="ana")
+    if large:
+        ana.memory.flush()
+    assert files_holding(ana.memory, *(text.split()[0] for text in texts[:50])) == []

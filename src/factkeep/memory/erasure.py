@@ -44,7 +44,7 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
             receipt = forgetting.forget(ledger, ledger.within(scope.place))
         remains = after_forgetting(parts.vaults, scope.owner, before)
     parts.recall.drop(reader.owner.key)
-    parts.ledger.db.scrub()
+    parts.ledger.db.scrub(thorough=True)
     return Receipt(receipt.facts, receipt.messages, len(threads), purge_pending=not _purged(parts), remains=remains)
 
 

@@ -66,6 +66,7 @@ class Worker:
             ) from embedding
         if user_id is None:
             self._retention.apply(forced=True)
+            self._ledger.db.sweep(now=True)
             self._indexer.sync(wait=True)
 
     def close(self, *, finish: bool) -> None:
@@ -87,6 +88,7 @@ class Worker:
     def _keep_up(self) -> None:
         self._run_ripe(self._embedding)
         self._retention.apply(forced=False)
+        self._ledger.db.sweep(now=self._finishing)
         self._indexer.sync(wait=False)
 
     def _run_ripe(self, task: Task) -> None:

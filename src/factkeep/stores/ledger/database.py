@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 LEDGER_FILE = "ledger.sqlite"
 # Long enough to sit out another process's bulk load.
 _BUSY_SECONDS = 120
+# 4 MB, which is rewritten in the time of a search or two.
+_QUICK_REWRITE_PAGES = 1000
+# A rewrite holds up writers, so in the background it may take this share of the time.
+_SWEEP_SHARE = 0.01
 
 
 def open_database(settings: Settings) -> "Database":
@@ -96,8 +101,15 @@ class Database(ABC):
         """A transaction that excludes other processes even before any table exists."""
 
     @abstractmethod
-    def scrub(self) -> None:
-        """Clears deleted content out of the files that are ours to clear."""
+    def scrub(self, *, thorough: bool = False) -> None:
+        """Clears deleted content out of the files that are ours to clear.
+
+        Unless it is `thorough`, stray copies in a large file are left for `sweep`.
+        """
+
+    @abstractmethod
+    def sweep(self, *, now: bool) -> None:
+        """Finishes what any process's `scrub` left; unless it is wanted `now`, only if that takes little of the day."""
 
     @abstractmethod
     def _write_turn(self) -> AbstractContextManager[object]: ...
@@ -123,6 +135,7 @@ class SqliteDatabase(Database):
         self._locks = data_dir / "locks"
         self._cure = f"Check that {data_dir} is writable and its disk has space, then try again."
         self._writer = threading.Lock()
+        self._next_sweep = 0.0
         self.engine = create_engine(
             URL.create("sqlite", database=str(data_dir / LEDGER_FILE)),
             isolation_level="AUTOCOMMIT",
@@ -151,9 +164,30 @@ class SqliteDatabase(Database):
             with self.write() as connection:
                 yield connection
 
-    def scrub(self) -> None:
-        with self._writer, self.read() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self, *, thorough: bool = False) -> None:
+        # `secure_delete` zeroes a row where it lies, but not the copies that rebalancing left in the free space of
+        # other pages. Only a rewrite drops those, so `user_version` notes that one is owed.
+        with self.lock("scrub", wait=True), self._writer, self.read() as connection:
+            run = connection.exec_driver_sql
+            if thorough or run("PRAGMA page_count").scalar_one() <= _QUICK_REWRITE_PAGES:
+                started = time.monotonic()
+                run("VACUUM")
+                run("PRAGMA user_version = 0")
+                self._next_sweep = started + (time.monotonic() - started) / _SWEEP_SHARE
+            else:
+                run("PRAGMA user_version = 1")
+            # This waits for readers, but gives up at once if a commit elsewhere has begun a checkpoint of its own.
+            deadline = time.monotonic() + _BUSY_SECONDS
+            while run("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                if time.monotonic() > deadline:
+                    raise StorageError("It is deleted, but a program that is reading the ledger keeps its log alive.")
+                time.sleep(0.005)
+
+    def sweep(self, *, now: bool) -> None:
+        with self.read() as connection:
+            owed = connection.exec_driver_sql("PRAGMA user_version").scalar()
+        if owed and (now or time.monotonic() >= self._next_sweep):
+            self.scrub(thorough=True)
 
     def _write_turn(self) -> AbstractContextManager[object]:
         # SQLite's own waiting is a sleep and retry; a process's threads queue far faster here.
@@ -205,8 +239,11 @@ class PostgresDatabase(Database):
             connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('factkeep schema'))")
             yield connection
 
-    def scrub(self) -> None:
+    def scrub(self, *, thorough: bool = False) -> None:
         """Dead rows and the write-ahead log are the operator's to purge."""
+
+    def sweep(self, *, now: bool) -> None:
+        """Nothing is ever left."""
 
     def close(self) -> None:
         super().close()
