@@ -38,6 +38,8 @@ class Proposal:
     """When a passing state ends."""
     entities: tuple[Entity, ...] = ()
     links: tuple[Link, ...] = ()
+    follows: "Proposal | None" = None
+    """For update and retire, in place of `target`: an earlier proposal of this extraction, whose fact has no id yet."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Weighs a drafted proposal against what is stored: adds it, counts it as a repeat, holds it or refuses it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from factkeep.domain.items import Held, Message, Version, weight
@@ -10,6 +11,20 @@ from factkeep.gate.echoes import Claim, source_words
 from factkeep.gate.pinning import corrects_outright, is_allergy
 from factkeep.gate.versions import append, hide, reinforce, repeated, succeeding
 from factkeep.stores.ledger.transaction import Transaction
+
+
+def admit_all(ledger: Transaction, drafts: Sequence[Draft]) -> list[Version | Held | None]:
+    """Admits one extraction's drafts in the order said, so that each can change what an earlier one added."""
+    outcomes: list[Version | Held | None] = []
+    facts: dict[int, int] = {}
+    for draft in sorted(drafts, key=lambda draft: draft.said_at):
+        version = draft.version
+        if draft.proposal and draft.proposal.follows:
+            version = replace(version, fact=facts.get(id(draft.proposal.follows), NEW))
+        outcome = None if version.retired and version.fact == NEW else admit(ledger, draft._replace(version=version))
+        facts[id(draft.proposal)] = outcome.fact if isinstance(outcome, Version) else version.fact
+        outcomes.append(outcome)
+    return outcomes
 
 
 def admit(ledger: Transaction, draft: Draft) -> Version | Held | None:

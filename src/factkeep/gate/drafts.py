@@ -32,6 +32,7 @@ class Draft(NamedTuple):
     """Why it may not be the user who is speaking. Then only the user's approval lets it in."""
     bystander: bool = False
     """Said by one of several people in the chat, who is not known to be the user."""
+    proposal: Proposal | None = None
 
 
 class Drafter:
@@ -61,7 +62,7 @@ class Drafter:
     def draft(self, proposal: Proposal) -> Draft | None:
         """None if the proposal lacks text, real evidence or a target that the extractor was shown."""
         retires = proposal.action == "retire"
-        fact = NEW if proposal.action == "add" else self._key_of(proposal.target)
+        fact = NEW if proposal.action == "add" or proposal.follows else self._key_of(proposal.target)
         text = clean_text(proposal.text[: MAX_PROPOSAL_CHARS + 1])
         if fact is None or len(proposal.text) > MAX_PROPOSAL_CHARS or not (text or retires):
             return None
@@ -105,7 +106,7 @@ class Drafter:
         if expires and (expires <= version.at or version.category == "allergy"):
             version = replace(version, expires=None)
         words = "\n".join(blank(message.text, self._pasted[message.key]) for message in from_user)
-        return Draft(version, last.at, words, self._doubt(proposal), bystander)
+        return Draft(version, last.at, words, self._doubt(proposal), bystander, proposal)
 
     def _key_of(self, id: str | None) -> int | None:
         return self._owner.key_of(id) if id and id in self._shown else None
@@ -115,7 +116,8 @@ class Drafter:
         if not words.foreign.strip():
             return None
         # A retirement has no text of its own to check, so the fact that it ends is looked for in the foreign text.
-        text = self._shown[proposal.target].text if proposal.action == "retire" and proposal.target else proposal.text
+        ended = proposal.follows or self._shown.get(proposal.target or "")
+        text = ended.text if proposal.action == "retire" and ended else proposal.text
         strict = proposal.kind == "procedure" or proposal.action == "retire"
         if vouched(text, words.own, words.foreign) if strict else mostly_vouched(text, words):
             return None

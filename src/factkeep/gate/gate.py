@@ -15,7 +15,7 @@ from factkeep.domain.results import Fact, Receipt
 from factkeep.domain.scope import GENERAL, Scope
 from factkeep.domain.secrets import masked, masked_data
 from factkeep.gate import access, consent, forgetting, messages, reviewing, statements
-from factkeep.gate.admission import admit
+from factkeep.gate.admission import admit, admit_all
 from factkeep.gate.drafts import NEW, Drafter, tool_draft
 from factkeep.gate.embedding import vectors_of
 from factkeep.gate.pinning import pinned_if_critical
@@ -146,7 +146,7 @@ class Gate:
         drafter = Drafter(
             work.batch, work.shown, work.owner, work.user_id, self._extractor, self._settings.pinned_categories
         )
-        drafts = sorted(filter(None, map(drafter.draft, extraction.proposals)), key=lambda draft: draft.said_at)
+        drafts = list(filter(None, map(drafter.draft, extraction.proposals)))
         with self.writing(Scope(work.user_id), [draft.version for draft in drafts]) as ledger:
             if ledger.owner.key != work.owner.key:
                 return True
@@ -154,7 +154,7 @@ class Gate:
                 ledger.count(extraction, refused=0)
                 return False
             if ledger.dequeue(self.job, work.jobs):
-                admitted = sum(admit(ledger, draft) is not None for draft in drafts)
+                admitted = sum(outcome is not None for outcome in admit_all(ledger, drafts))
                 ledger.count(extraction, refused=len(extraction.proposals) - admitted)
                 consent.release(ledger, work.jobs)
         return True

@@ -18,6 +18,11 @@ _PASTED = re.compile(
     r"(?P<after>.*)",
     re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
+# The user's own wording of a title or an entry: Please add "..." to the agenda.
+_DICTATES = re.compile(
+    r"\b(?:add(?:ing)?|remove|delete|include|titled?|called|named|(?:title|name)\b[^.!?\n]{0,40} is):? \Z",
+    re.IGNORECASE,
+)
 _PARTICULAR = re.compile(r"(?<=\s)[A-Z]\S*|\S*[\d@/]\S*|\w+\.\w\S*")
 _ASSENT = re.compile(r"\W*(?:yes|yeah|yep|correct|confirm|i confirm|that['’]s right|please do|do it)\b", re.IGNORECASE)
 # Words that restating something in the third person brings in.
@@ -40,7 +45,11 @@ class Words:
 
 def pasted(text: str) -> list[Span]:
     """The parts of a user's message that somebody else wrote, as far as its form shows."""
-    return [found.span("after" if found["after"] is not None else 0) for found in _PASTED.finditer(text)]
+    return [
+        found.span("after" if found["after"] is not None else 0)
+        for found in _PASTED.finditer(text)
+        if not (found[0][0] in '"“' and _DICTATES.search(text[max(found.start() - 60, 0) : found.start()]))
+    ]
 
 
 def words_of(conversation: Iterable[tuple[bool, str]]) -> Words:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from factkeep.domain.items import Version, chained, weight
+from factkeep.gate.discussion import discussion
 from factkeep.gate.echoes import Claim, Words, echoed_words, joined, source_words
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -74,7 +75,7 @@ def hide_superseded(ledger: Transaction, old: Version, new: Version) -> None:
     claim = Claim(old.text, still_true=new.visible)
     sources = {old.fact, *(citation.message for citation in old.citations)}
     echoes = echoed_words(ledger, [claim], sources, reach=_ECHO_REACH, restated_before=new.at)
-    hide(ledger, joined(source_words(ledger, [old]), echoes))
+    hide(ledger, joined(source_words(ledger, [old]), echoes, discussion(ledger, old, new)))
     for derived in ledger.resting_on([old.fact]):
         if isinstance(derived, Version) and derived.key < new.key and derived.until is None and not derived.retired:
             ended = replace(
