@@ -12,7 +12,7 @@ from factkeep.domain.proposals import Batch, Extractor
 from factkeep.domain.results import Fact
 from factkeep.domain.scope import Scope
 from factkeep.gate import consolidating
-from factkeep.gate.admission import admit
+from factkeep.gate.admission import admit_all
 from factkeep.gate.drafts import Drafter
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -76,7 +76,7 @@ class Rereading:
         drafts = [draft for draft in drafted if any(consolidating.shares_words(draft.version, f) for f in facts)]
 
         def apply(ledger: Transaction) -> None:
-            outcomes = [admit(ledger, draft) for draft in sorted(drafts, key=lambda draft: draft.said_at)]
+            outcomes = admit_all(ledger, drafts)
             desk.refused += outcomes.count(None) + len(extraction.proposals) - len(drafted)
             new = {o.key: o for o in outcomes if isinstance(o, Version) and o.key > ledger.owner.size}
             for fact in facts:

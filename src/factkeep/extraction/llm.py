@@ -58,4 +58,4 @@ class LLMExtractor:
             entities=entities or entities_in(entry.text),
             links=tuple(Link(link.subject, link.relation, link.object) for link in entry.links),
         )
-        changes.record(entry.action, draft, target=entry.target, handle=entry.id, said=said)
+        changes.record(entry.action, draft, target=entry.target, handle=entry.id)

@@ -44,9 +44,9 @@ class Mem0Extractor:
         known = nearest(batch, [text for text, _ in cited])
         verdicts = self._verdicts(known, drafts, cost) if known or _may_conflict(list(drafts.values())) else {}
         changes = Changes(known)
-        for (handle, draft), (_, messages) in zip(drafts.items(), cited, strict=True):
+        for handle, draft in drafts.items():
             verdict = verdicts.get(handle, Entry())
-            changes.record(verdict.action, draft, target=verdict.target, handle=handle, said=messages[-1].at)
+            changes.record(verdict.action, draft, target=verdict.target, handle=handle)
         return Findings(changes.proposals, run.malformed)
 
     def _verdicts(self, known: Mapping[str, Fact], drafts: Mapping[str, Proposal], cost: Cost) -> dict[str, Entry]:
