@@ -33,11 +33,7 @@ Ask: TypeAlias = Callable[[str, str], Answer]
 
 
 def condense(desk: Desk, ask: Ask, allowance: Allowance) -> None:
-    eligible = [
-        fact
-        for fact in desk.facts()
-        if not (fact.parents or consolidating.is_protected(fact)) and len(fact.text) <= LONGEST_FACT
-    ]
+    eligible = [fact for fact in desk.readable() if not fact.parents and len(fact.text) <= LONGEST_FACT]
     with desk.progress(_BOOKMARK) as done:
         if all(fact.key in done for fact in eligible):
             return

@@ -8,6 +8,7 @@ from factkeep.domain.items import Item, Version
 from factkeep.domain.proposals import Extraction
 from factkeep.domain.scope import GENERAL
 from factkeep.gate import Gate
+from factkeep.gate.consolidating import is_protected
 from factkeep.models.embedder import Embedder
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.transaction import Transaction
@@ -40,6 +41,10 @@ class Desk:
             if reader.owner.version != self._read_at:
                 self._facts, self._read_at = reader.facts(GENERAL, reader.owner.now), reader.owner.version
         return list(filter(self._stands, self._facts))
+
+    def readable(self) -> list[Version]:
+        """The facts that a model may work on. An import promises that none is paid to read it unasked."""
+        return [fact for fact in self.facts() if not (is_protected(fact) or "imported_from" in fact.metadata)]
 
     def current(self, facts: Sequence[Version]) -> list[Version]:
         """Those of the facts that still stand, read afresh."""

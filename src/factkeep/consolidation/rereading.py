@@ -34,9 +34,8 @@ class Rereading:
     pinned_categories: Collection[str]
 
     def run(self, desk: Desk, allowance: Allowance) -> None:
-        facts = desk.facts()
-        protected = {fact.fact for fact in facts if consolidating.is_protected(fact)}
-        verbatim = [f for f in facts if f.writer == VERBATIM and f.citations and f.fact not in protected]
+        protected = {fact.fact for fact in desk.facts() if consolidating.is_protected(fact)}
+        verbatim = [fact for fact in desk.readable() if fact.writer == VERBATIM and fact.citations]
         with desk.progress(_BOOKMARK) as done:
             done &= {fact.key for fact in verbatim}
             waiting = [fact for fact in verbatim if fact.key not in done]
