@@ -7,7 +7,7 @@ from typing import Self
 
 from factkeep.domain.errors import ConfigurationError, StorageError
 
-SALT_BYTES = 32
+_SECRET_BYTES = 32
 _NONCE_BYTES = 12
 
 
@@ -24,30 +24,47 @@ def decoded_key(key: str) -> bytes:
     return raw
 
 
-class Codec:
-    """Seals what must be read back, and digests what only needs to be matched."""
+def is_locked(stored: bytes) -> bool:
+    """Whether what `Codec.locked` returned needs a key to open."""
+    return len(stored) != _SECRET_BYTES
 
-    def __init__(self, salt: bytes, key: bytes | None) -> None:
-        self.salt = salt
+
+class Codec:
+    """Seals what must be read back, and digests what only needs to be matched.
+
+    Both of its secrets are random. The user's key only locks them away, so changing that key rewrites one row.
+    """
+
+    def __init__(self, salt: bytes, data_key: bytes | None) -> None:
+        self._salt = salt
+        self._data_key = data_key
         self._cipher = None
-        if key:
+        if data_key:
             from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-            self._cipher = AESGCM(key)
+            self._cipher = AESGCM(data_key)
 
     @classmethod
-    def unlock(cls, stored_salt: bytes, key: bytes | None) -> Self:
-        """The codec of the ledger that has this sealed salt. Refuses any key but the ledger's own."""
-        if len(stored_salt) == SALT_BYTES:
+    def new(cls, *, encrypts: bool, salt: bytes | None = None) -> Self:
+        return cls(salt or os.urandom(_SECRET_BYTES), os.urandom(_SECRET_BYTES) if encrypts else None)
+
+    @classmethod
+    def unlock(cls, stored: bytes, key: bytes | None) -> Self:
+        """The codec that `locked` stored. Refuses any key but the one that it was given."""
+        if not is_locked(stored):
             if key:
                 raise ConfigurationError("This data is not encrypted. Run `factkeep rekey` to encrypt it.")
-            return cls(stored_salt, None)
+            return cls(stored, None)
         if not key:
             raise ConfigurationError("This data is encrypted. Set encryption_key or FACTKEEP_ENCRYPTION_KEY.")
         try:
-            return cls(cls(b"", key).open(stored_salt), key)
+            secrets = cls(b"", key).open(stored)
         except StorageError:
             raise ConfigurationError("Wrong encryption_key. Set the key that this data was written with.") from None
+        return cls(secrets[:_SECRET_BYTES], secrets[_SECRET_BYTES:])
+
+    def locked(self, key: bytes | None) -> bytes:
+        return Codec(b"", key).seal(self._salt + (self._data_key or b""))
 
     @property
     def encrypts(self) -> bool:
@@ -72,7 +89,7 @@ class Codec:
     def digest(self, *parts: str) -> bytes:
         """Equal for equal parts within one ledger, and no clue to them without the key."""
         framed = "".join(f"{len(part)}:{part}" for part in parts)
-        return blake2b(framed.encode(errors="surrogatepass"), key=self.salt, digest_size=16).digest()
+        return blake2b(framed.encode(errors="surrogatepass"), key=self._salt, digest_size=16).digest()
 
     def short(self, name: str | None) -> int:
         """A digest that fits an integer column; 0 for None."""

@@ -14,7 +14,7 @@ from factkeep.domain.scope import SPACE_MARK
 from factkeep.models.embedder import Embedder
 from factkeep.settings import Settings
 from factkeep.stores.ledger import migrations, rows
-from factkeep.stores.ledger.codec import SALT_BYTES, Codec, decoded_key
+from factkeep.stores.ledger.codec import Codec, decoded_key
 from factkeep.stores.ledger.database import open_database
 from factkeep.stores.ledger.jobs import Jobs
 from factkeep.stores.ledger.reader import Reader
@@ -129,7 +129,7 @@ class Ledger:
     def _stored_salt(self, key: bytes | None) -> bytes:
         with self.db.read() as connection:
             while not (stored := connection.scalar(select(state.c.salt))):
-                salt = Codec(b"", key).seal(secrets.token_bytes(SALT_BYTES))
+                salt = Codec.new(encrypts=bool(key)).locked(key)
                 connection.execute(self.db.insert(state).values(id=1, salt=salt, embedder=1).on_conflict_do_nothing())
         return bytes(stored)
 

@@ -6,7 +6,7 @@ columns are keyed hashes. Times are microseconds since 1970 in UTC.
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, String, Table
 
-# Columns are told apart by these very objects: changing the key rewrites each that is `SEALED`.
+# Columns are told apart by these very objects: encrypting a ledger rewrites each that is `SEALED`.
 SEALED = LargeBinary()
 DIGEST = LargeBinary()
 
@@ -17,8 +17,8 @@ state = Table(
     "factkeep_state",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
-    # The key of the digests. It never changes; sealing it is what ties the digests to the encryption key.
-    Column("salt", SEALED, nullable=False),
+    # The codec's secrets, under the encryption key if there is one.
+    Column("salt", LargeBinary, nullable=False),
     Column("embedder", Integer, nullable=False),
     Column("store", String),
     Column("generation", String),
