@@ -1,23 +1,22 @@
 """A throwaway Postgres with pgvector on loopback, for tests and benchmarks."""
 
+import asyncio
 import itertools
 import os
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any, Self
 
 import psycopg
+from filelock import FileLock
 
-_INSTALL = (
-    "Install Postgres with pgvector: `micromamba create -y -p .ci/tools/postgres -c conda-forge postgresql "
-    "pgvector`, or on Debian `apt-get install postgresql postgresql-XX-pgvector`. If its programs are "
-    "somewhere else, name their folder in PG_BIN."
-)
+_TOOLS = Path(__file__).parents[1] / ".ci/tools/postgres"
 _NOBODY = 65534
 _START_SECONDS = 60
 
@@ -28,7 +27,7 @@ class Postgres:
     def __init__(self, **settings: str) -> None:
         # A test may kill the server but never the machine, so there is nothing for fsync to protect.
         self._settings = {"fsync": "off", "max_connections": "300", **settings}
-        self._programs = _programs()
+        self._programs = program("initdb").parent
         self._numbers = itertools.count(1)
         self._process: subprocess.Popen[bytes] | None = None
         self._port = free_port()
@@ -44,7 +43,9 @@ class Postgres:
             self.start()
             with psycopg.connect(self._url("postgres")) as connection:
                 if not connection.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'").rowcount:
-                    raise RuntimeError(f"The Postgres in {self._programs} has no pgvector. {_INSTALL}")
+                    raise RuntimeError(
+                        f"The Postgres in {self._programs} has no pgvector. Unset PG_BIN to use conda-forge's."
+                    )
         except BaseException:
             self.__exit__()
             raise
@@ -124,14 +125,24 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def _programs() -> Path:
-    folders = [
-        os.environ.get("PG_BIN", ""),
-        Path(__file__).parents[1] / ".ci/tools/postgres/bin",
-        *os.get_exec_path(),
-        *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
-    ]
-    initdb = shutil.which("initdb", path=os.pathsep.join(str(folder) for folder in folders if folder))
-    if not initdb:
-        raise RuntimeError(f"These tests need Postgres, and its programs were not found. {_INSTALL}")
-    return Path(initdb).resolve().parent
+def program(name: str) -> Path:
+    """One of Postgres's programs: from PG_BIN, else from conda-forge, installed into the checkout on first need."""
+    if folder := os.environ.get("PG_BIN"):
+        return Path(folder, name)
+    _TOOLS.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(_TOOLS.with_suffix(".lock")):
+        if not (_TOOLS / "bin/initdb").exists():
+            subprocess.run([sys.executable, __file__], check=True)
+    return (_TOOLS / "bin" / name).resolve()
+
+
+async def _install() -> None:
+    import rattler
+
+    packages = ["postgresql", "pgvector"]
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, _TOOLS, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(_install())

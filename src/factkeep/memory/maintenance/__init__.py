@@ -1,7 +1,8 @@
-"""Jobs on the data as a whole. Each opens the data itself, and all but `restore` work beside a running app."""
+"""Jobs on the data as a whole. Each opens the data itself, and all but `restore` and `rekey` work beside a running app."""
 
 from factkeep.memory.maintenance.archives import backup, restore
 from factkeep.memory.maintenance.embedders import reindex
+from factkeep.memory.maintenance.keys import rekey
 from factkeep.memory.maintenance.moves import migrate
 
-__all__ = ["backup", "migrate", "reindex", "restore"]
+__all__ = ["backup", "migrate", "reindex", "rekey", "restore"]

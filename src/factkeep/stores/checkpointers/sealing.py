@@ -9,7 +9,7 @@ from langgraph.checkpoint.serde.base import CipherProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-_SEALED = "factkeep:sealed"
+SEALED = "factkeep:sealed"
 # LangGraph's bookkeeping, which the savers' SQL reads.
 _STRUCTURAL = frozenset(
     {"source", "step", "parents", "run_id", "counters_since_delta_snapshot", "delta_writes_versioned"}
@@ -43,23 +43,23 @@ class Sealer(CipherProtocol):
     def seal_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         """Metadata holds whatever the caller put in `configurable`, the user's id above all."""
         plain = {key: value for key, value in metadata.items() if key in _STRUCTURAL}
-        return plain | {_SEALED: self._seal({key: metadata[key] for key in metadata.keys() - plain})}
+        return plain | {SEALED: self._seal({key: metadata[key] for key in metadata.keys() - plain})}
 
     def open_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         opened = dict(metadata)
-        return opened | self._open(sealed) if (sealed := opened.pop(_SEALED, None)) else opened
+        return opened | self._open(sealed) if (sealed := opened.pop(SEALED, None)) else opened
 
     def seal_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """`PostgresSaver` keeps state values that are strings or numbers inline, as JSON."""
         return {
-            key: _SEALED + self._seal(value) if isinstance(value, str | int | float) else value
+            key: SEALED + self._seal(value) if isinstance(value, str | int | float) else value
             for key, value in values.items()
         }
 
     def open_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            key: self._open(value.removeprefix(_SEALED))
-            if isinstance(value, str) and value.startswith(_SEALED)
+            key: self._open(value.removeprefix(SEALED))
+            if isinstance(value, str) and value.startswith(SEALED)
             else value
             for key, value in values.items()
         }
