@@ -10,6 +10,7 @@ graph = build_graph(
     tools,
     system_prompt=system_prompt,
     memory=memory,
+    commands=True,
     context_schema=MemoryContext,
     # Everyone who names no user shares this one. Remove it before other people can reach the server.
     default_user=LOCAL_USER,

@@ -33,6 +33,11 @@ def memory(memory):
     return memory
 
 
+def unmarked(messages):
+    """Anthropic's cache marker moves on with each turn, and is no part of what is cached."""
+    return [m if isinstance(m["content"], str) else m | {"content": m["content"][0]["text"]} for m in messages]
+
+
 def stock(item: str) -> str:
     """How many are left."""
     return "3"
@@ -59,7 +64,10 @@ def test_recalled_text_comes_after_all_that_the_next_request_repeats(provider, a
     *stable, recalled = earlier["messages"]
     assert "cashews" in recalled["content"]
     assert recalled["content"].endswith(ASK["messages"])
-    assert (later.get("system"), later["messages"][: len(stable)]) == (earlier.get("system"), stable)
+    assert (later.get("system"), unmarked(later["messages"][: len(stable)])) == (
+        earlier.get("system"),
+        unmarked(stable),
+    )
 
 
 def test_anthropics_cache_marker_lands_just_before_the_recalled_text(provider, memory):

@@ -27,8 +27,7 @@ seen = []
 
 @pytest.fixture
 def memory(make_memory):
-    memory = make_memory(embeddings=Counting(), policy="on_request")
-    return memory
+    return make_memory(embeddings=Counting(), policy="on_request")
 
 
 def test_a_note_is_found_by_section_and_cites_its_place(make_memory, storage):

@@ -6,6 +6,7 @@
 from typing import TYPE_CHECKING
 
 from factkeep.graph.build import MemoryContext, build_graph
+from factkeep.graph.consent import ConsentMiddleware
 from factkeep.graph.middleware import MemoryMiddleware
 from factkeep.graph.ownership import guard_threads
 from factkeep.graph.shelf import facts_namespace
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from factkeep.graph.ready import graph
 
 __all__ = [
+    "ConsentMiddleware",
     "MemoryContext",
     "MemoryMiddleware",
     "MemoryStore",

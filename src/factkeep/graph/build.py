@@ -15,10 +15,12 @@ from langgraph.types import All, Checkpointer
 from typing_extensions import TypedDict  # Pydantic makes no schema of `typing`'s on Python 3.11.
 
 from factkeep.graph.compiled import NODES, MemoryGraph, split_breakpoints
+from factkeep.graph.consent import ConsentMiddleware
 from factkeep.graph.store import MemoryStore
 from factkeep.memory import Memory
 from factkeep.models.local_chat import LocalChatModel
 from factkeep.nodes.agent import AGENT, AgentNode, Graph
+from factkeep.nodes.commands import CommandMiddleware
 from factkeep.nodes.prompt import RecallMiddleware
 from factkeep.nodes.steps import Steps
 from factkeep.settings import Settings
@@ -30,6 +32,10 @@ class MemoryContext(TypedDict, total=False):
     user_id: str
     agent_id: str
     project_id: str
+    space: str
+    """A shared space whose core blocks join the user's own."""
+    private: bool
+    """Keeps the thread out of long-term memory."""
 
 
 def build_graph(
@@ -38,6 +44,8 @@ def build_graph(
     *,
     memory: Memory | None = None,
     default_user: str | None = None,
+    context_window: int | None = None,
+    commands: bool = False,
     middleware: Sequence[AgentMiddleware[Any, Any, Any]] = (),
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
@@ -50,18 +58,27 @@ def build_graph(
     Args:
         memory: By default a `Memory` that extracts with `model`, or with `FACTKEEP_MEMORY_MODEL` if that is set.
         default_user: Whose memory a run uses if it names nobody. Without it, such a run is an error.
+        context_window: In tokens. By default `FACTKEEP_CONTEXT_WINDOW`, else what the model's profile says.
+        commands: Answer /init, /remember, /sleeptime and /doctor in place of the model.
         checkpointer: By default the memory's. False keeps no threads.
         store: By default a `MemoryStore` over the memory. LangGraph Server brings its own store and checkpointer.
     """
     memory = memory or _memory_for(model)
-    steps = Steps(memory, default_user)
+    steps = Steps(memory, default_user, commands=commands)
     before, agent_before = split_breakpoints(interrupt_before)
     after, agent_after = split_breakpoints(interrupt_after)
+    # An interrupt inside the agent that is never answered would take the reply with it.
+    asking = [one for one in middleware if isinstance(one, ConsentMiddleware)]
+    middleware = [one for one in middleware if one not in asking]
     agent = create_agent(
         model,
         tools,
         # Last, so that the caller's middleware neither sees recalled text nor copies it into the state.
-        middleware=[*middleware, RecallMiddleware(steps)],
+        middleware=[
+            *([CommandMiddleware(memory)] if commands else []),
+            *middleware,
+            RecallMiddleware(steps, context_window),
+        ],
         interrupt_before=agent_before,
         interrupt_after=agent_after,
         **agent_options,
@@ -76,7 +93,11 @@ def build_graph(
     runnables: list[Any] = [steps.retrieve, node, steps.extract]
     for name, runnable in zip(NODES, runnables, strict=True):
         builder.add_node(name, runnable, input_schema=builder.state_schema)
-    builder.add_edge(START, "retrieve").add_edge("retrieve", AGENT).add_edge(AGENT, "extract").add_edge("extract", END)
+    builder.add_edge(START, "retrieve").add_edge("retrieve", AGENT).add_edge(AGENT, "extract")
+    if asking:
+        builder.add_node("consent", asking[0].after_agent, input_schema=builder.state_schema)
+        builder.add_edge("extract", "consent")
+    builder.add_edge("consent" if asking else "extract", END)
 
     # The server refuses a graph that has a checkpointer or a store of its own.
     if "langgraph_api.server" not in sys.modules:

@@ -8,16 +8,19 @@ from typing import Any, Self, cast
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
+from factkeep.graph.queueing import aone_at_a_time, one_at_a_time
 from factkeep.memory import Memory
 from factkeep.nodes.agent import Graph
 from factkeep.nodes.caller import named_scope, required_scope, thread_of
 
 
 def guard_threads(graph: Graph, memory: Memory) -> Graph:
-    """A copy of `graph` whose runs refuse another user's thread, as those of `build_graph` do.
+    """A copy of `graph` whose runs refuse another user's thread and take turns on one, as those of `build_graph` do.
 
     Use it on a graph of your own that holds `MemoryMiddleware`, or has the memory graph as a subgraph.
     """
@@ -40,16 +43,26 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Generator[Any]:
         self._admit(input, config, options.get("context"))
-        yield from super().stream(input, config, **options)
+        with one_at_a_time(self.memory, self._saved_thread(config)):
+            yield from super().stream(input, config, **options)
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncGenerator[Any]:
         await to_thread(self._admit, input, config, options.get("context"))
-        async with aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts:
+        async with (
+            aone_at_a_time(self.memory, self._saved_thread(config)),
+            aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts,
+        ):
             async for part in parts:
                 yield part
 
     def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
         return ensure_config(self.config, config)["configurable"]
+
+    def _saved_thread(self, config: RunnableConfig | None) -> str | None:
+        """The thread that this graph itself saves the run to. A server queues its runs, and so does a parent."""
+        configurable = self._configurable(config)
+        saves = isinstance(self.checkpointer, BaseCheckpointSaver) and CONFIG_KEY_CHECKPOINTER not in configurable
+        return thread_of(configurable) if saves and not is_subgraph_run(configurable) else None
 
     def _admit(self, input: Any, config: RunnableConfig | None, context: object) -> None:
         configurable = self._configurable(config)

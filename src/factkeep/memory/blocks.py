@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from factkeep.domain import front_matter
 from factkeep.domain.blocks import DEFAULT_BLOCKS, DEFAULT_LIMIT, Block
@@ -125,13 +125,13 @@ class Blocks:
         return Block.of(note)
 
 
-def _filed(block: Block, file: str | None, change: Callable[[Block], str], fields: dict[str, object]) -> str:
+def _filed(block: Block, file: str | None, change: Callable[[Block], str], fields: Mapping[str, object]) -> str:
     """The block's file with a new text. Its front matter stays as it was written, unless `fields` change it."""
     if file is None:
         file = front_matter.joined({"description": block.description, "limit": block.limit}, "")
     head, body = front_matter.split(file)
     if fields:
-        head = front_matter.joined(front_matter.fields(head) | fields, "")
+        head = front_matter.joined({**front_matter.fields(head), **fields}, "")
     now = Block.parsed(block.path, head + body)
     text = change(now)
     # A block that was written too long by hand can still be shortened.

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from factkeep.domain.inputs import checked_id
 from factkeep.domain.items import Message
-from factkeep.domain.results import Context
+from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
+from factkeep.gate.consent import retracts_last, topic_to_forget
+from factkeep.memory.hearing import is_foreign_hit, since
 from factkeep.memory.intake import drafts_of
 from factkeep.memory.parts import Parts
+from factkeep.paging.speech import is_speech
+from factkeep.prompts import paging as prompts
 from factkeep.stores.ledger import accounts
 
 if TYPE_CHECKING:
@@ -36,36 +41,68 @@ class Turns:
         """Has `erase` delete a user's threads from this checkpointer too."""
         self._savers.add(saver)
 
+    def savers(self) -> list[BaseCheckpointSaver[Any]]:
+        """Every checkpointer that may hold a thread, the memory's own first."""
+        own = self._parts().checkpointer
+        return [own, *(saver for saver in list(self._savers) if saver is not own)]
+
     def claim(self, scope: Scope, thread_id: str | None) -> None:
         """Raises `NotFoundError` if the thread is another user's."""
         if thread_id is not None:
             accounts.claim_thread(self._parts().ledger, scope.user_id, checked_id(thread_id, "thread_id"))
 
     def begin(
-        self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], seen: str | None = None
+        self,
+        scope: Scope,
+        thread_id: str | None,
+        window: Sequence[BaseMessage],
+        seen: str | None = None,
+        *,
+        keep: bool = True,
     ) -> Context:
-        """Saves what has been said since `seen`, and recalls what bears on the user's last words."""
+        """Saves what has been said since `seen`, unless it is not to `keep`, and recalls what bears on it.
+
+        If the user's last words ask that something be forgotten, it is, and the context says so.
+        """
+        gate = self._parts().gate
         self.claim(scope, thread_id)
-        start, _ = _question(window)
+        start, end = _question(window)
+        new = len(window) - len(since(window, seen))
+        receipt = gate.heed(scope, thread_id, window[end - 1].text) if end > new else None
         # A caller who keeps no thread sends the whole conversation each time, under new ids.
         if thread_id is not None:
-            start = min(start, _after(window, seen) or 0)
-        if drafts := _drafts(scope, thread_id, window[start:]):
-            self._parts().gate.save(scope, drafts, dated=False)
+            start = min(start, new)
+        if keep and (drafts := _drafts(scope, thread_id, window[start:])):
+            gate.save(scope, drafts, dated=False)
+        self._parts().vaults.sync(scope.owner)
+        if receipt:
+            return Context(prompts.forgotten(receipt.facts, receipt.messages))
         return self.recall(scope, thread_id, window)
 
-    def recall(self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage]) -> Context:
+    def recall(
+        self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], tokens: int = CONTEXT_TOKENS
+    ) -> Context:
         start, end = _question(window)
         earlier = window[max(start - _HISTORY_MESSAGES, 0) : start]
         return self._parts().recall.context(
             scope,
             "\n".join(draft.text for draft in _drafts(scope, thread_id, window[start:end])),
-            max_tokens=CONTEXT_TOKENS,
+            max_tokens=tokens,
             now=None,
             history=[draft.text for draft in _drafts(scope, thread_id, earlier)],
             thread_id=thread_id,
             window={message.id for message in window if message.id},
         )
+
+    def any_foreign(self, scope: Scope, hits: Sequence[Hit]) -> bool:
+        """Whether any of the hits is other people's text, or a reply that was written after reading some."""
+        if any(map(is_foreign_hit, hits)):
+            return True
+        if not (replies := [hit.id for hit in hits if hit.kind == "message" and hit.author == "assistant"]):
+            return False
+        with self._parts().gate.reading(scope) as reader:
+            found = reader.messages([reader.owner.key_of(id) or 0 for id in replies])
+        return any(reply.tainted for reply in found.values())
 
     def finish(
         self,
@@ -75,36 +112,32 @@ class Turns:
         seen: str | None = None,
         *,
         used: Collection[str] = (),
+        tainted: bool = False,
     ) -> None:
-        """Saves the replies. Embedding and extraction follow in the background."""
-        given = _after(window, seen) or _question(window)[1]
+        """Saves the replies, `tainted` if they follow foreign text. The worker embeds and extracts."""
+        given = len(window) - len(since(window, seen)) or _question(window)[1]
         start, end = _question(window[:given])
         # The question goes in again, in case a middleware has redacted it. A user's message that appeared during
         # the turn does not: a tool or a middleware wrote it.
         said = [*window[start:end], *(message for message in window[given:] if message.type == "ai")]
         if drafts := _drafts(scope, thread_id, said):
+            drafts = [replace(draft, tainted=tainted and draft.origin == "assistant") for draft in drafts]
             self._parts().gate.save(scope, drafts, dated=False, used=used, embed=False)
 
     def delete(self, thread_ids: Collection[str]) -> None:
         """Deletes the threads' checkpoints."""
         if not thread_ids:
             return
-        own = self._parts().checkpointer
-        own.delete_threads(thread_ids)
-        for saver in set(self._savers) - {own}:
+        self._parts().checkpointer.delete_threads(thread_ids)
+        for saver in self.savers()[1:]:
             for thread_id in thread_ids:
                 saver.delete_thread(thread_id)
-
-
-def _after(window: Sequence[BaseMessage], id: str | None) -> int | None:
-    """Where the messages that follow `id` start, if the window still holds it."""
-    return next((end for end in range(len(window), 0, -1) if window[end - 1].id == id), None) if id else None
 
 
 def _question(window: Sequence[BaseMessage]) -> tuple[int, int]:
     """Where the last run of the user's messages starts and ends."""
     end = len(window)
-    while end and not (window[end - 1].type == "human" and _is_speech(window[end - 1])):
+    while end and not (window[end - 1].type == "human" and is_speech(window[end - 1])):
         end -= 1
     start = end
     while start and window[start - 1].type in ("human", "system"):
@@ -112,11 +145,12 @@ def _question(window: Sequence[BaseMessage]) -> tuple[int, int]:
     return start, end
 
 
-def _is_speech(message: BaseMessage) -> bool:
-    # LangChain's middleware marks the summaries and notices that it writes in the user's voice.
-    return message.type in ("human", "ai") and "lc_source" not in message.additional_kwargs
-
-
 def _drafts(scope: Scope, thread_id: str | None, messages: Sequence[BaseMessage]) -> list[Message]:
-    speech = list(filter(_is_speech, messages))
+    speech, names_forgotten = [], False
+    for message in filter(is_speech, messages):
+        # A request to forget names what is to go, and so does the reply to it.
+        if message.type == "human":
+            names_forgotten = bool(topic_to_forget(message.text) or retracts_last(message.text))
+        if not names_forgotten:
+            speech.append(message)
     return drafts_of(speech, place=scope.place, thread_id=thread_id, at=datetime.now().astimezone(), metadata={})

@@ -20,3 +20,8 @@ def chat_model(settings: Settings) -> BaseChatModel:
             "provider:model, install the provider's package, and set its API key in the environment."
         ) from error
     return model
+
+
+def calls_tools(model: BaseChatModel) -> bool:
+    """Whether the model can be given tools. One whose profile does not say is taken to."""
+    return not isinstance(model, LocalChatModel) and (model.profile or {}).get("tool_calling", True)

@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage
 _MAX_CHARS = 6_000
 _SYSTEM = "You are a helpful assistant. Reply to the user briefly and kindly."
 _BLOCK = re.compile(r"<memories>\n(.*?)\n</memories>\s*", re.DOTALL)
+_WARNING = re.compile(r"<memory_pressure>[^<]*</memory_pressure>\s*")
 _USERS_LINE = re.compile(
     r'^[\d-]{10} user(?: \(true until [\d-]+\))?: ("(?:[^"\\\n]|\\["\\nrt]|\\u[\da-f]{4})*")$', re.M
 )
@@ -21,7 +22,7 @@ def simplified(messages: Sequence[BaseMessage]) -> list[dict[str, str]]:
     turns: list[dict[str, str]] = []
     room = _MAX_CHARS
     for message in reversed([message for message in messages if message.type != "system"]):
-        text = str(message.text)
+        text = _WARNING.sub("", message.text)
         if message.type == "human" and (block := _BLOCK.search(text)):
             text = text.replace(block[0], "")
             # Given the block itself, the model often copies or discusses it. Of the forms tried on seven recall

@@ -30,6 +30,10 @@ def required_scope(configurable: Mapping[str, Any], context: object, default_use
     )
 
 
+def options_of(configurable: Mapping[str, Any], context: object) -> dict[str, Any]:
+    return {name: value for name in ("private", "space") if (value := _given(name, configurable, context))}
+
+
 def thread_of(configurable: Mapping[str, Any]) -> str | None:
     """The thread's id as the checkpointer stores it."""
     thread_id = configurable.get("thread_id")

@@ -1,9 +1,11 @@
-"""What memory adds to an agent's state: ids, and never recalled text."""
+"""What memory adds to an agent's state: ids and the running summary, and never recalled text."""
 
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
 from langgraph.channels import UntrackedValue
+
+from factkeep.paging.pager import Paging
 
 
 class MemoryState(AgentState[Any]):
@@ -13,5 +15,10 @@ class MemoryState(AgentState[Any]):
     """Whose turn it is, for a run that resumes without its context."""
     memory_seen: NotRequired[Annotated[str | None, PrivateStateAttr]]
     """The id of the last message that memory has dealt with."""
+    memory_options: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    """The turn's `private` and `space`, where the run gave them."""
+    memory_tainted: NotRequired[Annotated[bool, PrivateStateAttr]]
+    """Whether the model has read text in this thread that was neither the user's nor its own."""
+    memory_paging: NotRequired[Annotated[Paging, PrivateStateAttr]]
     memory_ticket: NotRequired[Annotated[str, UntrackedValue, PrivateStateAttr]]
     """Names the recalled text in this process. It is not saved, so a resumed run recalls afresh."""

@@ -1,10 +1,12 @@
-"""What memory does in a turn. The graph's nodes and `MemoryMiddleware`'s hooks are these three methods."""
+"""What memory does in a turn. The graph's nodes and `MemoryMiddleware`'s hooks are these methods."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 from uuid import uuid4
 
+from langchain_core.messages import AnyMessage
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
@@ -12,8 +14,11 @@ from langgraph.runtime import Runtime
 from factkeep.domain.results import Context
 from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
-from factkeep.nodes.caller import named_scope, required_scope, thread_of
+from factkeep.memory.hearing import is_foreign, since
+from factkeep.nodes.caller import options_of, required_scope, thread_of
+from factkeep.nodes.commands import answered_command, asks_command
 from factkeep.nodes.state import MemoryState
+from factkeep.nodes.underway import turn_scope
 
 # Only a run that failed or paused leaves its text behind, and one that outlives its text recalls again.
 _MAX_HELD = 1024
@@ -22,58 +27,84 @@ _MAX_HELD = 1024
 class Steps:
     """Each method blocks. Recalled text waits here between them, since state is checkpointed."""
 
-    def __init__(self, memory: Memory, default_user: str | None = None) -> None:
-        self._memory = memory
+    def __init__(self, memory: Memory, default_user: str | None = None, *, commands: bool = False) -> None:
+        self.memory = memory
+        self._commands = commands
         self._default_user = default_user
-        self._held: OrderedDict[str, str] = OrderedDict()
+        self._held: OrderedDict[str, Context] = OrderedDict()
 
     def retrieve(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Saves what the user said, and recalls what bears on it."""
         configurable = get_config()["configurable"]
         scope = required_scope(configurable, runtime.context, self._default_user)
+        thread_id, options = thread_of(configurable), options_of(configurable, runtime.context)
         # A server's saver is an adapter that only its event loop may call.
         if (saver := configurable.get(CONFIG_KEY_CHECKPOINTER)) and not runtime.server_info:
-            self._memory.turns.track(saver)
-        context = self._memory.turns.begin(scope, thread_of(configurable), state["messages"], state.get("memory_seen"))
-        return {"memory_scope": asdict(scope), **_seen(state), **self._hold(context, [])}
+            self.memory.turns.track(saver)
+        if options.get("private") and thread_id is not None:
+            self.memory.consent.make_private(thread_id, user_id=scope.user_id)
+        if self._commands and asks_command(state["messages"]):
+            self.memory.turns.claim(scope, thread_id)
+            context = Context()
+        else:
+            seen, keep = state.get("memory_seen"), not options.get("private")
+            context = self.memory.turns.begin(scope, thread_id, state["messages"], seen, keep=keep)
+        update = {"memory_scope": asdict(scope), **_seen(state), **self._hold(state, scope, context, [])}
+        return update | ({"memory_options": options} if options != state.get("memory_options", {}) else {})
 
-    def held(self, state: MemoryState) -> str | None:
-        """The text that this run recalled, or None if it has to `recall`. This never blocks."""
+    def held(self, state: MemoryState) -> Context | None:
+        """What this run recalled, or None if it has to `recall`."""
         return self._held.get(state.get("memory_ticket", ""))
 
-    def recall(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[str, dict[str, Any]]:
-        """The text and the state update for a turn that resumes, maybe elsewhere and after a `forget`."""
-        context = self._memory.turns.recall(*self._turn(state, runtime), state["messages"])
-        return context.text, self._hold(context, state.get("memory_ids", []))
+    def recall(
+        self, state: MemoryState, runtime: Runtime[Any], shown: Sequence[AnyMessage], tokens: int
+    ) -> tuple[Context, dict[str, Any]]:
+        """Recalls anew, beside the messages `shown`, and returns the state update too.
+
+        It is for a turn whose window has changed, or that resumes, maybe elsewhere and after a `forget`.
+        """
+        scope, thread_id = self.turn(state, runtime)
+        context = self.memory.turns.recall(scope, thread_id, shown, tokens)
+        self._held.pop(state.get("memory_ticket", ""), None)
+        # What the model has seen in this turn stays on the record.
+        earlier = state.get("memory_ids", []) if since(state["messages"], state.get("memory_seen")) else []
+        return context, self._hold(state, scope, context, earlier)
 
     def extract(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Saves the reply and returns. The worker extracts facts later."""
         self._held.pop(state.get("memory_ticket", ""), None)
-        scope, thread_id = self._turn(state, runtime)
-        seen, used = state.get("memory_seen"), state.get("memory_ids", [])
-        self._memory.turns.finish(scope, thread_id, state["messages"], seen, used=used)
-        return _seen(state)
+        scope, thread_id = self.turn(state, runtime)
+        update = _seen(state)
+        if not (state.get("memory_options", {}).get("private") or answered_command(state["messages"])):
+            seen, used = state.get("memory_seen"), state.get("memory_ids", [])
+            tainted = bool(update.get("memory_tainted") or state.get("memory_tainted"))
+            self.memory.turns.finish(scope, thread_id, state["messages"], seen, used=used, tainted=tainted)
+        return update
 
-    def _turn(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[Scope, str | None]:
-        """The scope and thread of a turn under way. Whoever resumes it need not say again who they are."""
-        configurable = get_config()["configurable"]
-        thread_id = thread_of(configurable)
-        if saved := state.get("memory_scope"):
-            begun, named = Scope(**saved), named_scope(configurable, runtime.context)  # type: ignore[arg-type]
-            if named is None or named.user_id == begun.user_id:
-                return begun, thread_id
-        scope = required_scope(configurable, runtime.context, self._default_user)
-        self._memory.turns.claim(scope, thread_id)
-        return scope, thread_id
+    def turn(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[Scope, str | None]:
+        """The scope and thread of a turn under way."""
+        configurable, saved = get_config()["configurable"], state.get("memory_scope")
+        scope = turn_scope(configurable, runtime.context, saved, self._default_user)
+        if not saved or saved["user_id"] != scope.user_id:
+            self.memory.turns.claim(scope, thread_of(configurable))
+        return scope, thread_of(configurable)
 
-    def _hold(self, context: Context, earlier_ids: list[str]) -> dict[str, Any]:
+    def _hold(self, state: MemoryState, scope: Scope, context: Context, earlier_ids: list[str]) -> dict[str, Any]:
         ticket = uuid4().hex
-        self._held[ticket] = context.text
+        self._held[ticket] = context
         if len(self._held) > _MAX_HELD:
             self._held.popitem(last=False)
         ids = dict.fromkeys([*(hit.id for hit in context.hits), *earlier_ids])
-        return {"memory_ids": list(ids), "memory_ticket": ticket}
+        update: dict[str, Any] = {"memory_ids": list(ids), "memory_ticket": ticket}
+        if not state.get("memory_tainted") and self.memory.turns.any_foreign(scope, context.hits):
+            update["memory_tainted"] = True
+        return update
 
 
 def _seen(state: MemoryState) -> dict[str, Any]:
-    return {"memory_seen": state["messages"][-1].id if state["messages"] else None}
+    """The update that marks the messages as dealt with."""
+    messages = state["messages"]
+    update: dict[str, Any] = {"memory_seen": messages[-1].id if messages else None}
+    if not state.get("memory_tainted") and any(map(is_foreign, since(messages, state.get("memory_seen")))):
+        update["memory_tainted"] = True
+    return update

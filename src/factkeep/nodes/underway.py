@@ -11,12 +11,14 @@ from factkeep.nodes.caller import named_scope, required_scope, thread_of
 from factkeep.stores.checkpointers.pages import Pages
 
 
-def turn_scope(configurable: Mapping[str, Any], context: object, saved: Mapping[str, Any] | None) -> Scope:
+def turn_scope(
+    configurable: Mapping[str, Any], context: object, saved: Mapping[str, Any] | None, default_user: str | None = None
+) -> Scope:
     """The scope of a turn under way. Whoever resumes it need not say again who they are."""
     named = named_scope(configurable, context)
     if saved and (named is None or named.user_id == saved["user_id"]):
         return Scope(**saved)
-    return named or required_scope(configurable, context, None)
+    return required_scope(configurable, context, default_user)
 
 
 def pages_of(memory: Memory, configurable: Mapping[str, Any], server: object) -> Pages | None:

@@ -12,8 +12,8 @@ def open_checkpointer(settings: Settings, codec: Cipher) -> Checkpointer:
     if settings.database_url:
         from factkeep.stores.checkpointers.postgres import PostgresCheckpointer
 
-        return PostgresCheckpointer(settings.database_url.get_secret_value(), codec)
+        return PostgresCheckpointer(settings.database_url.get_secret_value(), codec, settings.checkpoints_kept)
 
     from factkeep.stores.checkpointers.sqlite import SqliteCheckpointer
 
-    return SqliteCheckpointer(settings.data_dir / "checkpoints.sqlite", codec)
+    return SqliteCheckpointer(settings.data_dir / "checkpoints.sqlite", codec, settings.checkpoints_kept)

@@ -17,6 +17,7 @@ from langgraph.checkpoint.base import (
 )
 
 from factkeep.stores.checkpointers.sealing import Cipher, Sealer
+from factkeep.stores.checkpointers.turn_locks import Release
 
 _ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
@@ -24,13 +25,21 @@ _ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 class Checkpointer(BaseCheckpointSaver[str], ABC):
     """Encrypts when the codec does, and serves async calls from a thread, so it is tied to no event loop."""
 
-    def __init__(self, connection: object, codec: Cipher) -> None:
+    def __init__(self, connection: object, codec: Cipher, kept: int) -> None:
+        self._kept = kept
         self._sealer = Sealer(codec) if codec.encrypts else None
         serde = self._sealer.serializer if self._sealer else None
         super().__init__(connection, serde=serde)  # type: ignore[arg-type, misc]
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def lock_thread(self, thread_id: str) -> Release | None:
+        """Takes the thread's turn lock and returns what releases it, or None at once if another turn has it."""
+
+    @abstractmethod
+    def _prune(self, thread_id: str) -> None: ...
 
     def delete_threads(self, thread_ids: Iterable[str]) -> None:
         """Like `delete_thread` for each, and cheaper where a deletion ends by rewriting a file."""
@@ -44,12 +53,17 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
+        # Only the threads of agents with our memory are pruned, since any graph may be saving here.
+        prunes = 0 < self._kept < metadata.get("step", 0) and "memory_seen" in checkpoint["channel_values"]
         if sealer := self._sealer:
             checkpoint = {**checkpoint, "channel_values": sealer.seal_values(checkpoint["channel_values"])}
             metadata = cast(CheckpointMetadata, sealer.seal_metadata(get_checkpoint_metadata(config, metadata)))
             # The saver copies the rest of the config into the metadata, in the clear.
             config = {"configurable": {k: v for k, v in config["configurable"].items() if k in _ADDRESS}}
-        return super().put(config, checkpoint, metadata, new_versions)
+        saved = super().put(config, checkpoint, metadata, new_versions)
+        if prunes and not saved["configurable"]["checkpoint_ns"]:
+            self._prune(str(saved["configurable"]["thread_id"]))
+        return saved
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         saved = super().get_tuple(config)

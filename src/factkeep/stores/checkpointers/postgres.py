@@ -13,15 +13,25 @@ from psycopg.rows import DictRow
 from psycopg_pool import ConnectionPool
 
 from factkeep.domain.errors import StorageError
+from factkeep.stores.checkpointers.advisory_locks import AdvisoryLocks
 from factkeep.stores.checkpointers.base import Checkpointer
+from factkeep.stores.checkpointers.pruning import prune
 from factkeep.stores.checkpointers.sealing import Cipher
+from factkeep.stores.checkpointers.turn_locks import Release
 
 _WAIT_SECONDS = 10
 _SETUP_LOCK = int.from_bytes(b"fk-saver")
+_DELETE_UNUSED_BLOBS = """
+    DELETE FROM checkpoint_blobs b WHERE thread_id = ? AND (checkpoint_ns = '' OR strpos(checkpoint_ns, ':') > 0)
+    AND (checkpoint_ns, channel, version) NOT IN (
+        SELECT checkpoint_ns, key, value FROM checkpoints, jsonb_each_text(checkpoint -> 'channel_versions')
+        WHERE thread_id = ?
+    )
+"""
 
 
 class PostgresCheckpointer(Checkpointer, PostgresSaver):
-    def __init__(self, url: str, codec: Cipher) -> None:
+    def __init__(self, url: str, codec: Cipher, kept: int = 0) -> None:
         # The ledger's URL may name a SQLAlchemy driver, which libpq does not know.
         url = re.sub(r"^(\w+)\+\w+://", r"\1://", url)
         self._pool = ConnectionPool(
@@ -35,7 +45,7 @@ class PostgresCheckpointer(Checkpointer, PostgresSaver):
             check=self._check,
             open=False,
         )
-        super().__init__(self._pool, codec)
+        super().__init__(self._pool, codec, kept)
         # The saver's lock guards a single connection. With a pool it only makes threads queue.
         self.lock = nullcontext()  # type: ignore[assignment]
         with _explained(), psycopg.connect(url, autocommit=True, connect_timeout=_WAIT_SECONDS) as connection:
@@ -43,9 +53,15 @@ class PostgresCheckpointer(Checkpointer, PostgresSaver):
             while connection.execute("SELECT pg_try_advisory_lock(%s)", [_SETUP_LOCK]).fetchone() != (True,):
                 time.sleep(0.05)
             PostgresSaver(connection).setup()  # type: ignore[arg-type]
+            self._turn_locks = AdvisoryLocks(lambda: psycopg.connect(url, connect_timeout=_WAIT_SECONDS))
         self._pool.open()
 
+    def lock_thread(self, thread_id: str) -> Release | None:
+        with _explained():
+            return self._turn_locks.take(thread_id)
+
     def close(self) -> None:
+        self._turn_locks.close()
         self._pool.close()
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
@@ -55,6 +71,16 @@ class PostgresCheckpointer(Checkpointer, PostgresSaver):
     def _cursor(self, *, pipeline: bool = False) -> Generator[psycopg.Cursor[DictRow], None, None]:
         with _explained(), super()._cursor(pipeline=pipeline) as cursor:
             yield cursor
+
+    def _prune(self, thread_id: str) -> None:
+        with self._cursor() as cursor:
+
+            def run(sql: str, given: Sequence[object]) -> list[Any]:
+                cursor.execute(sql.replace("?", "%s"), given)
+                return [next(iter(row.values())) for row in cursor] if cursor.description else []
+
+            if prune(run, thread_id, self._kept, "checkpoint_writes"):
+                run(_DELETE_UNUSED_BLOBS, [thread_id, thread_id])
 
     def _check(self, connection: psycopg.Connection[Any]) -> None:
         try:

@@ -12,18 +12,20 @@ from tenacity import Retrying, retry_if_result, stop_after_delay, wait_random
 
 from factkeep.domain.errors import StorageError
 from factkeep.stores.checkpointers.base import Checkpointer
+from factkeep.stores.checkpointers.pruning import prune
 from factkeep.stores.checkpointers.sealing import Cipher
+from factkeep.stores.checkpointers.turn_locks import Release, lock_file
 
 _WAIT_SECONDS = 30
 
 
 class SqliteCheckpointer(Checkpointer, SqliteSaver):
-    def __init__(self, path: Path, codec: Cipher) -> None:
+    def __init__(self, path: Path, codec: Cipher, kept: int = 0) -> None:
         self._path = path
         with self._explained():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             connection = sqlite3.connect(path, timeout=_WAIT_SECONDS, check_same_thread=False)
-            super().__init__(connection, codec)
+            super().__init__(connection, codec, kept)
             # Switching a new file to WAL fails without waiting if another process is doing the same.
             with FileLock(path.with_suffix(".lock")):
                 self.setup()
@@ -32,6 +34,10 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
     def close(self) -> None:
         with self.lock:
             self.conn.close()
+
+    def lock_thread(self, thread_id: str) -> Release | None:
+        with self._explained():
+            return lock_file(self._path.parent / "locks", thread_id)
 
     def delete_thread(self, thread_id: str) -> None:
         self.delete_threads([thread_id])
@@ -59,6 +65,10 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
     def cursor(self, transaction: bool = True) -> Generator[sqlite3.Cursor, None, None]:
         with self._explained(), super().cursor(transaction) as cursor:
             yield cursor
+
+    def _prune(self, thread_id: str) -> None:
+        with self.cursor() as cursor:
+            prune(lambda sql, given: [row[0] for row in cursor.execute(sql, given)], thread_id, self._kept, "writes")
 
     def _try_to_empty_log(self) -> bool:
         with self.cursor(transaction=False) as cursor:

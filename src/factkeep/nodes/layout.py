@@ -1,0 +1,63 @@
+"""Puts memory's text in the model's prompt, and nowhere else."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage, SystemMessage
+
+AMessage = TypeVar("AMessage", bound=BaseMessage)
+
+_MARKER = "cache_control"
+
+
+def laid_out(
+    request: ModelRequest[Any], stable: Sequence[str], messages: Sequence[AnyMessage], passing: Sequence[str]
+) -> ModelRequest[Any]:
+    """The request with `stable` after its instructions, and `passing` at the head of the user's latest message.
+
+    All that comes before that stays the same from turn to turn, so provider caches keep hitting. A message of its
+    own would not do: Anthropic refuses a late system message, and many open models two user messages in a row.
+    """
+    system, messages = request.system_message, list(messages)
+    if text := "\n\n".join(filter(None, stable)):
+        system = _joined(system, "", text) if system else SystemMessage(text)
+    latest = next((i for i in reversed(range(len(messages))) if isinstance(messages[i], HumanMessage)), None)
+    if text := "\n".join(filter(None, passing)):
+        if latest is None:
+            messages.append(HumanMessage(text))
+        else:
+            messages[latest] = _joined(messages[latest], text, "")
+    # Anthropic caches up to a marker, and its automatic one falls after text that the next turn will not have.
+    if latest and (marker := _marker(request)):
+        messages[latest - 1] = _marked(messages[latest - 1], marker)
+    return request.override(system_message=system, messages=messages)
+
+
+def _joined(message: AMessage, before: str, after: str) -> AMessage:
+    content: str | list[Any]
+    if isinstance(message.content, str):
+        content = "\n\n".join(filter(None, (before, message.content, after)))
+    else:
+        first, last = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
+        content = [*first, *message.content, *last]
+    return message.model_copy(update={"content": content})
+
+
+def _marker(request: ModelRequest[Any]) -> object:
+    if marker := request.model_settings.get(_MARKER):
+        return marker
+    if getattr(request.model, "_llm_type", None) != "anthropic-chat":
+        return None
+    # An app that places markers itself may have used all four.
+    contents = (message.content for message in (request.system_message, *request.messages) if message)
+    blocks = (block for content in contents if isinstance(content, list) for block in content)
+    return None if any(isinstance(block, dict) and _MARKER in block for block in blocks) else {"type": "ephemeral"}
+
+
+def _marked(message: AMessage, marker: object) -> AMessage:
+    blocks = [message.content] if isinstance(message.content, str) else message.content
+    last = {"type": "text", "text": blocks[-1]} if blocks and isinstance(blocks[-1], str) else blocks and blocks[-1]
+    if not isinstance(last, dict) or not last.get("text", "").strip():
+        return message
+    return message.model_copy(update={"content": [*blocks[:-1], {**last, _MARKER: marker}]})

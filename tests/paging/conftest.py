@@ -1,0 +1,14 @@
+import pytest
+
+from factkeep.testing import HashEmbeddings, ScriptedChatModel
+from tests.graph.conftest import with_memory  # noqa: F401
+
+
+@pytest.fixture
+def summariser():
+    return ScriptedChatModel("They talked about boats.")
+
+
+@pytest.fixture
+def memory(make_memory, summariser):
+    return make_memory(embeddings=HashEmbeddings(), model=summariser, extractor="verbatim", policy="on_request")
