@@ -1,5 +1,6 @@
 """What a note's folder means: PARA and MemFS, however the folders are numbered or spelled."""
 
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from factkeep.domain.notes import SYSTEM, folder_of, is_archived
@@ -27,6 +28,11 @@ _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling 
 
 
 def role_of(path: str) -> Role:
+    return _role_in(path[: path.rfind("/") + 1])
+
+
+@lru_cache(maxsize=4096)
+def _role_in(path: str) -> Role:
     role = _ROLES.get(folder_of(path).replace("-", " ").replace("_", " "), "other")
     # A block is one wherever under system/ it lies.
     return "archives" if role != "system" and is_archived(path) else role

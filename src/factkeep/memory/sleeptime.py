@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import partial
+from itertools import accumulate, groupby
 
 from pydantic import ValidationError
 
@@ -31,8 +32,8 @@ from factkeep.vault.naming import file_name
 from factkeep.vault.projects import Project, named, projects_in
 
 _BOOKMARK = "vault.filed_up_to"
-# Items are read this many at a time, which also bounds one prompt.
-_PAGE = 60
+_PAGE = 100
+_PROMPT_CHARS = 16_000
 _MOST_CALLS = 20
 _TOGETHER = re.compile(r"\b(?:we|our|let['’]s|team|decision|lesson)\b", re.IGNORECASE)
 
@@ -98,8 +99,8 @@ class _Filer:
                     if message.origin in ("user", "assistant") and message.visible:
                         threads[self._path(message, projects), message.thread_id].append(message)
                 for (path, _), said in threads.items():
-                    if path:
-                        self._file(owner, path, said)
+                    for some in _portions(said) if path else ():
+                        self._file(owner, path, some)
                 done = end
         finally:
             if done > start:
@@ -161,6 +162,13 @@ class _Filer:
                 # Outside a project's own threads, "I decided to get a haircut" is not about it.
                 if message.place.project_id or _TOGETHER.search(text) or topic.intersection(terms(message.text)):
                     yield kind, Proposal("add", text, (Quote(message.key, text),))
+
+
+def _portions(said: Sequence[Message]) -> Iterator[list[Message]]:
+    """As many at a time as fit one prompt."""
+    totals = accumulate(len(prompt.line(message)) for message in said)
+    for _, some in groupby(zip(totals, said, strict=True), key=lambda pair: pair[0] // _PROMPT_CHARS):
+        yield [message for _, message in some]
 
 
 def _names(text: str, project: Project) -> bool:

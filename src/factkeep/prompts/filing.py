@@ -32,8 +32,10 @@ class Entry(BaseModel):
 
 
 def request(project: str, note: str, messages: Sequence[Message]) -> str:
-    lines = (
-        f"{m.key} {m.origin}: {quoted(shortened(m.visible, _MESSAGE_CHARS if m.origin == 'user' else _REPLY_CHARS))}"
-        for m in messages
-    )
-    return "\n".join([f"Project: {quoted(project)}", f"Note: {quoted(shortened(note, _MESSAGE_CHARS))}", "", *lines])
+    head = f"Project: {quoted(project)}\nNote: {quoted(shortened(note, _MESSAGE_CHARS))}\n"
+    return "\n".join([head, *map(line, messages)])
+
+
+def line(message: Message) -> str:
+    text = shortened(message.visible, _MESSAGE_CHARS if message.origin == "user" else _REPLY_CHARS)
+    return f"{message.key} {message.origin}: {quoted(text)}"

@@ -117,10 +117,12 @@ def read_bytes(file: Path) -> bytes:
 
 
 def inside(root: Path, path: str) -> Path:
-    """Where a checked path is. Raises `OSError` if the way there leads through a symbolic link."""
+    """Where a path is. Raises `OSError` if the way there leads out of `root`, or through a symbolic link."""
     place = root
     for part in path.split("/"):
         place /= part
+        if part == ".." or not place.is_relative_to(root):
+            raise OSError(0, "a path leads out of it")
         if place.is_symlink():
             raise OSError(0, "a symbolic link is in its way, and those are not followed")
     return place

@@ -19,6 +19,7 @@ from factkeep.vault.files import HOME, inside, read_bytes
 
 # How long a program that had the file open may still write to it.
 _LINGER_SECONDS = 60
+_ASIDE = f"{HOME}/aside"
 
 
 class Folder:
@@ -27,7 +28,6 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.home = root / HOME
-        self.aside = self.home / "aside"
 
     def token(self) -> str | None:
         """What tells this vault from any other folder, and from the bare mount point of a disk that is away."""
@@ -37,7 +37,7 @@ class Folder:
             return None
 
     def mark(self, token: str) -> None:
-        inside(self.root, f"{HOME}/aside").mkdir(parents=True, exist_ok=True)
+        inside(self.root, _ASIDE).mkdir(parents=True, exist_ok=True)
         inside(self.root, f"{HOME}/.gitignore").write_text("*\n")
         inside(self.root, f"{HOME}/id").write_text(token)
 
@@ -53,7 +53,7 @@ class Folder:
 
     def swap(self, path: str, old: bytes | None, new: bytes | None) -> bool:
         """Turns the file from `old` into `new`; None is no file. False if someone else has written it: try again."""
-        file, job = inside(self.root, path), inside(self.root, f"{HOME}/aside") / uuid4().hex
+        file, job = inside(self.root, path), inside(self.root, _ASIDE) / uuid4().hex
         job.mkdir(parents=True)
         if new is not None:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -96,13 +96,14 @@ class Folder:
             if (there := self.read(copy)) == data or (there is None and self.swap(copy, None, data)):
                 return
 
-    def is_unsettled(self) -> bool:
-        return self.aside.exists() and any(self.aside.iterdir())
+    def unsettled(self) -> list[Path]:
+        """A directory for each file that has been moved aside."""
+        aside = inside(self.root, _ASIDE)
+        return [job for job in aside.iterdir() if job.is_dir() and not job.is_symlink()] if aside.exists() else []
 
     def settle(self, *, linger: bool = True) -> None:
         """Finishes with what was moved aside: after a kill it goes back, and if it was written to it is kept."""
-        aside = inside(self.root, f"{HOME}/aside")
-        for job in list(aside.iterdir()) if aside.exists() else ():
+        for job in self.unsettled():
             if not (job / "done").exists():
                 self._undo(job)
                 continue

@@ -6,9 +6,10 @@ changed or staged stays theirs to commit, even in the same file.
 
 import re
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,6 +17,7 @@ from dulwich.errors import ChecksumMismatch, FileFormatException, NotGitReposito
 from dulwich.file import FileLocked, GitFile
 from dulwich.ignore import IgnoreFilterManager
 from dulwich.index import Index, IndexChecksumWriter, IndexEntry, UnsupportedIndexFormat, write_index_dict
+from dulwich.object_format import DEFAULT_OBJECT_FORMAT
 from dulwich.object_store import commit_tree_changes, tree_lookup_path
 from dulwich.objects import ZERO_SHA, Blob, Commit, ObjectID, Tree
 from dulwich.refs import HEADREF
@@ -83,6 +85,8 @@ class Repository:
         try:
             if busy := next((name for name in _UNDER_WAY if (self._control / name).exists()), None):
                 raise OSError(f"a merge, rebase or the like is under way ({busy})")
+            if self._repo.object_format != DEFAULT_OBJECT_FORMAT:
+                raise OSError("it does not use SHA-1")
             self._clear_own_locks()
             head = self._head()
             last = self._commit(head).message.decode(errors="replace").rpartition(_TRAILER)[2].strip() if head else ""
@@ -110,13 +114,17 @@ class Repository:
         self._repo.close()
 
     def _commit_all(self, head: ObjectID | None, changes: Sequence[Change]) -> None:
-        # Each commit's edits, with the entries that they were made to, to be repeated in the index.
         tip, steps = head, []
-        for change in changes:
-            old = self._entry(tip, self._name(change.moved_from or change.path))
-            new = self._changed(old, change)
-            steps.append((change, old, new))
-            tip = self._add_commit(tip, change, new)
+        # What the ledger took as one change, such as archiving a project's notes, is one commit.
+        for _, together in groupby(changes, key=lambda change: (change.at, change.reason)):
+            entries: dict[bytes, _Entry | None] = {}
+            for change in (group := list(together)):
+                source = self._name(change.moved_from or change.path)
+                old = entries[source] if source in entries else self._entry(tip, source)
+                if (new := self._changed(old, change)) or old:
+                    entries |= {source: None} | {self._name(change.path): new}
+                steps.append((change, old, new))
+            tip = self._add_commit(tip, group, entries)
         assert tip is not None
         intent = self._control / "factkeep-committing"
         try:
@@ -138,8 +146,10 @@ class Repository:
         finally:
             intent.unlink(missing_ok=True)
 
-    def _add_commit(self, parent: ObjectID | None, change: Change, new: _Entry | None) -> ObjectID:
-        entries = ({self._name(change.moved_from): None} if change.moved_from else {}) | {self._name(change.path): new}
+    def _add_commit(
+        self, parent: ObjectID | None, changes: Sequence[Change], entries: Mapping[bytes, _Entry | None]
+    ) -> ObjectID:
+        change, paths = changes[-1], "\n".join(change.path for change in changes)
         edits = [
             (name, entry.mode if entry else None, entry.blob if entry else None)
             for name, entry in entries.items()
@@ -154,7 +164,7 @@ class Repository:
         commit.author_time = commit.commit_time = int(change.at.timestamp())
         offset = change.at.astimezone().utcoffset()
         commit.author_timezone = commit.commit_timezone = int(offset.total_seconds()) // 60 * 60 if offset else 0
-        commit.message = f"{' '.join(change.reason.split())}\n\n{change.path}\n\n{_TRAILER}{change.id}\n".encode()
+        commit.message = f"{' '.join(change.reason.split())}\n\n{paths}\n\n{_TRAILER}{change.id}\n".encode()
         self._repo.object_store.add_object(commit)
         return commit.id
 
@@ -229,4 +239,4 @@ class Repository:
 
 def _failure(place: Path, error: Exception) -> StorageError:
     cause = "another git command holds its lock" if isinstance(error, FileLocked) else str(error)
-    return StorageError(f"Cannot commit to the repository at {place}: {cause}. The commits follow once that is over.")
+    return StorageError(f"Cannot commit to the repository at {place}: {cause}. The commits are kept until it can.")

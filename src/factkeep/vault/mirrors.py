@@ -37,7 +37,8 @@ class _Mirror:
 
     def scan(self) -> files.Listing:
         self.watch.restart()
-        self.watch.add(self.folder.aside)
+        for job in self.folder.unsettled():
+            self.watch.add(job)
         return files.scan(self.folder.root, self.watch.add)
 
     def is_unchanged(self) -> bool:
@@ -45,7 +46,7 @@ class _Mirror:
             return False
         if self.watch.is_quiet():
             return True
-        if self.scan() == self.listing and all(self.listing.stamps.values()) and not self.folder.is_unsettled():
+        if self.scan() == self.listing and all(self.listing.stamps.values()) and not self.folder.unsettled():
             return True
         self.listing = None
         return False
@@ -106,6 +107,8 @@ class Mirrors:
                 sync = Sync(self.ledger, self._gate, owner, attachment)
                 sync.write_out()
                 listing = mirror.scan()
+                # Whatever is written to a file moved aside from here on, the watch will tell.
+                mirror.folder.settle()
                 # A disk that went away in mid-scan would look like deleted notes.
                 if mirror.folder.token() == attachment.token and sync.read_in(listing, progress):
                     mirror.listing, mirror.problems = listing, sync.problems

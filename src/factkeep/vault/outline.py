@@ -81,10 +81,16 @@ def _tree(notes: Sequence[Note], budget: int) -> list[str]:
         opened: dict[str, list[Note]] = {}
         for name in sorted(folders, key=lambda name: len(level[name])):
             room = budget - _cost(lines.values()) + _cost([lines[name]])
-            if len(inside := _branches(level[name], depth)) * _TOKENS_A_LINE > room:
+            inside = _branches(level[name], depth)
+            # Describing a note means parsing it, so the names alone have to fit first.
+            if _cost(inside) > room:
                 continue
-            shown = {inner: _line(inner, some) for inner, some in inside.items()}
-            if _cost(shown.values()) <= room:
+            shown = {}
+            for inner, some in inside.items():
+                shown[inner] = _line(inner, some)
+                if (room := room - _cost([shown[inner]])) < 0:
+                    break
+            else:
                 del lines[name]
                 lines |= shown
                 opened |= inside

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from factkeep.domain.notes import NOTE_THREAD
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Scope
 from factkeep.recall import Recall
@@ -11,14 +10,14 @@ from factkeep.vault.mirrors import Mirrors
 
 
 def search_with_notes(mirrors: Mirrors, recall: Recall, scope: Scope, query: str, **options: Any) -> list[Hit]:
-    """`options` are those of `Recall.search`, and hold for linked notes too."""
+    """`options` are those of `Recall.search`, and hold for linked notes too. A filtered search follows no links."""
     now = mirrors.sync(scope.owner)
     hits = recall.search(scope, query, **options)
-    if not any(hit.kind == "note" and "[[" in hit.text for hit in hits):
+    if options.get("where") or not any(hit.kind == "note" and "[[" in hit.text for hit in hits):
         return hits
 
     def best_of(path: str) -> Hit | None:
-        within: dict[str, Any] = options | {"limit": 1, "min_score": None, "threads": [NOTE_THREAD + path]}
+        within: dict[str, Any] = options | {"limit": 1, "min_score": None, "where": {"path": path}}
         return next(iter(recall.search(scope, query, **within)), None)
 
     found = with_linked(hits, mirrors.library.paths(scope.owner, now), best_of)

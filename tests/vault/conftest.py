@@ -1,0 +1,22 @@
+import pytest
+
+from factkeep.testing import HashEmbeddings
+from tests.vault.desk import Desk
+
+
+@pytest.fixture
+def memory(make_memory):
+    return make_memory(embeddings=HashEmbeddings(), policy="on_request")
+
+
+@pytest.fixture
+def desk(tmp_path):
+    """A folder that does not exist yet."""
+    return Desk(tmp_path / "notes")
+
+
+@pytest.fixture
+def vault(memory, desk):
+    """Ana's, in a folder that factkeep created."""
+    memory.vault.init(desk.root, user_id="ana")
+    return memory.vault
