@@ -61,9 +61,9 @@ def test_with_no_model_only_the_same_words_merge(open_memory, storage):
 
 def test_a_rewording_merges_without_ever_reading_as_outdated(open_memory):
     memory = open_memory(
-        model=ScriptedChatModel(verdict("merge", "Ana lives in central Lisbon", "Ana lives in Lisbon"))
+        model=ScriptedChatModel(verdict("merge", "Ana lives in central Lisbon", "Ana is based in Lisbon"))
     )
-    memory.remember("Ana lives in Lisbon", **ANA, at="2024-01-01")
+    memory.remember("Ana is based in Lisbon", **ANA, at="2024-01-01")
     memory.remember("Ana lives in central Lisbon", **ANA, at="2025-01-01")
 
     memory.consolidate()
@@ -86,6 +86,8 @@ def test_forgetting_a_fact_by_the_id_it_had_before_a_merge_forgets_it(open_memor
     ("kept", "gone"),
     [
         ("Locker 21 holds the skis", "Locker 22 holds the skis"),
+        ("Locker 21 holds the skis", "Locker 21 holds the tent"),
+        ("My sister lives in Porto", "My sister works in Porto"),
         ("My sister lives in Porto", "My sister lives in Lisbon"),
         ("I swim at the pool on Mondays", "I swim at the pool on Fridays"),
         ("I do like long walks", "I do not like long walks"),
@@ -271,3 +273,10 @@ def test_the_command_shows_a_dry_run_and_then_does_it(make_memory, tmp_path):
     assert "Dry run, so nothing was changed: 1 merged." in run("--dry-run")
     assert json.loads(run("--json"))["changes"][0]["after"] == ["Keeps bees"]
     assert run().strip() == "Nothing to change."
+
+
+def test_no_model_is_paid_to_read_imported_facts(open_memory):
+    memory = open_memory(model=ScriptedChatModel(verdict("summarise", *TRAINS, text=SUMMARY)))
+    remember(memory, TRAINS, metadata={"imported_from": "mem0"})
+
+    assert memory.consolidate().calls == 0

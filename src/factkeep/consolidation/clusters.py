@@ -9,8 +9,8 @@ from factkeep.domain.items import Version
 from factkeep.gate.consolidating import setting
 from factkeep.models.embedder import Vectors
 
-# A cosine from the embedder's centre. With the default model, rewordings of a fact are above 0.6, facts on one
-# subject mostly above 0.45, and unrelated facts below 0.3.
+# A cosine from the embedder's centre. On a dozen sample pairs with the default model, rewordings were near 0.8,
+# facts about one named thing above 0.55, and unrelated facts below 0.45.
 _NEAR = 0.45
 _LARGEST = 12
 _SEEDS_AT_ONCE = 128

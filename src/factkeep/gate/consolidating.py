@@ -153,7 +153,7 @@ def _may_merge(gone: Version, kept: Version) -> bool:
     guarded = (
         is_protected(gone) or is_protected(kept) or (gone.firmness == "tentative") != (kept.firmness == "tentative")
     )
-    return not guarded and wording.keeps(gone.text, [kept.text])
+    return not guarded and wording.keeps(gone.text, [kept.text]) and not wording.loses_words(gone.text, kept.text)
 
 
 def _is_grounded(text: str, sources: Sequence[str]) -> bool:

@@ -16,6 +16,18 @@ _NEGATION = re.compile(
     r"|nicht|kein\w*|nie|pas|jamais|nunca|não|non|niet|geen|не|нет)\b|[不没]|ない|ません",
     re.IGNORECASE,
 )
+# The verbs that rewordings of one fact most often differ in.
+_SYNONYMS = [
+    frozenset(terms(words))
+    for words in (
+        "like love enjoy adore fond fan into",
+        "dislike hate detest",
+        "live reside home based",
+        "work job employed employer",
+        "called named name",
+    )
+]
+_FILLERS = frozenset(terms("user he she his her him them own got really very also currently now"))
 
 
 def particulars(text: str) -> set[str]:
@@ -36,3 +48,9 @@ def keeps(original: str, rewordings: Iterable[str]) -> bool:
     """Whether the rewordings, between them, have the original's particulars and its negation or lack of one."""
     texts = list(rewordings)
     return particulars(original) <= vocabulary(texts) and is_negated(original) == any(map(is_negated, texts))
+
+
+def loses_words(original: str, rewording: str) -> bool:
+    """Whether the original has a word that carries meaning, and the rewording neither that nor a plain synonym."""
+    kept = set(terms(rewording))
+    return bool(set(terms(original)).difference(kept, _FILLERS, *(same for same in _SYNONYMS if same & kept)))
