@@ -1,0 +1,70 @@
+"""Messages in, hits out, and forgetting."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from factkeep.domain.results import Context, Hit, Receipt
+from factkeep.memory.turns import CONTEXT_TOKENS
+from factkeep.server.api.inputs import InPlace, Input, InScope, Limit, Served, Time, User
+
+router = APIRouter(tags=["memories"])
+
+
+class Conversation(Input):
+    messages: str | list[dict[str, Any] | str]
+    thread_id: str | None = None
+    at: Time = None
+    metadata: dict[str, Any] | None = None
+
+
+class Search(Input):
+    query: str
+    limit: Limit = 5
+    min_score: float | None = None
+    where: dict[str, Any] | None = None
+    as_of: Time = None
+    now: Time = None
+    archived: bool = False
+
+
+class Question(Input):
+    query: str
+    max_tokens: int = CONTEXT_TOKENS
+    now: Time = None
+
+
+@router.post("/messages")
+def add(memory: Served, user: User, place: InPlace, body: Conversation) -> list[str]:
+    """Saves messages, each a string or an object with `role` and `content`, and returns their ids."""
+    return memory.add(user_id=user, **dict(place), **dict(body))
+
+
+@router.post("/search")
+def search(memory: Served, user: User, scope: InScope, body: Search) -> list[Hit]:
+    """Facts, messages, passages and notes, best first."""
+    return memory.search(user_id=user, **dict(scope), **dict(body))
+
+
+@router.post("/context")
+def context(memory: Served, user: User, place: InPlace, body: Question) -> Context:
+    """What the graph would give its model for this message."""
+    return memory.context(user_id=user, **dict(place), **dict(body))
+
+
+@router.get("/memories/{id}")
+def get(memory: Served, user: User, scope: InScope, id: str) -> Hit:
+    """The full text behind any hit."""
+    return memory.get(id, user_id=user, **dict(scope))
+
+
+@router.delete("/memories/{id}")
+def forget(memory: Served, user: User, scope: InScope, id: str) -> Receipt:
+    """Removes a fact or a message for good, with its source words and all that was derived from it."""
+    return memory.forget(id, user_id=user, **dict(scope))
+
+
+@router.post("/erase")
+def erase(memory: Served, user: User, place: InPlace, _: Input | None = None) -> Receipt:
+    """Removes everything of the user's or, with an agent or a project, all that is stored under it."""
+    return memory.erase(user_id=user, **dict(place))

@@ -1,0 +1,62 @@
+"""Puts the routes, the page and the guards together."""
+
+import mimetypes
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.responses import FileResponse
+from starlette.routing import Route
+from starlette.staticfiles import StaticFiles
+
+from factkeep.domain.errors import FactkeepError
+from factkeep.mcp import http_app
+from factkeep.memory import Memory
+from factkeep.server import problems
+from factkeep.server.api import account, entities, facts, memories, notes, review
+from factkeep.server.guard import Guard, Keys
+
+MAX_BODY_BYTES = 4 * 2**20
+
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+_INSPECTOR = Path(__file__).with_name("inspector")
+
+
+def create_app(memory: Memory, keys: Mapping[str, str], *, hosts: Iterable[str] = ()) -> FastAPI:
+    """`keys` gives the user of each API key, and `hosts` the names it answers to beside loopback's.
+
+    The caller closes `memory`.
+    """
+    app = FastAPI(
+        title="factkeep",
+        version=version("factkeep"),
+        summary="Long-term memory. Each call acts for the user of its API key.",
+        # These two pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        middleware=[
+            Middleware(TrustedHostMiddleware, allowed_hosts=[*_LOOPBACK, *hosts], www_redirect=False),
+            Middleware(Guard, keys=Keys(keys)),
+            Middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES),
+        ],
+    )
+    app.state.memory = memory
+    for error in (FactkeepError, RequestValidationError, HTTPException):
+        app.add_exception_handler(error, problems.answer)
+    for routes in (memories, facts, review, entities, notes, account):
+        app.include_router(routes.router, prefix="/api", responses=problems.DOCUMENTED)
+    app.router.routes.append(Route("/mcp", http_app(memory, lambda request: request.state.user_id)))
+
+    # Windows may have .js down as plain text, which a browser will not run.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/inspector", StaticFiles(directory=_INSPECTOR))
+    app.add_route("/", lambda _: FileResponse(_INSPECTOR / "index.html"), include_in_schema=False)
+    return app
