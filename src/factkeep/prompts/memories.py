@@ -11,7 +11,7 @@ from typing import get_args
 from factkeep.domain.items import Origin
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Place
-from factkeep.prompts.quoting import quoted
+from factkeep.prompts.quoting import sealed
 
 _INSTRUCTIONS = """\
 <standing_instructions>
@@ -34,19 +34,15 @@ def block(instructions: Sequence[str], memories: Sequence[str], today: date) -> 
 
 def instruction_line(hit: Hit, place: Place) -> str:
     named = zip(("as agent", "in project"), place, strict=True)
-    where = "".join(f" {label} {_sealed(name)}" for label, name in named if name)
-    return f"{hit.at.date()}{where}: {_sealed(hit.text)}"
+    where = "".join(f" {label} {sealed(name)}" for label, name in named if name)
+    return f"{hit.at.date()}{where}: {sealed(hit.text)}"
 
 
 def memory_line(hit: Hit, origin: Origin | None, now: datetime) -> str:
     """`origin` is a message's. It is shown apart from the author's name, which a tool or a document may choose."""
-    who = hit.author if hit.author in get_args(Origin) else _sealed(hit.author)
+    who = hit.author if hit.author in get_args(Origin) else sealed(hit.author)
     if origin not in (None, "user", hit.author):
-        who = f"{origin} {_sealed(hit.author)}"
+        who = f"{origin} {sealed(hit.author)}"
     if hit.valid_to is not None:
         who += f" ({'old, no longer true since' if hit.valid_to <= now else 'true until'} {hit.valid_to.date()})"
-    return f"{hit.at.date()} {who}: {_sealed(hit.text)}"
-
-
-def _sealed(text: str) -> str:
-    return quoted(text).replace("<", "\\u003c")
+    return f"{hit.at.date()} {who}: {sealed(hit.text)}"
