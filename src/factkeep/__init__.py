@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from factkeep.domain.items import Entity, Link
     from factkeep.domain.proposals import Batch, Extraction, Extractor, Proposal, Quote
     from factkeep.domain.results import Context, Fact, Hit, Revision
-    from factkeep.graph import MemoryMiddleware, build_graph
+    from factkeep.graph import ConsentMiddleware, MemoryMiddleware, build_graph
     from factkeep.memory import Memory
     from factkeep.tools import memory_tools
     from factkeep.tools.vault import vault_tools
@@ -27,6 +27,7 @@ __all__ = [
     "Batch",
     "ConfigurationError",
     "ConflictError",
+    "ConsentMiddleware",
     "Context",
     "EmbeddingError",
     "Entity",
@@ -52,6 +53,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "ConsentMiddleware": "graph",
     "Memory": "memory",
     "MemoryMiddleware": "graph",
     "build_graph": "graph",

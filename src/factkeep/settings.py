@@ -69,6 +69,8 @@ class Settings(BaseSettings):
     """The bound on the in-process recall cache. 0 turns it off."""
     workers: int = Field(default=2, ge=0, le=64)
     """Extraction threads in this process. 0 leaves the queue to `factkeep worker` and `flush()`."""
+    api_keys: dict[SecretStr, str] = Field(default_factory=dict)
+    """For `factkeep serve`: each key, and the user whose memory it opens."""
 
     @classmethod
     def load(cls, **given: Any) -> Self:

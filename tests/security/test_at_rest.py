@@ -79,7 +79,9 @@ def vector_forms(memory, text):
 
 def indexed_rows(memory):
     with psycopg.connect(memory.settings.database_url.get_secret_value()) as connection:
-        tables = connection.execute("SELECT table_name FROM information_schema.columns WHERE udt_name ~ 'vec'")
+        tables = connection.execute(
+            "SELECT table_name FROM information_schema.columns WHERE udt_name ~ '^(vector|halfvec)'"
+        )
         return sum(connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for (table,) in tables.fetchall())
 
 

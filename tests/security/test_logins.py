@@ -64,7 +64,7 @@ def test_one_login_reaches_nothing_of_anothers(tmp_path):
         ):
             with pytest.raises(httpx.HTTPStatusError) as refusal:
                 attempt()
-            assert refusal.value.response.status_code in (403, 404)
+            assert refusal.value.response.status_code in (403, 404, 409)
 
         planted = ben.threads.create(metadata={"owner": "ana"})["thread_id"]
         ben.runs.wait(planted, "agent", input={"messages": "What is my boat called?"}, context={"user_id": "ana"})

@@ -6,11 +6,25 @@ from typing import Annotated
 
 import typer
 
-from factkeep.cli import chat, consolidate, context, data, facts, interchange, keys, mcp, review, session, vault, work
+from factkeep.cli import (
+    chat,
+    consolidate,
+    context,
+    data,
+    facts,
+    interchange,
+    keys,
+    mcp,
+    review,
+    serve,
+    session,
+    vault,
+    work,
+)
 from factkeep.domain.errors import FactkeepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for verbs in (chat, facts, review, consolidate, context, interchange, vault, mcp, work, data, keys):
+for verbs in (chat, facts, review, consolidate, context, interchange, vault, mcp, serve, work, data, keys):
     app.add_typer(verbs.app)
 
 

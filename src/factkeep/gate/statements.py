@@ -75,5 +75,6 @@ def change(ledger: Transaction, scope: Scope, given: Change, draft: Version) -> 
         metadata=last.metadata if given.metadata is None else draft.metadata,
     )
     if draft.gist == last.gist:
-        draft = replace(draft, citations=last.citations, entities=last.entities, links=last.links)
+        expires = last.expires if last.expires and last.expires > draft.at else None
+        draft = replace(draft, expires=expires, citations=last.citations, entities=last.entities, links=last.links)
     return versions.append(ledger, history, draft)

@@ -20,13 +20,24 @@ class Audit:
         self, *, user_id: str, space: str | None = None, limit: int | None = None, offset: int = 0
     ) -> list[Event]:
         """What has happened to a user's memory, or a space's, newest first."""
-        start = checked_count(offset, "offset")
-        end = None if limit is None else start + checked_count(limit, "limit")
+        start, end = _page(limit, offset)
         with self._parts().gate.reading(Scope(user_id, space=space)) as reader:
-            events = {**reader.events(end), **dict(_events(reader.audited(end), reader.owner))}
+            events = {**reader.events(end), **dict(_events(reader.audited(end, facts=True), reader.owner))}
         return [events[key] for key in sorted(events, reverse=True)[start:end]]
 
+    def replies(self, *, user_id: str, limit: int | None = None, offset: int = 0) -> list[Event]:
+        """The trail's replies alone, each with the memories that went into it."""
+        start, end = _page(limit, offset)
+        with self._parts().gate.reading(Scope(user_id)) as reader:
+            return [event for _, event in _events(reader.audited(end, facts=False)[start:], reader.owner)]
+
     atrail = twin(trail)
+    areplies = twin(replies)
+
+
+def _page(limit: int | None, offset: int) -> tuple[int, int | None]:
+    start = checked_count(offset, "offset")
+    return start, None if limit is None else min(start + checked_count(limit, "limit"), 2**63 - 1)
 
 
 def _events(items: list[Item], owner: Owner) -> Iterator[tuple[int, Event]]:

@@ -241,6 +241,7 @@ class Memory:
         author: str | None = None,
         limit: int | None = None,
         offset: int = 0,
+        newest_first: bool = False,
     ) -> list[Fact]:
         """What is true now, or was on `as_of`, oldest first; with `known_at`, as it was believed then."""
         scope = Scope(user_id, agent_id, project_id, space)
@@ -253,9 +254,11 @@ class Memory:
             if known or author:
                 # Neither can be matched in SQL, so the page is cut here.
                 found = reader.facts_as_known(scope.place, when or known or reader.owner.now, known or reader.owner.now)
-                versions = [v for v in found if not author or author in (v.author, v.creator)][offset:][:limit]
+                versions = [
+                    v for v in found[:: -1 if newest_first else 1] if not author or author in (v.author, v.creator)
+                ][offset:][:limit]
             else:
-                versions = reader.facts(scope.place, when or reader.owner.now, limit, offset)
+                versions = reader.facts(scope.place, when or reader.owner.now, limit, offset, newest_first=newest_first)
         return [Fact.of(version, reader.owner) for version in versions]
 
     def fact(

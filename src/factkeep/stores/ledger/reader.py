@@ -104,9 +104,10 @@ class Reader:
     def recorded_before(self, when: datetime | None) -> list[Version]:
         return self._all(Version, _ITEMS.where(items.c.recorded_at < rows.micros(when))) if when else []
 
-    def audited(self, limit: int | None) -> list[Item]:
-        """The latest versions and replies."""
-        statement = _ITEMS.where(items.c.kind.in_((rows.FACT, "assistant"))).order_by(items.c.key.desc()).limit(limit)
+    def audited(self, limit: int | None, *, facts: bool) -> list[Item]:
+        """The latest replies and, with `facts`, versions."""
+        kinds = (rows.FACT, "assistant") if facts else ("assistant",)
+        statement = _ITEMS.where(items.c.kind.in_(kinds)).order_by(items.c.key.desc()).limit(limit)
         return [rows.item_from(row, self.codec) for row in self._rows(statement)]
 
     def events(self, limit: int | None = None) -> dict[int, Event]:
@@ -148,7 +149,9 @@ class Reader:
         statement = _ITEMS.where(*(column == value for column, value in self._named(place)))
         return [rows.item_from(row, self.codec) for row in self._rows(statement)]
 
-    def facts(self, place: Place, when: datetime, limit: int | None = None, offset: int = 0) -> list[Version]:
+    def facts(
+        self, place: Place, when: datetime, limit: int | None = None, offset: int = 0, *, newest_first: bool = False
+    ) -> list[Version]:
         """What was true at `when`, oldest fact first."""
         instant = rows.micros(when)
         holds = (
@@ -156,7 +159,9 @@ class Reader:
             items.c.at <= instant,
             or_(items.c.until.is_(None), items.c.until > instant),
         )
-        return self._all(Version, self._versions(place).where(*holds).limit(limit).offset(offset))
+        order = items.c.fact.desc() if newest_first else items.c.fact
+        statement = self._versions(place).where(*holds).order_by(None).order_by(order)
+        return self._all(Version, statement.limit(limit).offset(offset))
 
     def facts_as_known(self, place: Place, when: datetime, known_at: datetime) -> list[Version]:
         """What was believed at `known_at` to be true at `when`."""
