@@ -114,6 +114,10 @@ def test_agents_and_an_editor_at_once_lose_nothing(vault, desk):
     assert {f"{name} {n}." for name in "ab" for n in range(10)} | {f"hand {n}." for n in range(30)} <= lines
 
 
+def test_a_change_that_is_there_already_is_not_made_twice():
+    assert replay("a\n", "a\nagent\n", "a\nhand\nagent\nhand 2\n") == ("a\nhand\nagent\nhand 2\n", True)
+
+
 _TEXTS = st.lists(st.sampled_from("abcdefgh "), max_size=8).map(lambda lines: "".join(f"{line}\n" for line in lines))
 
 

@@ -11,12 +11,13 @@ from factkeep.domain.blocks import Block
 from factkeep.domain.layout import role_of
 from factkeep.domain.notes import Note
 from factkeep.domain.text import terms
+from factkeep.prompts.paging import core_memory
 from factkeep.recall.packing import tokens_in
 from factkeep.vault.links import Names, folded, is_attachment, links_in
 from factkeep.vault.projects import Project, projects_in
 
-SYSTEM_TOKENS = 2500
-"""Two blocks at their default limit."""
+SYSTEM_TOKENS = 3000
+"""A little more than two blocks at their default limit."""
 STALE_DAYS = 60
 
 _FEWEST_TERMS = 3
@@ -83,13 +84,13 @@ def moves_in(revisions: Sequence[Note]) -> dict[str, str]:
 
 def system_cost(notes: Sequence[Note]) -> tuple[int, list[Finding]]:
     blocks = [Block.of(note) for note in notes if role_of(note.path) == "system"]
-    costs = {block.path: tokens_in(f"{block.label} {block.description} {block.text}") for block in blocks}
+    costs = {block.path: tokens_in(block.text) for block in blocks}
     findings = [
         Finding("system", b.path, f"It has {len(b.text):,} characters and its limit is {b.limit:,}. Shorten it.")
         for b in blocks
         if len(b.text) > b.limit
     ]
-    if (total := sum(costs.values())) > SYSTEM_TOKENS:
+    if (total := tokens_in(core_memory(blocks))) > SYSTEM_TOKENS:
         path = max(costs, key=costs.__getitem__)
         message = (
             f"system/ adds {total:,} tokens to every prompt, {costs[path]:,} from here. Move details to Resources."

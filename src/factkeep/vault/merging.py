@@ -30,7 +30,7 @@ def replay(before: str, after: str, onto: str) -> Replayed:
     clean = True
     for edit in _edits(old, new):
         same_place = theirs_at.get(edit.start)
-        if same_place and same_place.end == edit.end and _begins(same_place.lines, edit.lines):
+        if same_place and same_place.end == edit.end and _holds(same_place.lines, edit.lines):
             continue
         kept = [places[line] for line in range(edit.start, edit.end) if line in places]
         clean &= len(kept) == edit.end - edit.start
@@ -44,8 +44,9 @@ def replay(before: str, after: str, onto: str) -> Replayed:
     return Replayed("".join(f"{line}\n" for line in lines), clean)
 
 
-def _begins(lines: list[str], start: list[str]) -> bool:
-    return lines[: len(start)] == start if start else not lines
+def _holds(lines: list[str], part: list[str]) -> bool:
+    """Whether the other side has made the same change already, maybe among others."""
+    return "\n".join(["", *part, ""]) in "\n".join(["", *lines, ""]) if part else not lines
 
 
 def _edits(old: list[str], new: list[str]) -> list[_Edit]:
