@@ -150,6 +150,20 @@ def test_lancedb_merges_its_small_writes(rig):
     assert rig.index._table.stats()["fragment_stats"]["num_fragments"] <= 17
 
 
+@pytest.mark.parametrize("backend", ["lancedb"], indirect=True)
+def test_lancedb_keeps_merging_once_it_has_a_quantised_copy(rig, monkeypatch):
+    for name, value in {"QUANTISED_SIZE": 300, "_LOOSE_ROWS": 1, "_MOST_SEGMENTS": 3}.items():
+        monkeypatch.setattr(lancedb, name, value)
+    rig.add("ana", notes(300))
+    for note in notes(10, start=300):
+        rig.add("ana", [note])
+        rig.sync()
+
+    assert 1 <= rig.index._quantised_segments() <= 3
+    assert rig.index._table.stats()["fragment_stats"]["num_fragments"] <= 4
+    assert rig.nearest("ana", "note 305", 1) == [306]
+
+
 @pytest.mark.parametrize("backend", ["postgres"], indirect=True)
 def test_postgres_gives_only_a_large_owner_a_graph_and_uses_it(rig, monkeypatch):
     monkeypatch.setattr(postgres, "GRAPH_SIZE", 200)

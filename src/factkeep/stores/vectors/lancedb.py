@@ -20,6 +20,8 @@ _QUANTISED = "quantised"
 # From this size it pays to scan an owner's quantised vectors, and to check only the best in full.
 QUANTISED_SIZE = 5_000
 _CHECKED_IN_FULL = 3
+# Each merge adds a segment to the quantised copy, and LanceDB never joins them.
+_MOST_SEGMENTS = 24
 # Every write leaves a version, and a file that each search must open until it is merged and indexed.
 _LOOSE_VERSIONS = 16
 _LOOSE_ROWS = 1_000
@@ -81,21 +83,19 @@ class LanceIndex:
 
     def tend(self, written: Sequence[Partition]) -> None:
         with self._faults():
+            if self._quantised_segments() >= _MOST_SEGMENTS:
+                self._rewrite()
             # Version numbers are shared, so this also counts the writes of processes that came and went.
             due = self._table.version // _LOOSE_VERSIONS != self._tended // _LOOSE_VERSIONS
             if due or any(index.num_unindexed_rows >= _LOOSE_ROWS for index in self._table.list_indices()):
                 self._merge(_KEEP_VERSIONS)
-            if any(partition.size >= QUANTISED_SIZE for partition in written) and not self._is_quantised():
+            if any(partition.size >= QUANTISED_SIZE for partition in written) and not self._quantised_segments():
                 self._quantise()
             self._tended = self._table.version
 
     def compact(self) -> bool:
         with self._faults():
-            self._merge(_KEEP_VERSIONS, materialize_deletions_threshold=0.0)
-            # Merging leaves the quantised copy of a removed row where it was.
-            if self._is_quantised():
-                self._table.drop_index(_QUANTISED)
-                self._quantise()
+            self._rewrite()
             # A search that loses its version to this falls back on the ledger.
             time.sleep(2 * _INSTANT.total_seconds())
             self._merge(_INSTANT)
@@ -111,8 +111,16 @@ class LanceIndex:
         options = {"target_rows_per_fragment": _FILE_ROWS, **options}
         self._table.optimize(cleanup_older_than=keep_versions, compaction_options=options)
 
-    def _is_quantised(self) -> bool:
-        return any(index.name == _QUANTISED for index in self._table.list_indices())
+    def _rewrite(self) -> None:
+        """Merges with the quantised copy out of the way, as it holds on to removed rows and keeps files apart."""
+        if quantised := self._quantised_segments():
+            self._table.drop_index(_QUANTISED)
+        self._merge(_KEEP_VERSIONS, materialize_deletions_threshold=0.0)
+        if quantised:
+            self._quantise()
+
+    def _quantised_segments(self) -> int:
+        return sum(index.num_segments for index in self._table.list_indices() if index.name == _QUANTISED)
 
     def _quantise(self) -> None:
         from lancedb.index import IvfRq, IvfSq
@@ -120,8 +128,10 @@ class LanceIndex:
         if self._table.count_rows() >= QUANTISED_SIZE:
             # One bit a dimension needs whole bytes.
             kind = IvfSq if self._width % 8 else IvfRq
-            # One partition: the owner narrows the search, and clusters of everyone's rows would lose matches.
-            self._table.create_index("vector", config=kind(distance_type="dot", num_partitions=1), name=_QUANTISED)
+            # One partition, which `num_partitions=1` would not stay: the owner narrows the search, and clusters
+            # of everyone's rows would lose matches.
+            config = kind(distance_type="dot", target_partition_size=2**30)
+            self._table.create_index("vector", config=config, name=_QUANTISED)
 
     def _rows(self, entries: Sequence[Entry]) -> Any:
         import pyarrow as pa
