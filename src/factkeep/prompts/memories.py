@@ -43,6 +43,8 @@ def memory_line(hit: Hit, origin: Origin | None, now: datetime) -> str:
     who = hit.author if hit.author in get_args(Origin) else sealed(hit.author)
     if origin not in (None, "user", hit.author):
         who = f"{origin} {sealed(hit.author)}"
+    if hit.space is not None:
+        who = f"{sealed(hit.author)} in the shared space {sealed(hit.space)}"
     if hit.valid_to is not None:
         who += f" ({'old, no longer true since' if hit.valid_to <= now else 'true until'} {hit.valid_to.date()})"
     return f"{hit.at.date()} {who}: {sealed(hit.text)}"

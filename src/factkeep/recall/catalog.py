@@ -57,6 +57,7 @@ class Catalog:
         self.places = Labels[tuple[str | None, ...]]((None, None))
         self.speakers = Labels[str | None](None)
         self.metadatas = Labels(b"{}")
+        self.kinds = Labels("fact")
         self._latest: dict[int, _Latest] = {}
 
         self.visible = np.zeros(1, np.bool_)
@@ -65,12 +66,14 @@ class Catalog:
         self.pinned = np.zeros(1, np.bool_)
         self.instruction = np.zeros(1, np.bool_)
         self.archived = np.zeros(1, np.bool_)
+        self.on_demand = np.zeros(1, np.bool_)
         self.asks = np.zeros(1, np.bool_)
         """The text ends in a question."""
         self.stamp = np.zeros(1, np.int64)
         self.at = np.zeros(1, np.int64)
         self.until = np.zeros(1, np.int64)
         self.thread = np.zeros(1, np.int64)
+        self.kind = np.zeros(1, np.int8)
         self.place = np.zeros(1, np.int32)
         self.speaker = np.zeros(1, np.int32)
         self.metadata = np.zeros(1, np.int32)
@@ -111,6 +114,8 @@ class Catalog:
         self.pinned[keys] = [e.pinned for e in entries]
         self.instruction[keys] = [e.instruction for e in entries]
         self.archived[keys] = [e.archived for e in entries]
+        self.on_demand[keys] = [e.on_demand for e in entries]
+        self.kind[keys] = self.kinds.number([e.kind for e in entries])
         self.asks[keys] = [e.text.endswith(QUESTION_MARKS) for e in entries]
         self.stamp[keys] = [e.stamp for e in entries]
         self.at[keys] = [e.at for e in entries]

@@ -9,8 +9,8 @@ from factkeep.recall.ranking import Ranked
 from factkeep.recall.weights import score_of
 
 
-def ranked_hit(result: Ranked, owner: Owner) -> Hit:
-    return _detached(Hit.of(result.match.reading.item, owner, score_of(result.total), result.reasons))
+def ranked_hit(result: Ranked, owner: Owner, space: str | None) -> Hit:
+    return _detached(Hit.of(result.match.reading.item, owner, score_of(result.total), result.reasons), space)
 
 
 def standing_hit(item: Item, owner: Owner) -> Hit:
@@ -18,6 +18,6 @@ def standing_hit(item: Item, owner: Owner) -> Hit:
     return _detached(Hit.of(item, owner))
 
 
-def _detached(hit: Hit) -> Hit:
+def _detached(hit: Hit, space: str | None = None) -> Hit:
     # The item stays in the cache, and the caller may change the metadata that they are given.
-    return replace(hit, metadata=deepcopy(hit.metadata))
+    return replace(hit, metadata=deepcopy(hit.metadata), space=space)

@@ -1,7 +1,7 @@
 """Fits what was recalled into a budget of tokens."""
 
 import math
-import re
+import string
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
@@ -24,14 +24,22 @@ _FIRST_EXCERPT = 700
 _EXCERPT = 260
 _SHORTEST_EXCERPT = 60
 _CHARACTERS_A_TOKEN = 3.5
-_NOT_LETTERS = re.compile(r"[^A-Za-z ]")
+# Letters, spaces, and the bytes that continue a character.
+_UNCOUNTED = (string.ascii_letters + " ").encode() + bytes(range(0x80, 0xC0))
 
 
 def tokens_in(text: str) -> int:
     """An estimate that errs high: four letters a token, and a token for most other characters."""
-    others = len(_NOT_LETTERS.findall(text))
-    extra_bytes = len(text.encode()) - len(text)
+    data = text.encode(errors="replace")
+    others, extra_bytes = len(data.translate(None, _UNCOUNTED)), len(data) - len(text)
     return math.ceil((len(text) - others) / 4 + others * 0.6 + extra_bytes * 0.3)
+
+
+class Recalled(NamedTuple):
+    ranked: Ranked
+    keywords: Keywords
+    owner: Owner
+    space: str | None
 
 
 class _Line(NamedTuple):
@@ -44,8 +52,7 @@ class _Line(NamedTuple):
 class Packer:
     """Takes lines in order of importance, and leaves out those that repeat or do not fit."""
 
-    def __init__(self, owner: Owner, now: datetime, true_at: datetime, max_tokens: int) -> None:
-        self._owner = owner
+    def __init__(self, now: datetime, true_at: datetime, max_tokens: int) -> None:
         self._now = now
         self._true_at = true_at
         self._max_tokens = max_tokens
@@ -53,18 +60,18 @@ class Packer:
         self._tokens = 0
         self._said: list[tuple[str, str]] = []
 
-    def add_standing(self, facts: Sequence[Version]) -> None:
+    def add_standing(self, facts: Sequence[Version], owner: Owner) -> None:
         budget = int(self._max_tokens * STANDING_SHARE)
         for fact in facts:
-            hit = standing_hit(fact, self._owner)
+            hit = standing_hit(fact, owner)
             # One long text must not crowd out the others.
             self._add(fact, replace(hit, text=shortened(hit.text, max(budget * 2, _SHORTEST_EXCERPT))), budget)
 
-    def add_recalled(self, ranked: Sequence[Ranked], keywords: Keywords) -> None:
-        for position, result in enumerate(ranked):
+    def add_recalled(self, recalled: Sequence[Recalled]) -> None:
+        for position, (result, keywords, owner, space) in enumerate(recalled):
             room = int((self._max_tokens - (self._tokens or _frame(instruction=False))) * _CHARACTERS_A_TOKEN)
             length = min(_EXCERPT if position else _FIRST_EXCERPT, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
-            hit = replace(ranked_hit(result, self._owner), text=excerpt(result.match, keywords, length))
+            hit = replace(ranked_hit(result, owner, space), text=excerpt(result.match, keywords, length))
             self._add(result.match.reading.item, hit, self._max_tokens)
 
     def context(self, degraded: str | None) -> Context:
@@ -78,9 +85,13 @@ class Packer:
 
     def _add(self, item: Item, hit: Hit, budget: int) -> None:
         words = " ".join(hit.text.casefold().split()).rstrip(".!。")
-        if any(line.key == item.key for line in self._lines) or (hit.author, words) in self._said:
+        if (
+            any((line.key, line.hit.space) == (item.key, hit.space) for line in self._lines)
+            or (hit.author, words) in self._said
+        ):
             return
         instruction = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
+        instruction = instruction and hit.space is None
         if instruction:
             text = memories.instruction_line(hit, item.place)
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,7 +22,7 @@ from factkeep.recall.hits import ranked_hit
 from factkeep.recall.keywords import Keywords
 from factkeep.recall.meanings import Nearest
 from factkeep.recall.need import Need
-from factkeep.recall.packing import Packer
+from factkeep.recall.packing import Packer, Recalled
 from factkeep.recall.query import Query, read_query, read_statement
 from factkeep.recall.ranking import Ranked, Ranking
 from factkeep.recall.relevance import relevant
@@ -86,17 +87,33 @@ class Recall:
         as_of: datetime | None,
         now: datetime | None,
         archived: bool = False,
+        origins: Collection[str] | None = None,
+        between: tuple[datetime | None, datetime | None] = (None, None),
+        threads: Collection[str] | None = None,
     ) -> list[Hit]:
+        """`origins`, `between` and `threads` narrow it as the fields of `View` do."""
         matches = matcher(where) if where not in (None, {}) else None
-        if not query.strip() or not limit or (owner := self._ledger.owner(scope.user_id)) is None:
-            return []
-        now, true_at = _clock(owner, now or as_of)
-        view = View(scope.place, now, as_of or true_at, rewound=bool(as_of), archived=archived, where=matches)
-        with self._cache.shelf(owner) as shelf:
-            asked = _read(shelf, view, focus(query))
-            ranked = self._find(shelf, view, asked, max(limit, RERANKED) if self._reranker else limit).ranked
-        hits = (ranked_hit(result, owner) for result in self._reranked(query, ranked)[:limit])
-        return [hit for hit in hits if min_score is None or hit.score >= min_score]
+        only = None if threads is None else [self._entries.thread(thread) for thread in threads]
+        hits = []
+        for owner, space in self._owners(scope) if query.strip() and limit else ():
+            today, true_at = _clock(owner, now or as_of)
+            view = View(
+                scope.place,
+                today,
+                as_of or true_at,
+                rewound=bool(as_of),
+                archived=archived,
+                origins=origins,
+                between=between,
+                threads=only,
+                where=matches,
+            )
+            with self._cache.shelf(owner) as shelf:
+                asked = _read(shelf, view, focus(query))
+                ranked = self._find(shelf, view, asked, max(limit, RERANKED) if self._reranker else limit).ranked
+            hits += [ranked_hit(result, owner, space) for result in self._reranked(query, ranked)[:limit]]
+        hits.sort(key=lambda hit: -hit.score)
+        return [hit for hit in hits[:limit] if min_score is None or hit.score >= min_score]
 
     def context(
         self,
@@ -110,30 +127,43 @@ class Recall:
         window: Collection[str] = (),
     ) -> Context:
         """`history` is the texts of the turns before `query`, and `window` the ids of what the model already has."""
-        if (owner := self._ledger.owner(scope.user_id)) is None:
+        if not (owners := self._owners(scope)):
             return Context()
-        view = View(scope.place, *_clock(owner, now), thread=self._entries.thread(thread_id), window=window)
+        today, true_at = _clock(max((owner for owner, _ in owners), key=lambda owner: owner.now), now)
+        view = View(scope.place, today, true_at, unasked=True, thread=self._entries.thread(thread_id), window=window)
         lines = max_tokens // _TOKENS_A_LINE + 1
-        with self._cache.shelf(owner) as shelf:
-            asked = _read(shelf, view, focus(query, history))
-            found = _Found([]) if asked.need is Need.NONE else self._find(shelf, view, asked, lines, distinct=True)
-            standing = _standing(shelf, view, found.ranked, 2 * lines)
-        packer = Packer(owner, view.now, view.true_at, max_tokens)
-        packer.add_standing(standing)
-        if found.keywords:
-            kept = relevant(asked, found.ranked, found.keywords.among)
-            packer.add_recalled(self._reranked(asked.text, kept), found.keywords)
-        return packer.context(found.degraded)
+        packer, recalled, degraded = Packer(today, true_at, max_tokens), [], None
+        for owner, space in owners:
+            with self._cache.shelf(owner) as shelf:
+                asked = _read(shelf, view, focus(query, history))
+                found = _Found([]) if asked.need is Need.NONE else self._find(shelf, view, asked, lines, distinct=True)
+                # What other people wrote never loads as this user's instruction.
+                if space is None:
+                    packer.add_standing(_standing(shelf, view, found.ranked, 2 * lines), owner)
+            degraded = degraded or found.degraded
+            if found.keywords:
+                kept = self._reranked(asked.text, relevant(asked, found.ranked, found.keywords.among))
+                recalled += [Recalled(result, found.keywords, owner, space) for result in kept]
+        packer.add_recalled(sorted(recalled, key=lambda one: -one.ranked.total))
+        return packer.context(degraded)
 
     def related(self, scope: Scope, text: str, limit: int) -> list[Fact]:
         """The current facts that are nearest to `text`, however far that is."""
         if not text.strip() or not limit or (owner := self._ledger.owner(scope.user_id)) is None:
             return []
-        view = View(scope.place, *_clock(owner, None), archived=True, facts_only=True)
+        view = View(scope.place, *_clock(owner, None), archived=True, origins=("fact",))
         with self._cache.shelf(owner) as shelf:
             ranked = self._find(shelf, view, read_statement(text), 2 * limit).ranked
         nearest = (result.match.reading.item for result in sorted(ranked, key=lambda r: -r.match.strength)[:limit])
         return [deepcopy(Fact.of(item, owner)) for item in nearest if isinstance(item, Version)]
+
+    def _owners(self, scope: Scope) -> list[tuple[Owner, str | None]]:
+        """The space that the scope names, or else the user and each space that they may read."""
+        if (owner := self._ledger.owner(scope.owner)) is None:
+            return []
+        spaces = self._entries.spaces(scope.user_id) if owner.shares else ()
+        shared = ((self._ledger.owner(replace(scope, space=space).owner), space) for space in spaces)
+        return [(owner, scope.space), *((other, space) for other, space in shared if other)]
 
     def _find(self, shelf: Shelf, view: View, query: Query, limit: int, *, distinct: bool = False) -> _Found:
         with shelf.lock:

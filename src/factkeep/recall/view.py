@@ -30,7 +30,12 @@ class View:
     rewound: bool = False
     """Messages after `true_at` have yet to be said."""
     archived: bool = False
-    facts_only: bool = False
+    unasked: bool = False
+    """It is for a prompt, and not a search that somebody asked for."""
+    origins: Collection[str] | None = None
+    """Keeps to messages of these origins, and to facts if "fact" is among them."""
+    between: tuple[datetime | None, datetime | None] = (None, None)
+    threads: Collection[int] | None = None
     where: Callable[[Metadata], bool] | None = None
     thread: int = 0
     window: Collection[str] = ()
@@ -41,8 +46,7 @@ class View:
         if query.days and not query.text:
             days = self.day_numbers(catalog.at)
             seen &= np.any([(days >= d.first.toordinal()) & (days <= d.last.toordinal()) for d in query.days], axis=0)
-        if self.facts_only:
-            seen &= catalog.is_fact
+        seen &= self._narrowed(catalog)
         if self.where is not None:
             where = self.where
             seen &= catalog.metadatas.passing(lambda data: where(orjson.loads(data)))[catalog.metadata]
@@ -70,6 +74,17 @@ class View:
         """The `date.toordinal` of each time, on the reader's calendar."""
         return (instants + self._offset()) // _DAY + _EPOCH_DAY
 
+    def _narrowed(self, catalog: Catalog) -> Mask | np.bool_:
+        kept: Mask | np.bool_ = ~catalog.on_demand if self.unasked else np.True_
+        if self.origins is not None:
+            kept = kept & catalog.kinds.passing(self.origins.__contains__)[catalog.kind]
+        if self.threads is not None:
+            kept = kept & np.isin(catalog.thread, list(self.threads))
+        for bound, holds in zip(self.between, (np.greater_equal, np.less_equal), strict=True):
+            if bound:
+                kept = kept & holds(catalog.at, micros(bound))
+        return kept
+
     def _in_reach(self, catalog: Catalog) -> Mask:
         seen = catalog.visible if self.archived else catalog.visible & ~catalog.archived
         if self.place == GENERAL:
@@ -83,7 +98,7 @@ class View:
 
     def _asked_about(self, catalog: Catalog, query: Query) -> Mask | np.bool_:
         """What is no longer true is seen only by a question about the past."""
-        if self.rewound or self.facts_only or not (query.asks_past or query.past_days):
+        if self.rewound or not (query.asks_past or query.past_days):
             return np.False_
         ended = self.ended(catalog)
         if query.asks_past:

@@ -17,7 +17,7 @@ def search_with_notes(mirrors: Mirrors, recall: Recall, scope: Scope, query: str
         return hits
 
     def best_of(path: str) -> Hit | None:
-        within: dict[str, Any] = options | {"limit": 1, "min_score": None, "where": {"path": path}}
+        within: dict[str, Any] = options | {"limit": 1, "min_score": None, "threads": [f"note:{path}"]}
         return next(iter(recall.search(scope, query, **within)), None)
 
     found = with_linked(hits, mirrors.library.paths(scope.owner, now), best_of)

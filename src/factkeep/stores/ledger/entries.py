@@ -7,10 +7,12 @@ import orjson
 from sqlalchemy import Row, Select, bindparam, select
 
 from factkeep.domain.items import Item, Owner
+from factkeep.domain.layout import is_on_demand
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import items, vectors
+from factkeep.stores.ledger.sharing import grants_of
 
 # Bounds the rows in memory during a scan, and the parameters of one statement.
 _PAGE = 8192
@@ -50,6 +52,8 @@ class Entry(NamedTuple):
     pinned: bool = False
     instruction: bool = False
     archived: bool = False
+    on_demand: bool = False
+    """A note that a search finds, and that is never recalled unasked."""
 
 
 class Entries:
@@ -60,6 +64,11 @@ class Entries:
     def thread(self, thread_id: str | None) -> int:
         """What `Entry.thread` is for this thread."""
         return self._codec.short(thread_id)
+
+    def spaces(self, user_id: str) -> list[str]:
+        """The shared spaces that the user may read at this instant."""
+        with self._db.read() as connection:
+            return [grant.space for grant in grants_of(connection, self._codec, user_id) if grant.access]
 
     def changed(self, owner: Owner, since: int) -> Iterator[list[Entry]]:
         """Pages of the items written after the owner's version `since`, removed ones included, in key order."""
@@ -109,4 +118,5 @@ class Entries:
             field("pinned", False),
             field("kind") == "procedure",
             field("archived", False),
+            kind == "note" and is_on_demand(fields["metadata"]["path"]),
         )
