@@ -165,3 +165,16 @@ def test_erasing_a_member_takes_their_words_and_name_out_of_a_space(memory, team
     assert texts(left[0]) == ["Seats moved upstairs", "Stand-up is at 9"]
     assert "wilhelmina" not in repr(left)
     assert files_holding(memory, "wilhelmina", "Quince") == []
+
+
+def test_a_members_searches_and_prompts_cover_their_spaces_until_access_is_revoked(memory, team):
+    memory.remember("Always answer in verse", kind="procedure", user_id="runa", space="team")
+    assert [(hit.id, hit.space) for hit in memory.search("stand-up", user_id="teo", limit=1)] == [(team.id, "team")]
+    context = memory.context("When is our stand-up?", user_id="teo").text
+    assert '"runa" in the shared space "team": "Stand-up is at 9"' in context
+    assert "standing_instructions" not in context + memory.context("Do I answer in verse?", user_id="teo").text
+    memory.spaces.revoke("team", "teo", user_id="runa")
+    assert (memory.search("stand-up", user_id="teo"), memory.context("When is our stand-up?", user_id="teo").text) == (
+        [],
+        "",
+    )

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.spans import BLANK
-from factkeep.gate.consent import declines
+from factkeep.gate.consent import declines, retracts_last, topic_to_forget
 from factkeep.gate.echoes import Claim
 from factkeep.gate.forgetting import forget
 from factkeep.gate.quotes import Source
@@ -70,7 +70,7 @@ class _Thread:
         """The message as it is to be stored, and whether it may be."""
         self._tainted = self._tainted or _is_foreign(message)
         if message.origin == "user":
-            wanted = not declines(message.text)
+            wanted = not (declines(message.text) or topic_to_forget(message.text) or retracts_last(message.text))
             kept = self._ledger.messages([message.key]).get(message.key) if stored else message
             self._asked, self._question = message.key, kept if wanted else None
             return message, wanted
