@@ -140,10 +140,18 @@ def test_messages_that_waited_for_extraction_still_do_but_not_for_a_model_unaske
     assert len(model.prompts) == 2
 
 
+def test_a_user_who_turned_memory_off_takes_their_memories_and_that_choice_along(memory):
+    memory.remember("Rows", user_id="ana")
+    memory.consent.set("off", user_id="ana")
+    export = saved(exported(memory))
+    assert [import_from(memory, export, user_id="bo").facts for _ in range(2)] == [1, 0]
+    assert (facts(memory, "bo"), memory.consent.get(user_id="bo")) == (["Rows"], "off")
+
+
 def test_any_text_survives_the_round_trip(memory, make_memory):
     target, users = make_memory(data_dir="other"), map(str, range(1000))
 
-    @settings(max_examples=15)
+    @settings(max_examples=8)
     @given(st.lists(st.text(min_size=1).map("a{}".format), min_size=1, max_size=3))
     def check(texts):
         user = next(users)

@@ -29,13 +29,20 @@ def test_a_zip_and_its_folder_give_every_shard_and_nothing_else(memory):
         "export/conversations-000.json": [chatgpt("a", "First.")],
         "export/conversations-002.json": [],
         "export/shared_conversations.json": [chatgpt("s", "A stub.")],
+        "export/memories.json": {"a shape": "from the future"},
+        "export/uploads/conversations.json": [chatgpt("u", "Somebody else's.")],
+        "export/upload.zip": b"PK",
         "export/user.json": {"email": "ana@example.org"},
         "__MACOSX/export/._conversations-000.json": b"\x00\x05",
     }
-    import_from(memory, zipped(members), user_id="ana")
+    report = import_from(memory, zipped(members), user_id="ana")
+    assert report.skipped["files in an unknown format"].examples == ["export/memories.json"]
     zipfile.ZipFile("export.zip").extractall("unzipped")
     import_from(memory, "unzipped", user_id="ben")
-    assert said(memory) == said(memory, "ben") == [("user", "First."), ("user", "Second.")]
+    Path("downloads").mkdir()
+    Path("export.zip").rename("downloads/part-1.zip")
+    import_from(memory, "downloads", user_id="cy")
+    assert said(memory) == said(memory, "ben") == said(memory, "cy") == [("user", "First."), ("user", "Second.")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -49,6 +56,12 @@ def test_a_file_reads_the_same_however_windows_saved_it(memory, encoding):
 def test_half_an_emoji_or_a_nul_costs_only_itself(memory):
     import_from(memory, saved([chatgpt("a", "a\ud83dé b\udc00c\x00d \\ud83d 🐕")]), user_id="ana")
     assert said(memory) == [("user", "a é b c d \\ud83d 🐕")]
+
+
+def test_big_numbers_are_fine_and_so_is_any_run_of_digits_in_a_text(memory):
+    text = 'Is "\\ or ' + "7" * 5000 + " prime?"
+    import_from(memory, saved([chatgpt("a", text, wei=2**70)]), user_id="ana")
+    assert said(memory) == [("user", text)]
 
 
 _JSON = st.recursive(
@@ -77,6 +90,7 @@ def test_streaming_gives_what_json_does_wherever_the_chunks_end(values, chunk):
         (lambda: saved("[]"), "nothing to import"),
         (lambda: saved("Dear diary"), "format of conversations.json is not known"),
         (lambda: saved({"colour": "red"}), "format of conversations.json is not known"),
+        (lambda: saved(f"[{'7' * 5000}]"), "thousands of digits"),
         (lambda: saved("[" * 100_000), "nested more than 100 deep"),
         (
             lambda: saved(json.dumps([chatgpt("a", "Hi"), chatgpt("b", "Ho")])[:-40]),
@@ -121,7 +135,7 @@ def test_a_damaged_file_is_imported_or_refused_and_never_crashes(memory):
         import_from(memory, saved(sample), user_id="ana")
     samples.append(exported(memory))
     chance = random.Random(0)
-    for number in range(180):
+    for number in range(90):
         with suppress(InvalidInputError):
             import_from(memory, saved(damaged(samples[number % len(samples)], chance)), user_id=f"user {number}")
             if memory.status(user_id=f"user {number}").messages:

@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,9 @@ MAX_RECORD_CHARS = 64_000_000
 # Real exports pack some ten to one, and a bomb a thousand.
 MAX_ZIP_RATIO = 100
 _HARMLESS_BYTES = 10_000_000
-_OF_AN_EXPORT = re.compile(r"(?:conversations(?:-\d+)?|memories)\.json|.+\.(?:zip|af)", re.IGNORECASE)
+_CHATS = re.compile(r"(?:conversations(?:-\d+)?|memories)\.json", re.IGNORECASE)
+# macOS puts a "._" twin beside each file.
+_ZIP = re.compile(r"[^.].*\.zip", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -63,18 +65,20 @@ def files_at(path: Path) -> Iterator[list[File]]:
     """The file itself, or the files of an export that a folder or a ZIP holds."""
     with ExitStack() as archives:
         with readable(str(path)):
-            paths = sorted(filter(_is_wanted, path.rglob("*"))) if path.is_dir() else [path]
+            inside = (one.as_posix() for one in path.rglob("*") if one.is_file() and not one.is_symlink())
+            paths = map(Path, _of_the_export(inside)) if path.is_dir() else [path]
             files = [file for one in paths for file in _files(one, archives)]
         yield files
 
 
-def _is_wanted(path: Path) -> bool:
-    return _named_as_export(path.name) and path.is_file() and not path.is_symlink()
-
-
-def _named_as_export(name: str) -> bool:
-    # macOS puts a "._" twin beside each file.
-    return not name.startswith(".") and bool(_OF_AN_EXPORT.fullmatch(name))
+def _of_the_export(names: Iterable[str]) -> list[str]:
+    """The topmost chat files or, failing those, ZIPs. What lies beside or below them is the user's uploads."""
+    paths = {name: PurePosixPath(name) for name in sorted(names)}
+    for pattern in (_CHATS, _ZIP):
+        if depths := {name: len(path.parts) for name, path in paths.items() if pattern.fullmatch(path.name)}:
+            top = min(depths.values())
+            return [name for name, depth in depths.items() if depth == top]
+    return []
 
 
 def _files(path: Path, archives: ExitStack) -> list[File]:
@@ -85,7 +89,7 @@ def _files(path: Path, archives: ExitStack) -> list[File]:
         if file.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
             return [File(path.name, size, lambda: path.open("rb"))]
     archive = archives.enter_context(zipfile.ZipFile(path))
-    members = [member for member in archive.infolist() if _named_as_export(PurePosixPath(member.filename).name)]
+    members = [archive.getinfo(name) for name in _of_the_export(archive.namelist())]
     # zipfile never gives more than a member's stated size, but only for these methods does it get there in steps.
     stepwise = all(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members)
     if not stepwise or sum(member.file_size for member in members) > max(size * MAX_ZIP_RATIO, _HARMLESS_BYTES):
@@ -97,7 +101,6 @@ def _files(path: Path, archives: ExitStack) -> list[File]:
         raise InvalidInputError(f"{path.name} holds other ZIP files. Unzip it and import the folder.")
     if any(member.flag_bits & 1 for member in members):
         raise InvalidInputError(f"{path.name} needs a password. Unzip it and import the folder.")
-    members.sort(key=lambda member: member.filename)
     return [File(member.filename, member.file_size, partial(archive.open, member)) for member in members]
 
 

@@ -57,7 +57,7 @@ def import_from(
         sources.opened(source, sources.Choice(user, source_user is not None, threads), progress) as parts,
         memory.ledger.db.lock(f"import-{memory.ledger.codec.short(user_id) % _LOCKS}", wait=True),
     ):
-        report.format = ", ".join(dict.fromkeys(part.format for part in parts))
+        report.format = ", ".join(dict.fromkeys(part.format for part in parts if part.format))
         terms = Terms(dry_run, free, agreed=use_model and not free)
         for format, records in parts:
             importer = Importer(memory.gate, scope, terms, report)
@@ -102,8 +102,12 @@ def _claim(memory: Memory, importer: Importer, thread_id: str) -> bool:
 
 
 def _restore(memory: Memory, importer: Importer, file: File, progress: Progress) -> None:
-    for _ in own.read(file):
+    consent: Consent = "automatic"
+    for line in own.read(file):
+        consent = line.consent if isinstance(line, own.Header) else consent
         progress("Checking", file.position, file.size)
+    # First, since a running app extracts as the messages arrive. Memory that is off would refuse them.
+    _tighten(importer, "ask_always" if consent == "off" else consent)
     restorer, filer = Restorer(importer), Filer(importer)
     rest: defaultdict[type, list[Any]] = defaultdict(list)
     for batch in _batches(own.read(file)):
@@ -122,9 +126,14 @@ def _restore(memory: Memory, importer: Importer, file: File, progress: Progress)
         with importer.writing() as ledger:
             for thread_id in private:
                 ledger.make_private(thread_id)
-            # An old export must not undo a stricter choice.
-            consents = rest[own.Header][0].consent, ledger.owner.consent
-            ledger.set_consent(max(consents, key=get_args(Consent).index))
+    _tighten(importer, consent)
+
+
+def _tighten(importer: Importer, consent: Consent) -> None:
+    """An old export must not undo a stricter choice."""
+    if not importer.terms.dry_run:
+        with importer.writing() as ledger:
+            ledger.set_consent(max(consent, ledger.owner.consent, key=get_args(Consent).index))
 
 
 def _batches(lines: Iterable[own.Line]) -> Iterator[list[Any]]:

@@ -47,6 +47,7 @@ class Part(NamedTuple):
     """One file, folder or checkpointer."""
 
     format: str
+    """Empty if it is not known."""
     records: Iterator[Record] | File
     """Our own export is handed over as it is."""
 
@@ -76,6 +77,8 @@ def opened(source: Source, choice: Choice, progress: Progress) -> Iterator[list[
             parts = [part for number in range(len(files)) if (part := _part(files, number, choice, progress))]
             if not parts:
                 raise InvalidInputError(f"There is nothing to import in {path}. {_SUPPORTED}.")
+            if not any(part.format for part in parts):
+                raise InvalidInputError(f"The format of {files[0].name} is not known. {_SUPPORTED}.")
             yield parts
 
 
@@ -121,9 +124,7 @@ def _format(file: File, head: str, choice: Choice) -> tuple[str, Callable[[File]
             if recognises(key, value):
                 return name, read
         empty = False
-    if empty:
-        return None
-    raise InvalidInputError(f"The format of {file.name} is not known. {_SUPPORTED}.")
+    return None if empty else ("", lambda _: iter([Skipped("files in an unknown format", file.name)]))
 
 
 def _threads(saver: BaseCheckpointSaver[Any], choice: Choice, progress: Progress) -> Iterator[Record]:

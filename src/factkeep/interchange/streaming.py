@@ -17,6 +17,8 @@ MAX_RECORD_VALUES = 5_000_000
 _CHUNK = 1 << 20
 _IN_AN_ESCAPE = "\\u0123456789abcdefABCDEF"
 _ESCAPES = re.compile(r"\\(?:\\|u[dD](?:[89abAB]\w\w\\u[dD][c-fC-F]\w\w|([89a-fA-F]\w\w)))")
+# Python refuses to read a whole number of this length, and that crashes the parser.
+_ENDLESS_DIGITS = re.compile(r"[0-9](?<![0-9]{2})[0-9]{4299,}")
 _DEPTH = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 Member = tuple[str, Any]
@@ -70,6 +72,7 @@ class _Feed:
         self._text = text
         self._name = name
         self._held = ""
+        self._in_string = False
         self.pending = 0
         """Characters read since the last record."""
 
@@ -87,4 +90,11 @@ class _Feed:
             self._held += chunk[len(whole) :]
             if not chunk:
                 break
+        self._check_numbers(ready)
         return _ESCAPES.sub(lambda escape: " " if escape[1] else escape[0], ready).encode()
+
+    def _check_numbers(self, text: str) -> None:
+        for after_digits, part in enumerate(_ENDLESS_DIGITS.split(text)):
+            if after_digits and not self._in_string:
+                raise InvalidInputError(f"{self._name} has a number of thousands of digits. Check the file.")
+            self._in_string ^= part.replace("\\\\", "").replace('\\"', "").count('"') % 2 == 1

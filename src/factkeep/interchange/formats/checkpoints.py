@@ -30,14 +30,15 @@ def read(saver: BaseCheckpointSaver[Any], thread_id: str, user: str, *, unnamed:
             # Going back in time, so the last text of a message stands, with its first place and date.
             for place, (id, message) in enumerate(_identified(held)):
                 found[id] = (-age, place), at, found[id][2] if id in found else message
+        ordered = sorted(found.items(), key=lambda entry: entry[1][0])
+        records = list(_records(thread_id, [(id, at, message) for id, (_, at, message) in ordered]))
     except (NotImplementedError, ValueError, LookupError, TypeError, AttributeError):
         return [Skipped(_UNREADABLE, where)]
     if not found:
         return [Skipped("threads with no messages", where)]
     if not (users or unnamed):
         return [Skipped("threads that name no user (choose them with --thread or --all-threads)", where)]
-    ordered = sorted(found.items(), key=lambda entry: entry[1][0])
-    return list(_records(thread_id, [(id, at, message) for id, (_, at, message) in ordered]))
+    return records
 
 
 def _states(saver: BaseCheckpointSaver[Any], thread_id: str) -> Iterator[tuple[CheckpointTuple, list[Any]]]:
