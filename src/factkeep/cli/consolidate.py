@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factkeep.cli.display import counted, day, print_json, print_table
+from factkeep.cli.display import counted, day, plain, print_json, print_table
 from factkeep.cli.session import Agent, Json, Project, User, open_memory, scope
 from factkeep.consolidation.report import ARCHIVE_AFTER_DAYS, MAX_TOKENS, Consolidation
 from factkeep.domain.scope import LOCAL_USER
@@ -80,7 +80,8 @@ def entities(
         return print_json(profile)
     facts = [[fact.id, day(fact.valid_from), fact.text] for fact in profile.facts]
     links = [["link", day(e.valid_from), f"{e.subject} -[{e.relation}]-> {e.object}"] for e in profile.edges]
-    return print_table(["id", "since", "fact"], [["", "", _named(profile)], *facts, *links], empty="")
+    typer.echo(plain(_named(profile)))
+    return print_table(["id", "since", "fact"], [*facts, *links], empty="")
 
 
 def _named(entity: "Node | Profile") -> str:
