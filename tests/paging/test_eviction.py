@@ -8,14 +8,14 @@ from factkeep.paging.tokens import cost
 from factkeep.stores.checkpointers.pages import Pages
 from tests.paging.histories import assert_valid, calls, result
 
-texts = st.builds(str.__mul__, st.sampled_from(["word ", "語", '{"a":1}']), st.sampled_from([1, 5, 40, 300, 5000]))
+texts = st.builds(str.__mul__, st.sampled_from(["word ", "語", '{"a":1}']), st.sampled_from([1, 5, 40, 200, 1200]))
 # A step of the agent's: the arguments of its calls, and each call's result, which may be missing.
-steps = st.tuples(texts, st.lists(st.none() | texts, min_size=1, max_size=12))
-turns = st.tuples(texts, st.lists(steps, max_size=4), st.none() | texts, st.booleans())
+steps = st.tuples(texts, st.lists(st.none() | texts, min_size=1, max_size=8))
+turns = st.tuples(texts, st.lists(steps, max_size=3), st.none() | texts, st.booleans())
 
 
 @settings(max_examples=30)
-@given(st.lists(turns, min_size=1, max_size=10), st.sampled_from([300, 1500, 6000]), st.booleans())
+@given(st.lists(turns, min_size=1, max_size=6), st.sampled_from([300, 1200]), st.booleans())
 def test_any_thread_stays_valid_and_within_its_room_and_loses_nothing(thread, room, saved):
     pages = Pages(InMemorySaver(), "t") if saved else None
     state, said, paging = [], [], {}

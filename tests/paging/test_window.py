@@ -5,6 +5,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from factkeep.domain.errors import ConfigurationError, NotFoundError
@@ -258,3 +259,11 @@ def test_the_prompt_can_be_previewed_part_by_part(memory):
     )
     assert parts["instructions"].tokens > 0
     assert prompt.tokens < prompt.window == 2000
+
+
+async def test_an_async_checkpointer_of_the_apps_own_holds_the_pages(memory, tmp_path):
+    async with AsyncSqliteSaver.from_conn_string(str(tmp_path / "own.sqlite")) as saver:
+        graph = build_graph(small(), memory=memory, checkpointer=saver)
+        for turn in range(8):
+            state = await graph.ainvoke({"messages": f"Turn {turn}. {CHATTER * 3}"}, at("t"))
+        assert len(state["messages"]) < len(await memory.threads.atranscript("t", **ANA)) == 16

@@ -108,7 +108,7 @@ class _View:
         return Shelf(self._memory, self._scope or Scope(user_id)) if user_id else None
 
     def _sees(self, namespace: Namespace) -> bool:
-        return self._scope is None or user_of(namespace) in (None, self._scope.user_id)
+        return self._scope is None or user_of(namespace[:2]) in (None, self._scope.user_id)
 
     def _scope_of_run(self) -> Scope | None:
         try:

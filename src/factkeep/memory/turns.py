@@ -59,6 +59,7 @@ class Turns:
         seen: str | None = None,
         *,
         keep: bool = True,
+        tokens: int = CONTEXT_TOKENS,
     ) -> Context:
         """Saves what has been said since `seen`, unless it is not to `keep`, and recalls what bears on it.
 
@@ -68,7 +69,8 @@ class Turns:
         self.claim(scope, thread_id)
         start, end = _question(window)
         new = len(window) - len(since(window, seen))
-        receipt = gate.heed(scope, thread_id, window[end - 1].text) if end > new else None
+        unanswered = end > new and not any(message.type == "ai" for message in window[end:])
+        receipt = gate.heed(scope, thread_id, window[end - 1].text) if unanswered else None
         # A caller who keeps no thread sends the whole conversation each time, under new ids.
         if thread_id is not None:
             start = min(start, new)
@@ -77,7 +79,7 @@ class Turns:
         self._parts().vaults.sync(scope.owner)
         if receipt:
             return Context(prompts.forgotten(receipt.facts, receipt.messages))
-        return self.recall(scope, thread_id, window)
+        return self.recall(scope, thread_id, window, tokens)
 
     def recall(
         self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], tokens: int = CONTEXT_TOKENS
@@ -128,10 +130,12 @@ class Turns:
         """Deletes the threads' checkpoints."""
         if not thread_ids:
             return
-        self._parts().checkpointer.delete_threads(thread_ids)
-        for saver in self.savers()[1:]:
-            for thread_id in thread_ids:
-                saver.delete_thread(thread_id)
+        for saver in self.savers():
+            if delete_all := getattr(saver, "delete_threads", None):
+                delete_all(thread_ids)
+            else:
+                for thread_id in thread_ids:
+                    saver.delete_thread(thread_id)
 
 
 def _question(window: Sequence[BaseMessage]) -> tuple[int, int]:

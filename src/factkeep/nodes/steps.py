@@ -15,10 +15,12 @@ from factkeep.domain.results import Context
 from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
 from factkeep.memory.hearing import is_foreign, since
+from factkeep.memory.turns import CONTEXT_TOKENS
 from factkeep.nodes.caller import options_of, required_scope, thread_of
 from factkeep.nodes.commands import answered_command, asks_command
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.underway import turn_scope
+from factkeep.paging.budget import Budget
 
 # Only a run that failed or paused leaves its text behind, and one that outlives its text recalls again.
 _MAX_HELD = 1024
@@ -48,7 +50,10 @@ class Steps:
             context = Context()
         else:
             seen, keep = state.get("memory_seen"), not options.get("private")
-            context = self.memory.turns.begin(scope, thread_id, state["messages"], seen, keep=keep)
+            # The window is known only at the model call, and is nearly always what it was at the last.
+            last = state.get("memory_paging", {}).get("budget")
+            tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
+            context = self.memory.turns.begin(scope, thread_id, state["messages"], seen, keep=keep, tokens=tokens)
         update = {"memory_scope": asdict(scope), **_seen(state), **self._hold(state, scope, context, [])}
         return update | ({"memory_options": options} if options != state.get("memory_options", {}) else {})
 

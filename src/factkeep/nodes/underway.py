@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
 from factkeep.domain.scope import Scope
@@ -26,5 +27,7 @@ def pages_of(memory: Memory, configurable: Mapping[str, Any], server: object) ->
     saver, thread_id = configurable.get(CONFIG_KEY_CHECKPOINTER), thread_of(configurable)
     if not saver or thread_id is None:
         return None
-    # A server's saver is an adapter that only its event loop may call.
-    return Pages(memory.checkpointer if server else saver, thread_id)
+    # A server's saver is an adapter that only its event loop may call, and some others have async methods only.
+    if server:
+        return Pages(memory.checkpointer, thread_id)
+    return None if type(saver).put is BaseCheckpointSaver.put else Pages(saver, thread_id)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -15,7 +16,6 @@ from factkeep.memory.agency import Occasion
 from factkeep.memory.hearing import COPY, OWN, is_foreign, is_foreign_hit, words_in
 from factkeep.nodes.caller import thread_of
 from factkeep.nodes.underway import pages_of, turn_scope
-from factkeep.paging.pager import transcript
 from factkeep.paging.speech import question_at
 from factkeep.tools.definition import PAGE_TOKENS, Call, Tool
 from factkeep.tools.memory import MEMORY_TOOLS
@@ -53,10 +53,9 @@ def _call(memory: Memory, runtime: ToolRuntime[Any, Any], *, writes: bool) -> Ca
     call = partial(Call, memory, room=min(paging.get("room", 4 * PAGE_TOKENS) * 2 // 5, PAGE_TOKENS))
 
     def whole(id: str) -> str | None:
-        if not (found := [message for message in messages if message.id == id]):
-            everything = transcript(messages, paging, pages_of(memory, configurable, runtime.server_info))
-            found = [message for message in everything if message.id == id]
-        return found[0].text if found else None
+        pages = pages_of(memory, configurable, runtime.server_info)
+        evicted = (page.messages for page in pages.back_from(paging.get("page"))) if pages else ()
+        return next((message.text for some in chain([messages], evicted) for message in some if message.id == id), None)
 
     if not writes:
         return call(Occasion(scope, thread_id), asked=None if asked is None else messages[asked].id, message=whole)

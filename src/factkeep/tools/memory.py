@@ -1,7 +1,7 @@
 """The agent's tools for its own memory. Every word of a docstring here is paid for in each prompt."""
 
 from factkeep.domain.blocks import Block
-from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.errors import InvalidInputError, NotFoundError
 from factkeep.domain.inputs import moment
 from factkeep.domain.results import Fact
 from factkeep.tools.definition import Call, Tool
@@ -31,8 +31,12 @@ def archival_memory_search(call: Call, query: str, page: int = 1) -> str:
 
 def archival_memory_read(call: Call, id: str, start: int = 0) -> str:
     """Read a shortened message or search hit in full, from character start."""
-    text = call.message(id)
-    return page_of_text(call.memory.get(id, **call.ids).text if text is None else text, start, call.room)
+    try:
+        return page_of_text(call.memory.get(id, **call.ids).text, start, call.room)
+    except NotFoundError:
+        if (text := call.message(id)) is None:
+            raise
+    return page_of_text(text, start, call.room)
 
 
 def recall_storage_search(call: Call, query: str, page: int = 1, start: str = "", end: str = "") -> str:
