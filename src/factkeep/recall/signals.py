@@ -69,7 +69,8 @@ def _nearness(query: Query, days: Keys) -> Scores:
     ]
     nearness: Scores = np.exp(-np.min(distances, axis=0).clip(0), dtype=np.float32)
     nearness[[0, -1]] = 0
-    return nearness.take(days - calendar[0], mode="clip")
+    by_key: Scores = nearness.take(days - calendar[0], mode="clip")
+    return by_key
 
 
 def at_a_glance(catalog: Catalog, candidates: Candidates, likeness: Likeness, keywords: Keywords) -> Signals:
