@@ -3,7 +3,7 @@
 import { get, setKey } from "./api.js";
 import { heading } from "./controls.js";
 import { h } from "./dom.js";
-import { current } from "./routes.js";
+import { current, refresh } from "./routes.js";
 import activity from "./views/activity.js";
 import graph from "./views/graph.js";
 import memories from "./views/memories.js";
@@ -52,14 +52,14 @@ async function show() {
   document.title = `${nav.querySelector("[aria-current]").textContent} · factkeep`;
   // The keyboard stays in the field that it was in, and else starts from the new heading.
   const target = document.getElementById(focused) ?? main.querySelector("h1");
-  target.focus();
+  target.focus({ preventScroll: true });
+  scrollTo(0, 0);
   if (target.type === "search") target.setSelectionRange(target.value.length, target.value.length);
 }
 
-addEventListener("hashchange", () => {
-  document.querySelector("dialog")?.close();
-  show();
-});
+addEventListener("hashchange", show);
+addEventListener("popstate", () => document.querySelector("dialog")?.close());
+nav.addEventListener("click", (event) => event.target.hash === location.hash && refresh());
 addEventListener("keydown", (event) => {
   const search = main.querySelector("[type=search]");
   if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {

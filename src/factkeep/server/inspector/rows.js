@@ -23,7 +23,9 @@ export const factChips = (fact) => [
 
 /** `context` is the `as_of` and `space` that the link keeps. */
 export const factRow = (fact, context) =>
-  h("li", memoryLink(fact.text, { id: fact.id, ...context }), meta(`since ${day(fact.valid_from)}`, factChips(fact)));
+  h("li.bar.fact",
+    memoryLink(fact.text, { id: fact.id, ...context }),
+    meta(factChips(fact), `since ${day(fact.valid_from)}`));
 
 export const quote = ({ quote, at, thread_id }) =>
   h("blockquote", h("p.text", clip(quote, 2000)), meta(`said ${day(at)}`, thread_id && `thread ${clip(thread_id, 40)}`));

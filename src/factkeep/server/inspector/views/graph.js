@@ -8,7 +8,7 @@ import { layout } from "../layout.js";
 import { link } from "../routes.js";
 import { factRow, meta } from "../rows.js";
 
-const WIDE = { width: 760, height: 540, limit: 36 };
+const WIDE = { width: 760, height: 500, limit: 36 };
 const NARROW = { width: 360, height: 460, limit: 14 };
 const FACTS = 20;
 const LABELLED_EDGES = 24;
@@ -54,10 +54,14 @@ function picture({ nodes, edges }, chosen, as_of, { width, height }) {
   });
   const drawnNodes = nodes.map(({ name, type, fact_count }, i) => {
     const { x, y, radius, label } = points[i];
+    // The label goes on the side that most of the node's lines do not.
+    const others = ends.filter((pair) => pair.includes(i)).flat().map((end) => points[end]);
+    const downward = others.reduce((sum, p) => sum + Math.sin(Math.atan2(p.y - y, p.x - x)) ** 3, 0) > 0;
     const about = `${name}, ${count(fact_count, "fact")}`;
     return svg("a.node", { href: link("graph", { around: name, as_of }), "aria-label": about,
       "aria-current": name === chosen && "true", "data-colour": types.indexOf(type) },
-      svg("title", about), svg("circle", { cx: x, cy: y, r: radius }), svg("text", { x, y: y + radius + 15 }, label));
+      svg("title", about), svg("circle", { cx: x, cy: y, r: radius }),
+      svg("text", { x, y: downward ? y - radius - 7 : y + radius + 16 }, label));
   });
   const arrow = svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 7, markerHeight: 7,
     markerUnits: "userSpaceOnUse", orient: "auto" }, svg("path", { d: "M0 0 8 4 0 8z" }));

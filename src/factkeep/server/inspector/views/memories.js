@@ -16,7 +16,7 @@ export default async function memories({ q, as_of, space }, me) {
     heading("Memories", q ? "Best first, with what moved each one up or down." : `What is true ${when}, newest first.`,
       button("Add a fact", () => add(space))),
     filters(
-      h("input", { type: "search", id: "q", name: "q", value: q, "aria-label": "Search", placeholder: "Ask anything" }),
+      h("input", { type: "search", id: "q", name: "q", value: q, "aria-label": "Search", placeholder: "Search ( / )" }),
       spaces.length > 0 && h("select", { name: "space", "aria-label": "Space" }, h("option", { value: "" }, "Own"), spaces),
       asOf(as_of),
       h("button.primary", "Search")),
