@@ -22,7 +22,9 @@ def examples(page):
 def closing_memories(monkeypatch):
     """An example may leave its Memory for the end of the program to close."""
     made, make = [], Memory.__init__
-    monkeypatch.setattr(Memory, "__init__", lambda self, *args, **kwargs: make(self, *args, **kwargs) or made.append(self))
+    monkeypatch.setattr(
+        Memory, "__init__", lambda self, *args, **kwargs: make(self, *args, **kwargs) or made.append(self)
+    )
     yield
     for memory in made:
         memory.close()

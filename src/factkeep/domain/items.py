@@ -41,6 +41,8 @@ class Owner:
     consent: Consent = "automatic"
     shares: bool = False
     """Whether the owner has ever been a member of a shared space."""
+    mirrored: bool = False
+    """Whether a folder is attached as the owner's vault."""
 
     def id_of(self, key: int) -> str:
         """The public id of one of this owner's items."""

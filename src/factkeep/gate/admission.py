@@ -17,6 +17,7 @@ def admit_all(ledger: Transaction, drafts: Sequence[Draft]) -> list[Version | He
     """Admits one extraction's drafts in the order said, so that each can change what an earlier one added."""
     outcomes: list[Version | Held | None] = []
     facts: dict[int, int] = {}
+    ledger.expect(draft.version for draft in drafts)
     for draft in sorted(drafts, key=lambda draft: draft.said_at):
         version = draft.version
         if draft.proposal and draft.proposal.follows:

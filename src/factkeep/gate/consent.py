@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from factkeep.domain.items import Consent, Message, Version
+from factkeep.domain.pastes import pasted
 from factkeep.domain.spans import blank
 from factkeep.domain.text import sentences
 from factkeep.gate.echoes import Claim
-from factkeep.gate.trust import pasted
 from factkeep.stores.ledger.transaction import Transaction
 
 # The special categories of data protection law, with money and crime.

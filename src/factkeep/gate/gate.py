@@ -156,7 +156,7 @@ class Gate:
             if ledger.dequeue(self.job, work.jobs):
                 admitted = sum(outcome is not None for outcome in admit_all(ledger, drafts))
                 ledger.count(extraction, refused=len(extraction.proposals) - admitted)
-                consent.release(ledger, work.jobs)
+                consent.release(ledger, [key for key in work.jobs if key in work.read and work.read[key].withheld])
         return True
 
     def propose(self, scope: Scope, proposal: Proposal, *, thread_id: str | None, words: str) -> Fact | str:

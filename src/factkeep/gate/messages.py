@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 from factkeep.domain.items import Item, Message, Version
+from factkeep.domain.pastes import pasted
 from factkeep.domain.spans import BLANK
 from factkeep.gate.consent import declines, retracts_last, topic_to_forget
 from factkeep.gate.echoes import Claim
 from factkeep.gate.forgetting import forget
 from factkeep.gate.quotes import Source
-from factkeep.gate.trust import pasted
 from factkeep.gate.versions import append, hide_superseded
 from factkeep.stores.ledger.transaction import Transaction
 

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from factkeep.consolidation.report import ARCHIVE_AFTER_DAYS, MAX_TOKENS, Consolidation
@@ -26,6 +27,7 @@ from factkeep.domain.items import FactKind, Version, standing
 from factkeep.domain.proposals import Extractor
 from factkeep.domain.results import Context, Fact, Hit, Receipt, Revision, Status
 from factkeep.domain.scope import Scope
+from factkeep.domain.tables import Table
 from factkeep.extraction import open_extractor
 from factkeep.gate import Gate
 from factkeep.gate.drafts import NEW
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
     from langchain_core.documents import BaseDocumentCompressor
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
+    from langchain_core.retrievers import BaseRetriever
 
     from factkeep.stores.checkpointers import Checkpointer
     from factkeep.stores.indexer import Indexer
@@ -196,7 +199,7 @@ class Memory:
         if not isinstance(min_score, int | float | None):
             raise InvalidInputError(f"min_score must be a number from 0 to 1, not {min_score!r:.40}.")
         parts = self._parts()
-        return search_with_notes(
+        hits = search_with_notes(
             parts.vaults,
             parts.recall,
             parts.gate.scope(user_id, agent_id, project_id, space=space),
@@ -208,6 +211,26 @@ class Memory:
             now=moment(now, "now"),
             archived=archived,
         )
+        return Table(hits)
+
+    def as_retriever(
+        self,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+        limit: int = 5,
+        min_score: float | None = None,
+        where: Mapping[str, Any] | None = None,
+        as_of: When | None = None,
+    ) -> BaseRetriever:
+        """`search` with these arguments, as a LangChain retriever."""
+        from factkeep.memory.retriever import MemoryRetriever
+
+        scope = Scope(user_id, agent_id, project_id, space)
+        search = partial(self.search, user_id=scope.user_id, agent_id=agent_id, project_id=project_id, space=space)
+        return MemoryRetriever(search=partial(search, limit=limit, min_score=min_score, where=where, as_of=as_of))
 
     def context(
         self,
@@ -220,10 +243,8 @@ class Memory:
         now: When | None = None,
     ) -> Context:
         """What the retrieve node gives the model when `query` opens a thread."""
-        parts, scope = self._parts(), Scope(user_id, agent_id, project_id)
-        parts.vaults.sync(scope.owner)
-        return parts.recall.context(
-            scope,
+        return self._parts().recall.context(
+            Scope(user_id, agent_id, project_id),
             clean_text(query, "query"),
             max_tokens=checked_count(max_tokens, "max_tokens"),
             now=moment(now, "now"),
@@ -259,7 +280,7 @@ class Memory:
                 ][offset:][:limit]
             else:
                 versions = reader.facts(scope.place, when or reader.owner.now, limit, offset, newest_first=newest_first)
-        return [Fact.of(version, reader.owner) for version in versions]
+        return Table(Fact.of(version, reader.owner) for version in versions)
 
     def fact(
         self,
@@ -337,7 +358,7 @@ class Memory:
         """Every version of a fact in the order they were true, with when, who, why and the evidence."""
         scope = Scope(user_id, agent_id, project_id, space)
         with self._parts().gate.reading(scope) as reader:
-            return revisions(reader, reader.history_in(scope.place, checked_id(fact_id, "fact_id")))
+            return Table(revisions(reader, reader.history_in(scope.place, checked_id(fact_id, "fact_id"))))
 
     def forget(
         self,

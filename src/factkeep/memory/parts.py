@@ -44,7 +44,9 @@ class Parts:
         self.indexer = Indexer(self.ledger, settings)
         self.gate = Gate(self.ledger, embedder, extractor.name, settings)
         self.vaults = Mirrors(self.ledger, self.gate)
-        self.recall = Recall(self.ledger, embedder, self.indexer.nearest, cache_mb=settings.cache_mb, reranker=reranker)
+        self.recall = Recall(
+            self.ledger, embedder, self.indexer.nearest, self.vaults.sync, cache_mb=settings.cache_mb, reranker=reranker
+        )
         # Batching saves model calls, and the verbatim extractor makes none.
         batched = settings.policy == "batched" and extractor.name != "verbatim"
         self.worker = Worker(

@@ -13,6 +13,7 @@ from factkeep.domain.scope import Scope
 from factkeep.gate import Gate
 from factkeep.gate.embedding import embed_waiting
 from factkeep.gate.gate import Work
+from factkeep.memory import tracing
 from factkeep.models.embedder import Embedder
 from factkeep.recall import Recall
 from factkeep.stores.ledger import Ledger
@@ -94,9 +95,8 @@ class Extracting:
             return facts
 
         batch = Batch(_speech(messages, scope), _speech(earlier, scope), related)
-        extraction = (
-            self._extractor.extract(batch) if batch.messages and reader.owner.consent != "off" else Extraction()
-        )
+        wanted = batch.messages and reader.owner.consent != "off"
+        extraction = tracing.extracting(self._extractor, batch) if wanted else Extraction()
         read = {message.key: message for message in (*earlier, *messages)}
         return self._gate.commit(Work(backlog.user_id, reader.owner, keys, batch, read, shown), extraction)
 

@@ -10,7 +10,10 @@ from factkeep.stores.ledger import Ledger, rows
 from factkeep.stores.ledger.jobs import EMBED, EXTRACT, PURGE
 from factkeep.stores.ledger.schema import documents, grants, items, jobs, metadata, owners, threads
 
-_LIVE_MESSAGE = (items.c.kind != rows.FACT) & items.c.body.is_not(None)
+_STORED = (
+    func.count(distinct(items.c.fact)).label("facts"),
+    func.count().filter(items.c.kind != rows.FACT, items.c.body.is_not(None)).label("messages"),
+)
 
 
 _HOLDER = (
@@ -64,7 +67,7 @@ def erase(ledger: Ledger, user_id: str) -> Receipt:
         connection.execute(delete(documents).where(documents.c.user == ledger.codec.digest("user", user_id)))
         if owner is None:
             return Receipt()
-        counts = select(func.count(distinct(items.c.fact)), func.count().filter(_LIVE_MESSAGE))
+        counts = select(*_STORED)
         facts, messages = connection.execute(counts.where(items.c.owner == owner.key)).one()
         for table in metadata.tables.values():
             if "owner" in table.c:
@@ -79,7 +82,7 @@ def status(ledger: Ledger, user_id: str | None) -> Status:
     """The totals of one user, or of all."""
     extracting = jobs.c.kind.startswith(EXTRACT)
     my_jobs = _owned(ledger, jobs, user_id)
-    stored = select(func.count(distinct(items.c.fact)), func.count().filter(_LIVE_MESSAGE))
+    each = select(*_STORED).where(_owned(ledger, items, user_id)).group_by(items.c.owner).subquery()
     waiting = select(
         func.count().filter(extracting),
         func.count().filter(extracting, jobs.c.attempts > 0),
@@ -90,7 +93,7 @@ def status(ledger: Ledger, user_id: str | None) -> Status:
     if user_id is not None:
         spent = spent.where(owners.c.digest == ledger.codec.digest("user", user_id))
     with ledger.db.read() as connection:
-        facts, messages = connection.execute(stored.where(_owned(ledger, items, user_id))).one()
+        facts, messages = (int(n or 0) for n in connection.execute(select(*map(func.sum, each.c))).one())
         queued, failed, unembedded = connection.execute(waiting.where(my_jobs)).one()
         error = connection.scalar(latest)
         calls, input_tokens, output_tokens, refused = (int(n or 0) for n in connection.execute(spent).one())

@@ -1,5 +1,6 @@
 """Connections, transactions and cross-process locks: all that differs between SQLite and Postgres."""
 
+import selectors
 import sqlite3
 import threading
 import time
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DBAPIError, DisconnectionError, InvalidatePoolError, SQLAlchemyError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.settings import Settings
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 LEDGER_FILE = "ledger.sqlite"
 # Long enough to sit out another process's bulk load.
 _BUSY_SECONDS = 120
+_IDLE_SECONDS = 60
 # 4 MB, which is rewritten in the time of a search or two.
 _QUICK_REWRITE_PAGES = 1000
 # A rewrite holds up writers, so in the background it may take this share of the time.
@@ -209,6 +212,18 @@ class SqliteDatabase(Database):
             lock.release()
 
 
+def _drop_if_stale(connection: Any, record: ConnectionPoolEntry, _: object) -> None:
+    """Does the job of `pool_pre_ping` without its round trip, which would double the time of a read."""
+    now = time.monotonic()
+    idle, record.info["used"] = now - record.info.get("used", now), now
+    if idle > _IDLE_SECONDS:
+        raise DisconnectionError("A firewall may have dropped the connection.")
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection.fileno(), selectors.EVENT_READ)
+        if selector.select(0):
+            raise InvalidatePoolError("A server speaks unasked only to say that it is closing the connection.")
+
+
 class PostgresDatabase(Database):
     _begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
     _cure = "Check that the Postgres at database_url is up and has space, then try again."
@@ -222,9 +237,8 @@ class PostgresDatabase(Database):
         if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
             raise ConfigurationError("database_url must look like postgresql://user:password@host:5432/name.")
         url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
-        self.engine = create_engine(
-            url, isolation_level="AUTOCOMMIT", pool_pre_ping=True, pool_use_lifo=True, hide_parameters=True
-        )
+        self.engine = create_engine(url, isolation_level="AUTOCOMMIT", pool_use_lifo=True, hide_parameters=True)
+        event.listen(self.engine, "checkout", _drop_if_stale)
         # A lock's connection is held while its holder needs others, so it must not come from their pool.
         self._lock_engine = create_engine(url, pool_size=2, max_overflow=-1, pool_pre_ping=True)
 

@@ -18,7 +18,7 @@ from factkeep.stores.ledger.codec import Codec, decoded_key
 from factkeep.stores.ledger.database import open_database
 from factkeep.stores.ledger.jobs import Jobs
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import embedders, grants, owners, state
+from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, embedders, grants, owners, state
 from factkeep.stores.ledger.transaction import Transaction
 
 _OWNER = select(
@@ -26,6 +26,7 @@ _OWNER = select(
     select(state.c.embedder).scalar_subquery(),
     select(state.c.salt).scalar_subquery(),
     exists().where(grants.c.member == owners.c.key),
+    exists().where(bookmarks.c.owner == owners.c.key, bookmarks.c.name == ATTACHMENT),
 ).where(owners.c.digest == bindparam("digest"))
 _LOCKED_OWNER = _OWNER.with_for_update(of=owners)
 
@@ -134,11 +135,11 @@ class Ledger:
         return bytes(stored)
 
     def _owner_from(self, row: Row[*tuple[Any, ...]]) -> Owner:
-        key, version, indexed, size, clock, consent, embedder, salt, shares = row
+        key, version, indexed, size, clock, consent, embedder, salt, shares, mirrored = row
         if salt != self._salt:
             raise ConfigurationError("The encryption key of this data was changed. Restart with the new key.")
         now = rows.from_micros(max(time.time_ns() // 1000, clock + 1))
-        return Owner(key, version, indexed, size, now, embedder, consent, shares)
+        return Owner(key, version, indexed, size, now, embedder, consent, shares, mirrored)
 
 
 def _nobody() -> Owner:

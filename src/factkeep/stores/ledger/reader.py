@@ -54,9 +54,13 @@ class Known(NamedTuple):
 
 class Reader:
     def __init__(self, connection: Connection, codec: Codec, owner: Owner) -> None:
-        self.connection = connection
+        self._connection = connection
         self.codec = codec
         self.owner = owner
+
+    @property
+    def connection(self) -> Connection:
+        return self._connection
 
     def items(self, keys: Collection[int]) -> dict[int, Item]:
         """Those of the items that still exist, by key."""

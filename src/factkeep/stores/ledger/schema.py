@@ -184,6 +184,7 @@ notes = Table(
 )
 
 # Where a feature has got to with an owner, such as a vault's last sync. `name` is the feature's own constant.
+ATTACHMENT = "vault"
 bookmarks = Table(
     "factkeep_bookmarks",
     metadata,

@@ -1,8 +1,9 @@
 """Changes to one owner's memory, which commit together. The owner's row is locked throughout."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from sqlalchemy import Connection, Executable, Table, bindparam, delete, insert, update
+from sqlalchemy import Connection, Executable, Table, bindparam, delete, insert, select, update
 
 from factkeep.domain.items import Consent, Held, Item, Message, Owner, Version
 from factkeep.domain.proposals import Extraction
@@ -24,6 +25,12 @@ from factkeep.stores.ledger.schema import (
 )
 
 _INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews, bookmarks, rejections, events)}
+_SAID = [
+    select(table.c.identity).where(
+        table.c.owner == bindparam("owner"), table.c.identity.in_(bindparam("some", expanding=True))
+    )
+    for table in (items, rejections)
+]
 _UPDATE_ITEM = update(items).where(items.c.owner == bindparam("of"), items.c.key == bindparam("at_key"))
 _UPDATE_OWNER = update(owners).where(owners.c.key == bindparam("of"))
 _DELETE = {
@@ -46,6 +53,27 @@ class Transaction(Reader):
         self._embedded = embedded
         self._size = owner.size
         self._changed = False
+        self._inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
+        self._unsaid: set[object] = set()
+
+    @property
+    def connection(self) -> Connection:
+        """Inserts wait here until another statement needs them, so that a run of them is one call a table."""
+        while self._inserts:
+            table, waiting = self._inserts.popitem()
+            self._connection.execute(_INSERT[table], waiting)
+        return self._connection
+
+    def expect(self, drafts: Iterable[Version]) -> None:
+        """Finds out at once which drafts were never stored or rejected, which spares two queries for each."""
+        identities = {rows.fact_identity(draft, self.codec) for draft in drafts}
+        self._unsaid = identities - {row.identity for said in _SAID for row in self._rows_in(said, identities)}
+
+    def saying(self, draft: Version) -> list[Version]:
+        return [] if rows.fact_identity(draft, self.codec) in self._unsaid else super().saying(draft)
+
+    def was_rejected(self, draft: Version) -> bool:
+        return rows.fact_identity(draft, self.codec) not in self._unsaid and super().was_rejected(draft)
 
     def new_key(self) -> int:
         self._size += 1
@@ -160,16 +188,19 @@ class Transaction(Reader):
 
     def finish(self) -> None:
         """Publishes the changes under the owner's next version."""
+        connection = self.connection
         if self._changed or self._size != self.owner.size:
             published = {"version": self._stamp(), "size": self._size, "clock": rows.micros(self.owner.now)}
-            self.connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
+            connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
 
     def _stamp(self) -> int:
         self._changed = True
         return self.owner.version + 1
 
     def _columns(self, item: Item) -> dict[str, object]:
-        return {"stamp": self._stamp(), **rows.columns_of(item, self.codec)}
+        columns = rows.columns_of(item, self.codec)
+        self._unsaid.discard(columns["identity"])
+        return {"stamp": self._stamp(), **columns}
 
     def _embed(self, new: Sequence[Item]) -> None:
         packed = {item.key: self._embedded.get(text) for item in new if (text := item.visible)}
@@ -179,7 +210,7 @@ class Transaction(Reader):
 
     def _insert(self, table: Table, new: Sequence[Mapping[str, object]]) -> None:
         if new:
-            self.connection.execute(_INSERT[table], [{"owner": self.owner.key, **row} for row in new])
+            self._inserts[table] += ({"owner": self.owner.key, **row} for row in new)
 
     def _each(self, statement: Executable, keys: Collection[int], **given: object) -> int:
         each = [{"of": self.owner.key, "at_key": key, **given} for key in keys]
