@@ -16,7 +16,7 @@ from factkeep.domain.items import Message, Version
 from factkeep.domain.proposals import Proposal
 from factkeep.domain.results import Fact, Hit, Receipt
 from factkeep.domain.scope import Scope
-from factkeep.domain.text import terms
+from factkeep.domain.text import sentences, terms
 from factkeep.gate import consent
 from factkeep.gate.trust import Words, vouched
 from factkeep.memory.archive import Archive
@@ -29,6 +29,7 @@ _DROPS = re.compile(
     r"|oubli|supprim|effac|vergiss|lösch|olvid|borr|elimin|esque[cç]|apag|dimentic|cancell|забуд|удал)|忘|删|削除",
     re.IGNORECASE,
 )
+_INQUIRES = re.compile(r"\W*(?:what|how|why|when|where|which|who|is|are|was|does|did)\b.*\?", re.IGNORECASE)
 _FILLER = frozenset(terms("user he she his her him them not no about"))
 
 
@@ -151,7 +152,9 @@ def check_change(on: Occasion, old: str, new: str) -> None:
         raise NotAllowedError(f"Not stored: the user did not say this. Use their own words. Otherwise: {_ASK}")
     # "I moved to Lisbon" asks for "Porto" to go, though it does not say so. It does not ask for a page to go.
     superseded = bool(added & said) and len(dropped) <= 2 * len(added) + 1
-    unwanted = bool(_DROPS.search(on.latest)) and bool(said & (dropped or before))
+    # Nor does "What is wrong with my dentist's page?" ask for the dentist to go.
+    told = (on.latest[start:end] for start, end in sentences(on.latest))
+    unwanted = any(_DROPS.search(one) and not _INQUIRES.match(one) for one in told) and bool(said & (dropped or before))
     if old and not (superseded or unwanted):
         raise NotAllowedError(f"Nothing changed: the user did not ask for this. {_ASK}")
 

@@ -15,6 +15,7 @@ from factkeep.domain.progress import Progress, unreported
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Scope
 from factkeep.domain.sections import sections
+from factkeep.domain.tables import Table
 from factkeep.gate import passages
 from factkeep.memory.documents import files_under, text_of
 from factkeep.memory.parts import Parts
@@ -131,7 +132,7 @@ class Archive:
         if any(map(str.isdigit, query)) and " " not in query:
             # An identifier is being looked up, and a passage opens with what it is about.
             hits.sort(key=lambda hit: (query not in hit.text, hit.text.find(query)))
-        return hits[:limit]
+        return Table(hits[:limit])
 
     ainsert = twin(insert)
     aingest = twin(ingest)

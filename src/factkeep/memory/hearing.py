@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from factkeep.domain.pastes import pasted
 from factkeep.domain.results import Hit
-from factkeep.gate.trust import Words, pasted, words_of
+from factkeep.gate.trust import Words, is_bystander, words_of
 from factkeep.paging.speech import is_speech, is_users
 
 if TYPE_CHECKING:
@@ -19,10 +20,10 @@ COPY = "factkeep:copy"
 
 
 def is_foreign(message: BaseMessage) -> bool:
-    """Whether the message holds words that are neither the user's nor the assistant's."""
+    """Whether the message may hold words that are neither the user's nor the assistant's."""
     if message.type == "tool":
         return not is_marked(message, OWN)
-    if message.type == "human" and (not is_speech(message) or pasted(message.text)):
+    if message.type == "human" and (message.name or not is_speech(message) or pasted(message.text)):
         return True
     # An attachment, or the result of a tool that the provider ran.
     kinds = (block.get("type", "") for block in message.content if isinstance(block, dict))
@@ -37,7 +38,7 @@ def is_marked(message: BaseMessage, *marks: str) -> bool:
 
 
 def is_foreign_hit(hit: Hit) -> bool:
-    said_by_others = hit.kind in ("passage", "note") or hit.author == "tool" or hit.space is not None
+    said_by_others = hit.kind in ("passage", "note") or hit.author not in ("user", "assistant") or hit.space is not None
     return said_by_others or (hit.kind == "message" and hit.author != "assistant" and bool(pasted(hit.text)))
 
 
@@ -46,10 +47,23 @@ def since(messages: Sequence[BaseMessage], id: str | None) -> Sequence[BaseMessa
     return messages[next((end for end in range(len(messages), 0, -1) if id and messages[end - 1].id == id), 0) :]
 
 
-def words_in(messages: Sequence[BaseMessage], also_read: Sequence[str] = ()) -> Words:
+def by_user(messages: Sequence[BaseMessage], user_id: str, seen: str | None = None) -> list[bool]:
+    """For each message, whether the user wrote it. A thread's only voice is theirs, whatever its name.
+
+    What follows `seen` came during the turn, so a tool or a middleware wrote it.
+    """
+    several = len({message.name for message in messages if is_users(message)}) > 1
+    given = len(messages) - len(since(messages, seen)) or len(messages)
+    return [
+        is_users(message) and index < given and not (several and is_bystander(message.name, user_id))
+        for index, message in enumerate(messages)
+    ]
+
+
+def words_in(messages: Sequence[BaseMessage], own: Sequence[bool], also_read: Sequence[str] = ()) -> Words:
     spoken = [
-        (is_users(message), str(message.text))
-        for message in messages
+        (is_own, str(message.text))
+        for message, is_own in zip(messages, own, strict=True)
         if message.type != "system" and not is_marked(message, OWN)
     ]
     # What a picture or a file says cannot be read here, so the foreign side is never left empty.

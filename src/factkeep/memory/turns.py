@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -13,7 +14,8 @@ from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
 from factkeep.gate.consent import retracts_last, topic_to_forget
-from factkeep.memory.hearing import is_foreign_hit, since
+from factkeep.memory import tracing
+from factkeep.memory.hearing import by_user, is_foreign_hit, since
 from factkeep.memory.intake import drafts_of
 from factkeep.memory.parts import Parts
 from factkeep.paging.speech import is_speech
@@ -70,14 +72,15 @@ class Turns:
         start, end = _question(window)
         new = len(window) - len(since(window, seen))
         unanswered = end > new and not any(message.type == "ai" for message in window[end:])
-        receipt = gate.heed(scope, thread_id, window[end - 1].text) if unanswered else None
+        asks = unanswered and by_user(window, scope.user_id)[end - 1]
+        receipt = gate.heed(scope, thread_id, window[end - 1].text) if asks else None
         # A caller who keeps no thread sends the whole conversation each time, under new ids.
         if thread_id is not None:
             start = min(start, new)
         if keep and (drafts := _drafts(scope, thread_id, window[start:])):
             gate.save(scope, drafts, dated=False)
-        self._parts().vaults.sync(scope.owner)
         if receipt:
+            self._parts().vaults.sync(scope.owner)
             return Context(prompts.forgotten(receipt.facts, receipt.messages))
         return self.recall(scope, thread_id, window, tokens)
 
@@ -86,7 +89,8 @@ class Turns:
     ) -> Context:
         start, end = _question(window)
         earlier = window[max(start - _HISTORY_MESSAGES, 0) : start]
-        return self._parts().recall.context(
+        recall = partial(
+            self._parts().recall.context,
             scope,
             "\n".join(draft.text for draft in _drafts(scope, thread_id, window[start:end])),
             max_tokens=tokens,
@@ -95,6 +99,7 @@ class Turns:
             thread_id=thread_id,
             window={message.id for message in window if message.id},
         )
+        return tracing.recalling(recall)
 
     def any_foreign(self, scope: Scope, hits: Sequence[Hit]) -> bool:
         """Whether any of the hits is other people's text, or a reply that was written after reading some."""

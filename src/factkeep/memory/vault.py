@@ -18,6 +18,7 @@ from factkeep.domain.notes import Move, Note, NoteChange, Write
 from factkeep.domain.progress import Progress, unreported
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Scope
+from factkeep.domain.tables import Table
 from factkeep.memory.notes import Notes
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
@@ -108,7 +109,7 @@ class Vault:
         parts = self._parts()
         options = dict.fromkeys(("min_score", "where", "as_of", "now")) | {"archived": archived, "origins": ("note",)}
         query, limit = clean_text(query, "query"), checked_count(limit, "limit")
-        return search_with_notes(parts.vaults, parts.recall, Scope(user_id), query, limit=limit, **options)
+        return Table(search_with_notes(parts.vaults, parts.recall, Scope(user_id), query, limit=limit, **options))
 
     def read(self, name: str, *, user_id: str) -> Note:
         return self._notes.get(self._paths(user_id).existing(name), user_id=user_id)

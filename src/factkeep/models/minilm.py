@@ -1,6 +1,7 @@
 """The default embedder: all-MiniLM-L6-v2 in int8, on ONNX Runtime."""
 
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,7 +36,8 @@ class MiniLM:
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row for each text, not normalised."""
-        if len(texts) < _BULK:
+        # Once the main thread has ended, as when a program's exit closes its memory, a pool takes no work.
+        if len(texts) < _BULK or not threading.main_thread().is_alive():
             return np.array([self.embed_query(text) for text in texts])
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS), "factkeep-embed") as pool:
             return np.array(list(pool.map(self.embed_query, texts)))

@@ -70,6 +70,8 @@ class Packer:
     def add_recalled(self, recalled: Sequence[Recalled]) -> None:
         for position, (result, keywords, owner, space) in enumerate(recalled):
             room = int((self._max_tokens - (self._tokens or _frame(instruction=False))) * _CHARACTERS_A_TOKEN)
+            if position and room < _SHORTEST_EXCERPT:
+                break
             length = min(_EXCERPT if position else _FIRST_EXCERPT, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
             hit = replace(ranked_hit(result, owner, space), text=excerpt(result.match, keywords, length))
             self._add(result.match.reading.item, hit, self._max_tokens)

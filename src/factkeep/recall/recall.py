@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
@@ -58,12 +58,14 @@ class Recall:
         ledger: Ledger,
         embedder: Embedder,
         nearest: Nearest,
+        sync_vault: Callable[[str], object],
         *,
         cache_mb: int,
         reranker: BaseDocumentCompressor | None = None,
     ) -> None:
         self._ledger = ledger
         self._embedder = embedder
+        self._sync_vault = sync_vault
         self._reranker = reranker
         self._entries = Entries(ledger)
         self._cache = Cache(self._entries, nearest, cache_mb * 2**20)
@@ -159,7 +161,11 @@ class Recall:
 
     def _owners(self, scope: Scope) -> list[tuple[Owner, str | None]]:
         """The space that the scope names, or else the user and each space that they may read."""
-        if (owner := self._ledger.owner(scope.owner)) is None:
+        owner = self._ledger.owner(scope.owner)
+        if owner and owner.mirrored:
+            self._sync_vault(scope.owner)
+            owner = self._ledger.owner(scope.owner)
+        if owner is None:
             return []
         spaces = self._entries.spaces(scope.user_id) if owner.shares else ()
         shared = ((self._ledger.owner(replace(scope, space=space).owner), space) for space in spaces)

@@ -13,7 +13,7 @@ from langgraph.prebuilt import ToolRuntime
 from factkeep.domain.errors import NotFoundError
 from factkeep.memory import Memory
 from factkeep.memory.agency import Occasion
-from factkeep.memory.hearing import COPY, OWN, is_foreign, is_foreign_hit, words_in
+from factkeep.memory.hearing import COPY, OWN, by_user, is_foreign, is_foreign_hit, words_in
 from factkeep.nodes.caller import thread_of
 from factkeep.nodes.underway import pages_of, turn_scope
 from factkeep.paging.speech import question_at
@@ -59,13 +59,14 @@ def _call(memory: Memory, runtime: ToolRuntime[Any, Any], *, writes: bool) -> Ca
 
     if not writes:
         return call(Occasion(scope, thread_id), asked=None if asked is None else messages[asked].id, message=whole)
-    words = None
+    words, own = None, by_user(messages, scope.user_id, state.get("memory_seen"))
     if state.get("memory_tainted") or any(map(is_foreign, messages)):
         read = [paging.get("summary", ""), memory.vault.prompt(user_id=scope.user_id, project_id=scope.project_id)]
         for id in state.get("memory_ids", []):
             with suppress(NotFoundError):
                 hit = memory.get(id, user_id=scope.user_id, space=scope.space)
                 read += [hit.text] if is_foreign_hit(hit) or hit.author == "assistant" else []
-        words = words_in(messages, read)
-    latest = "" if asked is None else words_in(messages[max(asked - 1, 0) : asked + 1]).own
+        words = words_in(messages, own, read)
+    exchange = slice(0) if asked is None else slice(max(asked - 1, 0), asked + 1)
+    latest = words_in(messages[exchange], own[exchange]).own
     return call(Occasion(scope, thread_id, words, latest, **state.get("memory_options", {})))

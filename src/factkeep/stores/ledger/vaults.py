@@ -1,14 +1,14 @@
-"""Queries behind vaults. The first is on the path of every turn and search, so it is a single statement."""
+"""Queries behind vaults. The first is on the path of every turn, so it is a single statement."""
 
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from factkeep.stores.ledger import rows
+from factkeep.stores.ledger import rows, schema
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.schema import bookmarks, notes, owners
 
-ATTACHMENT = "vault"
+ATTACHMENT = schema.ATTACHMENT
 
 _STANDING = select(
     owners.c.key,
