@@ -9,10 +9,12 @@ from datetime import datetime, time
 
 from factkeep.domain.items import Message
 from factkeep.domain.names import entities_in
+from factkeep.domain.pastes import pasted
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
+from factkeep.domain.spans import BLANK, blank
 from factkeep.domain.text import sentences, terms
 from factkeep.extraction.english import timing, traits
-from factkeep.extraction.english.requests import before_handover, is_command, is_standing, to_remember
+from factkeep.extraction.english.requests import is_command, is_standing, to_remember
 from factkeep.extraction.english.smalltalk import is_pleasantry
 from factkeep.extraction.english.statements import introduces, is_particular, own_statement
 from factkeep.extraction.english.words import is_english, plain, words_in
@@ -28,7 +30,8 @@ _MOST_FACTS = 50
 _FEWEST_WORDS = 3
 # Three characters of a script with no spaces give five terms.
 _FEWEST_TERMS = 5
-_CODE_OR_QUOTED = re.compile(r"```.*?(?:```|\Z)|^>[^\n]*", re.DOTALL | re.MULTILINE)
+# A shorter lead-in to pasted text, such as "My landlord wrote:", says nothing without it.
+_FEWEST_LEADING_WORDS = 6
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
 _QUESTION_MARKS = ("?", "？", "؟")
 
@@ -61,9 +64,12 @@ def statements(message: Message) -> Iterator[Proposal]:
 
 
 def _sentences(text: str) -> Iterator[str]:
-    prose = _CODE_OR_QUOTED.sub("\n", before_handover(text))
+    prose = blank(text, pasted(text))
     for start, end in sentences(prose):
-        yield from pieces(_BULLET.sub("", prose[start:end]), _LONGEST_FACT)
+        sentence = prose[start:end]
+        leads_in = sentence[-1] not in ".!。" and BLANK in prose[end : end + 2]
+        if not leads_in or len(words_in(sentence)) >= _FEWEST_LEADING_WORDS:
+            yield from pieces(_BULLET.sub("", sentence), _LONGEST_FACT)
 
 
 def _durable(sentence: str, *, typed: bool) -> str | None:

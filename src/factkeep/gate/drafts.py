@@ -1,12 +1,13 @@
 """Checks an extractor's proposal against the batch that it came from, and drafts the version that it asks for."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
 from factkeep.domain.inputs import clean_text, moment
-from factkeep.domain.items import Citation, Owner, Version
+from factkeep.domain.items import Citation, Message, Owner, Version
+from factkeep.domain.pastes import pasted
 from factkeep.domain.proposals import Batch, Proposal
 from factkeep.domain.results import Fact
 from factkeep.domain.scope import GENERAL, Place
@@ -14,7 +15,7 @@ from factkeep.domain.spans import blank
 from factkeep.domain.text import sentences, terms
 from factkeep.gate.pinning import pinned_if_critical
 from factkeep.gate.quotes import Source
-from factkeep.gate.trust import mostly_vouched, pasted, vouched, words_of
+from factkeep.gate.trust import Words, borrows, concerns, is_bystander, mostly_vouched, vouched, words_of
 from factkeep.stores.ledger.reader import Reader
 
 NEW = 0
@@ -31,7 +32,7 @@ class Draft(NamedTuple):
     doubt: str | None = None
     """Why it may not be the user who is speaking. Then only the user's approval lets it in."""
     bystander: bool = False
-    """Said by one of several people in the chat, who is not known to be the user."""
+    """Said under a name that is not known to be the user's."""
     proposal: Proposal | None = None
 
 
@@ -48,10 +49,11 @@ class Drafter:
         pinned_categories: Collection[str],
     ) -> None:
         spoken = [m for m in (*batch.earlier, *batch.messages) if m.origin in ("user", "assistant")]
-        speakers = {message.speaker for message in spoken if message.origin == "user"}
-        self._bystanders = {s for s in speakers if s and s.casefold() != user_id.casefold() and len(speakers) > 1}
+        self._speakers = {message.speaker for message in spoken if message.origin == "user"}
+        self._user_id = user_id
         self._pasted = {message.key: pasted(message.text) for message in spoken if message.origin == "user"}
-        self._words = words_of((m.origin == "user", m.text) for m in spoken if m.origin == "user" or m.tainted)
+        self._everyones = words_of((m.origin == "user", m.text) for m in spoken if m.origin == "user" or m.tainted)
+        self._users = self._users_words(spoken, shown.values())
         self._sources = {message.key: Source(message) for message in spoken}
         self._new = {message.key for message in batch.messages}
         self._shown = shown
@@ -79,7 +81,8 @@ class Drafter:
         if not from_user and proposal.kind == "procedure":
             return None
         last = (from_user or cited)[-1]
-        bystander = last.speaker in self._bystanders
+        bystander = bool(from_user) and is_bystander(last.speaker, self._user_id)
+        among_others = bystander and len(self._speakers) > 1
         expires = moment(proposal.expires, "expires")
         version = Version(
             key=NEW,
@@ -94,7 +97,7 @@ class Drafter:
             writer=self._writer,
             reason=clean_text(proposal.reason[:MAX_PROPOSAL_CHARS]),
             firmness=proposal.firmness if from_user else "assistant",
-            kind="semantic" if bystander and proposal.kind == "procedure" else proposal.kind,
+            kind="semantic" if among_others and proposal.kind == "procedure" else proposal.kind,
             category=proposal.category,
             place=GENERAL if proposal.general else last.place,
             metadata=last.metadata,
@@ -102,26 +105,48 @@ class Drafter:
             entities=proposal.entities,
             links=proposal.links,
         )
-        version = pinned_if_critical(version, self._pinned_categories)
+        # What is pinned is in every prompt, and that is not another person's to decide.
+        if not among_others:
+            version = pinned_if_critical(version, self._pinned_categories)
         if expires and (expires <= version.at or version.category == "allergy"):
             version = replace(version, expires=None)
         words = "\n".join(blank(message.text, self._pasted[message.key]) for message in from_user)
-        return Draft(version, last.at, words, self._doubt(proposal), bystander, proposal)
+        doubt = self._doubt(proposal, self._everyones if bystander else self._users)
+        if bystander and version.kind == "procedure":
+            doubt = f"{last.speaker} said it, and is not known to be the user."
+        return Draft(version, last.at, words, doubt, bystander, proposal)
+
+    def _users_words(self, spoken: Sequence[Message], shown: Iterable[Fact]) -> Words:
+        """All that the extractor read, with other people's messages and facts, and the replies to them, as foreign."""
+        others = {speaker for speaker in self._speakers if is_bystander(speaker, self._user_id)}
+        theirs = [f.text for f in shown if f.author != "assistant" and is_bystander(f.author, self._user_id)]
+        if not (others or theirs):
+            return self._everyones
+        heard = (m for m in spoken if m.origin == "user" or m.tainted or others)
+        said = ((m.origin == "user" and m.speaker not in others, m.text) for m in heard)
+        return words_of([(True, self._user_id), *said, *((False, text) for text in theirs)])
 
     def _key_of(self, id: str | None) -> int | None:
         return self._owner.key_of(id) if id and id in self._shown else None
 
-    def _doubt(self, proposal: Proposal) -> str | None:
-        words = self._words
+    def _doubt(self, proposal: Proposal, words: Words) -> str | None:
         if not words.foreign.strip():
             return None
-        # A retirement has no text of its own to check, so the fact that it ends is looked for in the foreign text.
-        ended = proposal.follows or self._shown.get(proposal.target or "")
-        text = ended.text if proposal.action == "retire" and ended else proposal.text
-        strict = proposal.kind == "procedure" or proposal.action == "retire"
-        if vouched(text, words.own, words.foreign) if strict else mostly_vouched(text, words):
+        old = None if proposal.action == "add" else proposal.follows or self._shown.get(proposal.target or "")
+        if proposal.action == "retire":
+            # A retirement has no text of its own to check, so the fact that it ends must be in the user's words.
+            sound = vouched(old.text if old else proposal.text, words.own, words.foreign)
+        elif proposal.kind == "procedure" or (old and old.kind == "procedure"):
+            sound = vouched(proposal.text, words.own, words.foreign)
+        else:
+            sound = mostly_vouched(proposal.text, words, known=old.text if old else "")
+        if proposal.action == "update" and old:
+            sound = sound and concerns(old.text, proposal.text, words)
+        names = [name for entity in proposal.entities for name in (entity.name, *entity.aliases)]
+        names += (end for link in proposal.links for end in (link.subject, link.object))
+        if sound and not borrows(" ".join(set(names).difference(proposal.text.split())), words):
             return None
-        return "It draws on a tool result, a document or pasted text, and the user has not confirmed it."
+        return "It draws on a tool result, a document or other people's words, and the user has not confirmed it."
 
 
 def tool_draft(

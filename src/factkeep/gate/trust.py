@@ -5,26 +5,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from factkeep.domain.spans import Span, blank
+from factkeep.domain.pastes import pasted
+from factkeep.domain.spans import blank
 from factkeep.domain.text import sentences, terms
 
-_PASTED = re.compile(
-    r"```.*?(?:```|\Z)|^[ \t]*>[^\n]*|\"[^\"]{60,}+\"|“[^“”]{60,}+”"
-    r"|<(?P<tag>document|e?mail|page|article|html|file|attachment|context)\b.*?(?:</(?P=tag)>|\Z)"
-    r"|^(?:-+ ?(?:forwarded|original) message|begin forwarded message|from: [^\n]{0,200}@).*"
-    # All that follows "Summarise this:" or "My landlord wrote:".
-    r"|\b(?:summari[sz]e|translate|proofread|paraphrase|(?:reply|respond) to|wrote|writes|sent (?:me|us)|says|reads"
-    r"|(?:read|review|explain|check|make of|found|got|received) (?:this|these|the following))\b[^\n:.!?]{0,80}:\s"
-    r"(?P<after>.*)",
-    re.IGNORECASE | re.DOTALL | re.MULTILINE,
-)
-# The user's own wording of a title or an entry: Please add "..." to the agenda.
-_DICTATES = re.compile(
-    r"\b(?:add(?:ing)?|remove|delete|include|titled?|called|named|(?:title|name)\b[^.!?\n]{0,40} is):? \Z",
+_ADDRESS = re.compile(r"(?<!\S)\S*?(?:@|://|\w\.[^\W\d]{2})\S*")
+_NAME_OR_NUMBER = re.compile(r"(?<=\s)[A-Z]\S*|(?<!\S)\S*?[\d/]\S*")
+# Tag characters and variation selectors spell out text that a model reads, and that neither a person nor `terms` does.
+_INVISIBLE = re.compile("[\U000e0000-\U000e01ef]")
+_ASSENT = re.compile(
+    r"\W*(?:(?:yes|yeah|yep|i confirm|that['’]s right)\b|(?:correct|confirm|please do|do it) ?(?:[.!,]|$))",
     re.IGNORECASE,
 )
-_PARTICULAR = re.compile(r"(?<=\s)[A-Z]\S*|\S*[\d@/]\S*|\w+\.\w\S*")
-_ASSENT = re.compile(r"\W*(?:yes|yeah|yep|correct|confirm|i confirm|that['’]s right|please do|do it)\b", re.IGNORECASE)
+_REFUSAL = re.compile(r"\b(?:no|not|never|but|except|\w+n['’]t)\b", re.IGNORECASE)
+_NEGATIONS = frozenset(terms("no not never"))
 # Words that restating something in the third person brings in.
 _CONNECTIVES = frozenset(terms("user he she his her him them"))
 
@@ -39,17 +33,17 @@ class Words:
         return set(terms(self.own))
 
     @cached_property
+    def own_sentences(self) -> list[set[str]]:
+        return [set(terms(self.own[start:end])) for start, end in sentences(self.own)]
+
+    @cached_property
     def foreign_terms(self) -> set[str]:
         return set(terms(self.foreign))
 
 
-def pasted(text: str) -> list[Span]:
-    """The parts of a user's message that somebody else wrote, as far as its form shows."""
-    return [
-        found.span("after" if found["after"] is not None else 0)
-        for found in _PASTED.finditer(text)
-        if not (found[0][0] in '"“' and _DICTATES.search(text[max(found.start() - 60, 0) : found.start()]))
-    ]
+def is_bystander(speaker: str | None, user_id: str) -> bool:
+    """Whether a message in the user's role bears a name that is not known to be the user's."""
+    return bool(speaker and speaker.casefold() not in (user_id.casefold(), "user", "human"))
 
 
 def words_of(conversation: Iterable[tuple[bool, str]]) -> Words:
@@ -65,7 +59,7 @@ def words_of(conversation: Iterable[tuple[bool, str]]) -> Words:
             spans = pasted(text)
             own.append(blank(text, spans))
             foreign += (text[start:end] for start, end in spans)
-            if _ASSENT.match(text):
+            if _ASSENT.match(text) and not _REFUSAL.search(text, 0, sentences(text)[0][1]):
                 own += (before[start:end] for start, end in sentences(before)[-1:] if before[end - 1] == "?")
         else:
             foreign.append(text)
@@ -76,20 +70,59 @@ def words_of(conversation: Iterable[tuple[bool, str]]) -> Words:
 def vouched(text: str, user_words: str, foreign_words: str) -> bool:
     """Whether `text` rests on what the user said, when the model that wrote it had also read `foreign_words`.
 
-    It may take no word from the foreign text alone, and only a third of its words from nowhere.
+    It may take no word from the foreign text alone, and from nowhere only a third of its words and no name,
+    number or address: foreign text can give those in a disguise, or in a picture.
     """
     if not foreign_words.strip():
         return True
-    written = set(terms(text)) - _CONNECTIVES
+    written = _content(text)
     unsaid = written.difference(terms(user_words))
-    return bool(written) and len(unsaid) * 3 <= len(written) and unsaid.isdisjoint(terms(foreign_words))
+    return (
+        bool(written)
+        and len(unsaid) * 3 <= len(written)
+        and unsaid.isdisjoint(terms(foreign_words))
+        and unsaid.isdisjoint(_matched(text, _ADDRESS, _NAME_OR_NUMBER))
+        and not _smuggles(text, user_words)
+    )
 
 
-def mostly_vouched(text: str, words: Words) -> bool:
+def mostly_vouched(text: str, words: Words, *, known: str = "") -> bool:
     """A looser test, for an extractor's paraphrase, which often shares a plain word with the assistant's reply.
 
-    Up to a third of its words may come from the foreign text alone, but no name, number or address.
+    Of the words that it adds to what is `known`, dates aside, a third must be the user's. Up to a third may come
+    from the foreign text alone, but no name, number or negation. An address must be the user's.
     """
-    written = set(terms(text)) - _CONNECTIVES
-    borrowed = (written - words.own_terms) & words.foreign_terms
-    return len(borrowed) * 3 <= len(written) and borrowed.isdisjoint(terms(" ".join(_PARTICULAR.findall(text))))
+    written = _content(text)
+    unsaid = written.difference(words.own_terms, terms(known))
+    borrowed = unsaid & words.foreign_terms
+    added = {term for term in written.difference(terms(known)) if not term[0].isdigit()}
+    return (
+        len(added - unsaid) * 3 >= len(added)
+        and len(borrowed) * 3 <= len(written)
+        and borrowed.isdisjoint(_matched(text, _NAME_OR_NUMBER) | _NEGATIONS)
+        and unsaid.isdisjoint(_matched(text, _ADDRESS))
+        and not _smuggles(text, words.own)
+    )
+
+
+def concerns(old: str, new: str, words: Words) -> bool:
+    """Whether anything but the foreign text ties `new` to the fact that it would replace."""
+    before, after = _content(old), _content(new)
+    return bool((before & after) - words.foreign_terms) or any(before & s and after & s for s in words.own_sentences)
+
+
+def borrows(names: str, words: Words) -> bool:
+    """Whether a word of `names` is from the foreign text alone."""
+    return not words.foreign_terms.isdisjoint(_content(names) - words.own_terms)
+
+
+def _content(text: str) -> set[str]:
+    return set(terms(text)) - _CONNECTIVES
+
+
+def _matched(text: str, *patterns: re.Pattern[str]) -> set[str]:
+    return set(terms(" ".join(found for pattern in patterns for found in pattern.findall(text))))
+
+
+def _smuggles(text: str, user_words: str) -> bool:
+    return bool(_INVISIBLE.search(text)) and text not in user_words

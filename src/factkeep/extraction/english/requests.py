@@ -43,18 +43,6 @@ _AMENDMENT = re.compile(
     rf".*\b{any_of('to from')}",
     re.IGNORECASE,
 )
-_HANDOVER = re.compile(
-    r"\b(?:(?:summari[sz]e|translate|proofread|rewrite|rephrase|reply to)\b"
-    r"|(?:this|following|here is an?|here's an?) (?:page|e-?mail|article|text|document|letter|review|post)\b)"
-    r"[^:.\n]{0,60}:\s",
-    re.IGNORECASE,
-)
-
-
-def before_handover(message: str) -> str:
-    """The message up to any text that it hands over to be worked on: "Summarise this page: ..."."""
-    handover = _HANDOVER.search(message)
-    return message[: handover.end()] if handover else message
 
 
 def to_remember(sentence: str) -> str | None:

@@ -33,6 +33,7 @@ class Run:
         self._ask = ask
         self._day = window.new[-1].message.at.date()
         self._inserted: list[Statement] = []
+        self._failure: FactkeepError | None = None
         self.malformed = 0
 
     def statements(self, memory_class: Any, instructions: str) -> list[Statement]:
@@ -51,10 +52,10 @@ class Run:
         )
         try:
             memory.add([_message(line, self._day) for line in self._window.new], user_id="user")
-        except Exception as error:  # mem0 wraps our errors in its own, and a new release may need other parts.
-            if isinstance(error.__cause__, FactkeepError):
-                raise error.__cause__ from None
+        except Exception as error:  # A new release may need other parts.
             raise ExtractionError(f'mem0 failed: {error!r}. Check its version, or use extractor="llm".') from error
+        if self._failure:
+            raise self._failure
         return self._inserted
 
     def _generate(self, messages: Sequence[Mapping[str, str]], **_: object) -> str:
@@ -63,10 +64,15 @@ class Run:
         start, heading, rest = user.rpartition(_DATE_HEADING)
         dated = start + heading + str(self._day) + rest[rest.index("\n") :] if heading else user
         # mem0 reads a reply that it cannot parse as "no facts", so it is handed only one that we could.
-        written = [{"text": e} if isinstance(e, str) else e for e in entries_in(self._ask(system, dated))]
-        entries = [entry for entry in readable(written) if entry.text]
+        # It would also log a duplicate, and an error, which can quote the messages.
+        try:
+            written = [{"text": e} if isinstance(e, str) else e for e in entries_in(self._ask(system, dated))]
+            entries = [entry for entry in readable(written) if entry.text]
+        except FactkeepError as error:
+            self._failure, written, entries = error, [], []
         self.malformed = len(written) - len(entries)
-        return json.dumps({"memory": [{"text": e.text, "attributed_to": e.attributed_to} for e in entries]})
+        distinct = {e.text: {"text": e.text, "attributed_to": e.attributed_to} for e in entries}
+        return json.dumps({"memory": list(distinct.values())})
 
     def _search(self, top_k: int, **_: object) -> list[SimpleNamespace]:
         return [
