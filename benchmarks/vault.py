@@ -36,13 +36,14 @@ def _notes(total: int) -> dict[str, str]:
 
 
 def _medians(actions: Sequence[Callable[[], object]], repeats: int) -> list[float]:
-    """In milliseconds. The actions take turns, so that a busy machine slows them alike."""
+    """In milliseconds of processor time, all threads together. The actions run in random order."""
     times: list[list[float]] = [[] for _ in actions]
+    rng = random.Random(2)
     for _ in range(repeats):
-        for action, taken in zip(actions, times, strict=True):
-            start = time.perf_counter()
+        for action, taken in rng.sample(list(zip(actions, times, strict=True)), len(actions)):
+            start = time.process_time()
             action()
-            taken.append((time.perf_counter() - start) * 1000)
+            taken.append((time.process_time() - start) * 1000)
     return [statistics.median(taken) for taken in times]
 
 

@@ -17,6 +17,9 @@ def test_a_project_needs_an_end_and_an_area_must_not_have_one(vault, desk):
         "Projects/Pass the C1 exam on 15 October.md": "",
         "Projects/Shed.md": "---\nDue-Date: 2099-05-01\n---\n",
         "Projects/Taxes.md": "File them.\n\n**Deadline:** March 31",
+        "Projects/Recital.md": "# Play the sonata on 4 June\n",
+        "Projects/Garden.md": "Started on 2024-03-01.\n",
+        "Projects/Api.md": "## Decisions\n\n- 2024-03-01: We use SQLite.\n",
         "Projects/README.md": "What this folder is for.",
         "Areas/Run the marathon by June.md": "",
         "Areas/Health.md": "Saw the dentist on 3 May.",
@@ -24,7 +27,7 @@ def test_a_project_needs_an_end_and_an_area_must_not_have_one(vault, desk):
     }.items():
         desk.save(path, text)
     assert kinds(vault) == {
-        ("area", "Projects/Improve my Spanish.md"),
+        *(("area", f"Projects/{name}.md") for name in ("Improve my Spanish", "Garden", "Api")),
         ("project", "Areas/Run the marathon by June.md"),
     }
     assert "Areas" in next(f.message for f in vault.doctor(**ANA).findings if f.kind == "area")

@@ -26,6 +26,9 @@ _DEADLINE = re.compile(
     rf"\b(?:due|deadline|end date|ends|target date|by|before|until)\b[\s:*\[]{{1,6}}(?:(?:is|on|date:?) )?({_PERIOD})",
     re.IGNORECASE,
 )
+_OCCASION = re.compile(rf"\b(?:on|in|for) ({_DATE}|{_MONTH}|q[1-4]\b)", re.IGNORECASE)
+_PAST = re.compile(r"\b(?:\w{3,}ed|began|met|since)\b", re.IGNORECASE)
+_HEADING = re.compile(r"^# .{1,200}", re.MULTILINE)
 _CHECKBOX = re.compile(r"^[ \t]*+[-*+] \[(.)\]", re.MULTILINE)
 _BULLET = re.compile(r"^[\s>*+-]*+(?:\[.\] )?")
 _DESCRIPTION_CHARS = 100
@@ -65,11 +68,13 @@ class Project:
 
     @property
     def end(self) -> str:
-        """`stated_end`, else a deadline that its text mentions."""
+        """`stated_end`, else a deadline in its text, or the occasion that its heading or description names."""
         if stated := self.stated_end:
             return stated
-        found = _DEADLINE.search(self.note.text) or _DATED_TITLE.search(self.description)
-        return found[found.lastindex or 0] if found else ""
+        heading = _HEADING.search(front_matter.split(self.note.text)[1])
+        goal = f"{heading[0] if heading else ''}\n{self.description}"
+        found = _DEADLINE.search(self.note.text) or (None if _PAST.search(goal) else _OCCASION.search(goal))
+        return found[1] if found else ""
 
     @property
     def due(self) -> date | None:
