@@ -9,6 +9,7 @@ import typer
 from factkeep import Memory
 from factkeep.cli import app
 from factkeep.settings import Settings
+from tests.providers import Provider
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,6 +17,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """Stands in for the paid models that examples name."""
+    with Provider() as provider:
+        provider.script('{"facts": []}')
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        yield
 
 
 @pytest.fixture
@@ -31,7 +42,7 @@ def closing_memories(monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, closing_memories):
+def test_a_pages_examples_run_in_order(page, provider, closing_memories):
     namespace = {"__name__": "__main__"}
     for example in examples(page):
         exec(compile(example, page.name, "exec"), namespace)
