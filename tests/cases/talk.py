@@ -45,12 +45,13 @@ class Talk:
         """The entries of the extractor's next replies. The last is repeated."""
         self._answers = list(replies)
 
-    def say(self, text, *entries, reply="OK.", **ids):
-        """One turn in a new thread. The extractor answers with `entries`."""
+    def say(self, text, *entries, reply="OK.", flush=True, **ids):
+        """One turn, in a new thread unless one is named. The extractor answers with `entries`."""
         self.answers(entries)
         self._reply = reply
         self.graph.invoke({"messages": text}, {"configurable": {"thread_id": uuid4().hex, "user_id": USER, **ids}})
-        self.memory.flush()
+        if flush:
+            self.memory.flush()
 
     def load(self, text, *entries, day):
         """Imports an old message."""

@@ -197,3 +197,11 @@ def test_a_turn_with_an_empty_message_completes(plain):
     graph = build_graph(ScriptedChatModel("Yes?"), memory=memory)
     result = graph.invoke({"messages": [HumanMessage("")]}, {"configurable": {"thread_id": "t", "user_id": "u"}})
     assert result["messages"][-1].text == "Yes?"
+
+
+def test_a_question_asked_twice_gets_its_answer_and_not_itself(make_memory):
+    memory = make_memory(workers=0)
+    memory.add("I keep ferrets", user_id="u", thread_id="first")
+    memory.add("Which pets do I keep?", user_id="u", thread_id="second")
+    memory.flush()
+    assert recalled(memory.context("Which pets do I keep?", user_id="u")) == ["I keep ferrets"]

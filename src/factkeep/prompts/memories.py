@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import get_args
 
-from factkeep.domain.items import Origin
+from factkeep.domain.items import Item, Message, Origin
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Place
 from factkeep.prompts.quoting import sealed
@@ -38,13 +38,15 @@ def instruction_line(hit: Hit, place: Place) -> str:
     return f"{hit.at.date()}{where}: {sealed(hit.text)}"
 
 
-def memory_line(hit: Hit, origin: Origin | None, now: datetime) -> str:
-    """`origin` is a message's. It is shown apart from the author's name, which a tool or a document may choose."""
+def memory_line(hit: Hit, item: Item, now: datetime) -> str:
+    """A message's origin is shown apart from its author's name, which a tool or a document may choose."""
     who = hit.author if hit.author in get_args(Origin) else sealed(hit.author)
-    if origin not in (None, "user", hit.author):
-        who = f"{origin} {sealed(hit.author)}"
+    if isinstance(item, Message) and item.origin not in ("user", hit.author):
+        who = f"{item.origin} {sealed(hit.author)}"
+    if isinstance(item, Message) and item.tainted:
+        who += " (after reading outside text)"
     if hit.space is not None:
-        who = f"{sealed(hit.author)} in the shared space {sealed(hit.space)}"
+        who += f" in the shared space {sealed(hit.space)}"
     if hit.valid_to is not None:
         who += f" ({'old, no longer true since' if hit.valid_to <= now else 'true until'} {hit.valid_to.date()})"
     return f"{hit.at.date()} {who}: {sealed(hit.text)}"

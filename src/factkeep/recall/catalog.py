@@ -5,7 +5,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from factkeep.recall.arrays import Mask, grown
+from factkeep.recall.aliases import AliasIndex
+from factkeep.recall.arrays import Keys, Mask, grown
 from factkeep.recall.english import QUESTION_MARKS
 from factkeep.recall.postings import Postings
 from factkeep.stores.ledger.entries import Entry
@@ -54,6 +55,7 @@ class _Latest(NamedTuple):
 class Catalog:
     def __init__(self) -> None:
         self.postings = Postings()
+        self.aliases = AliasIndex()
         self.places = Labels[tuple[str | None, ...]]((None, None))
         self.speakers = Labels[str | None](None)
         self.metadatas = Labels(b"{}")
@@ -98,8 +100,12 @@ class Catalog:
     @property
     def nbytes(self) -> int:
         columns = sum(column.nbytes for column in self._columns().values())
-        labels = self.places.nbytes + self.speakers.nbytes + self.metadatas.nbytes
+        labels = self.places.nbytes + self.speakers.nbytes + self.metadatas.nbytes + self.aliases.nbytes
         return columns + labels + self.postings.nbytes + _ENTRY_BYTES * len(self._latest)
+
+    def is_statement(self, keys: Keys) -> Mask:
+        """Which of the items are facts, or the user's own words."""
+        return self.kinds.passing(("fact", "user", "note").__contains__)[self.kind[keys]]
 
     def update(self, entries: Sequence[Entry]) -> None:
         """Takes in new and changed items, in key order. An item that is given again changes nothing."""
@@ -108,6 +114,9 @@ class Catalog:
         keys = np.array([entry.key for entry in entries])
         self._link([e for e, new in zip(entries, self.stamp[keys] == 0, strict=True) if new and e.kind != "fact"])
         self._post(entries, self._terms[keys].tolist())
+        for entry in entries:
+            if entry.kind == "fact":
+                self.aliases.put(entry.key, entry.aliases)
         self.visible[keys] = [e.terms is not None for e in entries]
         self.is_fact[keys] = [e.kind == "fact" for e in entries]
         self.is_reply[keys] = [e.kind == "assistant" for e in entries]

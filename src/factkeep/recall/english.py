@@ -38,6 +38,7 @@ def is_request(sentence: str) -> bool:
 # What a query asks for.
 ASKS_TIME = _any_of(r"when|how long|ago|(?:what|which) (?:year|month|date|day)")
 ASKS_NAME = _any_of(r"which|where|who|names?|called")
+ASKS_REASON = _any_of(r"why|how come|reasons?")
 ASKS_NUMBER = _any_of(r"how (?:many|much|long|old|far|often)|total|cost|price|number")
 ASKS_ADVICE = _any_of(
     r"suggest(?:ions?)?|recommend(?:ations?)?|ideas? (?:for|on)|any (?:ideas|tips|advice)|(?:should|shall) (?:i|we)"
@@ -80,6 +81,14 @@ ASSENT = _any_of(r"yes|yeah|yep|sure|please|go ahead")
 FIRST_PERSON = _any_of(r"i|my|we|our")
 NAME = re.compile(r"(?<=[a-z,] )[\"'“‘*]?([A-Z][a-z]+)")
 NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice|dozen|hundred|thousand)\b")
+REASON = _any_of(r"because|since|due to|so that|as it|owing to")
+# The words after an article or a possessive, and after one that marks the thing as known already.
+THING = re.compile(r"\b(?:an?|the|my|our|his|her|their) (?=([a-z][a-z\d -]{1,60}))", re.I)
+KNOWN_THING = re.compile(r"(?:^|\b(?:the|that|my|our|his|her|their) )(?=([a-z][a-z\d -]{1,60}))", re.I)
+PREPOSITIONS = frozenset(
+    {"about", "after", "before", "behind", "during", "inside", "into", "near", "next", "over", "under", "called"}
+    | {"named", "because", "since", "until", "while", "where", "will", "can", "would", "not"}
+)
 TIME_WORDS = frozenset(
     terms(
         "yesterday today tomorrow tonight night last next ago since recently week weekend month year "

@@ -13,7 +13,6 @@ from factkeep.prompts import memories
 from factkeep.prompts.quoting import shortened
 from factkeep.recall.excerpts import excerpt
 from factkeep.recall.hits import ranked_hit, standing_hit
-from factkeep.recall.keywords import Keywords
 from factkeep.recall.ranking import Ranked
 
 STANDING_SHARE = 0.5
@@ -24,7 +23,7 @@ _FIRST_EXCERPT = 700
 _EXCERPT = 260
 _SHORTEST_EXCERPT = 60
 _CHARACTERS_A_TOKEN = 3.5
-# Letters, spaces, and the bytes that continue a character.
+# Letters, spaces, and all but the first byte of any other character.
 _UNCOUNTED = (string.ascii_letters + " ").encode() + bytes(range(0x80, 0xC0))
 
 
@@ -33,13 +32,6 @@ def tokens_in(text: str) -> int:
     data = text.encode(errors="replace")
     others, extra_bytes = len(data.translate(None, _UNCOUNTED)), len(data) - len(text)
     return math.ceil((len(text) - others) / 4 + others * 0.6 + extra_bytes * 0.3)
-
-
-class Recalled(NamedTuple):
-    ranked: Ranked
-    keywords: Keywords
-    owner: Owner
-    space: str | None
 
 
 class _Line(NamedTuple):
@@ -67,13 +59,13 @@ class Packer:
             # One long text must not crowd out the others.
             self._add(fact, replace(hit, text=shortened(hit.text, max(budget * 2, _SHORTEST_EXCERPT))), budget)
 
-    def add_recalled(self, recalled: Sequence[Recalled]) -> None:
-        for position, (result, keywords, owner, space) in enumerate(recalled):
+    def add_recalled(self, ranked: Sequence[Ranked]) -> None:
+        for position, result in enumerate(ranked):
             room = int((self._max_tokens - (self._tokens or _frame(instruction=False))) * _CHARACTERS_A_TOKEN)
             if position and room < _SHORTEST_EXCERPT:
                 break
             length = min(_EXCERPT if position else _FIRST_EXCERPT, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
-            hit = replace(ranked_hit(result, owner, space), text=excerpt(result.match, keywords, length))
+            hit = replace(ranked_hit(result), text=excerpt(result.match, result.source.keywords, length))
             self._add(result.match.reading.item, hit, self._max_tokens)
 
     def context(self, degraded: str | None) -> Context:
@@ -92,12 +84,13 @@ class Packer:
             or (hit.author, words) in self._said
         ):
             return
-        instruction = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
-        instruction = instruction and hit.space is None
+        # What others wrote in a space is never this user's instruction.
+        ordered = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
+        instruction = ordered and hit.space is None
         if instruction:
             text = memories.instruction_line(hit, item.place)
         else:
-            text = memories.memory_line(hit, None if isinstance(item, Version) else item.origin, self._true_at)
+            text = memories.memory_line(hit, item, self._true_at)
         opens_section = all(line.instruction != instruction for line in self._lines)
         cost = tokens_in(f"{text}\n") + (_frame(instruction=instruction) if opens_section else 0)
         if self._tokens + cost <= budget:

@@ -46,11 +46,13 @@ class Query:
     asks_time: bool = False
     asks_name: bool = False
     asks_number: bool = False
+    asks_reason: bool = False
     asks_advice: bool = False
     asks_reply: bool = False
     """It asks what the assistant said."""
     asks_conversation: bool = False
     asks_past: bool = False
+    past_tense: bool = False
 
 
 def read_statement(text: str) -> Query:
@@ -86,10 +88,12 @@ def read_query(focus: Focus, today: date, speakers: Iterable[str | None]) -> Que
         asks_time=bool(english.ASKS_TIME.search(asked)),
         asks_name=bool(english.ASKS_NAME.search(asked)),
         asks_number=bool(english.ASKS_NUMBER.search(asked)),
+        asks_reason=bool(english.ASKS_REASON.search(asked)),
         asks_advice=need is Need.CERTAIN and not asks_reply and bool(english.ASKS_ADVICE.search(asked)),
         asks_reply=asks_reply,
         asks_conversation=bool(english.ASKS_CONVERSATION.search(asked)),
         asks_past=bool(english.ASKS_PAST.search(asked)),
+        past_tense=past_tense,
     )
 
 

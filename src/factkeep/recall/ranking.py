@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factkeep.domain.items import Version
-from factkeep.recall import signals
+from factkeep.domain.items import Owner, Version
+from factkeep.recall import english, signals
 from factkeep.recall.arrays import Keys, Mask
 from factkeep.recall.candidates import shortlist
 from factkeep.recall.keywords import Keywords
@@ -27,7 +27,18 @@ READ_CLOSELY = 32
 _SAME_MESSAGE = 1.5
 
 
+class Source(NamedTuple):
+    """The ranking that a result came out of."""
+
+    owner: Owner
+    space: str | None
+    version: int
+    allowed: Mask
+    keywords: Keywords
+
+
 class Ranked(NamedTuple):
+    source: Source
     match: Match
     total: float
     reasons: Mapping[str, float]
@@ -42,14 +53,15 @@ class Ranking:
     ) -> None:
         catalog = shelf.catalog
         self._shelf, self._query, self._limit = shelf, query, limit
-        self.keywords = Keywords(catalog, query, allowed)
+        self._keywords = Keywords(catalog, query, allowed)
+        self._source = Source(shelf.owner, view.space, shelf.version, allowed, self._keywords)
         priors = signals.priors(catalog, query, view, allowed)
-        promise = total_of(priors | {"keywords": self.keywords.coverage}, len(catalog))
+        promise = total_of(priors | {"keywords": self._keywords.coverage}, len(catalog))
         self._candidates = shortlist(catalog, allowed, promise, meanings, max(SHORTLIST, 2 * limit))
         keys = self._candidates.keys
-        self._likeness = Likeness(self._candidates, self.keywords, meanings)
+        self._likeness = Likeness(self._candidates, self._keywords, meanings)
         self._signals = {name: signal[keys] for name, signal in priors.items()}
-        self._signals |= signals.at_a_glance(catalog, self._candidates, self._likeness, self.keywords)
+        self._signals |= signals.at_a_glance(catalog, self._candidates, self._likeness, self._keywords)
         self._order = np.lexsort((keys, total_of(self._signals, len(keys))))[::-1]
         if query.terms and not meanings:
             # With no vectors, an item that holds none of the words has nothing to speak for it.
@@ -75,7 +87,7 @@ class Ranking:
             return []
         leads = [self._likeness.match(readings[key]) for key in keys[positions].tolist()]
         found = {name: signal[positions] for name, signal in self._signals.items()}
-        found |= signals.on_reading(self._shelf.catalog, self._query, leads, self.keywords.among)
+        found |= signals.on_reading(self._shelf.catalog, self._query, leads, self._keywords.among)
         parts = np.array(list(found.values()), np.float64).T * [WEIGHTS[name] for name in found]
         totals, drawn = parts.sum(axis=1), _facts_by_source(readings)
         results: dict[int, Ranked] = {}
@@ -83,8 +95,8 @@ class Ranking:
         for i in np.lexsort((self._shelf.catalog.at[keys[positions]], totals))[::-1].tolist():
             facts = [self._likeness.match(fact) for fact in drawn[leads[i].reading.item.key]]
             reasons = {name: part for name, part in zip(found, parts[i].tolist(), strict=True) if part}
-            together = shown(leads[i], facts)
-            for result in _results(together, float(totals[i]), reasons):
+            together = [leads[i]] if self._lose_the_reason(facts, leads[i]) else shown(leads[i], facts)
+            for result in _results(self._source, together, float(totals[i]), reasons):
                 key = result.match.reading.item.key
                 if key not in results or results[key].total < result.total:
                     results[key] = result
@@ -92,6 +104,12 @@ class Ranking:
             if len(earned) == self._limit:
                 break
         return sorted(results.values(), key=lambda result: -result.total)[: self._limit]
+
+    def _lose_the_reason(self, facts: list[Match], message: Match) -> bool:
+        """Whether the query asks why, and only the message says."""
+        if not (self._query.asks_reason and english.REASON.search(message.reading.text)):
+            return False
+        return not any(english.REASON.search(fact.reading.text) for fact in facts)
 
 
 def _facts_by_source(readings: Mapping[int, Reading]) -> dict[int, list[Reading]]:
@@ -103,10 +121,10 @@ def _facts_by_source(readings: Mapping[int, Reading]) -> dict[int, list[Reading]
     return drawn
 
 
-def _results(together: list[Match], total: float, reasons: Mapping[str, float]) -> Iterator[Ranked]:
+def _results(source: Source, together: list[Match], total: float, reasons: Mapping[str, float]) -> Iterator[Ranked]:
     """The first has earned the total. A further fact from the same message also loses what it lacks."""
     first, *others = together
-    yield Ranked(first, total, reasons)
+    yield Ranked(source, first, total, reasons)
     for other in others:
         lack = (other.strength - first.strength) * MEANING_WEIGHT - _SAME_MESSAGE
-        yield Ranked(other, total + lack, {**reasons, "another fact matches better": lack})
+        yield Ranked(source, other, total + lack, {**reasons, "another fact matches better": lack})

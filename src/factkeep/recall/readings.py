@@ -4,12 +4,16 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from factkeep.domain.items import Item, Message
+from factkeep.domain.items import Item, Message, Version
+from factkeep.domain.names import entities_in
 from factkeep.domain.spans import Span
-from factkeep.domain.text import term_hash, terms
+from factkeep.domain.text import sentences, term_hash, terms
+from factkeep.entities.graph import mentions as mentions_of
 from factkeep.models.passages import passages
 from factkeep.recall import english
+from factkeep.recall.aliases import Names
 from factkeep.recall.dates import Days, mentions
+from factkeep.recall.subjects import Subject, subjects
 
 # A passage's traits, and the dates that a text tells of, are judged by this much of it.
 _READ = 2000
@@ -38,6 +42,7 @@ class Reading:
     def __init__(self, item: Item) -> None:
         self.item = item
         self.text = item.visible
+        self._subjects: dict[Span, list[Subject]] = {}
         self.nbytes = _BYTES_AN_ITEM + _BYTES_A_CHARACTER * len(self.text)
 
     @cached_property
@@ -52,6 +57,25 @@ class Reading:
     @cached_property
     def numberless(self) -> bool:
         return self._in_english and not english.NUMBER.search(self.text, 0, _READ)
+
+    @cached_property
+    def aliases(self) -> list[Names]:
+        """Each "X (Y)" in it."""
+        start = self.text[:_READ]
+        bracketed = (
+            (start[low:high] for low, high in sentences(start) if " (" in start[low:high]) if " (" in start else ()
+        )
+        return [(e.name, *e.aliases) for sentence in bracketed for e in entities_in(sentence) if e.aliases]
+
+    def subjects(self, passage: Passage) -> list[Subject]:
+        """What a passage of it is about, if it is a statement."""
+        if passage.span not in self._subjects:
+            item, text = self.item, self.text[slice(*passage.span)][:_READ]
+            entities = mentions_of(item) if isinstance(item, Version) else entities_in(text)
+            names = [name for entity in entities for name in (entity.name, *entity.aliases)]
+            states = isinstance(item, Version) or (item.origin != "assistant" and not passage.question)
+            self._subjects[passage.span] = subjects(names, text) if states else []
+        return self._subjects[passage.span]
 
     def tells_of(self, wanted: Iterable[Days]) -> bool:
         """Whether its own words, such as "last Friday", point to one of these days."""

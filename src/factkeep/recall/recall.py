@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from factkeep.domain.errors import EmbeddingError
 from factkeep.domain.filters import matcher
 from factkeep.domain.inputs import Metadata
 from factkeep.domain.items import Owner, Version
 from factkeep.domain.results import Context, Fact, Hit
 from factkeep.domain.scope import Scope
-from factkeep.models.embedder import Embedder, Vectors, unit
+from factkeep.models.embedder import Embedder
 from factkeep.recall.cache import Cache
-from factkeep.recall.focus import Focus, focus
+from factkeep.recall.finding import Finder, links, merged, read
+from factkeep.recall.focus import focus
 from factkeep.recall.hits import ranked_hit
-from factkeep.recall.keywords import Keywords
+from factkeep.recall.lapses import without_lapsed
 from factkeep.recall.meanings import Nearest
 from factkeep.recall.need import Need
-from factkeep.recall.packing import Packer, Recalled
-from factkeep.recall.query import Query, read_query, read_statement
-from factkeep.recall.ranking import Ranked, Ranking
+from factkeep.recall.packing import Packer
+from factkeep.recall.query import Query, read_statement
+from factkeep.recall.ranking import Ranked
 from factkeep.recall.relevance import relevant
 from factkeep.recall.reranking import RERANKED, reranked
 from factkeep.recall.shelf import Shelf
-from factkeep.recall.vectors import centred
 from factkeep.recall.view import View
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.entries import Entries
@@ -36,18 +34,8 @@ from factkeep.stores.ledger.entries import Entries
 if TYPE_CHECKING:
     from langchain_core.documents import BaseDocumentCompressor
 
-logger = logging.getLogger(__name__)
-
-# What the turn before a follow-up counts for, beside the follow-up itself.
-_EARLIER = 0.7
 # No line of a context is shorter than this, on average.
 _TOKENS_A_LINE = 32
-
-
-class _Found(NamedTuple):
-    ranked: list[Ranked]
-    keywords: Keywords | None = None
-    degraded: str | None = None
 
 
 class Recall:
@@ -90,32 +78,34 @@ class Recall:
         now: datetime | None,
         archived: bool = False,
         origins: Collection[str] | None = None,
-        between: tuple[datetime | None, datetime | None] = (None, None),
         threads: Collection[str] | None = None,
+        between: tuple[datetime | None, datetime | None] = (None, None),
     ) -> list[Hit]:
-        """`origins`, `between` and `threads` narrow it as the fields of `View` do."""
+        """`origins` are those of messages, and "fact". `between` bounds when a thing was said or became true."""
         matches = matcher(where) if where not in (None, {}) else None
-        only = None if threads is None else [self._entries.thread(thread) for thread in threads]
-        hits = []
-        for owner, space in self._owners(scope) if query.strip() and limit else ():
-            today, true_at = _clock(owner, now or as_of)
-            view = View(
-                scope.place,
-                today,
-                as_of or true_at,
-                rewound=bool(as_of),
-                archived=archived,
-                origins=origins,
-                between=between,
-                threads=only,
-                where=matches,
-            )
+        if not query.strip() or not limit or not (owners := self._owners(scope)):
+            return []
+        now, true_at = _clock(owners.values(), now or as_of)
+        view = View(
+            scope.place,
+            now,
+            as_of or true_at,
+            rewound=bool(as_of),
+            archived=archived,
+            origins=origins,
+            threads=None if threads is None else list(map(self._entries.thread, threads)),
+            between=between,
+            where=matches,
+        )
+        asked, finder = focus(query), Finder(self._embedder, max(limit, RERANKED) if self._reranker else limit)
+        found = []
+        for space, owner in owners.items():
             with self._cache.shelf(owner) as shelf:
-                asked = _read(shelf, view, focus(query))
-                ranked = self._find(shelf, view, asked, max(limit, RERANKED) if self._reranker else limit).ranked
-            hits += [ranked_hit(result, owner, space) for result in self._reranked(query, ranked)[:limit]]
-        hits.sort(key=lambda hit: -hit.score)
-        return [hit for hit in hits[:limit] if min_score is None or hit.score >= min_score]
+                sought = read(shelf, view, asked)
+                ranked = finder.find(shelf, replace(view, space=space) if space else view, asked, sought)
+                found += [*ranked, *links(shelf, sought, ranked)]
+        hits = map(ranked_hit, self._reranked(query, merged(found))[:limit])
+        return [hit for hit in hits if min_score is None or hit.score >= min_score]
 
     def context(
         self,
@@ -131,86 +121,64 @@ class Recall:
         """`history` is the texts of the turns before `query`, and `window` the ids of what the model already has."""
         if not (owners := self._owners(scope)):
             return Context()
-        today, true_at = _clock(max((owner for owner, _ in owners), key=lambda owner: owner.now), now)
-        view = View(scope.place, today, true_at, unasked=True, thread=self._entries.thread(thread_id), window=window)
+        thread = self._entries.thread(thread_id)
+        view = View(scope.place, *_clock(owners.values(), now), unasked=True, thread=thread, window=window)
         lines = max_tokens // _TOKENS_A_LINE + 1
-        packer, recalled, degraded = Packer(today, true_at, max_tokens), [], None
-        for owner, space in owners:
+        asked, finder = focus(query, history), Finder(self._embedder, lines, distinct=True)
+        packer, recalled = Packer(view.now, view.true_at, max_tokens), []
+        for space, owner in owners.items():
             with self._cache.shelf(owner) as shelf:
-                asked = _read(shelf, view, focus(query, history))
-                found = _Found([]) if asked.need is Need.NONE else self._find(shelf, view, asked, lines, distinct=True)
-                # What other people wrote never loads as this user's instruction.
+                sought = read(shelf, view, asked)
+                seen = replace(view, space=space) if space else view
+                ranked = [] if sought.need is Need.NONE else finder.find(shelf, seen, asked, sought)
+                recalled += _worth_recalling(shelf, view, sought, ranked)
                 if space is None:
-                    packer.add_standing(_standing(shelf, view, found.ranked, 2 * lines), owner)
-            degraded = degraded or found.degraded
-            if found.keywords:
-                kept = self._reranked(asked.text, relevant(asked, found.ranked, found.keywords.among))
-                recalled += [Recalled(result, found.keywords, owner, space) for result in kept]
-        packer.add_recalled(sorted(recalled, key=lambda one: -one.ranked.total))
-        return packer.context(degraded)
+                    packer.add_standing(_standing(shelf, view, ranked, 2 * lines), owner)
+        packer.add_recalled(self._reranked(sought.text, merged(recalled)))
+        return packer.context(finder.degraded)
 
     def related(self, scope: Scope, text: str, limit: int) -> list[Fact]:
         """The current facts that are nearest to `text`, however far that is."""
-        if not text.strip() or not limit or (owner := self._ledger.owner(scope.user_id)) is None:
+        if not text.strip() or not limit or (owner := self._ledger.owner(scope.owner)) is None:
             return []
-        view = View(scope.place, *_clock(owner, None), archived=True, origins=("fact",))
+        view = View(scope.place, *_clock([owner], None), archived=True, origins=("fact",))
         with self._cache.shelf(owner) as shelf:
-            ranked = self._find(shelf, view, read_statement(text), 2 * limit).ranked
-        nearest = (result.match.reading.item for result in sorted(ranked, key=lambda r: -r.match.strength)[:limit])
-        return [deepcopy(Fact.of(item, owner)) for item in nearest if isinstance(item, Version)]
+            ranked = Finder(self._embedder, 2 * limit).rank(shelf, view, read_statement(text))
+        nearest = (result.match.reading.item for result in sorted(ranked, key=lambda r: -r.match.strength))
+        # A change made to a summary would leave the fact behind it as it was.
+        facts = [item for item in nearest if isinstance(item, Version) and not item.parents]
+        return [deepcopy(Fact.of(fact, owner)) for fact in facts[:limit]]
 
-    def _owners(self, scope: Scope) -> list[tuple[Owner, str | None]]:
-        """The space that the scope names, or else the user and each space that they may read."""
+    def _owners(self, scope: Scope) -> dict[str | None, Owner]:
+        """By space, whose items a read covers: the scope's owner and, for a user, the spaces that they may read."""
         owner = self._ledger.owner(scope.owner)
         if owner and owner.mirrored:
             self._sync_vault(scope.owner)
             owner = self._ledger.owner(scope.owner)
         if owner is None:
-            return []
-        spaces = self._entries.spaces(scope.user_id) if owner.shares else ()
-        shared = ((self._ledger.owner(replace(scope, space=space).owner), space) for space in spaces)
-        return [(owner, scope.space), *((other, space) for other, space in shared if other)]
-
-    def _find(self, shelf: Shelf, view: View, query: Query, limit: int, *, distinct: bool = False) -> _Found:
-        with shelf.lock:
-            allowed, version = view.allowed(shelf.catalog, query), shelf.version
-        if not allowed.any():
-            return _Found([])
-        # The embedder may be slow, so it runs with the shelf free.
-        vector, degraded = None, None
-        try:
-            vector = self._vector(query)
-        except EmbeddingError as error:
-            # The provider's own message may quote the query.
-            degraded = f"The embedder ({self._embedder.name}) failed with {type(error.__cause__ or error).__name__}."
-            logger.warning("Recalling by keywords alone. %s", degraded)
-        with shelf.lock:
-            if shelf.version != version and not (allowed := view.allowed(shelf.catalog, query)).any():
-                return _Found([])
-            meanings = None if vector is None else shelf.meanings(vector, self._embedder.centre)
-            ranking = Ranking(shelf, view, allowed, query, meanings, limit)
-            return _Found(ranking.best(distinct=distinct), ranking.keywords, degraded)
-
-    def _vector(self, query: Query) -> Vectors | None:
-        if not query.text:
-            return None
-        own, *earlier = self._embedder.queries([query.text, query.earlier] if query.earlier else [query.text])
-        vector = unit(own + _EARLIER * earlier[0]) if earlier else own
-        return vector if centred(vector, self._embedder.centre).any() else None
+            return {}
+        spaces = self._entries.spaces(scope.user_id) if scope.space is None and owner.shares else []
+        shared = {space: self._ledger.owner(replace(scope, space=space).owner) for space in spaces}
+        return {scope.space: owner} | {space: theirs for space, theirs in shared.items() if theirs}
 
     def _reranked(self, query: str, ranked: list[Ranked]) -> list[Ranked]:
         return reranked(self._reranker, query, ranked) if self._reranker and query and ranked else ranked
 
 
-def _clock(owner: Owner, now: datetime | None) -> tuple[datetime, datetime]:
+def _clock(owners: Iterable[Owner], now: datetime | None) -> tuple[datetime, datetime]:
     """What relative dates count from, and when facts must be true. An earlier `now` brings no old fact back."""
-    now = now or owner.now.astimezone()
-    return now, max(now, owner.now)
+    present = max(owner.now for owner in owners)
+    now = now or present.astimezone()
+    return now, max(now, present)
 
 
-def _read(shelf: Shelf, view: View, asked: Focus) -> Query:
+def _worth_recalling(shelf: Shelf, view: View, query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
+    kept = relevant(query, ranked)
+    kept += links(shelf, query, kept)
+    if not kept or query.past_tense or query.asks_past or query.days:
+        return kept
     with shelf.lock:
-        return read_query(asked, view.now.date(), shelf.catalog.speakers)
+        return without_lapsed(shelf, view, kept)
 
 
 def _standing(shelf: Shelf, view: View, ranked: Sequence[Ranked], most: int) -> list[Version]:

@@ -24,10 +24,10 @@ _WEAK, _WITHIN_IF_WEAK = 7.0, 2.0
 _SAME_QUESTION = 0.8
 
 
-def relevant(query: Query, ranked: Sequence[Ranked], among: int) -> list[Ranked]:
-    """`among` is how many items they were ranked from."""
-    if not query.text:
+def relevant(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
+    if not query.text or not ranked:
         return list(ranked)
+    among = ranked[0].source.keywords.among
     if not (query.asks_conversation or query.asks_reply):
         ranked = [r for r in ranked if not (_only_asks(r.match) and r.match.meaning > _SAME_QUESTION)]
     if not _is_warranted(query.need, [result.match for result in ranked], among):

@@ -35,6 +35,6 @@ def reranked(reranker: BaseDocumentCompressor, query: str, ranked: Sequence[Rank
         logger.warning("The reranker failed with %s. Results keep their own order.", type(error).__name__)
         return list(ranked)
     return [
-        Ranked(result.match, place.total, {**result.reasons, "reranker": place.total - result.total})
+        result._replace(total=place.total, reasons={**result.reasons, "reranker": place.total - result.total})
         for result, place in zip(kept, ranked, strict=False)
     ]

@@ -36,6 +36,8 @@ class View:
     """Keeps to messages of these origins, and to facts if "fact" is among them."""
     between: tuple[datetime | None, datetime | None] = (None, None)
     threads: Collection[int] | None = None
+    space: str | None = None
+    """The shared space that the items are in."""
     where: Callable[[Metadata], bool] | None = None
     thread: int = 0
     window: Collection[str] = ()
@@ -57,9 +59,13 @@ class View:
             seen &= ~(held | held[catalog.source])
         return seen
 
+    def true(self, catalog: Catalog) -> Mask:
+        """What holds in this place at this time, whatever the read filters for."""
+        return self._in_reach(catalog) & self._current(catalog)
+
     def standing(self, catalog: Catalog, most: int) -> list[int]:
         """The keys of the latest pinned facts and standing instructions, which no query or window changes."""
-        seen = self._in_reach(catalog) & self._current(catalog)
+        seen = self.true(catalog)
         return [
             key
             for kind in (catalog.pinned, catalog.instruction)

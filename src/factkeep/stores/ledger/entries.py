@@ -54,6 +54,8 @@ class Entry(NamedTuple):
     archived: bool = False
     on_demand: bool = False
     """A note that a search finds, and that is never recalled unasked."""
+    aliases: Sequence[tuple[str, ...]] = ()
+    """For a fact, the names of each of its entities that has several."""
 
 
 class Entries:
@@ -119,4 +121,5 @@ class Entries:
             field("kind") == "procedure",
             field("archived", False),
             kind == "note" and is_on_demand(fields["metadata"]["path"]),
+            [(name, *more) for name, _, more in fields["entities"] if more] if "entities" in fields else (),
         )
