@@ -1,6 +1,7 @@
 """Ranks one owner's items for a query: under each name of what it asks about, and along the links from the best."""
 
 import logging
+import math
 from collections.abc import Iterable, Sequence
 
 from factkeep.domain.errors import EmbeddingError
@@ -77,10 +78,10 @@ def read(shelf: Shelf, view: View, asked: Focus) -> Query:
         return read_query(asked, view.now.date(), shelf.catalog.speakers)
 
 
-def links(shelf: Shelf, query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
+def links(shelf: Shelf, query: Query, ranked: Sequence[Ranked], least: float = -math.inf) -> list[Ranked]:
     with shelf.lock:
         # A write since the ranking may have removed what it was allowed to see.
-        return linked(shelf, query, ranked) if ranked and ranked[0].source.version == shelf.version else []
+        return linked(shelf, query, ranked, least) if ranked and ranked[0].source.version == shelf.version else []
 
 
 def merged(*rankings: Iterable[Ranked]) -> list[Ranked]:

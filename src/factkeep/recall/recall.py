@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -103,7 +104,9 @@ class Recall:
             with self._cache.shelf(owner) as shelf:
                 sought = read(shelf, view, asked)
                 ranked = finder.find(shelf, replace(view, space=space) if space else view, asked, sought)
-                found += [*ranked, *links(shelf, sought, ranked)]
+                # A link that could not make the list is not worth following.
+                least = ranked[-1].total if len(ranked) >= limit else -math.inf
+                found += [*ranked, *links(shelf, sought, ranked, least)]
         hits = map(ranked_hit, self._reranked(query, merged(found))[:limit])
         return [hit for hit in hits if min_score is None or hit.score >= min_score]
 
