@@ -121,11 +121,28 @@ def test_failures_have_their_own_status(ana, monkeypatch):
     assert (response.status_code, response.json()) == (503, {"detail": "The database is away."})
 
 
-def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(ana):
+def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(ana, tmp_path):
     ana.memory.extractor.rule = every_statement
-    ana.remember("Ines works at Tessel")
+    fact = ana.remember("Ines works at Tessel")
+    schema = ana.api.get(f"{ana.url}/openapi.json").json()
+    # With a random space or id, nearly every request would be turned away at the door.
+    for operation in (operation for path in schema["paths"].values() for operation in path.values()):
+        operation["parameters"] = [p for p in operation.get("parameters", []) if p["name"] != "space"]
+        for parameter in operation["parameters"]:
+            if parameter["name"] == "id" and "facts" in operation["tags"]:
+                parameter["schema"]["enum"] = [fact.id]
+    (tmp_path / "openapi.json").write_text(json.dumps(schema))
+
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{ana.url}/openapi.json", f"--checks={checks}"]
+    command = [
+        sys.executable,
+        "-m",
+        "schemathesis.cli",
+        "run",
+        "openapi.json",
+        f"--url={ana.url}",
+        f"--checks={checks}",
+    ]
     options = ["--phases=fuzzing", "--max-examples=4", "--seed=1", "--suppress-health-check=all"]
     run = subprocess.run(
         [*command, *options, f"--header=Authorization: Bearer {ana.key}"], capture_output=True, text=True

@@ -13,8 +13,11 @@ export const path = (parts, ...values) => String.raw(parts, ...values.map(encode
 
 export async function request(method, route, query, body) {
   const headers = { "Content-Type": "application/json", Authorization: `Bearer ${sessionStorage.getItem("key")}` };
-  const response = await fetch(`api/${route}${queryString(query)}`, { method, headers, body: JSON.stringify(body) })
-    .catch(() => Promise.reject(new Error("The server did not answer. Is factkeep serve still running?")));
+  const response = await fetch(`api/${route}${queryString(query)}`, {
+    method,
+    headers,
+    body: JSON.stringify(body),
+  }).catch(() => Promise.reject(new Error("The server did not answer. Is factkeep serve still running?")));
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
   throw Object.assign(new Error(detail), { status: response.status });

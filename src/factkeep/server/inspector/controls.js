@@ -14,19 +14,21 @@ export function toast(text, failed = false) {
 }
 
 /** A handler that runs once at a time and shows its error. `disabled` would take the keyboard's focus away. */
-const acting = (action, report = (text) => toast(text, true)) => async (event) => {
-  event.preventDefault();
-  const element = event.currentTarget;
-  if (element.ariaBusy) return;
-  element.ariaBusy = "true";
-  try {
-    await action(element);
-  } catch (error) {
-    report(error.message);
-  } finally {
-    element.ariaBusy = null;
-  }
-};
+const acting =
+  (action, report = (text) => toast(text, true)) =>
+  async (event) => {
+    event.preventDefault();
+    const element = event.currentTarget;
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    try {
+      await action(element);
+    } catch (error) {
+      report(error.message);
+    } finally {
+      element.ariaBusy = null;
+    }
+  };
 
 export const button = (label, action, kind = "plain") =>
   h(`button.${kind}`, { type: "button", onclick: acting(action) }, label);
@@ -47,9 +49,16 @@ export const textarea = (text, attributes) => h("textarea", { name: "text", rows
 /** A modal form, which closes once `submit` has succeeded. */
 export function dialog({ title, verb, kind = "primary", submit }, ...children) {
   const cancel = button("Cancel", () => element.close());
-  const element = h("dialog", { "aria-label": title, onclose: () => element.remove() },
-    form((fields) => submit(fields).then(() => element.close()),
-      h("h2", title), children, h("div.actions", cancel, h(`button.${kind}`, verb))));
+  const element = h(
+    "dialog",
+    { "aria-label": title, onclose: () => element.remove() },
+    form(
+      (fields) => submit(fields).then(() => element.close()),
+      h("h2", title),
+      children,
+      h("div.actions", cancel, h(`button.${kind}`, verb)),
+    ),
+  );
   document.body.append(element);
   element.showModal();
 }

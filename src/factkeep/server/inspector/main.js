@@ -25,7 +25,9 @@ async function load(view, parameters) {
     return { me, content: await VIEWS.get(view)(parameters, me) };
   } catch (error) {
     if (error.status === 401) return { me: null, content: signIn() };
-    return { content: [heading(error.status === 404 ? "Not found" : "That did not work"), h("p.error", error.message)] };
+    return {
+      content: [heading(error.status === 404 ? "Not found" : "That did not work"), h("p.error", error.message)],
+    };
   }
 }
 

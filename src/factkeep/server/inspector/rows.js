@@ -5,7 +5,14 @@ import { h } from "./dom.js";
 import { clip, day, isPast } from "./format.js";
 import { link } from "./routes.js";
 
-export const meta = (...parts) => h("div.meta", parts.flat().filter(Boolean).map((part) => h("span", part)));
+export const meta = (...parts) =>
+  h(
+    "div.meta",
+    parts
+      .flat()
+      .filter(Boolean)
+      .map((part) => h("span", part)),
+  );
 
 export const memoryLink = (text, parameters) => h("a.text", { href: link("memory", parameters) }, clip(text));
 
@@ -23,9 +30,15 @@ export const factChips = (fact) => [
 
 /** `context` is the `as_of` and `space` that the link keeps. */
 export const factRow = (fact, context) =>
-  h("li.bar.fact",
+  h(
+    "li.bar.fact",
     memoryLink(fact.text, { id: fact.id, ...context }),
-    meta(factChips(fact), `since ${day(fact.valid_from)}`));
+    meta(factChips(fact), `since ${day(fact.valid_from)}`),
+  );
 
 export const quote = ({ quote, at, thread_id }) =>
-  h("blockquote", h("p.text", clip(quote, 2000)), meta(`said ${day(at)}`, thread_id && `thread ${clip(thread_id, 40)}`));
+  h(
+    "blockquote",
+    h("p.text", clip(quote, 2000)),
+    meta(`said ${day(at)}`, thread_id && `thread ${clip(thread_id, 40)}`),
+  );

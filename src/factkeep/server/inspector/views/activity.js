@@ -10,13 +10,23 @@ import { memoryLink, meta } from "../rows.js";
 export default async function activity() {
   const [s, trail] = await Promise.all([get("status"), paged((page) => get("audit", page), row, "Nothing yet.")]);
   return [
-    heading("Activity", "Background jobs, what they cost, and every change.",
-      button("Export", download), button("Run jobs now", flush, "primary")),
-    h("div.tiles",
+    heading(
+      "Activity",
+      "Background jobs, what they cost, and every change.",
+      button("Export", download),
+      button("Run jobs now", flush, "primary"),
+    ),
+    h(
+      "div.tiles",
       tile("Facts", s.facts, `${count(s.messages, "message")} stored`),
       tile("Queued", s.queued, `${s.failed.toLocaleString()} failed, ${s.unembedded.toLocaleString()} to embed`),
       tile("Model calls", s.calls, `${count(s.refused, "proposal")} refused`),
-      tile("Tokens", s.input_tokens + s.output_tokens, `${s.input_tokens.toLocaleString()} in, ${s.output_tokens.toLocaleString()} out`)),
+      tile(
+        "Tokens",
+        s.input_tokens + s.output_tokens,
+        `${s.input_tokens.toLocaleString()} in, ${s.output_tokens.toLocaleString()} out`,
+      ),
+    ),
     s.last_error && h("p.notice", `Last error: ${s.last_error}`),
     h("h2", "Audit trail"),
     trail,
@@ -24,13 +34,21 @@ export default async function activity() {
 }
 
 const tile = (name, figure, detail) =>
-  h("section.card", { "aria-label": name }, h("div.quiet", name), h("div.figure", figure.toLocaleString()), meta(detail));
+  h(
+    "section.card",
+    { "aria-label": name },
+    h("div.quiet", name),
+    h("div.figure", figure.toLocaleString()),
+    meta(detail),
+  );
 
 async function row({ at, actor, action, subject, why }) {
   const text = await words(action, subject, at);
-  return h("li",
+  return h(
+    "li",
     text && memoryLink(text, { id: subject }),
-    meta(chip(action), !text && subject, `by ${actor}`, moment(at), why));
+    meta(chip(action), !text && subject, `by ${actor}`, moment(at), why),
+  );
 }
 
 /** What the event wrote, which a later one may have changed. */

@@ -10,14 +10,18 @@ import { factChips, meta, quote } from "../rows.js";
 export default async function memory({ id, space, as_of }) {
   const hit = await get(path`memories/${id}`, { space });
   if (hit.kind !== "fact") return message(hit, space);
-  const [fact, history] = await Promise.all([path`facts/${id}`, path`facts/${id}/history`].map((r) => get(r, { space })));
+  const [fact, history] = await Promise.all(
+    [path`facts/${id}`, path`facts/${id}/history`].map((r) => get(r, { space })),
+  );
 
   const then = new Date(endOf(as_of) ?? Date.now());
   const standing = history.find(
     (v) => !v.retired && (!as_of || new Date(v.valid_from) <= then) && (!v.valid_to || then < new Date(v.valid_to)),
   );
   const mark = as_of ? `true on ${day(then)}` : "true now";
-  const entities = space ? [] : fact.entities.map(({ name }) => h("a", { href: link("graph", { around: name }) }, name));
+  const entities = space
+    ? []
+    : fact.entities.map(({ name }) => h("a", { href: link("graph", { around: name }) }, name));
   return [
     heading(clip(fact.text, 200), null, !isPast(fact.valid_to) && changes(fact, space), forgetting(hit, space)),
     meta(chip("fact"), factChips(fact), entities),
@@ -31,25 +35,40 @@ export default async function memory({ id, space, as_of }) {
 function version(v, before, mark, space) {
   const repeats = v.text === before?.text;
   const text = v.retired ? "Stopped being true." : v.text;
-  return h("li", { "aria-current": mark && "true" },
+  return h(
+    "li",
+    { "aria-current": mark && "true" },
     h("div.when", day(v.valid_from), !v.retired && v.valid_to && h("span.quiet", ` to ${day(v.valid_to)}`)),
-    h("div.card",
+    h(
+      "div.card",
       h("p.text", text),
-      meta(mark && chip(mark, "accent"), `${v.firmness} by ${v.author}`, `recorded ${moment(v.created_at)}`,
-        `writer: ${v.writer}`, repeats && !v.retired && "same words as before",
-        v.parent_ids.map((id, i) => h("a", { href: link("memory", { id, space }) }, `source fact ${i + 1}`))),
+      meta(
+        mark && chip(mark, "accent"),
+        `${v.firmness} by ${v.author}`,
+        `recorded ${moment(v.created_at)}`,
+        `writer: ${v.writer}`,
+        repeats && !v.retired && "same words as before",
+        v.parent_ids.map((id, i) => h("a", { href: link("memory", { id, space }) }, `source fact ${i + 1}`)),
+      ),
       v.reason && h("p.quiet", v.reason),
-      v.evidence.map(quote)));
+      v.evidence.map(quote),
+    ),
+  );
 }
 
 function message(hit, space) {
   const note = hit.kind === "note" && hit.metadata.path;
   return [
-    heading(note || `A ${hit.kind}`, null,
-      note ? h("a.button", { href: link("note", { path: note, space }) }, "Open the note") : forgetting(hit, space)),
-    h("div.card",
+    heading(
+      note || `A ${hit.kind}`,
+      null,
+      note ? h("a.button", { href: link("note", { path: note, space }) }, "Open the note") : forgetting(hit, space),
+    ),
+    h(
+      "div.card",
       h("p.text", hit.text || "These words are no longer recalled."),
-      meta(hit.author, moment(hit.at), !note && hit.thread_id && `thread ${hit.thread_id}`)),
+      meta(hit.author, moment(hit.at), !note && hit.thread_id && `thread ${hit.thread_id}`),
+    ),
     metadata(hit),
   ];
 }
@@ -64,8 +83,10 @@ function changes(fact, space) {
     refresh();
   }
   const edit = () =>
-    dialog({ title: "Edit this fact", verb: "Save", submit: ({ text }) => update({ text }, "Saved as a new version.") },
-      field("Fact", textarea(fact.text, { required: true })));
+    dialog(
+      { title: "Edit this fact", verb: "Save", submit: ({ text }) => update({ text }, "Saved as a new version.") },
+      field("Fact", textarea(fact.text, { required: true })),
+    );
   const pin = () => update({ pinned: !fact.pinned }, fact.pinned ? "Unpinned." : "Pinned: it goes into every prompt.");
   return [button("Edit", edit), button(fact.pinned ? "Unpin" : "Pin", pin)];
 }
@@ -78,8 +99,10 @@ function forgetting(hit, space) {
     go("memories", { space });
   }
   const ask = () =>
-    dialog({ title: "Forget this for good?", verb: "Forget for good", kind: "danger", submit },
+    dialog(
+      { title: "Forget this for good?", verb: "Forget for good", kind: "danger", submit },
       h("blockquote", h("p.text", clip(hit.text))),
-      h("p.quiet", "Its history, the words that it came from and all that was drawn from it go too. There is no undo."));
+      h("p.quiet", "Its history, the words that it came from and all that was drawn from it go too. There is no undo."),
+    );
   return button("Forget", ask, "danger");
 }

@@ -22,11 +22,20 @@ export default async function note({ path: name, space }) {
     toast("Deleted.");
     go("notes");
   }
-  const edit = () => dialog({ title: "Edit this note", verb: "Save", submit: save }, field("Text", textarea(text, { rows: 16 })));
+  const edit = () =>
+    dialog({ title: "Edit this note", verb: "Save", submit: save }, field("Text", textarea(text, { rows: 16 })));
   const ask = () =>
-    dialog({ title: "Delete this note?", verb: "Delete the note", kind: "danger", submit: remove }, h("p.quiet", "Its history is kept."));
+    dialog(
+      { title: "Delete this note?", verb: "Delete the note", kind: "danger", submit: remove },
+      h("p.quiet", "Its history is kept."),
+    );
   return [
-    heading(name, `Changed ${moment(at)} by ${author} (${writer}).`, button("Edit", edit), button("Delete", ask, "danger")),
+    heading(
+      name,
+      `Changed ${moment(at)} by ${author} (${writer}).`,
+      button("Edit", edit),
+      button("Delete", ask, "danger"),
+    ),
     h("pre.card", text),
   ];
 }

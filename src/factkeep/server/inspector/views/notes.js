@@ -23,12 +23,19 @@ function block({ label, text, description, limit, read_only, revision }) {
     toast("Saved.");
     refresh();
   }
-  const edit = () => dialog({ title: `Edit ${label}`, verb: "Save", submit }, field("Text", textarea(text, { rows: 12 })));
-  return h("section.card", { "aria-label": label },
+  const edit = () =>
+    dialog({ title: `Edit ${label}`, verb: "Save", submit }, field("Text", textarea(text, { rows: 12 })));
+  return h(
+    "section.card",
+    { "aria-label": label },
     h("div.bar", h("h2", label), button("Edit", edit)),
-    meta(description, `${[...text].length.toLocaleString()} of ${limit.toLocaleString()} characters`,
-      read_only && chip("read-only for the agent")),
-    text ? h("p.text", clip(text, 1000)) : h("p.quiet", "Empty."));
+    meta(
+      description,
+      `${[...text].length.toLocaleString()} of ${limit.toLocaleString()} characters`,
+      read_only && chip("read-only for the agent"),
+    ),
+    text ? h("p.text", clip(text, 1000)) : h("p.quiet", "Empty."),
+  );
 }
 
 const row = (note) =>
@@ -38,7 +45,9 @@ function create() {
   async function submit({ name, text }) {
     go("note", { path: (await send("PUT", path`notes/${name}`, {}, { text })).path });
   }
-  dialog({ title: "New note", verb: "Save", submit },
+  dialog(
+    { title: "New note", verb: "Save", submit },
     field("Path", h("input", { name: "name", required: true, placeholder: "Projects/Porto.md" })),
-    field("Text", textarea("", { rows: 10 })));
+    field("Text", textarea("", { rows: 10 })),
+  );
 }

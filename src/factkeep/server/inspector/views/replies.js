@@ -22,11 +22,18 @@ async function row({ subject, at, thread_id, used }, position) {
     const failed = (error) => [h("li.error", error.message)];
     if (this.open) list.replaceChildren(...(await Promise.all(used.map((id) => source(id, at))).catch(failed)));
   }
-  return h("li",
+  return h(
+    "li",
     reply?.text ? memoryLink(reply.text, { id: subject }) : h("p.quiet", "These words are no longer recalled."),
     meta(moment(at), thread_id && `thread ${clip(thread_id, 40)}`, !used.length && "no memories recorded"),
     used.length > 0 &&
-      h("details", { ontoggle, open: position < OPEN_AT_FIRST }, h("summary", count(used.length, "memory", "memories")), list));
+      h(
+        "details",
+        { ontoggle, open: position < OPEN_AT_FIRST },
+        h("summary", count(used.length, "memory", "memories")),
+        list,
+      ),
+  );
 }
 
 /** A fact is shown in the words that it had at the time of the reply. */

@@ -10,7 +10,9 @@ export default function signIn() {
     refresh();
   }
   const key = h("input", { type: "password", name: "key", required: true, pattern: "[ -~]+", autocomplete: "off" });
-  return h("div.card.sign-in",
+  return h(
+    "div.card.sign-in",
     heading("Open your memory", "Follow the link that factkeep serve printed, or enter an API key."),
-    form(submit, field("API key", key), h("div.actions", h("button.primary", "Open"))));
+    form(submit, field("API key", key), h("div.actions", h("button.primary", "Open"))),
+  );
 }
