@@ -199,9 +199,17 @@ def test_a_turn_with_an_empty_message_completes(plain):
     assert result["messages"][-1].text == "Yes?"
 
 
-def test_a_question_asked_twice_gets_its_answer_and_not_itself(make_memory):
-    memory = make_memory(workers=0)
-    memory.add("I keep ferrets", user_id="u", thread_id="first")
-    memory.add("Which pets do I keep?", user_id="u", thread_id="second")
+@pytest.mark.parametrize(
+    ("fact", "request_"),
+    [
+        ("I keep ferrets", "Which pets do I keep?"),
+        ("I keep ferrets", "Thanks. Which pets do I keep?"),
+        ("I'm vegetarian.", "Book me a table for dinner."),
+    ],
+)
+def test_what_is_asked_twice_gets_its_answer_and_not_itself(make_memory, fact, request_):
+    memory = make_memory(workers=0, store="lancedb")
+    memory.add(fact, user_id="u", thread_id="first")
+    memory.add(request_, user_id="u", thread_id="second")
     memory.flush()
-    assert recalled(memory.context("Which pets do I keep?", user_id="u")) == ["I keep ferrets"]
+    assert recalled(memory.context(request_, user_id="u")) == [fact]

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from factkeep.domain.items import Message
+from factkeep.domain.text import sentences
+from factkeep.recall import english
 from factkeep.recall.matches import Match
-from factkeep.recall.need import Need
+from factkeep.recall.need import Need, is_small_talk
 from factkeep.recall.query import Query
 from factkeep.recall.ranking import Ranked
 
@@ -22,6 +24,8 @@ _WITHIN = 4.0
 _WEAK, _WITHIN_IF_WEAK = 7.0, 2.0
 # A question this near to the query is the query, asked before.
 _SAME_QUESTION = 0.8
+# A request may also tell something ("Book a table at Noma"), so it must be nearer.
+_SAME_REQUEST = 0.92
 
 
 def relevant(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
@@ -29,7 +33,7 @@ def relevant(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
         return list(ranked)
     among = ranked[0].source.keywords.among
     if not (query.asks_conversation or query.asks_reply):
-        ranked = [r for r in ranked if not (_only_asks(r.match) and r.match.meaning > _SAME_QUESTION)]
+        ranked = [r for r in ranked if not _asked_before(r.match)]
     if not _is_warranted(query.need, [result.match for result in ranked], among):
         return []
     telling = [result for result in ranked if query.asks_reply or _is_statement(result.match)]
@@ -54,8 +58,17 @@ def _is_remark(match: Match) -> bool:
     return match.passage.impersonal and not match.passage.names
 
 
-def _only_asks(match: Match) -> bool:
-    return all(passage.question for passage in match.reading.passages) and isinstance(match.reading.item, Message)
+def _asked_before(match: Match) -> bool:
+    """Whether it is only the query over again, pleasantries aside."""
+    text = match.reading.text
+    if match.meaning <= _SAME_QUESTION or not isinstance(match.reading.item, Message):
+        return False
+    said = [sentence for start, end in sentences(text) if not is_small_talk(sentence := text[start:end])]
+    if match.meaning > _SAME_REQUEST and all(map(english.is_request, said)):
+        return True
+    return all(passage.question for passage in match.reading.passages) or all(
+        sentence.endswith(english.QUESTION_MARKS) for sentence in said
+    )
 
 
 def _is_statement(match: Match) -> bool:
