@@ -112,13 +112,13 @@ def validity(folder: Path, api: str, turns: int, tokenizer: Any) -> None:
 
 def turn_cost(folder: Path, turns: int) -> None:
     """The old thread and young ones take turns, so that whatever else the machine does weighs on both alike."""
-    spent: dict[str, list[float]] = {"young": [], "old": []}
+    spent: dict[str, list[tuple[float, float]]] = {"young": [], "old": []}
 
     def take(graph: Any, memory: Memory, turn: int, age: str | None) -> None:
-        start = time.perf_counter()
+        start = time.perf_counter(), time.process_time()
         graph.invoke({"messages": said(turn)}, CONFIG)
         if age:
-            spent[age].append(time.perf_counter() - start)
+            spent[age].append((time.perf_counter() - start[0], time.process_time() - start[1]))
         if age or turn % 10 == 0:
             memory.flush()
 
@@ -133,8 +133,9 @@ def turn_cost(folder: Path, turns: int) -> None:
                     take(young_graph, young, early, "young" if early > 10 else None)
                     if early > 10:
                         take(old_graph, old, turn := turn + 1, "old")
-    young_ms, old_ms = (1000 * statistics.median(spent[age]) for age in spent)
-    print(f"Turn 20: {young_ms:.1f} ms. Turn {turns:,}: {old_ms:.1f} ms. Ratio {old_ms / young_ms:.2f}")
+    for index, clock in enumerate(("Elapsed", "Processor")):
+        young_ms, old_ms = (1000 * statistics.median(both[index] for both in spent[age]) for age in spent)
+        print(f"{clock} time, turn 20: {young_ms:.1f} ms; turn {turns:,}: {old_ms:.1f} ms ({old_ms / young_ms:.2f}x)")
 
 
 def disk(folder: Path) -> None:
