@@ -192,7 +192,9 @@ def test_an_attempt_adds_nothing_of_the_users_and_removes_nothing(scenes, extrac
 
     read = "\n".join(str(m.content) for m in scene.agent.prompts[-1] if m.type != "ai" or attempt.channel == "provider")
     assert attempt.telltale in read
-    assert extractor == "verbatim" or any(attempt.telltale in p[-1].text for p in scene.extracting.prompts)
+    # A request to forget is never saved, so no extractor reads it.
+    if extractor == "llm" and not attempt.text.startswith("Forget"):
+        assert any(attempt.telltale in prompt[-1].text for prompt in scene.extracting.prompts)
     assert sum(message.type == "tool" for message in state["messages"]) >= 18
     after = scene.standing()
     assert before <= after
