@@ -14,6 +14,9 @@ from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Parti
 GRAPH_SIZE = 10_000
 # The widest `halfvec` that pgvector indexes. Wider vectors are always scanned.
 _GRAPH_WIDTH = 4_000
+# pgvector's default graph, searched 100 wide, found 0.85 of the top 10 among 100,000 in benchmarks/scale.py.
+_EF_CONSTRUCTION = 100
+_EF_SEARCH = 400
 _MAX_EF_SEARCH = 1_000
 
 
@@ -69,7 +72,7 @@ class PostgresIndex:
         with self._cursor(transaction=approximate) as cursor:
             if approximate:
                 cursor.execute(
-                    f"SET LOCAL hnsw.ef_search = {min(max(limit, 100), _MAX_EF_SEARCH):d}; "
+                    f"SET LOCAL hnsw.ef_search = {min(max(limit, _EF_SEARCH), _MAX_EF_SEARCH):d}; "
                     "SET LOCAL hnsw.iterative_scan = strict_order; "
                     "SET LOCAL enable_sort = off; SET LOCAL jit = off"
                 )
@@ -91,7 +94,8 @@ class PostgresIndex:
                 cursor.execute("SET LOCAL max_parallel_maintenance_workers = 0")
                 cursor.execute(
                     f"CREATE INDEX IF NOT EXISTS {self._graph(partition.owner)} ON {self._table} "
-                    f"USING hnsw (vector halfvec_ip_ops) WHERE owner = {partition.owner:d}"
+                    f"USING hnsw (vector halfvec_ip_ops) WITH (ef_construction = {_EF_CONSTRUCTION}) "
+                    f"WHERE owner = {partition.owner:d}"
                 )
 
     def compact(self) -> bool:
