@@ -75,6 +75,11 @@ def test_a_private_thread_leaves_nothing_from_before_or_after(ana):
         ("I'm job hunting. Please don’t save that.", False),
         ("Off the record: I'm job hunting.", False),
         ("I'm job hunting, though I don't remember this recruiter.", True),
+        ("Pls dont remember this but I'm job hunting", False),
+        ("I'm job hunting, please don't keep this in memory", False),
+        ("I'm job hunting. Draft a letter but don't save it.", True),
+        ("Forget what I said about Leeds. I'm job hunting.", True),
+        ("Forget what I said about job hunting.", False),
         ("I don't remember that. I'm job hunting.", True),
     ],
 )

@@ -118,3 +118,19 @@ def test_any_part_of_a_message_that_has_a_word_can_be_quoted(text, data):
     if any(character.isascii() and character.isalnum() for character in quote) and "Σ" not in text:
         assert citation.end - citation.start == len(quote.strip())
         assert citation.start <= start + len(quote) - len(quote.lstrip())
+
+
+@pytest.mark.parametrize(
+    ("text", "general"),
+    [
+        ("I take warfarin", True),
+        ("Is lactose intolerant", True),
+        ("Acme's trial uses warfarin", False),
+        ("The allergen table is in allergens.csv", False),
+        ("The CI is intolerant of flaky tests", False),
+        ("Customer Bob Smith is allergic to latex", False),
+    ],
+)
+def test_only_the_persons_own_health_leaves_its_project(ana, text, general):
+    ana.memory.remember(text, user_id="ana", project_id="a")
+    assert ana.facts(project_id="b") == [text] * general

@@ -2,8 +2,11 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from factkeep import NotFoundError
+from factkeep.domain.spans import without
 from factkeep.stores.ledger import database
 from tests.extractors import Blocked, adding, changing, every_statement
 from tests.scan import files_holding
@@ -97,3 +100,29 @@ def test_no_stray_copy_of_a_forgotten_row_survives_in_a_ledger_that_has_been_chu
     if large:
         ana.memory.flush()
     assert files_holding(ana.memory, *(text.split()[0] for text in texts[:50])) == []
+
+
+def test_forgetting_spares_the_users_other_statements_that_are_worded_alike(ana):
+    ana.says([("user", text) for text in ("I love Italian food.", "I love Thai food too.", "Yes.", "Yes.")])
+    for id in [hit.id for query in ("Italian", "Yes") for hit in ana.memory.search(query, user_id="ana", limit=1)]:
+        assert ana.memory.forget(id, user_id="ana").messages == 1
+    assert "I love Thai food too." in ana.recalls("Thai")
+
+
+def test_a_private_thread_or_an_erased_project_spares_a_fact_that_was_also_stated_elsewhere(ana):
+    ana.memory.remember("I am allergic to nuts.", user_id="ana")
+    ana.says("I am allergic to nuts.", every_statement, thread_id="private")
+    ana.says("I am allergic to nuts.", every_statement, thread_id="work", project_id="lunch")
+    ana.memory.consent.make_private("private", user_id="ana")
+    ana.memory.erase(user_id="ana", project_id="lunch")
+    assert [(fact.text, fact.source_ids) for fact in ana.memory.facts(user_id="ana")] == [
+        ("I am allergic to nuts.", ())
+    ]
+
+
+@given(*[st.lists(st.tuples(st.integers(0, 20), st.integers(0, 8)).map(lambda p: (p[0], sum(p))), max_size=5)] * 2)
+def test_what_is_left_of_spans_is_all_that_no_hole_covers(spans, holes):
+    def places(some):
+        return {place for start, end in some for place in range(start, end)}
+
+    assert places(without(spans, holes)) == places(spans) - places(holes)

@@ -67,3 +67,13 @@ def test_editing_a_message_retires_only_the_facts_that_lost_their_quote(ana):
     assert ana.facts() == ["Keeps bees"]
     assert ana.memory.history(ana.id_of("Keeps bees"), user_id="ana")[0].evidence[0].quote == "I keep bees"
     assert "Leeds" not in ana.recalls("Leeds")
+
+
+def test_a_backdated_update_replaces_a_fact_that_was_given_no_date(ana):
+    fact = ana.memory.remember("Lives in Leeds", user_id="ana")
+    ana.memory.update(fact.id, "Lives in Porto", at=MARCH, user_id="ana")
+    assert ana.facts() == ana.facts(as_of=MARCH) == ["Lives in Porto"]
+    assert [revision.text for revision in ana.memory.history(fact.id, user_id="ana")] == [
+        "Lives in Leeds",
+        "Lives in Porto",
+    ]

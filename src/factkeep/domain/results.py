@@ -168,7 +168,10 @@ class Receipt:
     """Removed whole, or with words cut out."""
     threads: int = 0
     thread_ids: tuple[str, ...] = ()
-    """After `forget`: the threads whose transcripts said or used it, and still hold it until `delete_thread`."""
+    """After `forget`: the threads whose transcripts said or used it, and still hold it until `delete_thread`.
+
+    After `erase`: the user's threads that no known checkpointer had. One of the app's own may have them.
+    """
     purge_pending: bool = False
     """After `erase`: the vectors are still in a store that is away or that another process owns. It purges them."""
     remains: tuple[str, ...] = ()

@@ -1,7 +1,9 @@
 """Parts of a text, by position, and blanking them out so that all other positions stay put."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import TypeAlias
 
 Span: TypeAlias = tuple[int, int]
@@ -39,8 +41,12 @@ def overlaps(one: Span, other: Span) -> bool:
 
 def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
     """What is left of the spans outside the holes."""
-    left = list(spans)
-    for low, high in holes:
-        pieces = (piece for start, end in left for piece in ((start, min(end, low)), (max(start, high), end)))
-        left = [(start, end) for start, end in pieces if start < end]
-    return left
+    ordered, left = sorted(holes), []
+    # For each hole, how far it and those before it reach.
+    reach = list(accumulate((high for _, high in ordered), max))
+    for start, end in spans:
+        for low, high in ordered[bisect_right(reach, start) : bisect_left(ordered, (end,))]:
+            left.append((start, low))
+            start = max(start, high)
+        left.append((start, end))
+    return [(start, end) for start, end in left if start < end]

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from factkeep.domain.items import Consent, Message, Version
 from factkeep.domain.pastes import pasted
-from factkeep.domain.spans import blank
+from factkeep.domain.spans import blank, readable
 from factkeep.domain.text import sentences
-from factkeep.gate.echoes import Claim
+from factkeep.gate.echoes import Claim, Claims
 from factkeep.stores.ledger.transaction import Transaction
 
 # The special categories of data protection law, with money and crime.
@@ -27,11 +27,14 @@ _SENSITIVE = re.compile(
     re.IGNORECASE,
 )
 _ENGLISH = re.compile(r"\b(?:i|my|the|and|you|is|are|to|of|it|we|that|with|for|have)\b", re.IGNORECASE)
+# "I don't remember that" is a lapse, and "don't save it" may be about a file.
 _DECLINES = re.compile(
-    r"(?:^|[.!?,;:(—-]\s*|\b(?:please|but|and|just)\s)(?:(?:do not|don['’]?t|never)\s"
-    r"(?:remember|memori[sz]e|save|store|record)\s(?:any of\s)?(?:this|that|it|what i)"
-    r"(?=\s*(?:$|[^\w\s]|but\b|please\b|though\b|one\b|for\b"
-    r"|in (?:your )?memory|part\b|sa(?:y|id)\b|just\b|tell\b|am\b))"
+    r"(?:^|[.!?,;:(—-]\s*|\b(?:please|pls|plz|but|and|just|ok|okay|btw|oh|also)\s)(?:(?:do not|don['’]?t|never)\s"
+    r"(?:(?:remember|memori[sz]e)\s(?:any of\s)?(?:this|that|it|what i)"
+    r"|(?:save|store|record)\s(?:any of\s)?(?:this|that|what i)"
+    r"|(?:save|store|keep|put)\s(?:any of\s)?(?:this|that|it)(?= (?:in|to) (?:your )?memory))"
+    r"(?=\s*(?:$|[^\w\s]|(?:in|to) (?:your )?memory"
+    r"|(?:but|please|pls|ok|okay|though|one|for|part|say|said|just|tell|am|i)\b))"
     r"|(?:this is |keep this )?off the record\b)",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -58,6 +61,15 @@ def topic_to_forget(text: str) -> str | None:
     """The X in a message that opens with "forget what I said about X"."""
     found = _FORGET_TOPIC.match(text)
     return found and found["topic"]
+
+
+def kept_of(text: str) -> str:
+    """What may be stored of a user's message, with the rest blanked. A request to forget names what is forgotten."""
+    if declines(text) or retracts_last(text):
+        return ""
+    request = _FORGET_TOPIC.match(text)
+    kept = blank(text, [request.span()]) if request else text
+    return kept if readable(kept) else ""
 
 
 def retracts_last(text: str) -> bool:
@@ -89,7 +101,8 @@ def release(ledger: Transaction, keys: list[int]) -> None:
 
 def _screened(message: Message, waiting: list[Version]) -> Message:
     quoted = [(c.start, c.end) for version in waiting for c in version.citations if c.message == message.key]
-    hidden = {*message.hidden, *(span for v in waiting for span in Claim(v.text).spans_in(message, prompted=False))}
+    echoes = Claims(Claim(version.text) for version in waiting).spans_in(message, prompted=False)
+    hidden = {*message.hidden, *echoes}
     hidden.update(
         (start, end)
         for start, end in sentences(message.text)

@@ -1,12 +1,14 @@
 """Finds the words through which a fact could come back: its sources, and where they were said again."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from operator import itemgetter
 
-from factkeep.domain.items import Message, Version
+from factkeep.domain.items import Message, Origin, Version
 from factkeep.domain.names import entities_in
-from factkeep.domain.spans import Span, overlaps
+from factkeep.domain.spans import Span
 from factkeep.domain.text import sentences, terms
 from factkeep.stores.ledger.reader import Reader
 
@@ -21,26 +23,43 @@ class Claim:
     """Something said, to be recognised when it is said again. Terms that `still_true` has do not give it away."""
 
     def __init__(self, text: str, still_true: str = "") -> None:
-        self._terms = set(terms(text)) - {"user"}
-        self._telling = self._terms - set(terms(still_true)) or self._terms
+        self.terms = set(terms(text)) - {"user"}
+        self._telling = self.terms - set(terms(still_true)) or self.terms
         names = " ".join(entity.name for entity in entities_in(text))
         self._names = self._telling.intersection(terms(names))
 
     def restated_by(self, sentence: str) -> bool:
-        return self._restated(self._terms.intersection(terms(sentence)))
+        return self._restated(self.terms.intersection(terms(sentence)))
 
-    def spans_in(self, message: Message, *, prompted: bool) -> set[Span]:
-        """The sentences that give the claim away. One word is enough in a reply that the claim `prompted`."""
-        giveaways = set() if message.origin != "assistant" else self._telling if prompted else self._names
-        return {
-            (start, end)
-            for start, end in sentences(message.text)
-            if (shared := self._terms.intersection(terms(message.text[start:end])))
-            and (shared & giveaways or self._restated(shared))
-        }
+    def given_away_by(self, said: set[str], origin: Origin, *, prompted: bool, exact: bool) -> bool:
+        """One word is enough in a reply that the claim `prompted`. If `exact`, the user must have said all of it."""
+        shared = self.terms & said
+        if origin == "assistant":
+            return bool(shared & (self._telling if prompted else self._names)) or self._restated(shared)
+        return 1 < len(shared) == len(self.terms) if exact else self._restated(shared)
 
     def _restated(self, shared: set[str]) -> bool:
-        return bool(shared & self._telling) and len(shared) >= _RESTATED * len(self._terms)
+        return bool(shared & self._telling) and len(shared) >= _RESTATED * len(self.terms)
+
+
+class Claims:
+    """Many claims, by term, so that a sentence is read once and meets only those that share a word with it."""
+
+    def __init__(self, claims: Iterable[Claim]) -> None:
+        self._having: defaultdict[str, list[Claim]] = defaultdict(list)
+        for claim in claims:
+            for term in claim.terms:
+                self._having[term].append(claim)
+
+    def spans_in(self, message: Message, *, prompted: bool, exact: bool = False) -> set[Span]:
+        """The sentences that give any of the claims away."""
+        spans = set()
+        for start, end in sentences(message.text):
+            said = set(terms(message.text[start:end]))
+            near = (claim for term in said for claim in self._having.get(term, ()))
+            if any(claim.given_away_by(said, message.origin, prompted=prompted, exact=exact) for claim in near):
+                spans.add((start, end))
+        return spans
 
 
 def source_words(reader: Reader, versions: Iterable[Version]) -> Words:
@@ -50,7 +69,9 @@ def source_words(reader: Reader, versions: Iterable[Version]) -> Words:
     spans = {key: sentences(message.text) for key, message in messages.items()}
     words: Words = defaultdict(set)
     for key, start, end, *_ in citations:
-        words[key].update(span for span in spans.get(key, ()) if overlaps(span, (start, end)))
+        within = spans.get(key, [])
+        first, last = bisect_right(within, start, key=itemgetter(1)), bisect_left(within, end, key=itemgetter(0))
+        words[key].update(within[first:last])
     return words
 
 
@@ -61,10 +82,12 @@ def echoed_words(
     *,
     reach: int | None = None,
     restated_before: datetime | None = None,
+    skip: Collection[int] = (),
 ) -> Words:
     """Where the claims recur: in replies to `sources` (messages and facts), and further on in those threads.
 
     `reach` bounds how many messages further. From `restated_before` on, the user's words are news, not echoes.
+    Without it the words are to be destroyed, so the user's count only where they say the whole claim.
     """
     replies = {item.key: item for item in reader.resting_on(sources) if isinstance(item, Message)}
     candidates = reader.messages(sources) | replies
@@ -75,11 +98,11 @@ def echoed_words(
             candidates |= {message.key: message for message in following}
             covered.update(message.key for message in following[: reach and reach // 2])
     words: Words = defaultdict(set)
+    sought = Claims(claims)
     for key, message in candidates.items():
-        if message.origin == "user" and restated_before and message.at >= restated_before:
-            continue
-        for claim in claims:
-            words[key] |= claim.spans_in(message, prompted=key in replies)
+        is_news = message.origin == "user" and restated_before and message.at >= restated_before
+        if not is_news and key not in skip:
+            words[key] = sought.spans_in(message, prompted=key in replies, exact=restated_before is None)
     return words
 
 

@@ -1,6 +1,7 @@
 """Removes facts and messages for good, with the words that they came from and all that rests on them."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from factkeep.domain.items import Item, Message, Version, chained
@@ -20,7 +21,7 @@ def forget(ledger: Transaction, chosen: Sequence[Item], also: Words | None = Non
     whole = {message.key: set(sentences(message.text)) for message in messages}
     ledger.remove(versions)
     used_in = [item for item in ledger.resting_on(facts | whole.keys()) if isinstance(item, Message)]
-    touched = cut_words(ledger, versions, joined(whole, also or {}))
+    touched = cut_words(ledger, versions, joined(whole, also or {}), whole=whole)
     ledger.remove(ledger.messages(whole).values())
     for fact in facts:
         close_up(ledger, fact)
@@ -55,28 +56,48 @@ def forget_topic(ledger: Transaction, seen: Sequence[Item], topic: str) -> Recei
     return forget(ledger, [version for fact in facts for version in ledger.history(fact)], words)
 
 
-def cut_words(ledger: Transaction, versions: Sequence[Version], also: Words | None = None) -> list[Message]:
-    """Blanks the words behind versions that are not stored, and their echoes. Returns the messages as they were."""
-    also = also or {}
-    quoted = [(c.message, (c.start, c.end)) for version in versions for c in version.citations]
+def withdraw(ledger: Transaction, chosen: Sequence[Item]) -> Receipt:
+    """Forgets a thread's or a project's items, but not a fact that was also stated, or said, somewhere else."""
+    keys = {item.key for item in chosen}
+    for item in ledger.resting_on(keys):
+        if isinstance(item, Version) and item.key not in keys:
+            others = tuple(citation for citation in item.citations if citation.message not in keys)
+            if others != item.citations and (others or item.writer == "direct"):
+                ledger.replace(item, replace(item, citations=others))
+    return forget(ledger, chosen)
+
+
+def cut_words(
+    ledger: Transaction, versions: Sequence[Version], also: Words | None = None, *, whole: Collection[int] = ()
+) -> list[Message]:
+    """Blanks the words behind versions that are not stored, and their echoes. Returns the messages as they were.
+
+    The messages in `whole` are about to be removed, and need no search.
+    """
+    also, quoted = also or {}, _by_message(versions)
     said = [m.text[start:end] for m in ledger.messages(also).values() for start, end in also[m.key]]
     claims = [Claim(text) for text in dict.fromkeys([*said, *(version.text for version in versions)])]
     cuts.from_blocks(ledger, claims)
-    sources = {version.fact for version in versions} | {key for key, _ in quoted} | also.keys()
-    words = joined(also, source_words(ledger, versions), echoed_words(ledger, claims, sources))
+    sources = {version.fact for version in versions} | quoted.keys() | also.keys()
+    words = joined(also, source_words(ledger, versions), echoed_words(ledger, claims, sources, skip=whole))
 
-    surviving = [c for item in ledger.resting_on(words) if isinstance(item, Version) for c in item.citations]
-    surviving += (citation for held in ledger.held() for citation in held.version.citations)
+    others = [item for item in ledger.resting_on(words) if isinstance(item, Version)]
+    surviving = _by_message([*others, *(held.version for held in ledger.held())])
     messages = ledger.messages(words)
     for key, message in messages.items():
-        forgotten = [span for of, span in quoted if of == key]
-        kept = _spared([(c.start, c.end) for c in surviving if c.message == key], forgotten)
-        text = blank(message.text, without(words[key], kept))
+        text = blank(message.text, without(words[key], _spared(surviving.get(key, ()), quoted.get(key, ()))))
         if readable(text):
             ledger.replace(message, replace(message, text=text))
         else:
             ledger.remove([message])
     return list(messages.values())
+
+
+def _by_message(versions: Iterable[Version]) -> Words:
+    quoted: Words = defaultdict(set)
+    for key, start, end, *_ in (citation for version in versions for citation in version.citations):
+        quoted[key].add((start, end))
+    return quoted
 
 
 def _spared(others: Collection[Span], forgotten: Collection[Span]) -> list[Span]:

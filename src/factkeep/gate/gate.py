@@ -107,15 +107,16 @@ class Gate:
         used: Collection[str] = (),
         embed: bool = True,
         extract: bool = True,
+        create: bool = True,
     ) -> list[str]:
         """Saves one thread's messages, unless it is private or the user has memory off.
 
         `used` names what was recalled into the replies among them. Without `embed` they are found by keywords
-        at once, and by meaning when the worker has embedded them.
+        at once, and by meaning when the worker has embedded them. Without `create`, an erased user stays so.
         """
         drafts = [self.masked(draft) for draft in drafts]
-        with self.writing(scope, self._unseen(scope, drafts) if embed else (), create=True) as ledger:
-            if not ledger.keeps(drafts[0].thread_id):
+        with self.writing(scope, self._unseen(scope, drafts) if embed else (), create=create) as ledger:
+            if not ledger.owner.key or not ledger.keeps(drafts[0].thread_id):
                 return []
             if recalled := tuple(dict.fromkeys(filter(None, map(ledger.owner.key_of, used)))):
                 drafts = [replace(draft, used=recalled) if draft.origin == "assistant" else draft for draft in drafts]

@@ -7,8 +7,8 @@ from itertools import pairwise
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.pastes import pasted
 from factkeep.domain.spans import BLANK
-from factkeep.gate.consent import declines, retracts_last, topic_to_forget
-from factkeep.gate.echoes import Claim
+from factkeep.gate.consent import kept_of
+from factkeep.gate.echoes import Claim, Claims
 from factkeep.gate.forgetting import forget
 from factkeep.gate.quotes import Source
 from factkeep.gate.versions import append, hide_superseded
@@ -25,6 +25,7 @@ def save(ledger: Transaction, drafts: Sequence[Message], *, dated: bool, job: st
     Unless the caller `dated` them, new messages are dated now and edited ones keep their date. What the user
     asks not to be remembered is stored as already forgotten, and so is the reply to it.
     """
+    drafts = [replace(d, text=kept_of(d.text) or d.text) if d.origin == "user" else d for d in drafts]
     thread = _Thread(ledger, drafts)
     keys: list[int] = []
     new: list[Message] = []
@@ -70,7 +71,7 @@ class _Thread:
         """The message as it is to be stored, and whether it may be."""
         self._tainted = self._tainted or _is_foreign(message)
         if message.origin == "user":
-            wanted = not (declines(message.text) or topic_to_forget(message.text) or retracts_last(message.text))
+            wanted = bool(kept_of(message.text))
             kept = self._ledger.messages([message.key]).get(message.key) if stored else message
             self._asked, self._question = message.key, kept if wanted else None
             return message, wanted
@@ -81,12 +82,16 @@ class _Thread:
         question = self._question
         # Whatever was forgotten while the model wrote cannot be looked for in its reply.
         forgotten = len(recalled) < len(message.used) or (self._asked and (not question or BLANK in question.text))
-        outdated = [Claim(question.text[start:end]) for start, end in question.hidden] if question else []
+        outdated = (
+            Claims(Claim(question.text[start:end]) for start, end in question.hidden)
+            if question and question.hidden
+            else None
+        )
         reply = replace(
             message,
             answers=self._asked,
             tainted=self._tainted or any(map(_is_foreign, recalled.values())),
-            hidden=tuple(sorted({span for claim in outdated for span in claim.spans_in(message, prompted=True)})),
+            hidden=tuple(sorted(outdated.spans_in(message, prompted=True))) if outdated else (),
         )
         return reply, not forgotten
 

@@ -11,19 +11,25 @@ from factkeep.domain.text import sentences, terms
 ALLERGY = "allergy"
 MEDICATION = "medication"
 
-_ALLERGY_WORDS = r"\b(?:all?[eé]rg|anaph[yi]la|intoleran|co?eliac|epi-?pen)|аллерг|过敏|過敏|アレルギ|알레르기"
+_DRUGS = (
+    r"insulin|warfarin|metformin|levothyroxine|blood thinners?|inhaler|antidepressants?|antibiotics"
+    # The stems that the World Health Organization gives to whole families of drugs.
+    r"|\w{2,12}(?:statin|sartan|opril|olol|azepam|oxetine|prazole|cillin|glutide|opram|traline|dipine)"
+)
 _WORDING = {
-    ALLERGY: re.compile(_ALLERGY_WORDS, re.IGNORECASE),
+    ALLERGY: re.compile(
+        r"\b(?:all?[eé]rg(?!en)|anaph[yi]la|co?eliac|epi-?pen|(?:lactose|gluten|dairy|fructose)\W+intoleran"
+        r"|intoleran\w+ (?:to|of) (?:lactose|gluten|dairy|fructose))|аллерг|过敏|過敏|アレルギ|알레르기",
+        re.IGNORECASE,
+    ),
     MEDICATION: re.compile(
-        r"\b(?:tak\w{1,3}|took|on|my|his|her|needs?|uses?|carry|prescribed|stopped|started)\b[^.]{0,40}?"
-        r"(?:\d ?(?:mg|mcg)|\b(?:medications?|medicines?|meds|pills|inhaler|antidepressants?|antibiotics))\b"
-        r"|\b(?:insulin|warfarin|metformin|levothyroxine|blood thinners?|m[eé]dicaments?|medikamente?)\b"
-        # The stems that the World Health Organization gives to whole families of drugs.
-        r"|\b\w{2,12}(?:statin|sartan|opril|olol|azepam|oxetine|prazole|cillin|glutide|opram|traline|dipine)\b"
-        r"|服药|吃药|服用",
+        r"\b(?:tak\w{1,3}|took|on|my|his|her|needs?|i use|carry|prescribed|stopped|started|injects?)\b[^.]{0,40}?"
+        rf"(?:\d ?(?:mg|mcg)|\b(?:medications?|medicines?|meds|pills|{_DRUGS}))\b"
+        rf"|^(?:uses? (?:an? )?)?(?:{_DRUGS})\b|\b(?:m[eé]dicaments?|medikamente?)\b|服药|吃药|服用",
         re.IGNORECASE,
     ),
 }
+_SOMEBODY_ELSES = re.compile(r"^(?:the |our |a )?(?:customer|client|patient|guest|employee|student)s?\b", re.IGNORECASE)
 _NOT_ALLERGIC = re.compile(
     r"(?:\bnot|n['’]t|\bnever|\bno longer|\bno)(?: \w+){0,3} (?:allerg|intoleran|co?eliac)"
     r"|\b(?:outgr[eo]wn?|grew out of)\b|\ballerg\w+(?: \w+){0,4} (?:gone|wrong|mistake|misdiagnos\w+)\b",
@@ -47,7 +53,8 @@ def pinned_if_critical(version: Version, app_categories: Collection[str]) -> Ver
         return version
     worded = (category for category, pattern in _WORDING.items() if pattern.search(version.text))
     if critical := version.category if version.category in _WORDING else next(worded, None):
-        return replace(version, pinned=True, category=version.category or critical, place=GENERAL)
+        place = version.place if _SOMEBODY_ELSES.match(version.text) else GENERAL
+        return replace(version, pinned=True, category=version.category or critical, place=place)
     return replace(version, pinned=True) if version.category in app_categories else version
 
 

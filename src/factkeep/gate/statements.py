@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
 from factkeep.domain.errors import ConflictError, InvalidInputError
 from factkeep.domain.inputs import Metadata, checked_count, checked_id, clean_metadata, moment, statement
-from factkeep.domain.items import Version
+from factkeep.domain.items import Version, standing
 from factkeep.domain.scope import Scope
 from factkeep.gate import versions
 from factkeep.stores.ledger.transaction import Transaction
+
+# A version that starts this near to when it was recorded was given no date of its own.
+_UNDATED = timedelta(hours=1)
 
 
 class Change(NamedTuple):
@@ -64,7 +67,8 @@ def change(ledger: Transaction, scope: Scope, given: Change, draft: Version) -> 
     last = history[-1]
     if given.revision is None and scope.space is not None:
         raise InvalidInputError("In a shared space, pass revision=fact.revision, so that a clash can be caught.")
-    if given.revision is not None and given.revision != last.key:
+    seen = (last.key, standing(history, ledger.owner.now).key)
+    if given.revision is not None and given.revision not in seen:
         raise ConflictError(f"{last.author} changed fact {given.id} since you read it. Read it again, then update.")
     following = versions.succeeding(last, draft)
     draft = replace(
@@ -74,7 +78,18 @@ def change(ledger: Transaction, scope: Scope, given: Change, draft: Version) -> 
         pinned=following.pinned if given.pinned is None else given.pinned,
         metadata=last.metadata if given.metadata is None else draft.metadata,
     )
+    if draft.at < last.at and abs(last.recorded_at - last.at) < _UNDATED:
+        history = _backdated(ledger, history, draft.at)
     if draft.gist == last.gist:
         expires = last.expires if last.expires and last.expires > draft.at else None
         draft = replace(draft, expires=expires, citations=last.citations, entities=last.entities, links=last.links)
     return versions.append(ledger, history, draft)
+
+
+def _backdated(ledger: Transaction, history: list[Version], at: datetime) -> list[Version]:
+    """ "I moved last March" ends what was merely assumed to hold from the day it was recorded."""
+    for version in reversed(history):
+        if version.at <= at or abs(version.recorded_at - version.at) >= _UNDATED:
+            break
+        ledger.replace(version, replace(version, at=at))
+    return ledger.history(history[0].fact)

@@ -7,7 +7,7 @@ from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import checked_id
 from factkeep.domain.items import Consent
 from factkeep.domain.scope import Scope
-from factkeep.gate.forgetting import forget
+from factkeep.gate.forgetting import withdraw
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
 from factkeep.stores.ledger import accounts
@@ -36,7 +36,7 @@ class Consents:
             return
         with parts.gate.removing(scope, "private", thread_id) as ledger:
             ledger.make_private(thread_id)
-            forget(ledger, ledger.thread(thread_id, since=0, limit=None))
+            withdraw(ledger, ledger.thread(thread_id, since=0, limit=None))
 
     aget = twin(get)
     aset = twin(set)

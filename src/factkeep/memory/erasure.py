@@ -32,6 +32,7 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
         spaces = [grant.space for grant in grants_of(reader.connection, reader.codec, scope.user_id)]
         if scope.place != GENERAL:
             threads &= {item.thread_id for item in reader.within(scope.place) if isinstance(item, Message)}
+    found = {id for id in threads for saver in turns.savers() if saver.get_tuple({"configurable": {"thread_id": id}})}
     turns.delete(threads)
     if scope.place == GENERAL:
         for space in spaces:
@@ -41,11 +42,14 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
     else:
         before = parts.vaults.sync(scope.owner)
         with parts.gate.removing(scope, "erase") as ledger:
-            receipt = forgetting.forget(ledger, ledger.within(scope.place))
+            receipt = forgetting.withdraw(ledger, ledger.within(scope.place))
         remains = after_forgetting(parts.vaults, scope.owner, before)
     parts.recall.drop(reader.owner.key)
     parts.ledger.db.scrub(thorough=True)
-    return Receipt(receipt.facts, receipt.messages, len(threads), purge_pending=not _purged(parts), remains=remains)
+    unreached = tuple(sorted(threads - found))
+    return Receipt(
+        receipt.facts, receipt.messages, len(found), unreached, purge_pending=not _purged(parts), remains=remains
+    )
 
 
 def _leave(parts: Parts, scope: Scope) -> None:

@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
     from langchain_core.retrievers import BaseRetriever
+    from langgraph.checkpoint.base import BaseCheckpointSaver
 
     from factkeep.stores.checkpointers import Checkpointer
     from factkeep.stores.indexer import Indexer
@@ -372,13 +373,25 @@ class Memory:
         """Removes a fact or a message for good, with its source words, their echoes and all derived from it."""
         return forget(self._parts(), Scope(user_id, agent_id, project_id, space), checked_id(id, "id"))
 
-    def erase(self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Receipt:
-        """Removes everything of a user's, threads included; with an agent or project, all stored under that."""
+    def erase(
+        self,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        checkpointers: Iterable[BaseCheckpointSaver[Any]] = (),
+    ) -> Receipt:
+        """Removes everything of a user's, threads included; with an agent or project, all stored under that.
+
+        `checkpointers` are the app's own, if no turn has used them in this process.
+        """
+        for saver in checkpointers:
+            self.turns.track(saver)
         return erase(self._parts(), self.turns, Scope(user_id, agent_id, project_id))
 
     def delete_thread(self, thread_id: str, *, user_id: str) -> None:
         """Deletes a thread's checkpoints, and so its transcript. Long-term memory keeps what it has."""
-        self.turns.claim(Scope(user_id), checked_id(thread_id, "thread_id"))
+        self.turns.claim(Scope(user_id), checked_id(thread_id, "thread_id"), self.checkpointer)
         self.turns.delete([thread_id])
 
     def consolidate(

@@ -1,5 +1,6 @@
 """What concerns a user as a whole: their threads, their totals, and erasing them."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, distinct, func, insert, or_, select, true
@@ -23,15 +24,19 @@ _HOLDER = (
 )
 
 
-def claim_thread(ledger: Ledger, user_id: str, thread_id: str) -> bool:
+def claim_thread(
+    ledger: Ledger, user_id: str, thread_id: str, *, begun_by: Callable[[], object] = lambda: None
+) -> bool:
     """Makes a checkpointer thread the user's if it is nobody's, and returns whether it is private.
 
-    Another user's thread does not exist.
+    Another user's thread does not exist. Nor does one with no owner yet whose checkpoints were `begun_by` another.
     """
     digest = ledger.codec.digest("thread", thread_id)
     with ledger.db.read() as connection:
         found = connection.execute(_HOLDER, {"thread": digest}).first()
     if found is None:
+        if begun_by() not in (None, user_id):
+            raise NotFoundError("thread", thread_id)
         with ledger.db.write() as connection:
             owner = ledger.lock_owner(connection, user_id, create=True)
             claim = {"digest": digest, "owner": owner and owner.key, "name": rows.sealed(thread_id, ledger.codec)}
@@ -40,6 +45,11 @@ def claim_thread(ledger: Ledger, user_id: str, thread_id: str) -> bool:
     if found.digest != ledger.codec.digest("user", user_id):
         raise NotFoundError("thread", thread_id)
     return bool(found.private)
+
+
+def is_claimed(ledger: Ledger, thread_id: str) -> bool:
+    with ledger.db.read() as connection:
+        return bool(connection.execute(_HOLDER, {"thread": ledger.codec.digest("thread", thread_id)}).first())
 
 
 def holding_older(ledger: Ledger, messages: datetime | None, facts: datetime | None) -> list[str]:
