@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing
 from typing import Any, Self, cast
 
+from langchain.agents.middleware import PIIDetectionError
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID
@@ -13,6 +14,7 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
+from factkeep.domain.scope import Scope
 from factkeep.graph.queueing import aone_at_a_time, one_at_a_time
 from factkeep.memory import Memory
 from factkeep.nodes.agent import Graph
@@ -42,18 +44,31 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return cls(**attributes)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Generator[Any]:
-        self._admit(input, config, options.get("context"))
-        with one_at_a_time(self.memory, self._saved_thread(config)):
-            yield from super().stream(input, config, **options)
+        scope = self._admit(input, config, options.get("context"))
+        try:
+            with one_at_a_time(self.memory, self._saved_thread(config)):
+                yield from super().stream(input, config, **options)
+        except PIIDetectionError as refusal:
+            self._retract(scope, config, refusal)
+            raise
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncGenerator[Any]:
-        await to_thread(self._admit, input, config, options.get("context"))
-        async with (
-            aone_at_a_time(self.memory, self._saved_thread(config)),
-            aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts,
-        ):
-            async for part in parts:
-                yield part
+        scope = await to_thread(self._admit, input, config, options.get("context"))
+        try:
+            async with (
+                aone_at_a_time(self.memory, self._saved_thread(config)),
+                aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts,
+            ):
+                async for part in parts:
+                    yield part
+        except PIIDetectionError as refusal:
+            await to_thread(self._retract, scope, config, refusal)
+            raise
+
+    def _retract(self, scope: Scope | None, config: RunnableConfig | None, refusal: PIIDetectionError) -> None:
+        """The message was saved before `PIIMiddleware` could block it."""
+        if scope and (thread_id := thread_of(self._configurable(config))):
+            self.memory.turns.retract(scope, thread_id, [match["value"] for match in refusal.matches])
 
     def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
         return ensure_config(self.config, config)["configurable"]
@@ -64,10 +79,10 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         saves = isinstance(self.checkpointer, BaseCheckpointSaver) and CONFIG_KEY_CHECKPOINTER not in configurable
         return thread_of(configurable) if saves and not is_subgraph_run(configurable) else None
 
-    def _admit(self, input: Any, config: RunnableConfig | None, context: object) -> None:
+    def _admit(self, input: Any, config: RunnableConfig | None, context: object) -> Scope | None:
         configurable = self._configurable(config)
         if is_subgraph_run(configurable):
-            return
+            return None
         if isinstance(context, dict) and isinstance(self.context_schema, type):
             context = self.context_schema(**context)
         if input is None or isinstance(input, Command):
@@ -75,7 +90,9 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         else:
             scope = required_scope(configurable, context, self.default_user)
         if scope:
-            self.memory.turns.claim(scope, thread_of(configurable))
+            saver = self.checkpointer if isinstance(self.checkpointer, BaseCheckpointSaver) else None
+            self.memory.turns.claim(scope, thread_of(configurable), saver)
+        return scope
 
 
 def is_subgraph_run(configurable: dict[str, Any]) -> bool:

@@ -42,6 +42,7 @@ class _Turn:
         self._thread_id = thread_id
         self._deadline = time.monotonic() + WAIT_SECONDS
         self._release: Release | None = None
+        self._owned = False
         # A cancelled run may reach `end` while `begin` is still at work on another thread.
         self._mutex = threading.Lock()
 
@@ -50,6 +51,7 @@ class _Turn:
             if self._thread_id is None:
                 return True
             self._release = self._memory.checkpointer.lock_thread(self._thread_id)
+            self._owned = bool(self._release) and self._memory.turns.is_claimed(self._thread_id)
         if not self._release and time.monotonic() > self._deadline:
             raise ConflictError(
                 f"Another turn has been running on the thread {self._thread_id!r} for over {WAIT_SECONDS} seconds, so "
@@ -59,6 +61,11 @@ class _Turn:
 
     def end(self) -> None:
         with self._mutex:
-            self._thread_id = None
-            if self._release:
-                self._release()
+            thread_id, self._thread_id = self._thread_id, None
+            try:
+                # The user was erased during the turn, whose checkpoint has since brought the thread back.
+                if thread_id and self._owned and not self._memory.turns.is_claimed(thread_id):
+                    self._memory.turns.delete([thread_id])
+            finally:
+                if self._release:
+                    self._release()

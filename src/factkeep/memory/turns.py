@@ -14,6 +14,7 @@ from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
 from factkeep.gate.consent import retracts_last, topic_to_forget
+from factkeep.gate.forgetting import forget
 from factkeep.memory import tracing
 from factkeep.memory.hearing import by_user, is_foreign_hit, since
 from factkeep.memory.intake import drafts_of
@@ -48,10 +49,20 @@ class Turns:
         own = self._parts().checkpointer
         return [own, *(saver for saver in list(self._savers) if saver is not own)]
 
-    def claim(self, scope: Scope, thread_id: str | None) -> None:
-        """Raises `NotFoundError` if the thread is another user's."""
+    def claim(self, scope: Scope, thread_id: str | None, saver: BaseCheckpointSaver[Any] | None = None) -> None:
+        """Raises `NotFoundError` if the thread is another user's, here or by its checkpoints in `saver`."""
         if thread_id is not None:
-            accounts.claim_thread(self._parts().ledger, scope.user_id, checked_id(thread_id, "thread_id"))
+            begun_by = partial(_user_in, saver, checked_id(thread_id, "thread_id"))
+            accounts.claim_thread(self._parts().ledger, scope.user_id, thread_id, begun_by=begun_by)
+
+    def is_claimed(self, thread_id: str) -> bool:
+        return accounts.is_claimed(self._parts().ledger, thread_id)
+
+    def retract(self, scope: Scope, thread_id: str, words: Collection[str]) -> None:
+        """Forgets the user's last message if it holds any of the words, which a guard has just refused."""
+        with self._parts().gate.removing(scope, "forget") as ledger:
+            last = ledger.messages([ledger.last_from_user(thread_id) or 0]).values()
+            forget(ledger, [message for message in last if any(word in message.text for word in words)])
 
     def begin(
         self,
@@ -129,7 +140,7 @@ class Turns:
         said = [*window[start:end], *(message for message in window[given:] if message.type == "ai")]
         if drafts := _drafts(scope, thread_id, said):
             drafts = [replace(draft, tainted=tainted and draft.origin == "assistant") for draft in drafts]
-            self._parts().gate.save(scope, drafts, dated=False, used=used, embed=False)
+            self._parts().gate.save(scope, drafts, dated=False, used=used, embed=False, create=False)
 
     def delete(self, thread_ids: Collection[str]) -> None:
         """Deletes the threads' checkpoints."""
@@ -141,6 +152,14 @@ class Turns:
             else:
                 for thread_id in thread_ids:
                     saver.delete_thread(thread_id)
+
+
+def _user_in(saver: BaseCheckpointSaver[Any] | None, thread_id: str) -> str | None:
+    """Whom a thread's last checkpoint names. LangGraph copies `configurable` into its metadata."""
+    if not (saved := saver and saver.get_tuple({"configurable": {"thread_id": thread_id}})):
+        return None
+    user_id = (saved.checkpoint["channel_values"].get("memory_scope") or saved.metadata).get("user_id")
+    return None if user_id is None else str(user_id)
 
 
 def _question(window: Sequence[BaseMessage]) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
 
+from factkeep.domain.errors import NotFoundError
 from factkeep.domain.results import Context
 from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
@@ -43,6 +44,9 @@ class Steps:
         # A server's saver is an adapter that only its event loop may call.
         if (saver := configurable.get(CONFIG_KEY_CHECKPOINTER)) and not runtime.server_info:
             self.memory.turns.track(saver)
+        # A thread outlives its owner's erasure in a checkpointer that `erase` could not reach.
+        if thread_id is not None and (state.get("memory_scope") or {}).get("user_id") not in (None, scope.user_id):
+            raise NotFoundError("thread", thread_id)
         if options.get("private") and thread_id is not None:
             self.memory.consent.make_private(thread_id, user_id=scope.user_id)
         if self._commands and asks_command(state["messages"]):

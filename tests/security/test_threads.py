@@ -1,0 +1,51 @@
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import PIIDetectionError, PIIMiddleware
+from langgraph.checkpoint.memory import InMemorySaver
+
+from factkeep import MemoryMiddleware, NotFoundError, build_graph
+from factkeep.graph import guard_threads
+from factkeep.testing import ScriptedChatModel
+from tests.scan import files_holding
+
+
+def as_user(user_id):
+    return {"configurable": {"thread_id": "t", "user_id": user_id}}
+
+
+def test_a_user_who_is_erased_during_a_turn_stays_erased(memory):
+    model = ScriptedChatModel(lambda _: memory.erase(user_id="ana") and "Noted, Zephyrine.")
+    build_graph(model, memory=memory).invoke({"messages": "My cousin Zephyrine lives in Graz."}, as_user("ana"))
+    memory.flush()
+    assert files_holding(memory, "Zephyrine") == []
+
+
+def test_a_thread_from_before_factkeep_stays_with_the_user_that_it_names(memory):
+    saver, model = InMemorySaver(), ScriptedChatModel()
+    create_agent(model, checkpointer=saver).invoke({"messages": "I live at 5 Elm St"}, as_user("ana"))
+    agent = guard_threads(create_agent(model, checkpointer=saver, middleware=[MemoryMiddleware(memory)]), memory)
+    with pytest.raises(NotFoundError):
+        agent.invoke({"messages": "Hi"}, as_user("bo"))
+    assert len(agent.invoke({"messages": "Hi"}, as_user("ana"))["messages"]) == 4
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_erase_deletes_from_the_apps_checkpointer_or_says_that_it_could_not(make_memory, named):
+    saver = InMemorySaver()
+    agent = create_agent(ScriptedChatModel(), checkpointer=saver, middleware=[MemoryMiddleware(make_memory())])
+    agent.invoke({"messages": "I live at 5 Elm St"}, as_user("ana"))
+    receipt = make_memory().erase(user_id="ana", checkpointers=[saver] * named)
+    assert (receipt.threads, receipt.thread_ids) == ((1, ()) if named else (0, ("t",)))
+    if named:
+        assert saver.get_tuple(as_user("ana")) is None
+    else:
+        with pytest.raises(NotFoundError):
+            agent.invoke({"messages": "Hi"}, as_user("bo"))
+
+
+def test_input_that_a_guard_blocks_is_not_remembered(memory):
+    graph = build_graph(ScriptedChatModel(), memory=memory, middleware=[PIIMiddleware("email", strategy="block")])
+    with pytest.raises(PIIDetectionError):
+        graph.invoke({"messages": "My email is ana@example.com"}, as_user("ana"))
+    memory.flush()
+    assert memory.search("email", user_id="ana") == []
