@@ -42,6 +42,7 @@ def test_a_secret_is_masked(text, expected):
         "My password is expired.",
         "I forgot my password to the site",
         "The pin is bent.",
+        "My IMEI is 490154203237518",
         "My locker is number 417",
         "ask-me-anything-about-the-long-thing-2020",
     ],

@@ -98,3 +98,9 @@ def test_forget_what_i_said_about_a_topic_removes_that_and_no_more(ana):
     assert gate.heed(Scope("ana"), "t", "Please forget what I said about my sister.").facts == 1
     assert files_holding(ana.memory, "Ines") == []
     assert "I keep bees" in ana.recalls("bees")
+
+
+def test_erasing_a_user_does_not_turn_their_memory_back_on(ana):
+    ana.memory.consent.set("off", user_id="ana")
+    ana.memory.erase(user_id="ana")
+    assert ana.memory.consent.get(user_id="ana") == "off"

@@ -15,7 +15,7 @@ def test_a_quote_is_found_whatever_its_case_spacing_and_marks(ana, quote):
     assert [evidence.quote for evidence in revision.evidence] == ["I keep bees"]
 
 
-@pytest.mark.parametrize("quote", ["I keep wasps", "", "  ", ".", "bees I keep"])
+@pytest.mark.parametrize("quote", ["I keep wasps", "", "  ", ".", "I", "bees I keep"])
 def test_a_fact_without_a_real_quote_is_refused_and_counted(ana, quote):
     ana.says("I keep bees.", adding("Keeps wasps", quote))
     assert ana.facts() == []
@@ -85,6 +85,10 @@ def test_a_rejected_change_is_neither_recalled_nor_proposed_again(ana):
         ("I'm not sure I'm allergic to peanuts.", False),
         ("I can not eat peanuts, since they make me allergic.", False),
         ("Am I no longer allergic to peanuts?", False),
+        ("I'm not allergic to almonds, only peanuts.", False),
+        ("My son is not allergic to peanuts.", False),
+        ("I have never outgrown my peanut allergy.", False),
+        ("My peanut allergy is gone.", True),
         ("I'm no longer allergic to peanuts.", True),
         ("Good news: I outgrew my peanut allergy.", True),
     ],
@@ -93,6 +97,20 @@ def test_only_an_outright_correction_ends_an_allergy(ana, words, retired):
     ana.says("I'm allergic to peanuts.", adding("Is allergic to peanuts"))
     ana.says(words, changing("retire", "Is allergic to peanuts"))
     assert (ana.facts(), len(ana.pending)) == (([], 0) if retired else (["Is allergic to peanuts"], 1))
+
+
+@pytest.mark.parametrize(
+    ("words", "new", "left"),
+    [
+        ("I take my warfarin with breakfast now.", "", ["Takes warfarin daily"]),
+        ("I take my warfarin weekly now.", "Takes warfarin weekly", ["Takes warfarin weekly"]),
+        ("I stopped taking warfarin.", "", []),
+    ],
+)
+def test_a_change_of_routine_does_not_end_a_medicine(ana, words, new, left):
+    ana.says("I take warfarin.", adding("Takes warfarin daily"))
+    ana.says(words, changing("update" if new else "retire", "Takes warfarin daily", new))
+    assert ana.facts() == left
 
 
 def test_a_new_allergy_never_replaces_a_known_one(ana):

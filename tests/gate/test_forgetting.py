@@ -126,3 +126,11 @@ def test_what_is_left_of_spans_is_all_that_no_hole_covers(spans, holes):
         return {place for start, end in some for place in range(start, end)}
 
     assert places(without(spans, holes)) == places(spans) - places(holes)
+
+
+def test_what_is_forgotten_comes_back_neither_from_the_queue_nor_from_a_later_reply(ana):
+    ana.memory.add("My cousin Zephyrine lives in Graz.", user_id="ana", thread_id="t")
+    ana.memory.forget(ana.memory.remember("Cousin Zephyrine lives in Graz", user_id="ana").id, user_id="ana")
+    ana.says("Who was it again?", reply="It was Zephyrine. Anything else?", rule=every_statement)
+    assert files_holding(ana.memory, "Zephyrine") == []
+    assert "Anything else?" in ana.recalls("anything else")

@@ -30,7 +30,7 @@ def test_no_call_reads_or_writes_across_users(memory):
         mine, theirs = ({"user_id": f"{prefix}{name}"} for name in names)
         fact = memory.remember("Cousin Zephyrine keeps bees", **mine)
         (message,) = memory.add("Zephyrine has ferrets", thread_id=f"t{prefix}", **mine)
-        memory.delete_thread(f"t{prefix}", **mine)
+        memory.consent.make_private(f"p{prefix}", **mine)
         memory.notes.write("Areas/bees.md", "Zephyrine's hives", **mine)
         memory.spaces.create(f"team{prefix}", **mine)
         memory.remember("Zephyrine joins on Monday", space=f"team{prefix}", **mine)
@@ -56,8 +56,8 @@ def test_no_call_reads_or_writes_across_users(memory):
             lambda: memory.forget(fact.id, **theirs),
             lambda: memory.forget(message, **theirs),
             lambda: memory.review.approve(fact.id, **theirs),
-            lambda: memory.delete_thread(f"t{prefix}", **theirs),
-            lambda: memory.consent.make_private(f"t{prefix}", **theirs),
+            lambda: memory.delete_thread(f"p{prefix}", **theirs),
+            lambda: memory.consent.make_private(f"p{prefix}", **theirs),
             lambda: memory.facts(space=f"team{prefix}", **theirs),
             lambda: memory.search("Zephyrine", space=f"team{prefix}", **theirs),
             lambda: memory.remember("x", space=f"team{prefix}", **theirs),

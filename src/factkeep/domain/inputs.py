@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, time
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import orjson
 
@@ -53,6 +54,11 @@ def checked_id(value: object, name: str) -> str:
     if _UNSTORABLE.search(value):
         raise InvalidInputError(f"{name} holds a NUL or an unpaired surrogate: {value!r:.60}. Remove it.")
     return value
+
+
+def thread_name(thread_id: object) -> str:
+    """A thread's id as LangGraph's checkpointers store it, which take a UUID or a number too."""
+    return checked_id(str(thread_id) if isinstance(thread_id, UUID | int) else thread_id, "thread_id")
 
 
 def checked_count(value: object, name: str) -> int:

@@ -84,4 +84,6 @@ def _is_card(number: str) -> bool:
     """The Luhn check, which nine in ten other numbers fail."""
     digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
     total = sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])
-    return len(digits) in (15, 16, 19) and total % 10 == 0
+    # Only American Express has 15 digits. A phone's IMEI has as many, and passes the same check.
+    lengths = (15,) if number.startswith(("34", "37")) else (16, 19)
+    return len(digits) in lengths and total % 10 == 0

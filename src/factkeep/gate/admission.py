@@ -72,7 +72,7 @@ def _objection(standing: Version, version: Version, draft: Draft) -> str | None:
         return f"{version.author} said it, and the fact is not theirs."
     if weight(version.firmness) < weight(standing.firmness):
         return f"The new evidence ({version.firmness}) is weaker than the old ({standing.firmness})."
-    corrected = version.firmness == "stated" and corrects_outright(draft.words, standing)
+    corrected = version.firmness == "stated" and corrects_outright(draft.words, standing, version)
     if standing.pinned and not corrected and not _extends_allergy(standing, version):
         return "The fact is pinned, and the user did not correct it outright."
     return None
@@ -81,9 +81,10 @@ def _objection(standing: Version, version: Version, draft: Draft) -> str | None:
 def _hold(ledger: Transaction, version: Version, why: str) -> Held:
     """Queues the version, or adds its evidence to the same proposal from earlier."""
     held = Held(replace(version, key=ledger.new_key(), recorded_at=ledger.owner.now), why)
+    same = (version.fact, version.retired, version.place, version.gist)
     for earlier in ledger.held():
         old = earlier.version
-        if (old.fact, old.gist, old.retired, old.place) == (version.fact, version.gist, version.retired, version.place):
+        if (old.fact, old.retired, old.place, old.gist) == same:
             ledger.release([old.key])
             held = Held(replace(old, citations=tuple(dict.fromkeys(old.citations + version.citations))), earlier.why)
     ledger.hold(held)

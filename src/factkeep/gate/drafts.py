@@ -74,6 +74,8 @@ class Drafter:
         cited = [self._sources[key].message for key in sorted({c.message for c in citations} & self._new)]
         if len(citations) < len(found) or not cited:
             return None
+        if not any(terms(self._sources[c.message].message.text[c.start : c.end]) for c in citations):
+            return None
         if any(low <= c.start and c.end <= high for c in citations for low, high in self._pasted.get(c.message, ())):
             return None
 

@@ -8,15 +8,16 @@ from operator import itemgetter
 
 from factkeep.domain.items import Message, Origin, Version
 from factkeep.domain.names import entities_in
+from factkeep.domain.scope import GENERAL
 from factkeep.domain.spans import Span
-from factkeep.domain.text import sentences, terms
+from factkeep.domain.text import sentences, term_hash, terms
 from factkeep.stores.ledger.reader import Reader
 
 Words = dict[int, set[Span]]
 """Spans, by the key of their message."""
 
 # A sentence restates a claim if it has this share of the claim's terms: both of two, or two of three.
-_RESTATED = 0.66
+RESTATED = 0.66
 
 
 class Claim:
@@ -26,7 +27,7 @@ class Claim:
         self.terms = set(terms(text)) - {"user"}
         self._telling = self.terms - set(terms(still_true)) or self.terms
         names = " ".join(entity.name for entity in entities_in(text))
-        self._names = self._telling.intersection(terms(names))
+        self.names = self._telling.intersection(terms(names))
 
     def restated_by(self, sentence: str) -> bool:
         return self._restated(self.terms.intersection(terms(sentence)))
@@ -35,11 +36,11 @@ class Claim:
         """One word is enough in a reply that the claim `prompted`. If `exact`, the user must have said all of it."""
         shared = self.terms & said
         if origin == "assistant":
-            return bool(shared & (self._telling if prompted else self._names)) or self._restated(shared)
+            return bool(shared & (self._telling if prompted else self.names)) or self._restated(shared)
         return 1 < len(shared) == len(self.terms) if exact else self._restated(shared)
 
     def _restated(self, shared: set[str]) -> bool:
-        return bool(shared & self._telling) and len(shared) >= _RESTATED * len(self.terms)
+        return bool(shared & self._telling) and len(shared) >= RESTATED * len(self.terms)
 
 
 class Claims:
@@ -104,6 +105,22 @@ def echoed_words(
         if not is_news and key not in skip:
             words[key] = sought.spans_in(message, prompted=key in replies, exact=restated_before is None)
     return words
+
+
+def restatements(reader: Reader, versions: Sequence[Version]) -> Words:
+    """The sentences in any thread, extracted yet or not, that say all that one of the versions does."""
+    claims = [claim for version in versions if len((claim := Claim(version.text)).terms) > 1]
+    places = {version.place for version in versions}
+    found = reader.holding([{term_hash(term) for term in claim.terms} for claim in claims])
+    return {
+        message.key: {
+            (start, end)
+            for start, end in sentences(message.text)
+            if any(claim.terms.issubset(terms(message.text[start:end])) for claim in claims)
+        }
+        for message in found
+        if GENERAL in places or message.place in places
+    }
 
 
 def joined(*several: Words) -> Words:

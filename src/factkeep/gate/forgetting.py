@@ -8,13 +8,16 @@ from factkeep.domain.items import Item, Message, Version, chained
 from factkeep.domain.results import Receipt
 from factkeep.domain.spans import Span, blank, overlaps, readable, without
 from factkeep.domain.text import sentences, terms
-from factkeep.gate import cuts
+from factkeep.gate import afterwards, cuts
 from factkeep.gate.echoes import Claim, Words, echoed_words, joined, source_words
 from factkeep.stores.ledger.transaction import Transaction
 
 
-def forget(ledger: Transaction, chosen: Sequence[Item], also: Words | None = None) -> Receipt:
-    """Forgets the chosen items and, `also`, some sentences of other messages."""
+def forget(ledger: Transaction, chosen: Sequence[Item], also: Words | None = None, *, watched: bool = False) -> Receipt:
+    """Forgets the chosen items and, `also`, some sentences of other messages.
+
+    If `watched`, the threads that go on are kept from saying it again.
+    """
     messages = [item for item in chosen if isinstance(item, Message)]
     versions = _with_dependents(ledger, [*chosen, *cuts.filed_in(ledger, chosen)])
     facts = {version.fact for version in versions}
@@ -31,6 +34,9 @@ def forget(ledger: Transaction, chosen: Sequence[Item], also: Words | None = Non
     waiting = (held.version for held in ledger.held())
     ledger.release([v.key for v in waiting if v.fact in facts or any(c.message in keys for c in v.citations)])
     threads = {m.thread_id for m in (*touched, *used_in) if m.thread_id and m.origin in ("user", "assistant")}
+    if watched:
+        said = [*(version.text for version in versions), *(m.text for m in messages if m.origin == "user")]
+        afterwards.watch(ledger, threads, [Claim(text) for text in dict.fromkeys(said)])
     return Receipt(facts=len(facts), messages=len(touched), thread_ids=tuple(sorted(threads)))
 
 
@@ -53,7 +59,7 @@ def forget_topic(ledger: Transaction, seen: Sequence[Item], topic: str) -> Recei
         if isinstance(item, Version)
         and any(overlaps((c.start, c.end), span) for c in item.citations for span in words.get(c.message, ()))
     }
-    return forget(ledger, [version for fact in facts for version in ledger.history(fact)], words)
+    return forget(ledger, [version for fact in facts for version in ledger.history(fact)], words, watched=True)
 
 
 def withdraw(ledger: Transaction, chosen: Sequence[Item]) -> Receipt:

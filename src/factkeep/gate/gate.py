@@ -17,6 +17,7 @@ from factkeep.domain.secrets import masked, masked_data
 from factkeep.gate import access, consent, forgetting, messages, reviewing, statements
 from factkeep.gate.admission import admit, admit_all
 from factkeep.gate.drafts import NEW, Drafter, tool_draft
+from factkeep.gate.echoes import restatements
 from factkeep.gate.embedding import vectors_of
 from factkeep.gate.pinning import pinned_if_critical
 from factkeep.models.embedder import Embedder
@@ -188,7 +189,9 @@ class Gate:
 
     def forget(self, scope: Scope, id: str) -> Receipt:
         with self.removing(scope, "forget", id) as ledger:
-            return forgetting.forget(ledger, ledger.behind(scope.place, id))
+            chosen = ledger.behind(scope.place, id)
+            elsewhere = restatements(ledger, [item for item in chosen if isinstance(item, Version)])
+            return forgetting.forget(ledger, chosen, elsewhere, watched=True)
 
     def heed(self, scope: Scope, thread_id: str | None, text: str) -> Receipt | None:
         """Does what a chat message asks, if it asks to forget a topic or the message before it."""
@@ -199,7 +202,7 @@ class Gate:
         if thread_id is not None and consent.retracts_last(text):
             with self.removing(scope, "forget") as ledger:
                 last = ledger.messages([ledger.last_from_user(thread_id) or NEW])
-                return forgetting.forget(ledger, list(last.values()))
+                return forgetting.forget(ledger, list(last.values()), watched=True)
         return None
 
     @contextmanager

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.pastes import pasted
-from factkeep.domain.spans import BLANK
+from factkeep.domain.spans import BLANK, readable
+from factkeep.gate import afterwards
 from factkeep.gate.consent import kept_of
 from factkeep.gate.echoes import Claim, Claims
 from factkeep.gate.forgetting import forget
@@ -88,12 +89,12 @@ class _Thread:
             else None
         )
         reply = replace(
-            message,
+            afterwards.screened(self._ledger, message, question),
             answers=self._asked,
             tainted=self._tainted or any(map(_is_foreign, recalled.values())),
             hidden=tuple(sorted(outdated.spans_in(message, prompted=True))) if outdated else (),
         )
-        return reply, not forgotten
+        return reply, not forgotten and bool(readable(reply.text))
 
 
 def _is_foreign(item: Item) -> bool:

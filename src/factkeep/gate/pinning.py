@@ -35,16 +35,23 @@ _NOT_ALLERGIC = re.compile(
     r"|\b(?:outgr[eo]wn?|grew out of)\b|\ballerg\w+(?: \w+){0,4} (?:gone|wrong|mistake|misdiagnos\w+)\b",
     re.IGNORECASE,
 )
-_CORRECTS = re.compile(
-    r"\b(?:no longer|any ?more|stopped|quit|switched|changed|increased|raised|reduced|lowered|doubled|halved"
-    r"|correction|actually|instead|now|discontinued|(?:came|come|taken me|took me) off)\b",
-    re.IGNORECASE,
+_ENDS = re.compile(
+    r"\b(?:no longer|any ?more|stopped|quit|switched|discontinued|(?:came|come|taken me|took me) off)\b", re.IGNORECASE
 )
+_CHANGES = re.compile(
+    r"\b(?:changed|increased|raised|reduced|lowered|doubled|halved|correction|actually|instead|now)\b", re.IGNORECASE
+)
+_STILL_HOLDS = re.compile(r"(?:\bnot|n['’]t|\bnever)(?: \w+)? (?:outgr|grow|grew|stop|quit|switch|change|gone)", re.I)
+_IN_THE_PAST = re.compile(r"\b(?:was|were|used to|formerly|previously|once|as a (?:child|kid))\b", re.IGNORECASE)
+_ANOTHER_PERSON = re.compile(
+    r"\b(?:he|she|they|his|her)\b|\bmy (\w+)(?:['’]s|(?= (?:is|has|was|no|does|out|stop)))", re.I
+)
+_CLAUSE_ENDS = re.compile(r"[,;]| (?:but|only|just|though|except) ", re.IGNORECASE)
 _DOUBTS = re.compile(
     r"\?|\b(?:sure|maybe|perhaps|probably|might|may|could|should|think|wonder|guess|if|wish|hope)\b",
     re.IGNORECASE,
 )
-_GENERIC = frozenset(terms("user allergic allergy allergies severe severely take takes medication daily"))
+_GENERIC = frozenset(terms("user allergic allergy allergies severe severely take takes medication daily dose doctor"))
 
 
 def pinned_if_critical(version: Version, app_categories: Collection[str]) -> Version:
@@ -61,16 +68,27 @@ def pinned_if_critical(version: Version, app_categories: Collection[str]) -> Ver
 def is_allergy(version: Version) -> bool:
     """Whether it says that there is an allergy, and not that there is none."""
     about = version.category == ALLERGY or _WORDING[ALLERGY].search(version.text)
-    return bool(about) and not version.retired and not _NOT_ALLERGIC.search(version.text)
+    over = version.retired or _NOT_ALLERGIC.search(version.text) or _IN_THE_PAST.search(version.text)
+    return bool(about) and not over
 
 
-def corrects_outright(words: str, pinned: Version) -> bool:
-    """Whether a sentence of the user's plainly takes back or changes this very fact.
+def corrects_outright(words: str, pinned: Version, new: Version) -> bool:
+    """Whether a clause of the user's plainly takes back or changes this very fact.
 
     The gate reads the words itself, because a model's say-so is what pinning guards against. It reads English
     only; in any other language the change waits for the user's approval.
     """
-    cue = _NOT_ALLERGIC if is_allergy(pinned) else _CORRECTS
-    subject = set(terms(pinned.text)) - _GENERIC
+    own = set(terms(pinned.text))
+    subject = own - _GENERIC
+    # A word such as "now" can change a dose, and never ends the medicine.
+    lasts = not new.retired and not subject.isdisjoint(terms(new.text)) and not _ENDS.search(new.text)
+    cues = [_NOT_ALLERGIC] if is_allergy(pinned) else [_ENDS, _CHANGES] if lasts else [_ENDS]
+
+    def corrects(clause: str) -> bool:
+        other = _ANOTHER_PERSON.search(clause)
+        if _STILL_HOLDS.search(clause) or (other and (own | _GENERIC).isdisjoint(terms(other[1] or other[0]))):
+            return False
+        return any(cue.search(clause) for cue in cues) and not subject.isdisjoint(terms(clause))
+
     said = (words[start:end] for start, end in sentences(words))
-    return any(cue.search(s) and not _DOUBTS.search(s) and subject.intersection(terms(s)) for s in said)
+    return any(corrects(clause) for one in said if not _DOUBTS.search(one) for clause in _CLAUSE_ENDS.split(one))

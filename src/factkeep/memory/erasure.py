@@ -7,7 +7,7 @@ from factkeep.domain.errors import StorageError
 from factkeep.domain.items import Message, Version
 from factkeep.domain.results import Receipt
 from factkeep.domain.scope import GENERAL, Scope
-from factkeep.gate import forgetting
+from factkeep.gate import afterwards, forgetting
 from factkeep.memory.parts import Parts
 from factkeep.memory.turns import Turns
 from factkeep.stores.ledger import accounts
@@ -25,6 +25,15 @@ def forget(parts: Parts, scope: Scope, id: str) -> Receipt:
     return replace(receipt, remains=after_forgetting(parts.vaults, scope.owner, before))
 
 
+def delete_thread(parts: Parts, turns: Turns, scope: Scope, thread_id: str) -> None:
+    """A thread that only `add` has seen has no checkpoints, and nothing to delete."""
+    if turns.is_claimed(thread_id):
+        turns.claim(scope, thread_id)
+        turns.delete([thread_id])
+    with parts.gate.writing(scope) as ledger:
+        afterwards.end(ledger, thread_id)
+
+
 def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
     # Checkpoints and spaces go first: the user's own rows name them, should this be interrupted and run again.
     threads = set(accounts.thread_ids(parts.ledger, scope.user_id))
@@ -39,6 +48,10 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
             _leave(parts, replace(scope, space=space))
         remains = erase_folder(parts.vaults, scope.owner, parts.settings.data_dir)
         receipt = accounts.erase(parts.ledger, scope.user_id)
+        # Someone who has limited memory and then has their data erased is not asking for memory to start again.
+        if reader.owner.consent != "automatic":
+            with parts.ledger.write(scope.user_id) as ledger:
+                ledger.set_consent(reader.owner.consent)
     else:
         before = parts.vaults.sync(scope.owner)
         with parts.gate.removing(scope, "erase") as ledger:

@@ -22,6 +22,7 @@ from factkeep.domain.inputs import (
     clean_text,
     moment,
     statement,
+    thread_name,
 )
 from factkeep.domain.items import FactKind, Version, standing
 from factkeep.domain.proposals import Extractor
@@ -38,7 +39,7 @@ from factkeep.memory.audit import Audit
 from factkeep.memory.blocks import Blocks
 from factkeep.memory.consent import Consents
 from factkeep.memory.entities import Entities
-from factkeep.memory.erasure import erase, forget
+from factkeep.memory.erasure import delete_thread, erase, forget
 from factkeep.memory.history import revisions
 from factkeep.memory.intake import Messages, drafts_of
 from factkeep.memory.notes import Notes
@@ -138,7 +139,7 @@ class Memory:
         drafts = drafts_of(
             messages,
             place=scope.place,
-            thread_id=None if thread_id is None else checked_id(thread_id, "thread_id"),
+            thread_id=None if thread_id is None else thread_name(thread_id),
             at=moment(at, "at") or datetime.now().astimezone(),
             metadata=clean_metadata(metadata),
         )
@@ -146,7 +147,7 @@ class Memory:
 
     def flush(self, *, user_id: str | None = None) -> None:
         """Runs what is queued, for all users or for one. Raises if any of it fails, and keeps that for a retry."""
-        self._parts().worker.flush(user_id)
+        self._parts().worker.flush(None if user_id is None else checked_id(user_id, "user_id"))
 
     def remember(
         self,
@@ -345,6 +346,8 @@ class Memory:
         space: str | None = None,
     ) -> list[Fact]:
         """`update` for each dict of `id`, `text`, and any of its options. All happen, or none."""
+        if not isinstance(changes, Iterable):
+            raise InvalidInputError(f"changes must be a list of dicts, not {type(changes).__name__}.")
         return self._parts().gate.update(Scope(user_id, agent_id, project_id, space), list(map(Change.read, changes)))
 
     def history(
@@ -359,7 +362,7 @@ class Memory:
         """Every version of a fact in the order they were true, with when, who, why and the evidence."""
         scope = Scope(user_id, agent_id, project_id, space)
         with self._parts().gate.reading(scope) as reader:
-            return Table(revisions(reader, reader.history_in(scope.place, checked_id(fact_id, "fact_id"))))
+            return Table(revisions(reader, reader.history_in(scope.place, checked_id(fact_id, "fact_id")), scope.place))
 
     def forget(
         self,
@@ -391,8 +394,7 @@ class Memory:
 
     def delete_thread(self, thread_id: str, *, user_id: str) -> None:
         """Deletes a thread's checkpoints, and so its transcript. Long-term memory keeps what it has."""
-        self.turns.claim(Scope(user_id), checked_id(thread_id, "thread_id"), self.checkpointer)
-        self.turns.delete([thread_id])
+        delete_thread(self._parts(), self.turns, Scope(user_id), thread_name(thread_id))
 
     def consolidate(
         self,

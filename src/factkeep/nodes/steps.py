@@ -1,12 +1,13 @@
 """What memory does in a turn. The graph's nodes and `MemoryMiddleware`'s hooks are these methods."""
 
+import json
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
@@ -52,6 +53,8 @@ class Steps:
         if self._commands and asks_command(state["messages"]):
             self.memory.turns.claim(scope, thread_id)
             context = Context()
+        elif _is_delegated():
+            context = self.memory.turns.recall(scope, None, state["messages"])
         else:
             seen, keep = state.get("memory_seen"), not options.get("private")
             # The window is known only at the model call, and is nearly always what it was at the last.
@@ -84,10 +87,12 @@ class Steps:
         self._held.pop(state.get("memory_ticket", ""), None)
         scope, thread_id = self.turn(state, runtime)
         update = _seen(state)
-        if not (state.get("memory_options", {}).get("private") or answered_command(state["messages"])):
+        if not (
+            state.get("memory_options", {}).get("private") or answered_command(state["messages"]) or _is_delegated()
+        ):
             seen, used = state.get("memory_seen"), state.get("memory_ids", [])
             tainted = bool(update.get("memory_tainted") or state.get("memory_tainted"))
-            self.memory.turns.finish(scope, thread_id, state["messages"], seen, used=used, tainted=tainted)
+            self.memory.turns.finish(scope, thread_id, _with_answer(state), seen, used=used, tainted=tainted)
         return update
 
     def turn(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[Scope, str | None]:
@@ -108,6 +113,20 @@ class Steps:
         if not state.get("memory_tainted") and self.memory.turns.any_foreign(scope, context.hits):
             update["memory_tainted"] = True
         return update
+
+
+def _is_delegated() -> bool:
+    """Whether a tool started this run. Then its "user" is the model that called the tool."""
+    return any(part.startswith("tools:") for part in get_config()["configurable"].get("checkpoint_ns", "").split("|"))
+
+
+def _with_answer(state: MemoryState) -> Sequence[AnyMessage]:
+    """The messages, with a structured response that was given as a tool call spelled out as the reply."""
+    messages = state["messages"]
+    call = messages[-2] if len(messages) > 1 and messages[-1].type == "tool" else None
+    if state.get("structured_response") is None or not isinstance(call, AIMessage) or call.text or not call.tool_calls:
+        return messages
+    return [*messages, AIMessage(json.dumps(call.tool_calls[-1]["args"], ensure_ascii=False), id=call.id)]
 
 
 def _seen(state: MemoryState) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Queries over one owner's items."""
 
+import struct
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
@@ -72,7 +73,7 @@ class Reader:
 
     def known(self, drafts: Sequence[Message]) -> list[Known | None]:
         """For each draft, the stored message with its thread and id."""
-        identities = [rows.message_identity(d.thread_id, d.source_id, self.codec) for d in drafts]
+        identities = [rows.message_identity(draft, self.codec) for draft in drafts]
         found = {row.identity: row for row in self._rows_in(_KNOWN, identities)}
         return [
             Known(row.key, row.content == self.codec.digest(draft.text)) if (row := found.get(identity)) else None
@@ -120,6 +121,14 @@ class Reader:
         found = self._rows(statement.order_by(events.c.key.desc()).limit(limit))
         bodies = {key: rows.unsealed(body, self.codec) for key, body in found}
         return {key: Event(datetime.fromisoformat(at), *rest) for key, (at, *rest) in bodies.items()}
+
+    def holding(self, wanted: Sequence[Collection[int]]) -> list[Message]:
+        """What the user or the assistant said that has all the term hashes of any one of `wanted`."""
+        packed = [[struct.pack("<I", term) for term in some] for some in wanted]
+        speech = select(items.c.key, items.c.terms).where(_OWNED, items.c.kind.in_(("user", "assistant")))
+        found = ((key, self.codec.open(terms)) for key, terms in (self._rows(speech) if wanted else ()) if terms)
+        keys = [key for key, terms in found if any(all(term in terms for term in some) for some in packed)]
+        return list(self.messages(keys).values())
 
     def history(self, fact: int) -> list[Version]:
         """A fact's versions in the order they were true; empty if there is no such fact."""

@@ -41,8 +41,10 @@ def from_micros(value: int) -> datetime:
     return _EPOCH + value * _MICROSECOND
 
 
-def message_identity(thread_id: str | None, source_id: str, codec: Codec) -> bytes:
-    return codec.digest("message", thread_id or "", source_id)
+def message_identity(message: Message, codec: Codec) -> bytes:
+    # With no thread to set them apart, one project's message 1 must not pass for an edit of another's.
+    within = [message.thread_id] if message.thread_id else ["", *(name or "" for name in message.place)]
+    return codec.digest("message", *within, message.source_id)
 
 
 def fact_identity(version: Version, codec: Codec) -> bytes:
@@ -63,7 +65,7 @@ def columns_of(item: Item, codec: Codec) -> dict[str, object]:
         return common | {
             "kind": item.origin,
             "thread": codec.short(item.thread_id),
-            "identity": message_identity(item.thread_id, item.source_id, codec),
+            "identity": message_identity(item, codec),
             **dict.fromkeys(("fact", "until", "recorded_at", "retired")),
         }
     return common | {

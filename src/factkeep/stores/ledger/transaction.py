@@ -54,6 +54,7 @@ class Transaction(Reader):
         self._size = owner.size
         self._changed = False
         self._inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
+        self._held: dict[int, Held] | None = None
         self._unsaid: set[object] = set()
 
     @property
@@ -136,12 +137,22 @@ class Transaction(Reader):
         """Returns how many of the jobs were still there."""
         return self._each(_DELETE_JOB, keys, of_kind=kind)
 
+    def held(self) -> list[Held]:
+        if self._held is None:
+            self._held = {held.version.key: held for held in super().held()}
+        return list(self._held.values())
+
     def hold(self, held: Held) -> None:
+        if self._held is not None:
+            self._held[held.version.key] = held
         body = rows.sealed([rows.plain(held.version), held.why], self.codec)
         self._insert(reviews, [{"key": held.version.key, "body": body}])
 
     def release(self, keys: Collection[int]) -> None:
         """Takes items out of the review queue."""
+        if self._held:
+            for key in keys:
+                self._held.pop(key, None)
         self._each(_DELETE[reviews], keys)
 
     def reject(self, version: Version) -> None:
