@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import time
@@ -5,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from factkeep import EmbeddingError, ExtractionError
+from factkeep import ConfigurationError, EmbeddingError, ExtractionError
 from factkeep.memory import worker
 from factkeep.testing import HashEmbeddings
 from tests.extractors import Blocked, Proposing, every_statement
@@ -128,3 +129,17 @@ def test_with_the_embedder_away_keywords_serve_and_vectors_follow(make_memory, s
     embeddings.away = False
     memory.flush()
     assert (memory.status().unembedded, memory.context("ferrets", user_id="ana").degraded) == (0, None)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_is_told_to_make_its_own_and_leaves_the_parents_alone(make_memory, database_url):
+    memory = make_memory(database_url=database_url)
+    memory.remember("Keeps bees", user_id="ana")
+    if not (child := os.fork()):
+        try:
+            facts(memory)
+        except ConfigurationError:
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert (os.waitpid(child, 0)[1], facts(memory)) == (0, ["Keeps bees"])

@@ -1,14 +1,12 @@
 """The verbs that work on the data as a whole: migrate, reindex, backup and restore."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from factkeep.cli import session
-from factkeep.domain.progress import Progress
+from factkeep.cli.display import progress_bars
 
 if TYPE_CHECKING:
     from factkeep.settings import Settings
@@ -30,7 +28,7 @@ def migrate(
     from factkeep.memory import maintenance
 
     settings = _settings()
-    with _progress() as progress:
+    with progress_bars() as progress:
         used = maintenance.migrate(settings, store=store, database_url=database_url, progress=progress)
     typer.echo(f"The index is in {used}.")
     if database_url:
@@ -52,7 +50,7 @@ def reindex(
     from factkeep.memory import maintenance
 
     settings = _settings()
-    with _progress() as progress:
+    with progress_bars() as progress:
         changed = maintenance.reindex(settings, embeddings, progress=progress)
     typer.echo("Done. Restart what uses this data." if changed else "The data already uses this embedder.")
     if embeddings not in (None, settings.embeddings):
@@ -64,7 +62,7 @@ def backup(archive: Annotated[Path, typer.Argument(help="The zip file to create.
     """Copy all memories and threads to one file. Safe while they are in use."""
     from factkeep.memory import maintenance
 
-    with _progress() as progress:
+    with progress_bars() as progress:
         maintenance.backup(_settings(), archive, progress=progress)
     typer.echo(f"Backed up to {archive}.")
 
@@ -78,7 +76,7 @@ def restore(
     from factkeep.memory import maintenance
 
     settings = _settings()
-    with _progress() as progress:
+    with progress_bars() as progress:
         maintenance.restore(settings, archive, replace=replace, progress=progress)
     typer.echo(f"Restored to {settings.data_dir}.")
 
@@ -87,21 +85,3 @@ def _settings() -> "Settings":
     from factkeep.settings import Settings
 
     return Settings.load(data_dir=session.data_dir)
-
-
-@contextmanager
-def _progress() -> Iterator[Progress]:
-    """A bar for each step, on standard error."""
-    from rich.console import Console
-    from rich.progress import Progress as Bars
-    from rich.progress import TaskID
-
-    tasks: dict[str, TaskID] = {}
-    with Bars(console=Console(stderr=True)) as bars:
-
-        def report(step: str, done: int, total: int) -> None:
-            if step not in tasks:
-                tasks[step] = bars.add_task(step)
-            bars.update(tasks[step], completed=done, total=total)
-
-        yield report

@@ -26,7 +26,7 @@ _KEYS = re.compile(
 _IN_URL = re.compile(r"(://[^\s:/@]{0,100}:)[^\s@/]{1,200}(?=@)")
 _BEARER = re.compile(r"(\bBearer )(?=[\w.~+/-]{0,200}?\d)[\w.~+/-]{20,}=*")
 _NAMES = (
-    r"pass(?:word|phrase|code|wd)|pin(?: code| number)?|cv[vc]|(?:api|secret|access|private)[ _-]?key|client[ _-]secret"
+    r"pass(?:word|phrase|code|wd)|pw|pin(?: code| number)?|cv[vc]|(?:api|secret|access|private)[ _-]?key|client[ _-]secret"
     r"|(?:access|auth|api)[ _-]token|mot de passe|passwort|contraseña|senha|wachtwoord|пароль|密码|パスワード"
 )
 _STATED = re.compile(
@@ -48,7 +48,7 @@ _CARD = re.compile(
     r"(?<![\w.-])(?:4|5[1-5]|2[2-7]|3[47]|35|6[025])(?:\d{11,18}|\d{2,3}([ -])\d{4,6}\1\d{4,5}(?:\1\d{3,4})?)(?![\w-])"
 )
 # Looked for first, since nearly every text has none of them and the patterns are slow to rule that out.
-_HINTS = re.compile(r"[\d_-]|://|eyj|aiza|akia|asia|sg\.|pass|pin|cv[vc]|key|token|secret|se[nñ]|wacht|[^\x00-\xff]")
+_HINTS = re.compile(r"[\d_-]|://|eyj|aiza|akia|asia|sg\.|pass|pw|pin|cv[vc]|key|token|secret|se[nñ]|wacht|[^\x00-\xff]")
 
 
 def masked(text: str) -> str:

@@ -118,6 +118,7 @@ class Memory:
         self._opening = threading.Lock()
         self._opened: Parts | None = None
         self._closed = False
+        self._process = 0
 
     def add(
         self,
@@ -423,7 +424,7 @@ class Memory:
         """Finishes what queued work it can in a bounded time; the rest waits for the next process."""
         with self._opening:
             parts, self._opened, self._closed = self._opened, None, True
-        if parts:
+        if parts and self._process == os.getpid():
             atexit.unregister(self.close)
             parts.close()
 
@@ -477,10 +478,16 @@ class Memory:
         await self.aclose()
 
     def _parts(self) -> Parts:
+        if self._opened and self._process != os.getpid():
+            raise ConfigurationError(
+                "This Memory was opened before the process forked, and its connections and threads are the parent's. "
+                "Make the Memory and the graph in each worker: with gunicorn, leave out --preload."
+            )
         with self._opening:
             if self._closed:
                 raise ConfigurationError("This Memory is closed. Make a new one.")
             if self._opened is None:
                 self._opened = Parts(self.settings, self.embedder, self.extractor, self.model, self._reranker)
+                self._process = os.getpid()
                 atexit.register(self.close)
             return self._opened

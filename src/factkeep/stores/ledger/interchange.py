@@ -46,38 +46,38 @@ def snapshot(ledger: Ledger, owner: str) -> Iterator[Reader]:
 def outline(reader: Reader) -> list[tuple[int, int | None]]:
     """The key of each of `every_item`, with its fact's if it is a version."""
     statement = select(items.c.key, items.c.fact).where(*_KEPT).order_by(items.c.key)
-    return [(key, fact) for key, fact in reader._rows(statement)]
+    return [(key, fact) for key, fact in reader.rows(statement)]
 
 
 def every_item(reader: Reader) -> Iterator[Item]:
     """Messages, passages and versions by key, a page in memory at a time."""
     after = 0
-    while page := [rows.item_from(row, reader.codec) for row in reader._rows(_NEXT_PAGE, after=after)]:
+    while page := [rows.item_from(row, reader.codec) for row in reader.rows(_NEXT_PAGE, after=after)]:
         yield from page
         after = page[-1].key
 
 
 def live(reader: Reader, keys: Collection[int]) -> set[int]:
-    return {row.key for row in reader._rows_in(_LIVE, keys)}
+    return {row.key for row in reader.rows_in(_LIVE, keys)}
 
 
 def parked(reader: Reader, keys: Collection[int]) -> set[int]:
-    return {row.item for row in reader._rows_in(_PARKED, keys)}
+    return {row.item for row in reader.rows_in(_PARKED, keys)}
 
 
 def queued(reader: Reader, keys: Collection[int]) -> set[int]:
     """Those of the messages that wait for any extractor."""
-    return {row.item for row in reader._rows_in(_QUEUED, keys)}
+    return {row.item for row in reader.rows_in(_QUEUED, keys)}
 
 
 def private_threads(reader: Reader) -> list[str]:
     statement = select(threads.c.name).where(threads.c.owner == bindparam("owner"), threads.c.private)
-    return sorted(rows.unsealed(row.name, reader.codec) for row in reader._rows(statement))
+    return sorted(rows.unsealed(row.name, reader.codec) for row in reader.rows(statement))
 
 
 def marked(reader: Reader, identities: Collection[bytes]) -> set[bytes]:
     """Those of the digests that an import has marked."""
-    return {bytes(row.identity) for row in reader._rows_in(_MARKED, identities)}
+    return {bytes(row.identity) for row in reader.rows_in(_MARKED, identities)}
 
 
 def mark(ledger: Transaction, identities: Collection[bytes]) -> None:

@@ -65,7 +65,7 @@ class Reader:
 
     def items(self, keys: Collection[int]) -> dict[int, Item]:
         """Those of the items that still exist, by key."""
-        found = (rows.item_from(row, self.codec) for row in self._rows_in(_BY_KEY, keys))
+        found = (rows.item_from(row, self.codec) for row in self.rows_in(_BY_KEY, keys))
         return {item.key: item for item in found}
 
     def messages(self, keys: Collection[int]) -> dict[int, Message]:
@@ -74,7 +74,7 @@ class Reader:
     def known(self, drafts: Sequence[Message]) -> list[Known | None]:
         """For each draft, the stored message with its thread and id."""
         identities = [rows.message_identity(draft, self.codec) for draft in drafts]
-        found = {row.identity: row for row in self._rows_in(_KNOWN, identities)}
+        found = {row.identity: row for row in self.rows_in(_KNOWN, identities)}
         return [
             Known(row.key, row.content == self.codec.digest(draft.text)) if (row := found.get(identity)) else None
             for draft, identity in zip(drafts, identities, strict=True)
@@ -92,15 +92,15 @@ class Reader:
 
     def last_from_user(self, thread_id: str) -> int | None:
         """The key of the user's last message in the thread, even if it has been forgotten."""
-        return next((row.key for row in self._rows(_LAST_FROM_USER, thread=self.codec.short(thread_id))), None)
+        return next((row.key for row in self.rows(_LAST_FROM_USER, thread=self.codec.short(thread_id))), None)
 
     def keeps(self, thread_id: str | None) -> bool:
         """Whether the owner lets anything from this thread into long-term memory."""
-        found = () if thread_id is None else self._rows(_IS_PRIVATE, digest=self.codec.digest("thread", thread_id))
+        found = () if thread_id is None else self.rows(_IS_PRIVATE, digest=self.codec.digest("thread", thread_id))
         return self.owner.consent != "off" and not any(row.private for row in found)
 
     def was_rejected(self, draft: Version) -> bool:
-        return bool(self._rows(_REJECTED, identity=rows.fact_identity(draft, self.codec)))
+        return bool(self.rows(_REJECTED, identity=rows.fact_identity(draft, self.codec)))
 
     def said_before(self, when: datetime | None) -> list[Message]:
         speech = _ITEMS.where(items.c.kind.in_(("user", "assistant", "tool")))
@@ -113,12 +113,12 @@ class Reader:
         """The latest replies and, with `facts`, versions."""
         kinds = (rows.FACT, "assistant") if facts else ("assistant",)
         statement = _ITEMS.where(items.c.kind.in_(kinds)).order_by(items.c.key.desc()).limit(limit)
-        return [rows.item_from(row, self.codec) for row in self._rows(statement)]
+        return [rows.item_from(row, self.codec) for row in self.rows(statement)]
 
     def events(self, limit: int | None = None) -> dict[int, Event]:
         """The latest of what `Transaction.log` recorded. Their keys are in sequence with those of items."""
         statement = select(events.c.key, events.c.body).where(events.c.owner == bindparam("owner"))
-        found = self._rows(statement.order_by(events.c.key.desc()).limit(limit))
+        found = self.rows(statement.order_by(events.c.key.desc()).limit(limit))
         bodies = {key: rows.unsealed(body, self.codec) for key, body in found}
         return {key: Event(datetime.fromisoformat(at), *rest) for key, (at, *rest) in bodies.items()}
 
@@ -126,7 +126,7 @@ class Reader:
         """What the user or the assistant said that has all the term hashes of any one of `wanted`."""
         packed = [[struct.pack("<I", term) for term in some] for some in wanted]
         speech = select(items.c.key, items.c.terms).where(_OWNED, items.c.kind.in_(("user", "assistant")))
-        found = ((key, self.codec.open(terms)) for key, terms in (self._rows(speech) if wanted else ()) if terms)
+        found = ((key, self.codec.open(terms)) for key, terms in (self.rows(speech) if wanted else ()) if terms)
         keys = [key for key, terms in found if any(all(term in terms for term in some) for some in packed)]
         return list(self.messages(keys).values())
 
@@ -155,12 +155,12 @@ class Reader:
 
     def resting_on(self, keys: Collection[int]) -> list[Item]:
         """Versions that cite these messages or derive from these facts, and replies that were given them."""
-        return list(self.items({row.item for row in self._rows_in(_RESTING_ON, keys)}).values())
+        return list(self.items({row.item for row in self.rows_in(_RESTING_ON, keys)}).values())
 
     def within(self, place: Place) -> list[Item]:
         """Everything that was stored under the agent and project that `place` names."""
         statement = _ITEMS.where(*(column == value for column, value in self._named(place)))
-        return [rows.item_from(row, self.codec) for row in self._rows(statement)]
+        return [rows.item_from(row, self.codec) for row in self.rows(statement)]
 
     def facts(
         self, place: Place, when: datetime, limit: int | None = None, offset: int = 0, *, newest_first: bool = False
@@ -191,7 +191,7 @@ class Reader:
     def bookmark(self, name: str) -> Any:
         """What `Transaction.set_bookmark` last stored under `name`, or None."""
         statement = select(bookmarks.c.body).where(bookmarks.c.owner == bindparam("owner"), bookmarks.c.name == name)
-        return next((rows.unsealed(row.body, self.codec) for row in self._rows(statement)), None)
+        return next((rows.unsealed(row.body, self.codec) for row in self.rows(statement)), None)
 
     def _versions(self, place: Place) -> Select[Any]:
         statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)
@@ -210,14 +210,14 @@ class Reader:
         return [(column, self.codec.short(name)) for column, name in columns if name]
 
     def _all(self, _: type[T], statement: Select[Any], **given: object) -> list[T]:
-        return [cast(T, rows.item_from(row, self.codec)) for row in self._rows(statement, **given)]
+        return [cast(T, rows.item_from(row, self.codec)) for row in self.rows(statement, **given)]
 
-    def _rows(self, statement: Select[*tuple[Any, ...]], **given: object) -> Sequence[Row[*tuple[Any, ...]]]:
+    def rows(self, statement: Select[*tuple[Any, ...]], **given: object) -> Sequence[Row[*tuple[Any, ...]]]:
         return self.connection.execute(statement, {"owner": self.owner.key, **given}).all()
 
-    def _rows_in(
+    def rows_in(
         self, statement: Select[*tuple[Any, ...]], values: Collection[object]
     ) -> Iterator[Row[*tuple[Any, ...]]]:
         listed = list(values)
         for start in range(0, len(listed), _IN_LIMIT):
-            yield from self._rows(statement, some=listed[start : start + _IN_LIMIT])
+            yield from self.rows(statement, some=listed[start : start + _IN_LIMIT])
