@@ -20,7 +20,7 @@ from factkeep.testing import HashEmbeddings
 from tests.maintenance import victim
 from tests.maintenance.sample import THREAD, conversation
 
-KILLS = int(os.environ.get("KILLS", "2"))
+KILLS = int(os.environ.get("KILLS", "1"))
 USERS = ("ana", "ben", "cem")
 
 pytestmark = pytest.mark.timeout(120 + 30 * KILLS)

@@ -1,4 +1,4 @@
-"""Jobs on the data as a whole. Each opens the data itself, and all but `restore` and `rekey` work beside a running app."""
+"""Jobs on the data as a whole. Each opens it itself, and all but `restore` and `rekey` work beside a running app."""
 
 from factkeep.memory.maintenance.archives import backup, restore
 from factkeep.memory.maintenance.embedders import reindex
