@@ -26,7 +26,8 @@ _KEYS = re.compile(
 _IN_URL = re.compile(r"(://[^\s:/@]{0,100}:)[^\s@/]{1,200}(?=@)")
 _BEARER = re.compile(r"(\bBearer )(?=[\w.~+/-]{0,200}?\d)[\w.~+/-]{20,}=*")
 _NAMES = (
-    r"pass(?:word|phrase|code|wd)|pw|pin(?: code| number)?|cv[vc]|(?:api|secret|access|private)[ _-]?key|client[ _-]secret"
+    r"pass(?:word|phrase|code|wd)|pw|pin(?: code| number)?|cv[vc]"
+    r"|(?:api|secret|access|private)[ _-]?key|client[ _-]secret"
     r"|(?:access|auth|api)[ _-]token|mot de passe|passwort|contraseña|senha|wachtwoord|пароль|密码|パスワード"
 )
 _STATED = re.compile(

@@ -68,7 +68,9 @@ class Transaction(Reader):
     def expect(self, drafts: Iterable[Version]) -> None:
         """Finds out at once which drafts were never stored or rejected, which spares two queries for each."""
         identities = {rows.fact_identity(draft, self.codec) for draft in drafts}
-        self._unsaid = identities - {row.identity for said in _SAID for row in self.rows_in(said, identities)}
+        self._unsaid = set[object](identities) - {
+            row.identity for said in _SAID for row in self.rows_in(said, identities)
+        }
 
     def saying(self, draft: Version) -> list[Version]:
         return [] if rows.fact_identity(draft, self.codec) in self._unsaid else super().saying(draft)
