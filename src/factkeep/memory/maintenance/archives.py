@@ -12,8 +12,7 @@ from factkeep.domain.progress import Progress, unreported
 from factkeep.memory.maintenance.opening import require_data
 from factkeep.settings import Settings
 from factkeep.stores import snapshots
-from factkeep.stores.ledger.database import LEDGER_FILE, make_data_dir
-from factkeep.stores.transfer.source import THREADS_FILE
+from factkeep.stores.ledger.database import LEDGER_FILE, THREADS_FILE, make_data_dir
 from factkeep.stores.vectors.generations import INDEX_FOLDER
 
 # Threads first: a turn reaches the ledger before its checkpoint, so every thread in a backup has its owner.

@@ -3,6 +3,7 @@
 from factkeep.settings import Settings
 from factkeep.stores.checkpointers.base import Checkpointer
 from factkeep.stores.checkpointers.sealing import Cipher
+from factkeep.stores.ledger.database import THREADS_FILE
 
 __all__ = ["Checkpointer", "open_checkpointer"]
 
@@ -16,4 +17,4 @@ def open_checkpointer(settings: Settings, codec: Cipher) -> Checkpointer:
 
     from factkeep.stores.checkpointers.sqlite import SqliteCheckpointer
 
-    return SqliteCheckpointer(settings.data_dir / "checkpoints.sqlite", codec, settings.checkpoints_kept)
+    return SqliteCheckpointer(settings.data_dir / THREADS_FILE, codec, settings.checkpoints_kept)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
 
 LEDGER_FILE = "ledger.sqlite"
+THREADS_FILE = "checkpoints.sqlite"
 # Long enough to sit out another process's bulk load.
 _BUSY_SECONDS = 120
 _IDLE_SECONDS = 60

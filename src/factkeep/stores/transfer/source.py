@@ -6,9 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from factkeep.domain.errors import StorageError
-from factkeep.stores.ledger.database import LEDGER_FILE
-
-THREADS_FILE = "checkpoints.sqlite"
+from factkeep.stores.ledger.database import LEDGER_FILE, THREADS_FILE
 
 _BUSY_SECONDS = 120
 _MOVED = (
