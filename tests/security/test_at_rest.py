@@ -157,3 +157,13 @@ def test_the_command_asks_for_the_new_key(make_memory, tmp_path):
     result = CliRunner().invoke(app, ["--data-dir", os.fspath(tmp_path / "data"), "rekey"], input=f"{key}\n{key}\n")
     assert result.exit_code == 0 and key not in result.output
     assert len(make_memory(encryption_key=key).facts(user_id="kai")) == 1
+
+
+def test_chroma_leaves_no_freed_memory_in_its_files(make_memory):
+    for _ in range(2):
+        with make_memory(embeddings=Dense(), cache_mb=0) as memory:
+            memory.remember(secrets.token_hex(), user_id="kai")
+            memory.flush()
+            memory.search("anything", user_id="kai")
+        scratch = list(memory.settings.data_dir.rglob("data_level0.bin"))
+        assert scratch and not any(any(path.read_bytes()) for path in scratch)

@@ -90,7 +90,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         else:
             scope = required_scope(configurable, context, self.default_user)
         if scope:
-            saver = self.checkpointer if isinstance(self.checkpointer, BaseCheckpointSaver) else None
+            saver = cast(BaseCheckpointSaver[Any], self.checkpointer) if self._saved_thread(config) else None
             self.memory.turns.claim(scope, thread_of(configurable), saver)
         return scope
 

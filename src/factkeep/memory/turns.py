@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -156,7 +157,11 @@ class Turns:
 
 def _user_in(saver: BaseCheckpointSaver[Any] | None, thread_id: str) -> str | None:
     """Whom a thread's last checkpoint names. LangGraph copies `configurable` into its metadata."""
-    if not (saved := saver and saver.get_tuple({"configurable": {"thread_id": thread_id}})):
+    saved = None
+    # Some savers can only be awaited.
+    with suppress(NotImplementedError):
+        saved = saver.get_tuple({"configurable": {"thread_id": thread_id}}) if saver else None
+    if not saved:
         return None
     user_id = (saved.checkpoint["channel_values"].get("memory_scope") or saved.metadata).get("user_id")
     return None if user_id is None else str(user_id)

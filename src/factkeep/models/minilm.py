@@ -19,6 +19,8 @@ class MiniLM:
     """Safe to share between threads. The first use on a machine downloads 23 MB; later ones need no network."""
 
     def __init__(self) -> None:
+        # ONNX Runtime starts its telemetry, and writes a device id, as it is imported. Only this comes soon enough.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 

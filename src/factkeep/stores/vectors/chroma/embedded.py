@@ -67,9 +67,12 @@ class EmbeddedChroma:
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
         with self._faults():
-            if not self._shards.has_loaded(partition.owner):
-                self._seal.check()
-            return self._shards.nearest(partition, vector, limit)
+            if self._shards.has_loaded(partition.owner):
+                return self._shards.nearest(partition, vector, limit)
+            self._seal.check()
+            found = self._shards.nearest(partition, vector, limit)
+            self._seal.wipe()
+            return found
 
     def tend(self, written: Sequence[Partition]) -> None:
         """Chroma keeps its own graph up to date."""
