@@ -16,7 +16,8 @@ from typing import Any, Self
 import psycopg
 from filelock import FileLock
 
-_TOOLS = Path(__file__).parents[1] / ".ci/tools/postgres"
+# Root runs the server as another user, who may have no way into the checkout.
+_TOOLS = Path("/opt/factkeep-tests" if os.geteuid() == 0 else Path(__file__).parents[1] / ".ci/tools", "postgres")
 _NOBODY = 65534
 _START_SECONDS = 60
 
@@ -126,7 +127,7 @@ def free_port() -> int:
 
 
 def program(name: str) -> Path:
-    """One of Postgres's programs: from PG_BIN, else from conda-forge, installed into the checkout on first need."""
+    """One of Postgres's programs: from PG_BIN, else from conda-forge, installed on first need."""
     if folder := os.environ.get("PG_BIN"):
         return Path(folder, name)
     _TOOLS.parent.mkdir(parents=True, exist_ok=True)
@@ -144,5 +145,5 @@ async def _install() -> None:
     await rattler.install(records, _TOOLS, show_progress=False)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and not (_TOOLS / "bin/initdb").exists():
     asyncio.run(_install())

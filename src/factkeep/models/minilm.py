@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _MAX_TOKENS = 256
-# From this many texts on, the work gets threads of its own, so that no turn's sentences queue behind it.
+# Below this many texts, starting threads costs more than it saves.
 _BULK = 16
-_THREADS = min(os.cpu_count() or 1, 8)
+_MAX_THREADS = 8
 
 
 class MiniLM:
@@ -32,7 +32,6 @@ class MiniLM:
         options = onnxruntime.SessionOptions()
         # A sentence is too small to share between cores. Bulk work runs one sentence on each instead.
         options.intra_op_num_threads = 1
-        self._pool = ThreadPoolExecutor(_THREADS, "factkeep-embed")
         self._session = onnxruntime.InferenceSession(
             _file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
         )
@@ -40,11 +39,9 @@ class MiniLM:
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row for each text, not normalised."""
         # Once the main thread has ended, as when a program's exit closes its memory, a pool takes no work.
-        if len(texts) == 1 or not threading.main_thread().is_alive():
+        if len(texts) < _BULK or not threading.main_thread().is_alive():
             return np.array([self.embed_query(text) for text in texts])
-        if len(texts) < _BULK:
-            return np.array(list(self._pool.map(self.embed_query, texts)))
-        with ThreadPoolExecutor(_THREADS, "factkeep-embed") as pool:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS), "factkeep-embed") as pool:
             return np.array(list(pool.map(self.embed_query, texts)))
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
