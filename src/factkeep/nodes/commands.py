@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
 from factkeep.memory.commands import is_command, run_command
+from factkeep.memory.hearing import by_user
 from factkeep.nodes.state import MemoryState
 
 _SOURCE = "factkeep_command"
@@ -49,5 +50,7 @@ class CommandMiddleware(AgentMiddleware[MemoryState, Any]):
     def _answer(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
         state = cast(MemoryState, request.state)
         scope = Scope(**cast(dict[str, Any], state["memory_scope"]))
-        answer = run_command(self._memory, state["messages"][-1].text, scope) or ""
+        answer = "Only the user whose memory this is can run its commands."
+        if by_user(state["messages"], scope.user_id)[-1]:
+            answer = run_command(self._memory, state["messages"][-1].text, scope) or ""
         return ModelResponse([AIMessage(answer, additional_kwargs={"lc_source": _SOURCE})])
