@@ -6,17 +6,18 @@ from factkeep.domain.errors import ConfigurationError
 from factkeep.domain.progress import Progress
 from factkeep.stores.ledger.codec import Codec, is_locked
 from factkeep.stores.ledger.database import Database
-from factkeep.stores.ledger.schema import SEALED, metadata, state
+from factkeep.stores.ledger.schema import SEALED, locks, metadata, state
 
 _PAGE = 1000
 
 
 def change_key(db: Database, old: bytes | None, new: bytes, progress: Progress) -> Codec:
     """All or nothing, and harmless to run again. Returns the codec that the ledger has from now on."""
-    tables = metadata.sorted_tables
+    # The caller holds a row of `locks`, on another connection.
+    tables = [table for table in metadata.sorted_tables if table is not locks]
     with db.write() as connection:
         if connection.dialect.name == "postgresql":
-            connection.exec_driver_sql(f"LOCK TABLE {', '.join(metadata.tables)} IN EXCLUSIVE MODE")
+            connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in tables)} IN EXCLUSIVE MODE")
         stored = connection.execute(select(state.c.salt)).scalar_one()
         if is_locked(stored):
             try:
