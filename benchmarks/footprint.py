@@ -38,7 +38,9 @@ from factkeep.models.minilm import MiniLM
 
 class Local(Embeddings):
     model = MiniLM()
-    def embed_query(self, text): return self.model.embed_query(text).tolist()
+    def embed_query(self, text):
+        vector = self.model.embed_query(text)
+        return (vector / (vector @ vector) ** 0.5).tolist()
     def embed_documents(self, texts): return [self.embed_query(text) for text in texts]
 
 memory = Memory.from_config({
