@@ -107,7 +107,6 @@ class Gate:
         dated: bool,
         used: Collection[str] = (),
         embed: bool = True,
-        extract: bool = True,
         create: bool = True,
     ) -> list[str]:
         """Saves one thread's messages, unless it is private or the user has memory off.
@@ -121,7 +120,7 @@ class Gate:
                 return []
             if recalled := tuple(dict.fromkeys(filter(None, map(ledger.owner.key_of, used)))):
                 drafts = [replace(draft, used=recalled) if draft.origin == "assistant" else draft for draft in drafts]
-            keys = messages.save(ledger, drafts, dated=dated, job=self.job if extract else None)
+            keys = messages.save(ledger, drafts, dated=dated, job=self.job)
             return list(map(ledger.owner.id_of, keys))
 
     def remember(self, scope: Scope, draft: Version, *, dated: bool) -> Fact:

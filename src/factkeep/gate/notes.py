@@ -1,6 +1,5 @@
 """Changes to notes: all of a list or none of it, and never over a revision that the writer has not seen."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -8,17 +7,13 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from factkeep.domain import front_matter
-from factkeep.domain.blocks import Block
 from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.items import Message
 from factkeep.domain.notes import SYSTEM, Delete, Move, Note, NoteChange, Write, folder_of, is_archived
 from factkeep.domain.scope import Scope
 from factkeep.domain.secrets import masked
 from factkeep.domain.sections import Section, sections
-from factkeep.domain.spans import blank
-from factkeep.domain.text import sentences
 from factkeep.gate import filings, passages
-from factkeep.gate.echoes import Claim
 from factkeep.stores.ledger import notes
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
@@ -26,7 +21,6 @@ from factkeep.stores.ledger.transaction import Transaction
 if TYPE_CHECKING:
     from factkeep.gate.gate import Gate
 
-_BLANKED = re.compile(r"^\x00[\x00 ]*\r?\n|\x00+ ?", re.MULTILINE)
 _SEARCHED_FIELDS = ("title", "name", "description", "aliases", "tags")
 
 
@@ -79,30 +73,6 @@ def purge(ledger: Transaction, paths: Collection[str]) -> list[Message]:
             last = history[-1].revision
             notes.add(ledger, [Note("", "", ledger.new_key(), ledger.owner.now, "", previous=last, deleted=True)])
     return _sections(ledger, paths)
-
-
-def cut_from_blocks(ledger: Transaction, claims: Sequence[Claim]) -> None:
-    """Takes forgotten claims out of every revision of the core blocks. What a person wrote in a file is theirs."""
-    for block in notes.listed(ledger, SYSTEM) if claims else ():
-        history = notes.history(ledger, block.path)
-        writers = {sentence: note.writer for note in reversed(history) for sentence in _sentences(note.text)}
-        doomed = {s for s, writer in writers.items() if writer != "vault" and any(c.restated_by(s) for c in claims)}
-        if doomed and not Block.of(block).read_only:
-            write = Write(block.path, _without(block.text, doomed), None)
-            store(ledger, [write], author=block.author, writer="direct", reason="Forget a fact")
-            for note in history:
-                notes.rewrite(ledger, replace(note, text=_without(note.text, doomed)))
-
-
-def _sentences(text: str) -> list[str]:
-    body = front_matter.split(text)[1]
-    return [body[start:end] for start, end in sentences(body)]
-
-
-def _without(text: str, doomed: Collection[str]) -> str:
-    head, body = front_matter.split(text)
-    spans = [(start, end) for start, end in sentences(body) if body[start:end] in doomed]
-    return head + _BLANKED.sub("", blank(body, spans))
 
 
 def _paths(changes: Sequence[NoteChange]) -> set[str]:

@@ -8,6 +8,7 @@ from factkeep.domain.errors import ConflictError, InvalidInputError
 from factkeep.domain.layout import FOLDERS
 from factkeep.gate.cuts import BY_HAND
 from factkeep.stores.ledger import notes, vaults
+from factkeep.stores.ledger.schema import ATTACHMENT
 from factkeep.vault import files
 from factkeep.vault.folder import Folder
 from factkeep.vault.mirrors import Mirrors
@@ -24,7 +25,7 @@ def attach(mirrors: Mirrors, owner: str, root: Path) -> bool:
         folder = Folder(root)
         if old and folder.token() == old.token:
             with mirrors.ledger.write(owner) as ledger:
-                ledger.set_bookmark(vaults.ATTACHMENT, asdict(replace(old, folder=str(root))))
+                ledger.set_bookmark(ATTACHMENT, asdict(replace(old, folder=str(root))))
             return False
         if old and Folder(Path(old.folder)).token() == old.token:
             raise ConflictError(f"This user's vault is at {old.folder}. Run `factkeep vault detach` first.")
@@ -39,7 +40,7 @@ def attach(mirrors: Mirrors, owner: str, root: Path) -> bool:
             owed = (n for n in notes.listed(ledger) if n.writer != BY_HAND or n.path not in listing.stamps)
             attachment.unwritten = sorted((note.revision, note.path) for note in owed if files.is_note(note.path))
             attachment.cursor = attachment.first = ledger.owner.size
-            ledger.set_bookmark(vaults.ATTACHMENT, asdict(attachment))
+            ledger.set_bookmark(ATTACHMENT, asdict(attachment))
             ledger.set_bookmark(FILES, None)
     return not listing.stamps
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from factkeep.domain.errors import StorageError
 from factkeep.gate import cuts
-from factkeep.stores.ledger import Ledger, notes, vaults
+from factkeep.stores.ledger import Ledger, notes
+from factkeep.stores.ledger.schema import ATTACHMENT
 from factkeep.vault import files
 from factkeep.vault.folder import Folder
 from factkeep.vault.mirrors import Mirrors
@@ -63,7 +64,7 @@ def erase_folder(mirrors: Mirrors, owner: str, data_dir: Path) -> tuple[str, ...
 
 def detach(ledger: Ledger, owner: str) -> None:
     with ledger.write(owner, create=False) as transaction:
-        for name in (vaults.ATTACHMENT, FILES):
+        for name in (ATTACHMENT, FILES):
             transaction.set_bookmark(name, None)
 
 

@@ -13,7 +13,7 @@ from factkeep.gate.cuts import BY_HAND
 from factkeep.gate.notes import commit
 from factkeep.stores.ledger import Ledger, notes
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.vaults import ATTACHMENT
+from factkeep.stores.ledger.schema import ATTACHMENT
 from factkeep.vault import files, outbound
 from factkeep.vault.folder import Folder
 from factkeep.vault.inbound import Edits

@@ -4,11 +4,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, func, select
 
-from factkeep.stores.ledger import rows, schema
+from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.ledger import Ledger
-from factkeep.stores.ledger.schema import bookmarks, notes, owners
-
-ATTACHMENT = schema.ATTACHMENT
+from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, notes, owners
 
 _STANDING = select(
     owners.c.key,
