@@ -14,7 +14,7 @@ from langchain_core.messages.utils import count_tokens_approximately
 
 from benchmarks.datasets import Session
 from factkeep import Memory
-from factkeep.extraction.mem0.loading import memory_class
+from factkeep.extraction.mem0.pipeline import memory_class
 from factkeep.prompts.extraction import TOOL
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
 

@@ -3,7 +3,10 @@
 What an entry does, and on what evidence, must be readable. A detail that is not falls back to its default.
 """
 
+import re
+from calendar import monthrange
 from collections.abc import Sequence
+from datetime import date, datetime, time
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -22,9 +25,11 @@ from pydantic_core import PydanticUseDefault
 from factkeep.domain.errors import ExtractionError
 from factkeep.domain.inputs import clean_text
 from factkeep.domain.items import FactKind
+from factkeep.extraction.model import Cost
 
 _T = TypeVar("_T")
 _SYNONYMS = {"create": "add", "replace": "update", "delete": "retire", "remove": "retire", "none": "nothing"}
+_DAY = re.compile(r"([12]\d{3})(?:-(\d\d?)(?:-(\d\d?))?)?(?![\d/-])")
 
 
 def _or_default(value: object, validate: Any) -> object:
@@ -109,10 +114,21 @@ class Entry(_Record):
     attributed_to: _Detail[_Word[Literal["user", "assistant"]]] = "user"
     """Whose words mem0 drew it from."""
 
+    def began(self, said: datetime) -> datetime | None:
+        """The start of `at`, in the time zone of `said`. A later date is a plan's, which is true once it is told."""
+        first = _day(self.at, last=False)
+        return datetime.combine(first, time.min, said.tzinfo) if first and first < said.date() else None
 
-def readable(entries: Sequence[object]) -> list[Entry]:
-    """The entries that can be read, in order. It is a failure if there are some, and none can."""
+    def ends(self, said: datetime) -> datetime | None:
+        """The end of `expires`, unless it had passed: a fact about the past stays true."""
+        last = _day(self.expires, last=True)
+        return datetime.combine(last, time.max, said.tzinfo) if last and last >= said.date() else None
+
+
+def readable(entries: Sequence[object], cost: Cost) -> list[Entry]:
+    """The entries that can be read, in order. The rest are counted, and it is a failure if that is all of them."""
     read = [entry for entry in map(_read, entries) if entry is not None]
+    cost.malformed += len(entries) - len(read)
     if entries and not read:
         raise ExtractionError("No entry in the extraction model's reply could be read. Use a more capable model.")
     return read
@@ -124,3 +140,14 @@ def _read(value: object) -> Entry | None:
     except ValidationError:
         return None
     return entry if entry.text or entry.target or entry.action != "add" else None
+
+
+def _day(text: str, *, last: bool) -> date | None:
+    """The first or the last day of a year, a month or a day."""
+    if not (match := _DAY.match(text)):
+        return None
+    year, month = int(match[1]), int(match[2] or (12 if last else 1))
+    try:
+        return date(year, month, int(match[3] or (monthrange(year, month)[1] if last else 1)))
+    except ValueError:
+        return None

@@ -1,13 +1,17 @@
-"""The chat model behind an extractor: loaded on first use, counted, and loud about every kind of failure."""
+"""The chat model that extracts and consolidates: loaded on first use, counted, and loud about every kind of failure."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from factkeep.domain.errors import ConfigurationError, ExtractionError
+from factkeep.domain.proposals import Extraction, Proposal
+from factkeep.extraction.replies import entries_in
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -32,6 +36,21 @@ class Cost:
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    malformed: int = 0
+
+    def extraction(self, proposals: Sequence[Proposal] = ()) -> Extraction:
+        return Extraction(proposals, **asdict(self))
+
+
+@contextmanager
+def metered() -> Iterator[Cost]:
+    """A `Cost` for the calls in the block. They are paid for even if it fails, so the error takes it along."""
+    cost = Cost()
+    try:
+        yield cost
+    except ExtractionError as error:
+        error.spent = cost.extraction()
+        raise
 
 
 class Model:
@@ -39,11 +58,12 @@ class Model:
         self._model = model
         self._rejects_tools = False
 
-    def ask(self, system: str, user: str, cost: Cost, tool: dict[str, Any] | None = None) -> str:
-        """The model's whole reply as text: the arguments of its tool call, if it made one.
+    def entries(self, system: str, user: str, cost: Cost, tool: dict[str, Any] | None = None) -> list[object]:
+        """The JSON list that the model replies with. `tool` is offered only to a model that is known to call tools."""
+        return entries_in(self.ask(system, user, cost, tool))
 
-        `tool` is offered only to a model that is known to call tools.
-        """
+    def ask(self, system: str, user: str, cost: Cost, tool: dict[str, Any] | None = None) -> str:
+        """The model's whole reply as text: the arguments of its tool call, if it made one."""
         from langchain_core.exceptions import ContextOverflowError
         from langchain_core.messages import HumanMessage, SystemMessage
         from langchain_core.messages.utils import count_tokens_approximately

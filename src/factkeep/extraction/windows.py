@@ -1,15 +1,16 @@
 """A batch as windows that each fit one model call. All that the user said is in one of them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, zip_longest
-from typing import NamedTuple, Self
+from typing import Self, TypeAlias
 
 from factkeep.domain.items import Message
-from factkeep.domain.proposals import Batch, Proposal
+from factkeep.domain.proposals import Batch, Extraction, Proposal
 from factkeep.domain.results import Fact
 from factkeep.extraction.english.smalltalk import is_small_talk
-from factkeep.extraction.model import TooLongError
+from factkeep.extraction.model import Cost, TooLongError, metered
 from factkeep.extraction.pieces import pieces
 from factkeep.prompts.extraction import Line
 from factkeep.prompts.quoting import shortened
@@ -24,16 +25,17 @@ _KNOWN_FACTS = 30
 _FACTS_A_QUERY = 4
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Window:
     earlier: Sequence[Line]
     new: Sequence[Line]
+    related: Callable[[str, int], Sequence[Fact]]
 
-    @property
+    @cached_property
     def lines(self) -> list[Line]:
         return [*self.earlier, *self.new]
 
-    @property
+    @cached_property
     def telling(self) -> list[int]:
         """Where in `lines` the user says something new that is more than small talk."""
         lines = self.lines
@@ -44,63 +46,54 @@ class Window:
             and not is_small_talk(lines[index].text, after=lines[index - 1].text if index else "")
         ]
 
-    def halves(self) -> tuple[Self, Self] | None:
-        """Two windows that share what the user tells, or None if that is one line."""
-        telling = self.telling
-        if len(telling) < 2:
-            return None
-        cut = telling[len(telling) // 2] - len(self.earlier)
-        first, second = self.new[:cut], self.new[cut:]
-        return type(self)(self.earlier, first), type(self)(_context([*self.earlier, *first]), second)
+    def halves(self) -> tuple[Self, Self]:
+        """Two windows that share what the user tells."""
+        cut = self.telling[len(self.telling) // 2]
+        first = replace(self, new=self.lines[len(self.earlier) : cut])
+        return first, replace(self, earlier=_context(first.lines), new=self.lines[cut:])
 
-    def known(self, batch: Batch) -> dict[str, Fact]:
-        """The facts nearest to what the user tells, under the handles that a model sees in place of ids."""
+    def known(self) -> dict[str, Fact]:
+        """The facts nearest to what the user tells."""
         lines = self.lines
         # One search for the whole window would find its main topic only. A short answer needs its question.
-        return nearest(
-            batch,
-            [
-                f"{lines[index - 1].text[-_QUERY // 2 :]} {part}" if index and len(part.split()) < 4 else part
-                for index in self.telling
-                for part in pieces(lines[index].text, _QUERY)
-            ],
+        return self.nearest(
+            f"{lines[index - 1].text[-_QUERY // 2 :]} {part}" if index and len(part.split()) < 4 else part
+            for index in self.telling
+            for part in pieces(lines[index].text, _QUERY)
         )
 
-
-def nearest(batch: Batch, texts: Sequence[str]) -> dict[str, Fact]:
-    """The facts that are related to any of `texts`, each one's best first, as F1, F2 and so on."""
-    queries = dict.fromkeys(texts)
-    found = [batch.related(query, max(_FACTS_A_QUERY, _KNOWN_FACTS // (len(queries) + 1))) for query in queries]
-    facts = {fact.id: fact for fact in chain.from_iterable(zip_longest(*found)) if fact}
-    shown = list(facts.values())[: max(_KNOWN_FACTS, len(queries))]
-    return {f"F{number}": fact for number, fact in enumerate(shown, 1)}
-
-
-class Findings(NamedTuple):
-    proposals: list[Proposal]
-    malformed: int
+    def nearest(self, texts: Iterable[str]) -> dict[str, Fact]:
+        """The facts related to any of `texts`, each one's best first, under handles in place of ids: F1, F2, ..."""
+        queries = dict.fromkeys(texts)
+        found = [self.related(query, max(_FACTS_A_QUERY, _KNOWN_FACTS // (len(queries) + 1))) for query in queries]
+        facts = {fact.id: fact for fact in chain.from_iterable(zip_longest(*found)) if fact}
+        shown = list(facts.values())[: max(_KNOWN_FACTS, len(queries))]
+        return {f"F{number}": fact for number, fact in enumerate(shown, 1)}
 
 
-def read_windows(batch: Batch, read: Callable[[Window], Findings]) -> Findings:
+Read: TypeAlias = Callable[[Window, Cost], list[Proposal]]
+
+
+def read_windows(batch: Batch, read: Read) -> Extraction:
     """What `read` finds in each window of the batch. One that is too long for the model is read in halves."""
-    found = [findings for window in windows(batch) for findings in _read(window, read)]
-    return Findings([p for findings in found for p in findings.proposals], sum(f.malformed for f in found))
+    with metered() as cost:
+        return cost.extraction([found for window in windows(batch) for found in _halving(window, read, cost)])
 
 
-def _read(window: Window, read: Callable[[Window], Findings]) -> list[Findings]:
+def _halving(window: Window, read: Read, cost: Cost) -> list[Proposal]:
     try:
-        return [read(window)]
+        return read(window, cost)
     except TooLongError:
-        if not (halves := window.halves()):
+        if len(window.telling) < 2:
             raise
-    return [findings for half in halves for findings in _read(half, read)]
+    return [found for half in window.halves() for found in _halving(half, read, cost)]
 
 
 def windows(batch: Batch) -> Iterator[Window]:
     """The windows of a batch that are worth a call, in order."""
     earlier = _context([Line(message, message.visible) for message in _speech(batch.earlier)])
     for lines in _groups(batch.messages):
-        window = Window(earlier, lines)
+        window = Window(earlier, lines, batch.related)
         if window.telling:
             yield window
         earlier = _context(window.lines)

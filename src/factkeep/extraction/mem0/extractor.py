@@ -1,9 +1,11 @@
 """Runs mem0, finds the evidence for what it adds, and works out what that supersedes."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import replace
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 from factkeep.domain.items import Message
 from factkeep.domain.names import entities_in
@@ -13,41 +15,40 @@ from factkeep.domain.text import terms
 from factkeep.extraction import verbatim
 from factkeep.extraction.changes import Changes
 from factkeep.extraction.entries import Entry, readable
-from factkeep.extraction.evidence import Sources, content_terms
-from factkeep.extraction.mem0.loading import memory_class
+from factkeep.extraction.mem0.evidence import content_terms, supporters
 from factkeep.extraction.mem0.pipeline import Run
 from factkeep.extraction.model import Cost, Model
-from factkeep.extraction.replies import entries_in
-from factkeep.extraction.windows import Findings, Window, nearest, read_windows
+from factkeep.extraction.windows import Window, read_windows
 from factkeep.prompts import reconciliation
 from factkeep.settings import Settings
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 
 class Mem0Extractor:
     name = "mem0"
 
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self._model = model
+    def __init__(self, model: str | BaseChatModel, settings: Settings) -> None:
+        self._model = Model(model)
         self._settings = settings
 
     def extract(self, batch: Batch) -> Extraction:
-        cost = Cost()
-        return Extraction(*read_windows(batch, lambda window: self._read(window, batch, cost)), **asdict(cost))
+        return read_windows(batch, self._read)
 
-    def _read(self, window: Window, batch: Batch, cost: Cost) -> Findings:
-        run = Run(window, window.known(batch), partial(self._model.ask, cost=cost))
-        added = run.statements(memory_class(self._settings.data_dir / "mem0"), self._settings.instructions)
-        sources = Sources(window)
-        cited = sorted(((text, sources.supporters(text, origin)) for text, origin in added), key=lambda c: c[1][-1].key)
+    def _read(self, window: Window, cost: Cost) -> list[Proposal]:
+        added = Run(window, self._model, cost).statements(self._settings)
+        cited = [(entry.text, supporters(window, entry.text, entry.attributed_to)) for entry in added]
+        cited.sort(key=lambda pair: pair[1][-1].key)
         drafts = {f"N{number}": _draft(text, messages) for number, (text, messages) in enumerate(cited, 1)}
 
-        known = nearest(batch, [text for text, _ in cited])
+        known = window.nearest(text for text, _ in cited)
         verdicts = self._verdicts(known, drafts, cost) if known or _may_conflict(list(drafts.values())) else {}
         changes = Changes(known)
         for handle, draft in drafts.items():
             verdict = verdicts.get(handle, Entry())
             changes.record(verdict.action, draft, target=verdict.target, handle=handle)
-        return Findings(changes.proposals, run.malformed)
+        return changes.proposals
 
     def _verdicts(self, known: Mapping[str, Fact], drafts: Mapping[str, Proposal], cost: Cost) -> dict[str, Entry]:
         """What each statement does to an older one. One with no usable verdict stays an add."""
@@ -55,7 +56,7 @@ class Mem0Extractor:
             {handle: fact.text for handle, fact in known.items()},
             {handle: draft.text for handle, draft in drafts.items()},
         )
-        entries = readable(entries_in(self._model.ask(reconciliation.SYSTEM_PROMPT, prompt, cost)))
+        entries = readable(self._model.entries(reconciliation.SYSTEM_PROMPT, prompt, cost), cost)
         handles = [*known, *drafts]
         return {
             entry.id: entry

@@ -1,49 +1,73 @@
 """One run of mem0's `add`, with parts of ours for its model client, embedder, stores and history."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+import os
+import threading
+from collections.abc import Mapping, Sequence
 from datetime import date
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from factkeep.domain.errors import ExtractionError, FactkeepError
-from factkeep.domain.items import Origin
-from factkeep.domain.results import Fact
-from factkeep.extraction.entries import readable
-from factkeep.extraction.replies import entries_in
+from factkeep.extraction.entries import Entry, readable
+from factkeep.extraction.model import Cost, Model
 from factkeep.extraction.windows import Window
 from factkeep.prompts.extraction import Line
 from factkeep.prompts.quoting import quoted, shortened
+from factkeep.settings import Settings
 
 _LONGEST_FACT = 600
 _DATE_HEADING = "## Observation Date\n"
+_importing = threading.Lock()
 
 
-class Statement(NamedTuple):
-    text: str
-    origin: Origin
+def memory_class(folder: Path) -> Any:
+    """mem0's `Memory`, with nothing sent, downloaded or written to the home folder.
+
+    Its telemetry goes off for the whole process: it has no narrower switch.
+    """
+    with _importing:
+        # mem0 reads these once, as it is imported, and makes its folder there and then.
+        quiet = {"MEM0_TELEMETRY": "False", "MEM0_DIR": str(folder)}
+        before = {name: os.environ[name] for name in quiet if name in os.environ}
+        os.environ.update(quiet)
+        try:
+            main = import_module("mem0.memory.main")
+        finally:
+            for name in quiet:
+                del os.environ[name]
+            os.environ.update(before)
+        # The app may have imported mem0 first.
+        vars(import_module("mem0.memory.telemetry"))["MEM0_TELEMETRY"] = False
+        # Where spaCy is installed, mem0 downloads this model unless it believes that loading has failed.
+        if find_spec("en_core_web_sm") is None:
+            vars(import_module("mem0.utils.spacy_models")).update(_load_failed_full=True, _load_failed_lemma=True)
+        return main.Memory
 
 
 class Run:
     """Lives for one window of one user, so nothing carries over to another."""
 
-    def __init__(self, window: Window, known: Mapping[str, Fact], ask: Callable[[str, str], str]) -> None:
+    def __init__(self, window: Window, model: Model, cost: Cost) -> None:
         self._window = window
-        self._known = known
-        self._ask = ask
+        self._known = window.known()
+        self._model = model
+        self._cost = cost
         self._day = window.new[-1].message.at.date()
-        self._inserted: list[Statement] = []
+        self._inserted: list[Entry] = []
         self._failure: FactkeepError | None = None
-        self.malformed = 0
 
-    def statements(self, memory_class: Any, instructions: str) -> list[Statement]:
+    def statements(self, settings: Settings) -> list[Entry]:
         """What mem0 would have stored."""
         # The constructor would open a provider's client, a vector store and a history file.
-        memory = memory_class.__new__(memory_class)
+        memory = object.__new__(memory_class(settings.data_dir / "mem0"))
         vars(memory).update(
             config=SimpleNamespace(llm=SimpleNamespace(config={})),
             api_version="v1.1",
-            custom_instructions=instructions or None,
+            custom_instructions=settings.instructions or None,
             llm=SimpleNamespace(generate_response=self._generate),
             embedding_model=SimpleNamespace(embed=_nothing, embed_batch=lambda texts, _: [[] for _ in texts]),
             vector_store=SimpleNamespace(search=self._search, insert=self._insert),
@@ -66,12 +90,11 @@ class Run:
         # mem0 reads a reply that it cannot parse as "no facts", so it is handed only one that we could.
         # It would also log a duplicate, and an error, which can quote the messages.
         try:
-            written = [{"text": e} if isinstance(e, str) else e for e in entries_in(self._ask(system, dated))]
-            entries = [entry for entry in readable(written) if entry.text]
+            written = self._model.entries(system, dated, self._cost)
+            entries = readable([{"text": e} if isinstance(e, str) else e for e in written], self._cost)
         except FactkeepError as error:
-            self._failure, written, entries = error, [], []
-        self.malformed = len(written) - len(entries)
-        distinct = {e.text: {"text": e.text, "attributed_to": e.attributed_to} for e in entries}
+            self._failure, entries = error, []
+        distinct = {e.text: {"text": e.text, "attributed_to": e.attributed_to} for e in entries if e.text}
         return json.dumps({"memory": list(distinct.values())})
 
     def _search(self, top_k: int, **_: object) -> list[SimpleNamespace]:
@@ -81,7 +104,7 @@ class Run:
         ]
 
     def _insert(self, payloads: Sequence[Mapping[str, Any]], **_: object) -> None:
-        self._inserted += [Statement(payload["data"], payload["attributed_to"]) for payload in payloads]
+        self._inserted += [Entry(text=one["data"], attributed_to=one["attributed_to"]) for one in payloads]
 
     def _earlier(self, *_: object, **__: object) -> list[dict[str, str]]:
         return [_message(line, self._day) for line in self._window.earlier]
