@@ -23,7 +23,7 @@ def test_the_model_that_the_settings_name_replies(monkeypatch):
 
 @pytest.mark.parametrize("name", ["no-such-model", "groq:llama"])
 def test_a_model_that_cannot_start_is_an_error_that_names_the_setting(name):
-    with pytest.raises(ConfigurationError, match=f"FACTKEEP_MODEL={name}"):
+    with pytest.raises(ConfigurationError, match=f"(?s){name}.*FACTKEEP_MODEL"):
         chat_model(Settings(model=name))
 
 

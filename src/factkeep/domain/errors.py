@@ -1,5 +1,10 @@
 """Every error that factkeep raises. Each message names the cause and what to do next."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from factkeep.domain.proposals import Extraction
+
 
 class FactkeepError(Exception):
     """The base of all factkeep errors."""
@@ -42,3 +47,6 @@ class EmbeddingError(FactkeepError):
 
 class ExtractionError(FactkeepError):
     """Extraction failed. The messages are saved and searchable, and the work is kept for a retry."""
+
+    spent: "Extraction | None" = None
+    """The calls and tokens that were paid for before it failed."""

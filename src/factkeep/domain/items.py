@@ -43,6 +43,10 @@ class Owner:
     """Whether the owner has ever been a member of a shared space."""
     mirrored: bool = False
     """Whether a folder is attached as the owner's vault."""
+    revision: int = 0
+    """The latest of any of the owner's notes, blocks included."""
+    marked: bool = False
+    """Whether anything of the owner's is marked as not to come back."""
 
     def id_of(self, key: int) -> str:
         """The public id of one of this owner's items."""

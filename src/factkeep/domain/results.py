@@ -129,10 +129,12 @@ class Hit:
         common: dict[str, Any] = {"text": item.visible, "at": item.at, "metadata": item.metadata}
         common |= {"score": score, "reasons": reasons or {}}
         if isinstance(item, Message):
+            # A file's sections are kept as a thread, whose id is ours and no use to a caller.
+            from_file = item.origin == "note" or (item.origin == "document" and "path" in item.metadata)
             return cls(
                 id=owner.id_of(item.key),
                 kind="note" if item.origin == "note" else "passage" if item.origin == "document" else "message",
-                thread_id=item.thread_id,
+                thread_id=None if from_file else item.thread_id,
                 source_ids=(item.source_id,),
                 author=item.speaker or item.origin,
                 **common,

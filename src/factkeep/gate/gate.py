@@ -22,7 +22,7 @@ from factkeep.gate.embedding import vectors_of
 from factkeep.gate.pinning import pinned_if_critical
 from factkeep.models.embedder import Embedder
 from factkeep.settings import Settings
-from factkeep.stores.ledger import Ledger
+from factkeep.stores.ledger import Ledger, marks
 from factkeep.stores.ledger.jobs import EXTRACT
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
@@ -80,6 +80,8 @@ class Gate:
         """A transaction that has vectors for the drafts, unless the embedder is away."""
         with self._ledger.write(scope.owner, self.embedded(drafts), create=create and scope.space is None) as ledger:
             access.check(ledger, scope, "write")
+            if drafts and ledger.owner.marked:
+                marks.recognise(ledger, drafts)
             yield ledger
 
     def embedded(self, drafts: Sequence[Item]) -> Mapping[str, bytes]:

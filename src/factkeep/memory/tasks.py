@@ -6,6 +6,7 @@ from datetime import timedelta
 from itertools import accumulate, takewhile
 from typing import Protocol
 
+from factkeep.domain.errors import ExtractionError
 from factkeep.domain.items import Message
 from factkeep.domain.proposals import Batch, Extraction, Extractor
 from factkeep.domain.results import Fact
@@ -96,7 +97,13 @@ class Extracting:
 
         batch = Batch(_speech(messages, scope), _speech(earlier, scope), related)
         wanted = batch.messages and reader.owner.consent != "off"
-        extraction = tracing.extracting(self._extractor, batch) if wanted else Extraction()
+        try:
+            extraction = tracing.extracting(self._extractor, batch) if wanted else Extraction()
+        except ExtractionError as error:
+            if error.spent:
+                with self._ledger.write(backlog.user_id, create=False) as ledger:
+                    ledger.count(error.spent, refused=0)
+            raise
         read = {message.key: message for message in (*earlier, *messages)}
         return self._gate.commit(Work(backlog.user_id, reader.owner, keys, batch, read, shown), extraction)
 

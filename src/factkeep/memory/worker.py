@@ -109,8 +109,8 @@ class Worker:
                 now = datetime.now(UTC)
                 if not (queued := jobs.next(task.kind, backlog, task.size, after=done, due=None if forced else now)):
                     break
-                # Each failure halves the batch, which cures cut-off output and isolates a message that is refused.
-                chosen = task.choose(backlog, queued[: max(2, task.size >> queued[0].attempts)])
+                # A batch that keeps failing goes a turn at a time, so that a refused message is set aside alone.
+                chosen = task.choose(backlog, queued[:2] if queued[0].attempts >= SET_ASIDE - 1 else queued)
                 try:
                     task.run(backlog, chosen)
                 except Exception as error:  # noqa: BLE001 - A model or a user's extractor may raise anything.

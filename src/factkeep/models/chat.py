@@ -1,25 +1,43 @@
-"""The model behind `factkeep chat`, Studio and the ready-made graph."""
+"""Chat models: loading one by name, and what is known of it."""
 
-from langchain.chat_models import init_chat_model
+from typing import Any
+
 from langchain_core.language_models import BaseChatModel
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.models.local_chat import LocalChatModel
 from factkeep.settings import Settings
 
+_LOCAL_WINDOW = 2_400
+_OLLAMA_WINDOW = 4_096
+
 
 def chat_model(settings: Settings) -> BaseChatModel:
     """The model that `FACTKEEP_MODEL` names, else the small local one, which loads on its first reply."""
-    if not settings.model:
-        return LocalChatModel()
+    return named_model(settings.model) if settings.model else LocalChatModel()
+
+
+def named_model(name: str, **options: Any) -> BaseChatModel:
+    from langchain.chat_models import init_chat_model
+
     try:
-        model: BaseChatModel = init_chat_model(settings.model)
+        model: BaseChatModel = init_chat_model(name, **options)
     except Exception as error:  # Each provider has its own error for a missing package or key.
         raise ConfigurationError(
-            f"Cannot start FACTKEEP_MODEL={settings.model}: {str(error).strip().rstrip('.')}. Name it as "
+            f"Cannot start the model {name}: {str(error).strip().rstrip('.')}. Name it in FACTKEEP_MODEL as "
             "provider:model, install the provider's package, and set its API key in the environment."
         ) from error
     return model
+
+
+def window_of(model: BaseChatModel) -> int | None:
+    """How many tokens the model takes, if that is known."""
+    if isinstance(model, LocalChatModel):
+        return _LOCAL_WINDOW
+    # Ollama cuts a prompt to `num_ctx`, or to its own default, without a word, whatever the model could take.
+    if hasattr(model, "num_ctx"):
+        return model.num_ctx or _OLLAMA_WINDOW
+    return (getattr(model, "profile", None) or {}).get("max_input_tokens")
 
 
 def calls_tools(model: BaseChatModel) -> bool:

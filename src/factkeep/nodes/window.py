@@ -5,7 +5,6 @@ from functools import cache, partial
 from typing import Any, NamedTuple, cast
 
 from langchain.agents.middleware import ModelRequest
-from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, RemoveMessage
 from langchain_core.tools import BaseTool
@@ -13,6 +12,7 @@ from langgraph.config import get_config
 
 from factkeep.domain.scope import Scope
 from factkeep.memory.hearing import COPY, OWN, is_marked
+from factkeep.models.chat import named_model
 from factkeep.nodes.layout import laid_out
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.steps import Steps
@@ -25,6 +25,7 @@ from factkeep.paging.tokens import cost
 from factkeep.prompts import paging as prompts
 from factkeep.recall.packing import tokens_in
 
+_SUMMARY_SECONDS = 180
 _WARN_AT = 0.7
 # In a small window the other parts leave the messages so little that they are evicted before that.
 _WARN_AT_QUEUE = 0.85
@@ -43,7 +44,7 @@ class Window:
         self._steps = steps
         self._memory = steps.memory
         self._size = size or steps.memory.settings.context_window
-        self._named_model = cache(init_chat_model)
+        self._named_model = cache(partial(named_model, timeout=_SUMMARY_SECONDS))
 
     def prepare(self, request: ModelRequest[Any], refused: Prepared | None = None) -> Prepared:
         """Blocks. Given the call that the provider `refused` as too long, it makes a shorter one."""

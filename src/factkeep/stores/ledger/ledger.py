@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, exists, select
+from sqlalchemy import Connection, Row, bindparam, exists, func, select
 
 from factkeep.domain.errors import ConfigurationError, EmbeddingError
 from factkeep.domain.items import Owner
@@ -18,7 +18,7 @@ from factkeep.stores.ledger.codec import Codec, decoded_key
 from factkeep.stores.ledger.database import open_database
 from factkeep.stores.ledger.jobs import Jobs
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, embedders, grants, owners, state
+from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, embedders, grants, imports, notes, owners, state
 from factkeep.stores.ledger.transaction import Transaction
 
 _OWNER = select(
@@ -27,6 +27,8 @@ _OWNER = select(
     select(state.c.salt).scalar_subquery(),
     exists().where(grants.c.member == owners.c.key),
     exists().where(bookmarks.c.owner == owners.c.key, bookmarks.c.name == ATTACHMENT),
+    select(func.max(notes.c.key)).where(notes.c.owner == owners.c.key).scalar_subquery(),
+    exists().where(imports.c.owner == owners.c.key),
 ).where(owners.c.digest == bindparam("digest"))
 _LOCKED_OWNER = _OWNER.with_for_update(of=owners)
 
@@ -135,11 +137,11 @@ class Ledger:
         return bytes(stored)
 
     def _owner_from(self, row: Row[*tuple[Any, ...]]) -> Owner:
-        key, version, indexed, size, clock, consent, embedder, salt, shares, mirrored = row
+        key, version, indexed, size, clock, consent, embedder, salt, shares, mirrored, revision, marked = row
         if salt != self._salt:
             raise ConfigurationError("The encryption key of this data was changed. Restart with the new key.")
         now = rows.from_micros(max(time.time_ns() // 1000, clock + 1))
-        return Owner(key, version, indexed, size, now, embedder, consent, shares, mirrored)
+        return Owner(key, version, indexed, size, now, embedder, consent, shares, mirrored, revision or 0, marked)
 
 
 def _nobody() -> Owner:

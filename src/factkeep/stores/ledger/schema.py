@@ -193,7 +193,7 @@ bookmarks = Table(
     Column("body", SEALED, nullable=False),
 )
 
-# The facts and notes that imports have brought in. A second run skips them, even those forgotten since.
+# Marks (see marks.py): what was forgotten or rejected, and the facts and notes that imports have brought.
 imports = Table(
     "factkeep_imports",
     metadata,
