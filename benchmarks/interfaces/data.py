@@ -1,5 +1,6 @@
 """One user's data, built once at each size, moved from store to store, and put back before each interface."""
 
+import compileall
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ from uuid import UUID
 
 import psycopg
 
+import factkeep
 from benchmarks.interfaces.agent import agent_of
 from benchmarks.interfaces.text import Talk
 from factkeep import Memory, build_graph
@@ -35,6 +37,9 @@ class Data:
         self.database_url: str | None = None
         self._saved = folder / "saved"
         self._numbers = count(2)
+        # Other processes get bytecode, as they would from an installed package.
+        self._installed = folder / "installed"
+        compileall.compile_dir(shutil.copytree(factkeep.__path__[0], self._installed / "factkeep"), quiet=1)
         self._build(Talk("stored", size))
 
     def memory(self) -> Memory:
@@ -43,9 +48,8 @@ class Data:
     @property
     def env(self) -> dict[str, str]:
         """For another process, in another folder."""
-        paths = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)), Path(__file__).parents[2]]
         return os.environ | {
-            "PYTHONPATH": os.pathsep.join(str(Path(path).resolve()) for path in paths),
+            "PYTHONPATH": f"{self._installed}{os.pathsep}{Path(__file__).parents[2]}",
             "FACTKEEP_DATA_DIR": str(self.data_dir),
             "FACTKEEP_DATABASE_URL": self.database_url or "",
         }
