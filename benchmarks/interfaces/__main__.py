@@ -21,6 +21,8 @@ INTERFACES = library.INTERFACES | turns.INTERFACES | commands.INTERFACES
 STORES = ("chroma", "lancedb", "postgres")
 # A second call of these would find nothing to do.
 ONCE = {"erase", "consolidate", "sleeptime", "reindex", "rekey"}
+# Postgres has its own tools for these.
+SQLITE_ONLY = {"backup", "restore"}
 MOST_CALLS, ENOUGH_SECONDS = 7, 0.25
 STEEP = 12
 
@@ -49,7 +51,8 @@ def timed(call: Callable[..., object], make: Callable[[], tuple], calls: int, op
 
 def measure(data: Data, name: str, options: argparse.Namespace) -> dict[str, float]:
     interface, seconds = INTERFACES[name], {}
-    if features := [feature for feature in interface.features if feature in (options.features or [feature])]:
+    wanted = set(options.features or interface.features) - (SQLITE_ONLY if data.database_url else set())
+    if features := [feature for feature in interface.features if feature in wanted]:
         started = time.monotonic()
         with data.fresh(), interface.open(data) as call:
             for feature in features:
@@ -83,11 +86,11 @@ def cell(usual: float, tenfold: float) -> str:
 
 
 def table(timings: Timings) -> str:
-    stores = list(next(iter(timings.values())))
+    stores = [store for store in STORES if any(store in row for row in timings.values())]
     features = list(dict.fromkeys(feature for feature, _ in timings))
     rows = [["Feature", "Interface", *stores], ["---"] * (2 + len(stores))]
     for key in sorted(timings, key=lambda key: features.index(key[0])):
-        rows.append([*key, *(cell(*timings[key][store]) for store in stores)])
+        rows.append([*key, *(cell(*timings[key][store]) if store in timings[key] else "" for store in stores)])
     legend = f"Milliseconds at the usual size / at ten times that. Bold grows more than {STEEP} times."
     return "\n".join([legend, "", *(f"| {' | '.join(row)} |" for row in rows)])
 
