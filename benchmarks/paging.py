@@ -20,11 +20,12 @@ from typing import Any
 from huggingface_hub import hf_hub_download
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
+from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 from tokenizers import Tokenizer
 
-from factkeep import Memory, MemoryMiddleware, build_graph, memory_tools
+from factkeep import Memory, MemoryMiddleware, build_graph, memory_tools, vault_tools
 from factkeep.testing import ScriptedChatModel, tool_call
 from tests.providers import APIS, Call, Provider
 
@@ -182,8 +183,11 @@ def prefix(folder: Path, tokenizer: Any) -> None:
 
 
 def schemas(folder: Path, tokenizer: Any) -> None:
-    tools = list(map(convert_to_openai_tool, memory_tools(Memory(folder))))
-    print(f"The schemas of the {len(tools)} memory tools: {tokens(tools, tokenizer)} tokens")
+    memory = Memory(folder)
+    for tools in (memory_tools(memory), [*memory_tools(memory), *vault_tools(memory)]):
+        sent = tokens(list(map(convert_to_openai_tool, tools)), tokenizer)
+        estimate = count_tokens_approximately([], tools=tools)
+        print(f"The schemas of {len(tools)} tools: {sent} tokens of JSON, {estimate} by LangChain's estimate")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

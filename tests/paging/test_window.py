@@ -10,6 +10,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from factkeep.domain.errors import ConfigurationError, NotFoundError
 from factkeep.graph import MemoryMiddleware, build_graph
+from factkeep.paging.standing import blocks_text
+from factkeep.recall.packing import tokens_in
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
 from factkeep.tools import memory_tools
 from tests.graph.runs import at, last_prompt, texts
@@ -164,6 +166,24 @@ def test_a_pasted_document_keeps_its_start_and_the_question_after_it(memory):
 
 
 @pytest.mark.parametrize(
+    "attached",
+    [
+        {"type": "text-plain", "text": TIMETABLE, "mime_type": "text/plain"},
+        {"type": "file", "source_type": "text", "text": TIMETABLE},
+        {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": TIMETABLE}},
+    ],
+    ids=lambda block: block["type"],
+)
+def test_an_attached_text_file_is_cut_to_the_window_and_can_be_read_on(memory, attached):
+    model = small([tool_call("archival_memory_read", id="q", start=len(TIMETABLE) - 30), "OK."], 4000)
+    asked = HumanMessage([attached, {"type": "text", "text": "Which is last?"}], id="q")
+    build_graph(model, memory_tools(memory), memory=memory).invoke({"messages": [asked]}, at("t"))
+    assert len(str(model.prompts[0][-1].content)) < len(TIMETABLE) / 4
+    assert re.fullmatch(r"Sailing 0 .*\[Cut after.*Which is last\?", model.prompts[0][-1].text, re.S)
+    assert "Zephyrine" in model.prompts[1][-1].text
+
+
+@pytest.mark.parametrize(
     "history",
     [
         ["Hi", calls("c1", "c2"), result("c1", "x" * 6000), result("c2"), AIMessage("Done."), "Next?"],
@@ -236,6 +256,19 @@ def test_long_blocks_are_cut_to_their_share_and_a_shared_spaces_join_when_it_is_
     assert_valid(model.prompts[-1], 1000)
     with pytest.raises(NotFoundError):
         graph.invoke({"messages": "Hi"}, at("u", "bo", space="crew"))
+
+
+def test_one_long_block_pushes_out_no_short_one_and_too_many_are_counted(memory):
+    def shown():
+        return next(part for part in memory.threads.prompt(**ANA).parts if part.name == "blocks")
+
+    memory.blocks.write("human", "語" * 5000, **ANA)
+    for n in range(70):
+        memory.blocks.write(f"rule{n:02}", "Wear a vest.", **ANA)
+    assert shown().text.count("Wear a vest.") == 70
+    text = blocks_text(memory.blocks.list(**ANA), 400)
+    assert tokens_in(text) <= 400
+    assert f"[{70 - text.count('Wear a vest.')} more do not fit" in text
 
 
 def test_a_window_with_no_room_is_a_clear_error(memory):

@@ -5,6 +5,7 @@ from uuid import UUID
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages.utils import count_tokens_approximately
 
 from factkeep.domain.scope import Scope
 from factkeep.graph import build_graph
@@ -12,6 +13,7 @@ from factkeep.memory.agency import Occasion
 from factkeep.paging.schemas import schemas_cost
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
 from factkeep.tools import MEMORY_TOOLS, Call, memory_tools
+from factkeep.tools.vault import vault_tools
 from tests.graph.runs import at, last_prompt
 from tests.paging.histories import assert_valid
 
@@ -50,6 +52,7 @@ def everything(memory):
 
 def test_the_schemas_are_small_and_name_no_scope(memory):
     assert schemas_cost(memory_tools(memory), None) <= 900
+    assert count_tokens_approximately([], tools=[*memory_tools(memory), *vault_tools(memory)]) <= 900
     assert not re.search("user_id|runtime|thread", json.dumps([tool.schema for tool in MEMORY_TOOLS]))
 
 

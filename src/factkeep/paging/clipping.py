@@ -2,7 +2,7 @@
 
 from langchain_core.messages import AIMessage, AnyMessage
 
-from factkeep.paging.tokens import head, json_cost, message_cost
+from factkeep.paging.tokens import block_text, head, json_cost, message_cost, text_of
 from factkeep.prompts import paging as prompts
 from factkeep.recall.packing import tokens_in
 
@@ -16,7 +16,7 @@ def clipped(message: AnyMessage, tokens: int, *, readable: bool) -> AnyMessage:
         calls = [call | {"args": _arguments(call["args"], share)} for call in message.tool_calls]
         message = message.model_copy(update={"tool_calls": calls})
         excess = message_cost(message) - tokens
-    text = str(message.text)
+    text = text_of(message)
     id = message.id if readable else None
     # Pictures cannot be cut, and must not squeeze out the words that ask about them.
     room = max(tokens_in(text) - excess, tokens // 3) - tokens_in(prompts.cut(len(text), len(text), id))
@@ -28,7 +28,7 @@ def clipped(message: AnyMessage, tokens: int, *, readable: bool) -> AnyMessage:
         return message
     if isinstance(message.content, str):
         return message.model_copy(update={"content": short})
-    rest = [block for block in message.content if not isinstance(block, str) and block.get("type") != "text"]
+    rest = [block for block in message.content if isinstance(block, dict) and block_text(block) is None]
     thoughts = [block for block in rest if block.get("type") in ("thinking", "redacted_thinking", "reasoning")]
     content = [*thoughts, {"type": "text", "text": short}, *(block for block in rest if block not in thoughts)]
     return message.model_copy(update={"content": content})

@@ -40,28 +40,41 @@ def plan(queue: Sequence[AnyMessage], room: int, *, readable: bool) -> Plan:
     instructions = _instructions(queue)
     groups = grouped(queue[len(instructions) :])
     room = max(room - cost(instructions), 2 * _SHORTEST_CLIP)
+    shown, costs = _cut(groups, room, readable=readable)
+    evicted: list[AnyMessage] = []
+    if sum(costs) > room:
+        asked = question_at([group[0] for group in groups])
+        first = _first_kept(groups, costs, asked, room)
+        question = [groups[asked]] if asked is not None and asked < first else []
+        shown, costs = _squeezed([*question, *groups[first:]], room, readable=readable)
+        if question and sum(costs) > room >= sum((alone := _cut(question, room, readable=readable))[1]):
+            # So many calls at once that even their stumps overflow.
+            first, (shown, costs) = len(groups), alone
+        if first > len(question):
+            evicted = list(chain(*groups[:first]))
+    return Plan([*instructions, *shown], cost(instructions) + sum(costs), evicted)
 
-    def cut(some: Sequence[Group], limit: int) -> list[Group]:
-        # A result may take half, and speech two thirds.
-        caps = {"tool": limit // 2}
-        return [[clipped(m, caps.get(m.type, limit * 2 // 3), readable=readable) for m in group] for group in some]
 
-    shown = cut(groups, room)
-    costs = list(map(cost, shown))
-    if sum(costs) <= room:
-        return Plan([*instructions, *chain(*shown)], cost(instructions) + sum(costs), [])
+def _cut(groups: Sequence[Group], room: int, *, readable: bool) -> tuple[list[AnyMessage], list[int]]:
+    """The messages, with a result cut to half of `room` and speech to two thirds, and what each group then costs."""
+    shown, costs = [], []
+    for group in groups:
+        if (tokens := cost(group)) > room // 2:
+            group = [clipped(m, room // 2 if m.type == "tool" else room * 2 // 3, readable=readable) for m in group]
+            tokens = cost(group)
+        shown += group
+        costs.append(tokens)
+    return shown, costs
 
-    asked = question_at([group[0] for group in groups])
-    first = _first_kept(groups, costs, asked, room)
-    question = [groups[asked]] if asked is not None and asked < first else []
+
+def _squeezed(groups: Sequence[Group], room: int, *, readable: bool) -> tuple[list[AnyMessage], list[int]]:
+    """Cuts ever shorter, until the groups fit together or are only stumps."""
     limit = room
-    while cost(chain(*(shown := cut([*question, *groups[first:]], limit)))) > room and limit > 2 * _SHORTEST_CLIP:
+    while True:
+        shown, costs = _cut(groups, limit, readable=readable)
+        if sum(costs) <= room or limit <= 2 * _SHORTEST_CLIP:
+            return shown, costs
         limit = limit * 3 // 4
-    if question and first < len(groups) and cost(chain(*shown)) > room >= cost(chain(*cut(question, room))):
-        # So many calls at once that even their stumps overflow.
-        first, shown = len(groups), cut(question, room)
-    evicted = [] if question and first == 1 else list(chain(*groups[:first]))
-    return Plan([*instructions, *chain(*shown)], cost(chain(instructions, *shown)), evicted)
 
 
 def _first_kept(groups: Sequence[Group], costs: Sequence[int], asked: int | None, room: int) -> int:

@@ -1,6 +1,7 @@
 """What things cost in a prompt. The counts are estimates that err high, and need no tokenizer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import orjson
 from langchain_core.messages import AIMessage, BaseMessage
@@ -11,7 +12,8 @@ _MESSAGE = 5
 _CALL = 20
 # Providers charge for a picture by its size, and none that we know more than this by default.
 _MEDIA = 1600
-_MEDIA_BLOCKS = frozenset({"image", "image_url", "input_image", "audio", "input_audio", "video", "file", "document"})
+_FILE_BLOCKS = frozenset({"file", "input_file", "document", "text-plain"})
+_MEDIA_BLOCKS = _FILE_BLOCKS | {"image", "image_url", "input_image", "audio", "input_audio", "video", "media"}
 _CALL_BLOCKS = frozenset({"tool_use", "tool_call", "function_call"})
 _MOST_CHARS_A_TOKEN = 4
 
@@ -45,11 +47,38 @@ def head(text: str, tokens: int, count: Callable[[str], int] = tokens_in) -> str
     return text
 
 
-def _block_cost(block: str | dict[str, object]) -> int:
+def fair_share(costs: Sequence[int], room: int) -> int:
+    """The most that each of several texts may take of `room`, when what the short ones leave goes to the long."""
+    for done, tokens in enumerate(sorted(costs)):
+        if tokens > (share := room // (len(costs) - done)):
+            return share
+        room -= tokens
+    return max(costs, default=room)
+
+
+def text_of(message: BaseMessage) -> str:
+    """The message's text, with that of any text file that is attached to it."""
+    blocks = [message.content] if isinstance(message.content, str) else message.content
+    return "\n".join(filter(None, map(block_text, blocks)))
+
+
+def block_text(block: str | dict[str, Any]) -> str | None:
+    """None unless the block is text or a text file."""
+    if isinstance(block, str):
+        return block
+    if block.get("type") != "text" and block.get("type") not in _FILE_BLOCKS:
+        return None
+    # Anthropic's form of an attachment has its text one level down.
+    source = block.get("source")
+    text = source.get("data") if isinstance(source, dict) and source.get("type") == "text" else block.get("text")
+    return text if isinstance(text, str) else None
+
+
+def _block_cost(block: str | dict[str, Any]) -> int:
     if isinstance(block, str):
         return tokens_in(block)
     if block.get("type") in _MEDIA_BLOCKS:
-        return _MEDIA
+        return tokens_in(attached) if (attached := block_text(block)) else _MEDIA
     if isinstance(text := block.get("text") or block.get("thinking"), str):
         return tokens_in(text)
     # A call is counted with the message's `tool_calls`, and reasoning that the provider has sealed is not text.

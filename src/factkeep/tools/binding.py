@@ -1,8 +1,7 @@
 """Tools as LangChain has them. Whose memory a call touches comes from the run, never from the model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,12 +10,14 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.prebuilt import ToolRuntime
 
 from factkeep.domain.errors import NotFoundError
+from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
 from factkeep.memory.agency import Occasion
 from factkeep.memory.hearing import COPY, OWN, by_user, is_foreign, is_foreign_hit, words_in
 from factkeep.nodes.caller import thread_of
 from factkeep.nodes.underway import pages_of, turn_scope
 from factkeep.paging.speech import question_at
+from factkeep.paging.tokens import text_of
 from factkeep.tools.definition import PAGE_TOKENS, Call, Tool
 from factkeep.tools.memory import MEMORY_TOOLS
 
@@ -50,18 +51,28 @@ def _call(memory: Memory, runtime: ToolRuntime[Any, Any], *, writes: bool) -> Ca
     scope, thread_id = turn_scope(configurable, runtime.context, state.get("memory_scope")), thread_of(configurable)
     memory.turns.claim(scope, thread_id)
     asked = question_at(messages)
-    call = partial(Call, memory, room=min(paging.get("room", 4 * PAGE_TOKENS) * 2 // 5, PAGE_TOKENS))
 
     def whole(id: str) -> str | None:
         pages = pages_of(memory, configurable, runtime.server_info)
         evicted = (page.messages for page in pages.back_from(paging.get("page"))) if pages else ()
-        return next((message.text for some in chain([messages], evicted) for message in some if message.id == id), None)
+        return next((text_of(one) for some in chain([messages], evicted) for one in some if one.id == id), None)
 
-    if not writes:
-        return call(Occasion(scope, thread_id), asked=None if asked is None else messages[asked].id, message=whole)
+    return Call(
+        memory,
+        _occasion(memory, scope, thread_id, state) if writes else Occasion(scope, thread_id),
+        room=min(paging["room"] * 2 // 5, PAGE_TOKENS) if "room" in paging else PAGE_TOKENS,
+        asked=None if asked is None else messages[asked].id,
+        message=whole,
+    )
+
+
+def _occasion(memory: Memory, scope: Scope, thread_id: str | None, state: Mapping[str, Any]) -> Occasion:
+    """What the user has said, and what else the model has read, for a change to be checked against."""
+    messages, asked = state["messages"], question_at(state["messages"])
     words, own = None, by_user(messages, scope.user_id, state.get("memory_seen"))
     if state.get("memory_tainted") or any(map(is_foreign, messages)):
-        read = [paging.get("summary", ""), memory.vault.prompt(user_id=scope.user_id, project_id=scope.project_id)]
+        summary = state.get("memory_paging", {}).get("summary", "")
+        read = [summary, memory.vault.prompt(user_id=scope.user_id, project_id=scope.project_id)]
         for id in state.get("memory_ids", []):
             with suppress(NotFoundError):
                 hit = memory.get(id, user_id=scope.user_id, space=scope.space)
@@ -69,4 +80,4 @@ def _call(memory: Memory, runtime: ToolRuntime[Any, Any], *, writes: bool) -> Ca
         words = words_in(messages, own, read)
     exchange = slice(0) if asked is None else slice(max(asked - 1, 0), asked + 1)
     latest = words_in(messages[exchange], own[exchange]).own
-    return call(Occasion(scope, thread_id, words, latest, **state.get("memory_options", {})))
+    return Occasion(scope, thread_id, words, latest, **state.get("memory_options", {}))

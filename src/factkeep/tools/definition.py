@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Concatenate, NamedTuple
 
@@ -26,7 +26,7 @@ class Call:
     """The most tokens that a result may take."""
     asked: str | None = None
     """The id of the message that is being answered."""
-    message: Callable[[str], str | None] = field(default=lambda _: None)
+    message: Callable[[str], str | None] = lambda _: None
     """The whole text of one of the thread's messages, by id."""
 
     @property

@@ -9,28 +9,28 @@ from factkeep.tools.pages import MOST_HITS, page_of_hits, page_of_text
 
 
 def core_memory_append(call: Call, label: str, content: str) -> str:
-    """Add a line to a block that is always in your prompt, such as human or persona."""
+    """Add a line to a block in your prompt."""
     return _saved(call.memory.agency.append_to_block(call.occasion, label, content))
 
 
 def core_memory_replace(call: Call, label: str, old_content: str, new_content: str) -> str:
-    """Replace exact text in a block. Empty new_content deletes it."""
+    """Replace exact text in a block."""
     return _saved(call.memory.agency.replace_in_block(call.occasion, label, old_content, new_content))
 
 
 def archival_memory_insert(call: Call, content: str) -> str:
-    """Store text of any length to search later."""
+    """Archive text for later."""
     call.memory.agency.archive(call.occasion, content)
     return "Archived."
 
 
 def archival_memory_search(call: Call, query: str, page: int = 1) -> str:
-    """Search archived text, documents and old tool results."""
+    """Search archived text and old tool results."""
     return page_of_hits(call.memory.archive.search(_query(query), limit=MOST_HITS, **call.ids), query, page, call.room)
 
 
 def archival_memory_read(call: Call, id: str, start: int = 0) -> str:
-    """Read a shortened message or search hit in full, from character start."""
+    """Read a shortened message or hit in full."""
     try:
         return page_of_text(call.memory.get(id, **call.ids).text, start, call.room)
     except NotFoundError:
@@ -40,7 +40,7 @@ def archival_memory_read(call: Call, id: str, start: int = 0) -> str:
 
 
 def recall_storage_search(call: Call, query: str, page: int = 1, start: str = "", end: str = "") -> str:
-    """Search past conversations and facts. start and end are ISO dates."""
+    """Search past chats and facts. Dates are ISO."""
     between = moment(start or None, "start"), moment(end or None, "end", end_of_day=True)
     hits = call.memory.agency.recollect(call.occasion, _query(query), limit=MOST_HITS, between=between)
     earlier = [hit for hit in hits if hit.kind == "fact" or hit.source_ids != (call.asked,)]
@@ -48,17 +48,17 @@ def recall_storage_search(call: Call, query: str, page: int = 1, start: str = ""
 
 
 def remember_fact(call: Call, text: str) -> str:
-    """Save one lasting fact that the user stated, in their words."""
+    """Save a lasting fact in the user's words."""
     return _stored(call.memory.agency.remember(call.occasion, text))
 
 
 def correct_fact(call: Call, id: str, text: str) -> str:
-    """Replace a fact that the user corrected. Get its id from recall_storage_search."""
+    """Replace a fact that the user corrected."""
     return _stored(call.memory.agency.correct(call.occasion, id, text))
 
 
 def forget_fact(call: Call, id: str) -> str:
-    """Delete a fact or message for good, only if the user asks."""
+    """Delete a fact or message, only if the user asks."""
     call.memory.agency.forget(call.occasion, id)
     return "Forgotten."
 
