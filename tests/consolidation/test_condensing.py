@@ -233,7 +233,7 @@ def test_the_token_cap_holds_and_the_next_run_goes_on(open_memory):
 
 @pytest.mark.parametrize("failure", [TimeoutError("slow"), "Sorry, I cannot."])
 def test_a_failing_model_is_an_error_after_the_rest_is_done(open_memory, failure):
-    memory = open_memory(model=ScriptedChatModel([failure] * 3 + [verdict("summarise", *TRAINS, text=SUMMARY)]))
+    memory = open_memory(model=ScriptedChatModel([failure, verdict("summarise", *TRAINS, text=SUMMARY)]))
     remember(memory, TRAINS)
     make_twins(memory, user_id="bo")
 
@@ -242,6 +242,22 @@ def test_a_failing_model_is_an_error_after_the_rest_is_done(open_memory, failure
 
     assert len(memory.facts(user_id="bo")) == 1
     assert [change.action for change in memory.consolidate().changes] == ["summarised"]
+
+
+def test_a_cluster_that_the_model_always_fails_on_is_paid_for_once_and_holds_up_nobody(open_memory):
+    summarise = verdict("summarise", *TRAINS, text=SUMMARY)
+    memory = open_memory(model=ScriptedChatModel(lambda p: "Sorry." if "poison" in p[-1].text else summarise(p)))
+    for user_id in ("ana", "bo"):
+        for text in TRAINS:
+            memory.remember(f"{text} with poison", user_id=user_id, project_id="A")
+        for text in TRAINS:
+            memory.remember(text, user_id=user_id, project_id="B")
+
+    with pytest.raises(ExtractionError):
+        memory.consolidate()
+
+    assert [memory.facts(user_id=user_id)[-1].text for user_id in ("ana", "bo")] == [SUMMARY] * 2
+    assert memory.status().calls == len(memory.model.prompts) == 4
 
 
 @pytest.mark.parametrize("bad", [{"max_tokens": -1}, {"archive_after_days": 1.5}, {"user_id": ""}])

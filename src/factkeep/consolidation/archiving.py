@@ -1,15 +1,13 @@
 """Archives the facts that replies have long done without."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from functools import partial
 
 from factkeep.consolidation.desk import Desk
 from factkeep.domain.items import Version
 from factkeep.gate import consolidating
 from factkeep.stores.ledger.entries import Entries
 from factkeep.stores.ledger.tidying import recalling_replies
-from factkeep.stores.ledger.transaction import Transaction
 
 # Time alone shows nothing: the user may have been away, and `search` and `context` leave no record of use.
 REPLIES_WITHOUT = 20
@@ -28,7 +26,7 @@ def archive_unused(desk: Desk, after: timedelta) -> None:
     idle = [fact for fact in old if not consolidating.is_protected(fact)]
     for start in range(0, len(idle), _AT_ONCE):
         if facts := _not_said_lately(desk, desk.current(idle[start : start + _AT_ONCE]), cutoff, in_use):
-            desk.write(facts, partial(_archive, desk, facts), embedded=_stored_vectors(desk, facts))
+            _archive(desk, facts)
 
 
 def _not_said_lately(desk: Desk, facts: Sequence[Version], cutoff: datetime, in_use: set[int]) -> list[Version]:
@@ -38,12 +36,12 @@ def _not_said_lately(desk: Desk, facts: Sequence[Version], cutoff: datetime, in_
     return [fact for fact in facts if live.isdisjoint(citation.message for citation in fact.citations)]
 
 
-def _stored_vectors(desk: Desk, facts: Sequence[Version]) -> Mapping[str, bytes]:
+def _archive(desk: Desk, facts: Sequence[Version]) -> None:
+    # The archived version has the same words, and so takes the stored vector.
     texts = {fact.key: fact.visible for fact in facts}
-    return {texts[key]: data for page in Entries(desk.ledger).vectors(desk.owner, list(texts)) for key, data in page}
-
-
-def _archive(desk: Desk, facts: Sequence[Version], ledger: Transaction) -> None:
-    consolidating.archive(ledger, facts)
-    for fact in facts:
-        desk.note("archived", [fact])
+    vectors = {texts[key]: data for page in Entries(desk.ledger).vectors(desk.owner, list(texts)) for key, data in page}
+    with desk.writing(facts, vectors) as ledger:
+        if ledger:
+            consolidating.archive(ledger, facts)
+            for fact in facts:
+                desk.note("archived", [fact])

@@ -1,19 +1,17 @@
 """Shows the model each cluster of facts once, and lets it name duplicates and write a summary."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from pydantic import ValidationError
 
-from factkeep.consolidation.allowance import Allowance
 from factkeep.consolidation.clusters import clusters
 from factkeep.consolidation.desk import Desk
 from factkeep.domain.items import Version
 from factkeep.domain.proposals import Extraction
 from factkeep.gate import consolidating
-from factkeep.models.embedder import Vectors, whole
+from factkeep.models.embedder import Embedder, Vectors, whole
 from factkeep.prompts.consolidation import LONGEST_FACT, SYSTEM_PROMPT, Verdict, user_prompt
 from factkeep.recall.vectors import centred
 from factkeep.stores.ledger.entries import Entries
@@ -22,35 +20,32 @@ from factkeep.stores.ledger.transaction import Transaction
 _BOOKMARK = "consolidation.condensed"
 _REPLY_TOKENS = 400
 
-
-class Answer(NamedTuple):
-    entries: Sequence[object]
-    spent: Extraction
+Ask: TypeAlias = Callable[[str, str], tuple[Sequence[object], Extraction]]
+"""Sends a system and a user prompt, and gives the entries of the reply's JSON list and what they cost."""
 
 
-Ask: TypeAlias = Callable[[str, str], Answer]
-"""Sends a system and a user prompt, and gives the entries of the reply's JSON list."""
-
-
-def condense(desk: Desk, ask: Ask, allowance: Allowance) -> None:
+def condense(desk: Desk, ask: Ask, embedder: Embedder) -> None:
     eligible = [fact for fact in desk.readable() if not fact.parents and len(fact.text) <= LONGEST_FACT]
     with desk.progress(_BOOKMARK) as done:
         if all(fact.key in done for fact in eligible):
             return
         done &= {fact.key for fact in eligible}
-        for cluster in clusters(*_with_vectors(desk, eligible), done):
-            if not allowance.open:
+        # A cluster that fails waits for the next run, and is not asked about again for each of its facts.
+        tried = set(done)
+        for cluster in clusters(*_with_vectors(desk, eligible, embedder.centre), tried):
+            if not desk.run.may_ask:
                 break
+            tried.update(fact.key for fact in cluster)
             # An earlier cluster may have merged some of these away, or added to their evidence.
             current = desk.current(cluster)
-            if len(current) < 2 or _consult(desk, ask, allowance, current):
+            if len(current) < 2 or _consult(desk, ask, current):
                 done.update(fact.key for fact in cluster)
 
 
-def _with_vectors(desk: Desk, facts: Sequence[Version]) -> tuple[list[Version], Vectors]:
+def _with_vectors(desk: Desk, facts: Sequence[Version], centre: Vectors) -> tuple[list[Version], Vectors]:
     """A fact that has no vector yet waits for a later run."""
     desk.ledger.check_embedder(desk.owner.embedder)
-    by_key, centre = {fact.key: fact for fact in facts}, desk.embedder.centre
+    by_key = {fact.key: fact for fact in facts}
     found: list[Version] = []
     vectors = np.empty((len(facts), len(centre)), np.float32)
     for page in Entries(desk.ledger).vectors(desk.owner, list(by_key)):
@@ -60,30 +55,29 @@ def _with_vectors(desk: Desk, facts: Sequence[Version]) -> tuple[list[Version], 
     return found, vectors[: len(found)]
 
 
-def _consult(desk: Desk, ask: Ask, allowance: Allowance, facts: Sequence[Version]) -> bool:
+def _consult(desk: Desk, ask: Ask, facts: Sequence[Version]) -> bool:
+    """Has the model judge the facts, and does what the gate allows of it. False if that must be tried again."""
     shown = dict(enumerate(sorted(facts, key=lambda fact: (fact.at, fact.key)), 1))
     prompt = user_prompt(shown)
     estimate = len((SYSTEM_PROMPT + prompt).encode()) // 3 + _REPLY_TOKENS
-    if not (answer := allowance.attempt(estimate, partial(ask, SYSTEM_PROMPT, prompt))):
+    if not (answer := desk.ask(estimate, lambda: ask(SYSTEM_PROMPT, prompt))):
         return False
-    allowance.charge(answer.spent)
-    verdicts = [verdict for entry in answer.entries if (verdict := _read(entry)) and shown.keys() >= {*verdict.facts}]
-    summaries = {
-        verdict.text: draft
-        for verdict in verdicts
-        if verdict.action == "summarise"
-        and (draft := consolidating.summary(verdict.text, [shown[n] for n in verdict.facts], facts))
-    }
-
-    def apply(ledger: Transaction) -> None:
-        admitted = sum(_merge(desk, ledger, [shown[n] for n in v.facts]) for v in verdicts if v.action == "merge")
-        for draft in summaries.values():
-            if parents := consolidating.summarise(ledger, draft):
-                desk.note("summarised", parents, [draft])
-                admitted += 1
-        desk.refused += len(answer.entries) - admitted
-
-    return desk.write(facts, apply, embedded=desk.gate.embedded(list(summaries.values())), spent=answer.spent)
+    entries, spent = answer
+    merges, summaries, refused = [], {}, 0
+    for verdict in map(_read, entries):
+        if verdict and shown.keys() >= {*verdict.facts}:
+            named = [shown[number] for number in verdict.facts]
+            if verdict.action == "merge":
+                merges.append(named)
+            elif draft := consolidating.summary(verdict.text, named, facts):
+                summaries[verdict.text] = draft
+    with desk.writing(facts, desk.gate.embedded(list(summaries.values()))) as ledger:
+        if ledger:
+            merged = sum(_merge(desk, ledger, named) for named in merges)
+            summarised = sum(_summarise(desk, ledger, draft) for draft in summaries.values())
+            refused = len(entries) - merged - summarised
+    desk.count(spent, refused)
+    return ledger is not None
 
 
 def _merge(desk: Desk, ledger: Transaction, facts: Sequence[Version]) -> bool:
@@ -92,6 +86,12 @@ def _merge(desk: Desk, ledger: Transaction, facts: Sequence[Version]) -> bool:
     if merged:
         desk.note("merged", merged, [survivor])
     return bool(merged)
+
+
+def _summarise(desk: Desk, ledger: Transaction, draft: Version) -> bool:
+    if parents := consolidating.summarise(ledger, draft):
+        desk.note("summarised", parents, [draft])
+    return bool(parents)
 
 
 def _read(entry: object) -> Verdict | None:

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from factkeep.consolidation.report import Action, Tidied
+from factkeep.consolidation.run import Run
+from factkeep.domain.errors import ExtractionError
 from factkeep.domain.items import Item, Version
 from factkeep.domain.proposals import Extraction
 from factkeep.domain.scope import GENERAL
 from factkeep.gate import Gate
 from factkeep.gate.consolidating import is_protected
-from factkeep.models.embedder import Embedder
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.transaction import Transaction
+
+_T = TypeVar("_T")
 
 
 class _DryRunError(Exception):
@@ -21,14 +25,11 @@ class _DryRunError(Exception):
 class Desk:
     """A dry run does all that a real one does, and undoes each transaction."""
 
-    def __init__(self, ledger: Ledger, gate: Gate, embedder: Embedder, user_id: str, *, dry_run: bool) -> None:
+    def __init__(self, run: Run, ledger: Ledger, gate: Gate, user_id: str) -> None:
+        self.run = run
         self.ledger = ledger
         self.gate = gate
-        self.embedder = embedder
         self.user_id = user_id
-        self.changes: list[Tidied] = []
-        self.refused = 0
-        self._dry_run = dry_run
         self._gone: set[int] = set()
         self._facts: list[Version] = []
         self._read_at: int | None = None
@@ -52,29 +53,43 @@ class Desk:
             found = reader.items([fact.key for fact in facts]) if reader.owner.key == self.owner.key else {}
         return [item for item in found.values() if isinstance(item, Version) and self._stands(item)]
 
-    def write(
-        self,
-        read: Sequence[Item],
-        change: Callable[[Transaction], None],
-        *,
-        embedded: Mapping[str, bytes] | None = None,
-        spent: Extraction | None = None,
-    ) -> bool:
-        """Makes the change unless something that it was based on has changed since, or was forgotten or erased."""
-        fresh, refused = False, self.refused
+    @contextmanager
+    def writing(
+        self, read: Sequence[Item] = (), embedded: Mapping[str, bytes] | None = None
+    ) -> Iterator[Transaction | None]:
+        """A transaction, or None if the user was erased or something in `read` has changed or gone since."""
         with suppress(_DryRunError), self.ledger.write(self.user_id, embedded, create=False) as ledger:
-            if ledger.owner.key == self.owner.key:
-                if fresh := ledger.items([item.key for item in read]) == {item.key: item for item in read}:
-                    change(ledger)
-                if spent:
-                    ledger.count(spent, self.refused - refused)
-                    self.refused += spent.malformed
-            if self._dry_run:
+            before = {item.key: item for item in read}
+            yield ledger if ledger.owner.key == self.owner.key and ledger.items(list(before)) == before else None
+            if self.run.dry_run:
                 raise _DryRunError
-        return fresh
+
+    def ask(self, estimate: int, call: Callable[[], _T]) -> _T | None:
+        """What a call to the model gives, for the caller to `count`. None if it would pass the cap, or it fails."""
+        if not self.run.affords(estimate):
+            return None
+        try:
+            answer = call()
+        except ExtractionError as error:
+            self.run.failure = self.run.failure or error
+            self.run.failures_in_a_row += 1
+            self.count(error.spent or Extraction(), refused=0)
+            return None
+        self.run.failures_in_a_row = 0
+        return answer
+
+    def count(self, spent: Extraction, refused: int) -> None:
+        """Adds to the run's totals and the user's."""
+        self.run.calls += spent.calls
+        self.run.tokens += spent.input_tokens + spent.output_tokens
+        self.run.refused += spent.malformed + refused
+        with self.writing() as ledger:
+            if ledger:
+                ledger.count(spent, refused)
 
     def note(self, action: Action, before: Sequence[Version], after: Sequence[Version] = ()) -> None:
-        self.changes.append(Tidied(self.user_id, action, tuple(f.text for f in before), tuple(f.text for f in after)))
+        texts = (tuple(fact.text for fact in facts) for facts in (before, after))
+        self.run.changes.append(Tidied(self.user_id, action, *texts))
         if action != "summarised":
             self._gone.update(fact.key for fact in before)
 
@@ -88,7 +103,9 @@ class Desk:
             yield done
         finally:
             if done != before:
-                self.write([], lambda ledger: ledger.set_bookmark(name, sorted(done)))
+                with self.writing() as ledger:
+                    if ledger:
+                        ledger.set_bookmark(name, sorted(done))
 
     def _stands(self, fact: Version) -> bool:
         return not (fact.archived or fact.until or fact.key in self._gone)

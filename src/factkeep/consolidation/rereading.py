@@ -1,11 +1,9 @@
 """Has a model extract from the messages whose facts were kept word for word, for want of one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
 
-from factkeep.consolidation.allowance import Allowance
 from factkeep.consolidation.desk import Desk
 from factkeep.domain.items import Message, Version
 from factkeep.domain.proposals import Batch, Extractor
@@ -33,7 +31,7 @@ class Rereading:
     related: Callable[[Scope, str, int], Sequence[Fact]]
     pinned_categories: Collection[str]
 
-    def run(self, desk: Desk, allowance: Allowance) -> None:
+    def run(self, desk: Desk) -> None:
         protected = {fact.fact for fact in desk.facts() if consolidating.is_protected(fact)}
         verbatim = [fact for fact in desk.readable() if fact.writer == VERBATIM and fact.citations]
         with desk.progress(_BOOKMARK) as done:
@@ -42,12 +40,12 @@ class Rereading:
             # Shown a fact in the very words that it is reading, a model would only call it a repeat.
             unseen = protected | {fact.fact for fact in waiting}
             for group in _groups(desk, waiting):
-                if not allowance.open:
+                if not desk.run.may_ask:
                     break
-                if self._reread(desk, allowance, desk.current(group), unseen):
+                if self._reread(desk, desk.current(group), unseen):
                     done.update(fact.key for fact in group)
 
-    def _reread(self, desk: Desk, allowance: Allowance, facts: Sequence[Version], unseen: Collection[int]) -> bool:
+    def _reread(self, desk: Desk, facts: Sequence[Version], unseen: Collection[int]) -> bool:
         with desk.ledger.read(desk.user_id) as reader:
             messages = [m for _, m in sorted(reader.messages(set(map(_source, facts))).items()) if m.visible]
             if not messages or reader.owner.key != desk.owner.key:
@@ -67,26 +65,32 @@ class Rereading:
         overhead = _OVERHEAD_TOKENS.get(self.extractor.name, _USUAL_OVERHEAD_TOKENS)
         # The reply quotes and rewords what it reads, so a byte read costs about a token in all.
         estimate = overhead + sum(len(message.visible.encode()) for message in messages)
-        if not (extraction := allowance.attempt(estimate, partial(self.extractor.extract, batch))):
+        if not (extraction := desk.ask(estimate, lambda: self.extractor.extract(batch))):
             return False
-        allowance.charge(extraction)
         drafter = Drafter(batch, shown, desk.owner, desk.user_id, self.extractor.name, self.pinned_categories)
         drafted = list(filter(None, map(drafter.draft, extraction.proposals)))
         drafts = [draft for draft in drafted if any(consolidating.shares_words(draft.version, f) for f in facts)]
+        refused = 0
+        with desk.writing([*facts, *earlier, *messages], desk.gate.embedded([d.version for d in drafts])) as ledger:
+            if ledger:
+                outcomes = admit_all(ledger, drafts)
+                refused = outcomes.count(None) + len(extraction.proposals) - len(drafted)
+                _give_way(desk, ledger, facts, [o for o in outcomes if isinstance(o, Version)])
+        desk.count(extraction, refused)
+        return ledger is not None
 
-        def apply(ledger: Transaction) -> None:
-            outcomes = admit_all(ledger, drafts)
-            desk.refused += outcomes.count(None) + len(extraction.proposals) - len(drafted)
-            new = {o.key: o for o in outcomes if isinstance(o, Version) and o.key > ledger.owner.size}
-            for fact in facts:
-                if heirs := consolidating.give_way(ledger, fact):
-                    desk.note("reextracted", [fact], heirs)
-                    new = {key: version for key, version in new.items() if all(key != h.key for h in heirs)}
-            for version in new.values():
-                desk.note("reextracted", *(([version], []) if version.retired else ([], [version])))
 
-        embedded = desk.gate.embedded([draft.version for draft in drafts])
-        return desk.write([*facts, *earlier, *messages], apply, embedded=embedded, spent=extraction)
+def _give_way(desk: Desk, ledger: Transaction, verbatim: Sequence[Version], admitted: Sequence[Version]) -> None:
+    """Ends the word-for-word facts that have heirs now, and reports those and whatever else is new."""
+    unreported = {version.key: version for version in admitted if version.key > ledger.owner.size}
+    for fact in verbatim:
+        if heirs := consolidating.give_way(ledger, fact):
+            desk.note("reextracted", [fact], heirs)
+            for heir in heirs:
+                unreported.pop(heir.key, None)
+    for version in unreported.values():
+        before, after = ([version], []) if version.retired else ([], [version])
+        desk.note("reextracted", before, after)
 
 
 def _source(fact: Version) -> int:
@@ -94,27 +98,21 @@ def _source(fact: Version) -> int:
     return max(citation.message for citation in fact.citations)
 
 
-def _groups(desk: Desk, facts: Sequence[Version]) -> Iterator[list[Version]]:
+def _groups(desk: Desk, facts: Sequence[Version]) -> list[list[Version]]:
     """The facts in the order said, those of a few messages of one thread together."""
     by_source = defaultdict(list)
     for fact in facts:
         by_source[_source(fact)].append(fact)
     with desk.ledger.read(desk.user_id) as reader:
         messages = sorted(reader.messages(by_source).values(), key=lambda message: (message.at, message.key))
-    batch: list[Message] = []
+    batches: list[list[Message]] = []
     for message in messages:
-        if batch and not _belongs(message, batch):
-            yield _drawn_from(batch, by_source)
-            batch = []
-        batch.append(message)
-    if batch:
-        yield _drawn_from(batch, by_source)
+        if not batches or not _belongs(message, batches[-1]):
+            batches.append([])
+        batches[-1].append(message)
+    return [[fact for message in batch for fact in by_source[message.key]] for batch in batches]
 
 
 def _belongs(message: Message, batch: Sequence[Message]) -> bool:
     fits = len(batch) < _BATCH_MESSAGES and sum(len(m.text) for m in (*batch, message)) <= _BATCH_CHARS
     return fits and (message.thread_id, message.place) == (batch[0].thread_id, batch[0].place)
-
-
-def _drawn_from(messages: Sequence[Message], by_source: Mapping[int, Sequence[Version]]) -> list[Version]:
-    return [fact for message in messages for fact in by_source[message.key]]
