@@ -1,6 +1,7 @@
 """What `Memory` returns."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
@@ -125,9 +126,19 @@ class Hit:
     """The shared space that it is in, if it is not the user's own."""
 
     @classmethod
-    def of(cls, item: Item, owner: Owner, score: float = 1.0, reasons: Mapping[str, float] | None = None) -> Self:
-        common: dict[str, Any] = {"text": item.visible, "at": item.at, "metadata": item.metadata}
-        common |= {"score": score, "reasons": reasons or {}}
+    def of(
+        cls,
+        item: Item,
+        owner: Owner,
+        score: float = 1.0,
+        reasons: Mapping[str, float] | None = None,
+        *,
+        text: str | None = None,
+        space: str | None = None,
+    ) -> Self:
+        # The item may be in a cache, and the caller may change the metadata that they are given.
+        common: dict[str, Any] = {"text": text or item.visible, "at": item.at, "metadata": deepcopy(item.metadata)}
+        common |= {"score": score, "reasons": reasons or {}, "space": space}
         if isinstance(item, Message):
             # A file's sections are kept as a thread, whose id is ours and no use to a caller.
             from_file = item.origin == "note" or (item.origin == "document" and "path" in item.metadata)

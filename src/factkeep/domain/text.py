@@ -78,7 +78,9 @@ def terms(text: str) -> list[str]:
 
 def _words(text: str) -> list[str]:
     if text.isascii():
-        found = _ASCII_WORD.findall(text.lower())
+        found: list[str] = _ASCII_WORD.findall(text.lower())
+        if "".join(found).isalnum():
+            return found
     else:
         bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(_PLAIN_LETTERS)
         found = _any_word().findall(unicodedata.normalize("NFC", bare))
@@ -112,7 +114,12 @@ def term_hash(term: str) -> int:
     return zlib.crc32(term.encode())
 
 
+def hashed_terms(text: str) -> list[int]:
+    """The `term_hash` of each of the text's terms."""
+    return list(map(zlib.crc32, map(str.encode, terms(text))))
+
+
 def packed_terms(text: str) -> bytes:
     """The form in which the ledger keeps a text's terms: their hashes in order, little-endian."""
-    found = terms(text)
-    return struct.pack(f"<{len(found)}I", *map(term_hash, found))
+    hashes = hashed_terms(text)
+    return struct.pack(f"<{len(hashes)}I", *hashes)

@@ -61,19 +61,21 @@ class _Thread:
         self._asked: int | None = None
         self._question: Message | None = None
         self._tainted = False
+        self._recent: dict[int, Message] = {}
         first = drafts[0]
         if first.thread_id is not None and any(draft.origin == "assistant" for draft in drafts):
             recent = ledger.before(replace(first, key=ledger.owner.size + 1), _LOOK_BACK)
+            self._recent = {message.key: message for message in recent}
             self._tainted = any(map(_is_foreign, recent))
             if first.origin != "user" and (asked := ledger.last_from_user(first.thread_id)):
-                self._asked, self._question = asked, ledger.messages([asked]).get(asked)
+                self._asked, self._question = asked, self._stored(asked)
 
     def follow(self, message: Message, *, stored: bool) -> tuple[Message, bool]:
         """The message as it is to be stored, and whether it may be."""
         self._tainted = self._tainted or _is_foreign(message)
         if message.origin == "user":
             wanted = bool(kept_of(message.text))
-            kept = self._ledger.messages([message.key]).get(message.key) if stored else message
+            kept = self._stored(message.key) if stored else message
             self._asked, self._question = message.key, kept if wanted else None
             return message, wanted
         if message.origin != "assistant":
@@ -95,6 +97,9 @@ class _Thread:
             hidden=tuple(sorted(outdated.spans_in(message, prompted=True))) if outdated else (),
         )
         return reply, not forgotten and bool(readable(reply.text))
+
+    def _stored(self, key: int) -> Message | None:
+        return self._recent.get(key) or self._ledger.messages([key]).get(key)
 
 
 def _is_foreign(item: Item) -> bool:

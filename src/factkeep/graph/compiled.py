@@ -9,7 +9,7 @@ from langgraph.runtime import RunControl
 from langgraph.types import All, Command, StateSnapshot, StateUpdate
 
 from factkeep.graph.lifting import Lift
-from factkeep.graph.ownership import GuardedGraph, is_subgraph_run
+from factkeep.graph.ownership import GuardedGraph, is_subgraph_run, with_configurable
 from factkeep.nodes.agent import AGENT, CALL_KEY, AgentCall
 from factkeep.nodes.caller import thread_of
 
@@ -79,7 +79,7 @@ class MemoryGraph(GuardedGraph):
         options["interrupt_after"], after = split_breakpoints(options.get("interrupt_after"))
         update = input.update if isinstance(input, Command) and input.resume is not None else None
         call = AgentCall(before, after, update)
-        config = {**(config or {}), "configurable": (config or {}).get("configurable", {}) | {CALL_KEY: call}}
+        config = with_configurable(config, CALL_KEY, call)
         if nested:
             return graph, config, Lift(options, "values", tuple(configurable["checkpoint_ns"].split("|")), call)
         return graph, config, Lift(options, self.stream_mode, (), call)

@@ -1,6 +1,7 @@
 """Refuses another user's thread before LangGraph reads it, or writes the run's input to it."""
 
-from asyncio import to_thread
+import time
+from asyncio import shield, sleep, to_thread
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing
 from typing import Any, Self, cast
@@ -14,11 +15,13 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from factkeep.domain.scope import Scope
-from factkeep.graph.queueing import aone_at_a_time, one_at_a_time
+from factkeep.graph.queueing import PAUSE_SECONDS, Place
 from factkeep.memory import Memory
 from factkeep.nodes.agent import Graph
-from factkeep.nodes.caller import named_scope, required_scope, thread_of
+from factkeep.nodes.caller import CLAIM_KEY, Claim, named_scope, required_scope, thread_of
+
+# Splitting a longer text into sentences would hold up the event loop.
+_LONGEST_GUESS = 2000
 
 
 def guard_threads(graph: Graph, memory: Memory) -> Graph:
@@ -44,55 +47,69 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return cls(**attributes)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Generator[Any]:
-        scope = self._admit(input, config, options.get("context"))
+        place, config = self._enter(input, config, options.get("context"))
         try:
-            with one_at_a_time(self.memory, self._saved_thread(config)):
-                yield from super().stream(input, config, **options)
+            while not place.take():
+                time.sleep(PAUSE_SECONDS)
+            yield from super().stream(input, config, **options)
         except PIIDetectionError as refusal:
-            self._retract(scope, config, refusal)
+            self._retract(config, refusal)
             raise
+        finally:
+            place.leave()
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncGenerator[Any]:
-        scope = await to_thread(self._admit, input, config, options.get("context"))
+        place, config = self._enter(input, config, options.get("context"))
         try:
-            async with (
-                aone_at_a_time(self.memory, self._saved_thread(config)),
-                aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts,
-            ):
+            while not await to_thread(place.take):  # noqa: ASYNC110 - Another process may hold the lock.
+                await sleep(PAUSE_SECONDS)
+            async with aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts:
                 async for part in parts:
                     yield part
         except PIIDetectionError as refusal:
-            await to_thread(self._retract, scope, config, refusal)
+            await to_thread(self._retract, config, refusal)
             raise
+        finally:
+            await shield(to_thread(place.leave))
 
-    def _retract(self, scope: Scope | None, config: RunnableConfig | None, refusal: PIIDetectionError) -> None:
-        """The message was saved before `PIIMiddleware` could block it."""
-        if scope and (thread_id := thread_of(self._configurable(config))):
-            self.memory.turns.retract(scope, thread_id, [match["value"] for match in refusal.matches])
-
-    def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
-        return ensure_config(self.config, config)["configurable"]
-
-    def _saved_thread(self, config: RunnableConfig | None) -> str | None:
-        """The thread that this graph itself saves the run to. A server queues its runs, and so does a parent."""
-        configurable = self._configurable(config)
-        saves = isinstance(self.checkpointer, BaseCheckpointSaver) and CONFIG_KEY_CHECKPOINTER not in configurable
-        return thread_of(configurable) if saves and not is_subgraph_run(configurable) else None
-
-    def _admit(self, input: Any, config: RunnableConfig | None, context: object) -> Scope | None:
+    def _enter(self, input: Any, config: RunnableConfig | None, context: object) -> tuple[Place, RunnableConfig]:
+        """The run's place in the queue, and the config to run with once it has been taken. It does not block."""
         configurable = self._configurable(config)
         if is_subgraph_run(configurable):
-            return None
+            return Place(self.memory, None, None, None), config or {}
         if isinstance(context, dict) and isinstance(self.context_schema, type):
             context = self.context_schema(**context)
         if input is None or isinstance(input, Command):
             scope = named_scope(configurable, context)
         else:
             scope = required_scope(configurable, context, self.default_user)
-        if scope:
-            saver = cast(BaseCheckpointSaver[Any], self.checkpointer) if self._saved_thread(config) else None
-            self.memory.turns.claim(scope, thread_of(configurable), saver)
-        return scope
+            self.memory.embedder.expect(_last_text(input))
+        thread_id = thread_of(configurable)
+        # A server brings its own saver, and queues its runs itself.
+        saver = None if CONFIG_KEY_CHECKPOINTER in configurable else self.checkpointer
+        place = Place(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
+        return place, with_configurable(config, CLAIM_KEY, scope and Claim(id(self.memory), scope, thread_id))
+
+    def _retract(self, config: RunnableConfig, refusal: PIIDetectionError) -> None:
+        """The message was saved before `PIIMiddleware` could block it."""
+        if (claim := config.get("configurable", {}).get(CLAIM_KEY)) and claim.thread_id:
+            self.memory.turns.retract(claim.scope, claim.thread_id, [match["value"] for match in refusal.matches])
+
+    def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
+        return ensure_config(self.config, config)["configurable"]
+
+
+def with_configurable(config: RunnableConfig | None, key: str, value: object) -> RunnableConfig:
+    return {**(config or {}), "configurable": (config or {}).get("configurable", {}) | {key: value}}
+
+
+def _last_text(input: Any) -> str:
+    """A guess at what the user has just said. It only gives the embedder a head start."""
+    said = input.get("messages") if isinstance(input, dict) else None
+    while isinstance(said, list | tuple) and said:
+        said = said[-1]
+    said = said.get("content") if isinstance(said, dict) else getattr(said, "content", said)
+    return said.strip() if isinstance(said, str) and len(said) < _LONGEST_GUESS else ""
 
 
 def is_subgraph_run(configurable: dict[str, Any]) -> bool:

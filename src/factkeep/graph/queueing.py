@@ -1,71 +1,59 @@
 """Queues the turns of one thread. Two at once would start from the same checkpoint, and one would be dropped."""
 
-import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from factkeep.domain.errors import ConflictError
+from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
 from factkeep.stores.checkpointers.turn_locks import Release
 
 WAIT_SECONDS = 60
-_PAUSE_SECONDS = 0.02
+PAUSE_SECONDS = 0.02
 
 
-@contextmanager
-def one_at_a_time(memory: Memory, thread_id: str | None) -> Iterator[None]:
-    turn = _Turn(memory, thread_id)
-    try:
-        while not turn.begin():
-            time.sleep(_PAUSE_SECONDS)
-        yield
-    finally:
-        turn.end()
+class Place:
+    """A run's place in its thread's queue. Only a run that has a `saver` of its own has to wait."""
 
-
-@asynccontextmanager
-async def aone_at_a_time(memory: Memory, thread_id: str | None) -> AsyncIterator[None]:
-    turn = _Turn(memory, thread_id)
-    try:
-        while not await asyncio.to_thread(turn.begin):  # noqa: ASYNC110 - Another process may hold the lock.
-            await asyncio.sleep(_PAUSE_SECONDS)
-        yield
-    finally:
-        await asyncio.shield(asyncio.to_thread(turn.end))
-
-
-class _Turn:
-    def __init__(self, memory: Memory, thread_id: str | None) -> None:
-        self._memory = memory
-        self._thread_id = thread_id
+    def __init__(
+        self, memory: Memory, scope: Scope | None, thread_id: str | None, saver: BaseCheckpointSaver[Any] | None
+    ) -> None:
+        self._turns, self._memory = memory.turns, memory
+        self._scope, self._thread_id, self._saver = scope, thread_id, saver
         self._deadline = time.monotonic() + WAIT_SECONDS
         self._release: Release | None = None
         self._owned = False
-        # A cancelled run may reach `end` while `begin` is still at work on another thread.
+        # A cancelled run may reach `leave` while `take` is still at work on another thread.
         self._mutex = threading.Lock()
 
-    def begin(self) -> bool:
+    def take(self) -> bool:
+        """Whether the run may start. If not, ask again after a pause. Another user's thread is refused."""
         with self._mutex:
-            if self._thread_id is None:
+            if (thread_id := self._thread_id) is None:
                 return True
-            self._release = self._memory.checkpointer.lock_thread(self._thread_id)
-            self._owned = bool(self._release) and self._memory.turns.is_claimed(self._thread_id)
+            if self._scope:
+                self._turns.claim(self._scope, thread_id, self._saver)
+            if not self._saver:
+                return True
+            self._release = self._memory.checkpointer.lock_thread(thread_id)
+            self._owned = bool(self._release and (self._scope or self._turns.is_claimed(thread_id)))
         if not self._release and time.monotonic() > self._deadline:
             raise ConflictError(
-                f"Another turn has been running on the thread {self._thread_id!r} for over {WAIT_SECONDS} seconds, so "
+                f"Another turn has been running on the thread {thread_id!r} for over {WAIT_SECONDS} seconds, so "
                 "this one was not started. Send it again when that one has ended, or its stream has been closed."
             )
         return bool(self._release)
 
-    def end(self) -> None:
+    def leave(self) -> None:
         with self._mutex:
             thread_id, self._thread_id = self._thread_id, None
             try:
                 # The user was erased during the turn, whose checkpoint has since brought the thread back.
-                if thread_id and self._owned and not self._memory.turns.is_claimed(thread_id):
-                    self._memory.turns.delete([thread_id])
+                if thread_id and self._owned and not self._turns.is_claimed(thread_id):
+                    self._turns.delete([thread_id])
             finally:
                 if self._release:
                     self._release()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from factkeep.domain.blocks import DEFAULT_BLOCKS
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.inputs import MAX_TEXT_CHARS, checked_id, clean_text
 from factkeep.domain.items import Message
@@ -107,10 +108,15 @@ class Threads:
         """By name, the parts of the prompt that follow the app's instructions and seldom change."""
         from factkeep.paging.standing import blocks_text
 
-        blocks = self._blocks.shown(scope, space)
+        with self._parts().ledger.read(scope.owner) as reader:
+            has_notes = space or reader.owner.revision or reader.owner.mirrored
+        blocks, vault = list(DEFAULT_BLOCKS), ""
+        if has_notes:
+            blocks = self._blocks.shown(scope, space)
+            vault = self._vault.prompt(user_id=scope.user_id, project_id=scope.project_id, max_tokens=budget.vault)
         return {
             "blocks": blocks_text([block for block in blocks if block.text or editable], budget.blocks),
-            "vault": self._vault.prompt(user_id=scope.user_id, project_id=scope.project_id, max_tokens=budget.vault),
+            "vault": vault,
         }
 
     def shelve(self, scope: Scope, thread_id: str | None, results: Sequence[AnyMessage]) -> None:

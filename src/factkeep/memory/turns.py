@@ -77,10 +77,10 @@ class Turns:
     ) -> Context:
         """Saves what has been said since `seen`, unless it is not to `keep`, and recalls what bears on it.
 
-        If the user's last words ask that something be forgotten, it is, and the context says so.
+        The thread must have been claimed. If the user's last words ask that something be forgotten, it is, and the
+        context says so.
         """
         gate = self._parts().gate
-        self.claim(scope, thread_id)
         start, end = _question(window)
         new = len(window) - len(since(window, seen))
         unanswered = end > new and not any(message.type == "ai" for message in window[end:])

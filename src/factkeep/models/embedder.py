@@ -91,6 +91,11 @@ class Embedder:
         rows = iter(self._rows([text for group in groups for text in group]))
         return [b"".join(islice(rows, len(group))) for group in groups]
 
+    def expect(self, text: str) -> None:
+        """Starts on a user's message while the caller gets ready to save it. A provider is sent nothing."""
+        if text and isinstance(self._model, MiniLM):
+            self._model.begin([part for part in spoken_passage_texts(text) if part not in self._recent])
+
     def queries(self, texts: Sequence[str]) -> Vectors:
         """For each text, the unit vector to search with."""
         if self._embeddings is None:

@@ -3,16 +3,16 @@
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _MAX_TOKENS = 256
-# Below this many texts, starting threads costs more than it saves.
-_BULK = 16
 _MAX_THREADS = 8
+# Texts that were begun and then never asked for are dropped when there are this many.
+_MOST_BEGUN = 1024
 
 
 class MiniLM:
@@ -30,19 +30,30 @@ class MiniLM:
         self._tokenizer = tokenizer.compile()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        # A sentence is too small to share between cores. Bulk work runs one sentence on each instead.
+        # A sentence is too small to share between cores. Each core takes whole sentences instead.
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
             _file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
         )
+        self._others = ThreadPoolExecutor(max(min(os.cpu_count() or 1, _MAX_THREADS) - 1, 1), "factkeep-embed")
+        self._begun: dict[str, Future[NDArray[np.float32]]] = {}
+
+    def begin(self, texts: Sequence[str]) -> None:
+        """Sets the other cores to work on texts that are about to be asked for."""
+        # Once the main thread has ended, as when a program's exit closes its memory, a pool takes no work.
+        if threading.main_thread().is_alive():
+            if len(self._begun) > _MOST_BEGUN:
+                self._begun = {}
+            begun = self._begun
+            begun.update({text: self._others.submit(self.embed_query, text) for text in texts if text not in begun})
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row for each text, not normalised."""
-        # Once the main thread has ended, as when a program's exit closes its memory, a pool takes no work.
-        if len(texts) < _BULK or not threading.main_thread().is_alive():
-            return np.array([self.embed_query(text) for text in texts])
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS), "factkeep-embed") as pool:
-            return np.array(list(pool.map(self.embed_query, texts)))
+        self.begin(texts[:-1])
+        begun = {text: future for text in texts if (future := self._begun.pop(text, None))}
+        # The pool works from the front and this thread from the back, so it never waits behind others' work.
+        own = {text: self.embed_query(text) for text in reversed(texts) if text not in begun or begun[text].cancel()}
+        return np.array([own[text] if text in own else begun[text].result() for text in texts])
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
         # One text a run: the model quantises over its whole input, so a batch would change each vector.

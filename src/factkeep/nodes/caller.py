@@ -1,12 +1,25 @@
 """Who is talking, from a run's config and context. The model has no say in it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from langgraph_sdk.auth.types import StudioUser
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.scope import Scope
+
+# With the underscores, savers do not copy it into a checkpoint's metadata.
+CLAIM_KEY = "__factkeep_claim"
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Says that the graph has made sure of the thread's owner. It travels in the config, and JSON cannot forge it."""
+
+    memory: int
+    scope: Scope
+    thread_id: str | None
 
 
 def named_scope(configurable: Mapping[str, Any], context: object, default_user: str | None = None) -> Scope | None:

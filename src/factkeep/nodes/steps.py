@@ -18,7 +18,7 @@ from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
 from factkeep.memory.hearing import is_foreign, since
 from factkeep.memory.turns import CONTEXT_TOKENS
-from factkeep.nodes.caller import options_of, required_scope, thread_of
+from factkeep.nodes.caller import CLAIM_KEY, Claim, options_of, required_scope, thread_of
 from factkeep.nodes.commands import answered_command, asks_command
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.underway import turn_scope
@@ -48,10 +48,11 @@ class Steps:
         # A thread outlives its owner's erasure in a checkpointer that `erase` could not reach.
         if thread_id is not None and (state.get("memory_scope") or {}).get("user_id") not in (None, scope.user_id):
             raise NotFoundError("thread", thread_id)
+        if configurable.get(CLAIM_KEY) != Claim(id(self.memory), scope, thread_id) and not _is_delegated():
+            self.memory.turns.claim(scope, thread_id)
         if options.get("private") and thread_id is not None:
             self.memory.consent.make_private(thread_id, user_id=scope.user_id)
         if self._commands and asks_command(state["messages"]):
-            self.memory.turns.claim(scope, thread_id)
             context = Context()
         elif _is_delegated():
             context = self.memory.turns.recall(scope, None, state["messages"])

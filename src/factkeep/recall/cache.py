@@ -10,6 +10,9 @@ from factkeep.recall.meanings import Nearest
 from factkeep.recall.shelf import Shelf
 from factkeep.stores.ledger.entries import Entries
 
+# A reading takes ten times the bytes of its item, so only the last few owners keep theirs.
+_READINGS_SHARE = 1 / 16
+
 
 class Cache:
     """Safe to share between threads. Reads of one owner take turns, and never wait for another owner's."""
@@ -21,7 +24,13 @@ class Cache:
         self._lock = threading.Lock()
         self._shelves: OrderedDict[int, Shelf] = OrderedDict()
         self._sizes: dict[int, int] = {}
-        self.nbytes = 0
+        self._held = 0
+        self._read: dict[int, int] = {}
+
+    @property
+    def nbytes(self) -> int:
+        with self._lock:
+            return self._held + sum(self._read.values())
 
     @contextmanager
     def shelf(self, owner: Owner) -> Iterator[Shelf]:
@@ -40,25 +49,38 @@ class Cache:
             self.drop(owner.key)
             raise
         with shelf.lock:
-            size = shelf.nbytes
-        self._account(shelf, size)
+            sizes = shelf.nbytes, shelf.readings_bytes
+        self._account(shelf, *sizes)
 
     def drop(self, owner_key: int) -> None:
         with self._lock:
             self._remove(owner_key)
 
-    def _account(self, shelf: Shelf, size: int) -> None:
-        key = shelf.owner.key
+    def _account(self, shelf: Shelf, size: int, read: int) -> None:
+        key, room = shelf.owner.key, self._room * (1 - _READINGS_SHARE)
         with self._lock:
             if self._shelves.get(key) is not shelf:
                 return
-            self.nbytes += size - self._sizes.get(key, 0)
+            self._held += size - self._sizes.get(key, 0)
             self._sizes[key] = size
-            if size > self._room:
+            self._read.pop(key, None)
+            self._read[key] = read
+            if size > room:
                 self._remove(key)
-            while self.nbytes > self._room:
+            while self._held > room:
                 self._remove(next(iter(self._shelves)))
+            while sum(self._read.values()) > self._room * _READINGS_SHARE:
+                self._drop_readings(next(iter(self._read)))
+
+    def _drop_readings(self, owner_key: int) -> None:
+        shelf = self._shelves[owner_key]
+        del self._read[owner_key]
+        # One that is in use is counted again when that read ends.
+        if shelf.lock.acquire(blocking=False):
+            shelf.drop_readings()
+            shelf.lock.release()
 
     def _remove(self, owner_key: int) -> None:
         self._shelves.pop(owner_key, None)
-        self.nbytes -= self._sizes.pop(owner_key, 0)
+        self._read.pop(owner_key, None)
+        self._held -= self._sizes.pop(owner_key, 0)

@@ -1,7 +1,8 @@
 """An outline of one owner's items, as arrays indexed by key. It holds no text and no vectors."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import compress
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Labels(Generic[T]):
             if value not in self._numbers:
                 self._numbers[value] = len(self._numbers)
                 self.nbytes += _ENTRY_BYTES + len(str(value))
-        return [self._numbers[value] for value in values]
+        return list(map(self._numbers.__getitem__, values))
 
     def passing(self, test: Callable[[T], bool]) -> Mask:
         """By number, whether each value passes."""
@@ -111,43 +112,38 @@ class Catalog:
         """Takes in new and changed items, in key order. An item that is given again changes nothing."""
         if entries[-1].key >= len(self):
             vars(self).update({name: grown(column, entries[-1].key + 1) for name, column in self._columns().items()})
-        keys = np.array([entry.key for entry in entries])
-        self._link([e for e, new in zip(entries, self.stamp[keys] == 0, strict=True) if new and e.kind != "fact"])
-        self._post(entries, self._terms[keys].tolist())
-        for entry in entries:
-            if entry.kind == "fact":
-                self.aliases.put(entry.key, entry.aliases)
-        self.visible[keys] = [e.terms is not None for e in entries]
-        self.is_fact[keys] = [e.kind == "fact" for e in entries]
-        self.is_reply[keys] = [e.kind == "assistant" for e in entries]
-        self.pinned[keys] = [e.pinned for e in entries]
-        self.instruction[keys] = [e.instruction for e in entries]
-        self.archived[keys] = [e.archived for e in entries]
-        self.on_demand[keys] = [e.on_demand for e in entries]
-        self.kind[keys] = self.kinds.number([e.kind for e in entries])
-        self.asks[keys] = [e.text.endswith(QUESTION_MARKS) for e in entries]
-        self.stamp[keys] = [e.stamp for e in entries]
-        self.at[keys] = [e.at for e in entries]
-        self.until[keys] = [FOREVER if e.until is None else e.until for e in entries]
-        self.thread[keys] = [e.thread for e in entries]
-        self.place[keys] = self.places.number([e.place for e in entries])
-        self.speaker[keys] = self.speakers.number([e.speaker for e in entries])
-        self.metadata[keys] = self.metadatas.number([e.metadata for e in entries])
-        self.length[keys] = [len(e.terms or b"") // 4 for e in entries]
-        self.source[keys] = [e.source for e in entries]
-        self.source_id[keys] = [hash(e.source_id) for e in entries]
-        self.wording[keys] = [hash((e.speaker, e.text)) for e in entries]
-        self._terms[keys] = [hash(e.terms or b"") for e in entries]
+        columns: Any = Entry._make(zip(*entries, strict=True))
+        keys, terms = np.array(columns.key), [packed or b"" for packed in columns.terms]
+        self.kind[keys] = self.kinds.number(columns.kind)
+        self.is_fact[keys] = self.kinds.passing("fact".__eq__)[self.kind[keys]]
+        self.is_reply[keys] = self.kinds.passing("assistant".__eq__)[self.kind[keys]]
+        self._link(compress(entries, ((self.stamp[keys] == 0) & ~self.is_fact[keys]).tolist()))
+        self._post(keys, terms)
+        for key, aliases in zip(columns.key, columns.aliases, strict=True):
+            if aliases or self.aliases:
+                self.aliases.put(key, aliases)
+        for name in ("pinned", "instruction", "archived", "on_demand", "stamp", "at", "thread", "source"):
+            getattr(self, name)[keys] = getattr(columns, name)
+        self.visible[keys] = [packed is not None for packed in columns.terms]
+        self.asks[keys] = [text.endswith(QUESTION_MARKS) for text in columns.text]
+        self.until[keys] = [FOREVER if until is None else until for until in columns.until]
+        self.place[keys] = self.places.number(columns.place)
+        self.speaker[keys] = self.speakers.number(columns.speaker)
+        self.metadata[keys] = self.metadatas.number(columns.metadata)
+        self.length[keys] = [len(packed) // 4 for packed in terms]
+        self.source_id[keys] = list(map(hash, columns.source_id))
+        self.wording[keys] = list(map(hash, zip(columns.speaker, columns.text, strict=True)))
 
-    def _post(self, entries: Sequence[Entry], known: Sequence[int]) -> None:
+    def _post(self, keys: Keys, terms: Sequence[bytes]) -> None:
         # Most changes, such as a vector's arrival, leave the terms alone. The hash of no terms is 0.
-        changed = [(e, old) for e, old in zip(entries, known, strict=True) if old != hash(e.terms or b"")]
-        if outdated := [e.key for e, old in changed if old]:
+        known, self._terms[keys] = self._terms[keys], list(map(hash, terms))
+        changed = known != self._terms[keys]
+        if outdated := keys[changed & (known != 0)].tolist():
             self.postings.remove(outdated)
-        if changed:
-            self.postings.add([e.key for e, _ in changed], [e.terms or b"" for e, _ in changed])
+        if changed.any():
+            self.postings.add(keys[changed].tolist(), list(compress(terms, changed.tolist())))
 
-    def _link(self, messages: Sequence[Entry]) -> None:
+    def _link(self, messages: Iterable[Entry]) -> None:
         for message in messages:
             key, voice, last = message.key, (message.kind, message.speaker), self._latest.get(message.thread)
             # With no thread named, only a change of voice tells a conversation from a run of separate notes.

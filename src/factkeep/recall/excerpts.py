@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 from factkeep.domain.spans import GAP, Span
-from factkeep.domain.text import sentences, term_hash, terms
+from factkeep.domain.text import hashed_terms, sentences
 from factkeep.recall.keywords import Keywords
 from factkeep.recall.matches import Match
 
@@ -23,7 +23,7 @@ def excerpt(match: Match, keywords: Keywords, length: int) -> str:
     starts = [passage.span[0] for passage in match.reading.passages]
     scores, carried = {}, 0.0
     for start, end in spans:
-        held = _KEYWORDS * keywords.in_text(set(map(term_hash, terms(text[start:end]))))
+        held = _KEYWORDS * keywords.in_text(set(hashed_terms(text[start:end])))
         carried = max(held, carried * _CARRIED)
         scores[start, end] = match.fits[bisect_right(starts, start) - 1] + carried
     kept, room = [], length

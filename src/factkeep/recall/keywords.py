@@ -39,6 +39,7 @@ class Keywords:
         self._terms = [*_summing_to(own, 1 - share), *_summing_to(backdrop, share)]
         self._weights = np.array([term.weight for term in self._terms], np.float32)
         self._by_form = {form: weight for term, weight, _ in self._terms for form in term.forms}
+        self._forms = frozenset(self._by_form)
         self._bits = np.zeros(len(catalog), np.min_scalar_type(2 ** len(self._terms) - 1))
         self.coverage = np.zeros(len(catalog), np.float32)
         """By key, the share of the query's weight that the item holds."""
@@ -71,7 +72,7 @@ class Keywords:
 
     def in_text(self, hashes: Set[int]) -> float:
         """The coverage of a text with these terms."""
-        return sum(self._by_form[form] for form in hashes & self._by_form.keys())
+        return sum(map(self._by_form.__getitem__, self._forms & hashes))
 
 
 def rarity(holders: int, total: int) -> float:

@@ -3,7 +3,6 @@
 import math
 import string
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from factkeep.domain.results import Context, Hit
 from factkeep.prompts import memories
 from factkeep.prompts.quoting import shortened
 from factkeep.recall.excerpts import excerpt
-from factkeep.recall.hits import ranked_hit, standing_hit
+from factkeep.recall.hits import ranked_hit
 from factkeep.recall.ranking import Ranked
 
 STANDING_SHARE = 0.5
@@ -50,14 +49,14 @@ class Packer:
         self._max_tokens = max_tokens
         self._lines: list[_Line] = []
         self._tokens = 0
-        self._said: list[tuple[str, str]] = []
+        self._taken: set[tuple[int, str | None]] = set()
+        self._said: set[tuple[str, str]] = set()
 
     def add_standing(self, facts: Sequence[Version], owner: Owner) -> None:
         budget = int(self._max_tokens * STANDING_SHARE)
         for fact in facts:
-            hit = standing_hit(fact, owner)
             # One long text must not crowd out the others.
-            self._add(fact, replace(hit, text=shortened(hit.text, max(budget * 2, _SHORTEST_EXCERPT))), budget)
+            self._add(fact, Hit.of(fact, owner, text=shortened(fact.text, max(budget * 2, _SHORTEST_EXCERPT))), budget)
 
     def add_recalled(self, ranked: Sequence[Ranked]) -> None:
         for position, result in enumerate(ranked):
@@ -65,7 +64,7 @@ class Packer:
             if position and room < _SHORTEST_EXCERPT:
                 break
             length = min(_EXCERPT if position else _FIRST_EXCERPT, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
-            hit = replace(ranked_hit(result), text=excerpt(result.match, result.source.keywords, length))
+            hit = ranked_hit(result, excerpt(result.match, result.source.keywords, length))
             self._add(result.match.reading.item, hit, self._max_tokens)
 
     def context(self, degraded: str | None) -> Context:
@@ -79,10 +78,7 @@ class Packer:
 
     def _add(self, item: Item, hit: Hit, budget: int) -> None:
         words = " ".join(hit.text.casefold().split()).rstrip(".!。")
-        if (
-            any((line.key, line.hit.space) == (item.key, hit.space) for line in self._lines)
-            or (hit.author, words) in self._said
-        ):
+        if (item.key, hit.space) in self._taken or (hit.author, words) in self._said:
             return
         # What others wrote in a space is never this user's instruction.
         ordered = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
@@ -95,7 +91,8 @@ class Packer:
         cost = tokens_in(f"{text}\n") + (_frame(instruction=instruction) if opens_section else 0)
         if self._tokens + cost <= budget:
             self._lines.append(_Line(text, hit, item.key, instruction))
-            self._said.append((hit.author, words))
+            self._taken.add((item.key, hit.space))
+            self._said.add((hit.author, words))
             self._tokens += cost
 
 

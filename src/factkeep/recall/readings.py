@@ -7,7 +7,7 @@ from typing import NamedTuple
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.names import entities_in
 from factkeep.domain.spans import Span
-from factkeep.domain.text import sentences, term_hash, terms
+from factkeep.domain.text import hashed_terms, sentences, term_hash
 from factkeep.entities.graph import mentions as mentions_of
 from factkeep.models.passages import passages
 from factkeep.recall import english
@@ -18,10 +18,11 @@ from factkeep.recall.subjects import Subject, subjects
 # A passage's traits, and the dates that a text tells of, are judged by this much of it.
 _READ = 2000
 # Measured on chat messages: the item, and its text as sets of hashes.
-_BYTES_AN_ITEM = 1500
-_BYTES_A_CHARACTER = 14
+_BYTES_AN_ITEM = 2000
+_BYTES_A_CHARACTER = 17
 _LONGEST_TOLD_DAYS = 40
 _TIME_WORDS = frozenset(map(term_hash, english.TIME_WORDS))
+_TASTE_WORDS = frozenset(map(term_hash, english.TASTE_WORDS))
 
 
 class Passage(NamedTuple):
@@ -94,14 +95,14 @@ class Reading:
 
     def _passage(self, span: Span) -> Passage:
         text = self.text[span[0] : span[1]]
-        words, start = terms(text), text[:_READ]
+        hashes, start = frozenset(hashed_terms(text)), text[:_READ]
         # Facts and documents were kept on purpose, however they are worded.
         speech = self._in_english and isinstance(self.item, Message) and self.item.origin != "document"
         return Passage(
             span,
-            frozenset(map(term_hash, words)),
-            question=any(mark in start for mark in english.QUESTION_MARKS),
+            hashes,
+            question=any(map(start.__contains__, english.QUESTION_MARKS)),
             impersonal=speech and not english.FIRST_PERSON.search(start),
             names=frozenset(english.NAME.findall(start)) if self._in_english else None,
-            tasteless=self._in_english and english.TASTE_WORDS.isdisjoint(words),
+            tasteless=self._in_english and _TASTE_WORDS.isdisjoint(hashes),
         )

@@ -16,11 +16,13 @@ from factkeep.stores.ledger.entries import Entries
 
 # Up to this many items, loading every vector takes less time than opening a store.
 LOADS_AT_ONCE = 10_000
-_READINGS_BYTES = 8 * 2**20
+# The shares of the cache that one owner's readings, and the bodies that spare them a query, may take.
+_READINGS_SHARE, _BODIES_SHARE = 1 / 32, 1 / 64
+_BYTES_A_BODY = 150
 
 
 class Shelf:
-    """Holds the owner's catalog, the items read lately, and all their vectors if those fit in `room` bytes.
+    """Holds the owner's catalog, their latest items, and all their vectors if those fit in `room` bytes.
 
     Without the vectors, the store finds the candidates. Hold `lock` around every call.
     """
@@ -34,7 +36,9 @@ class Shelf:
         self._room = room
         self.version = 0
         self._readings: OrderedDict[int, Reading] = OrderedDict()
-        self._readings_bytes = 0
+        self.readings_bytes = 0
+        self._bodies: OrderedDict[int, bytes] = OrderedDict()
+        self._bodies_bytes = 0
         self._vectors: VectorTable | None = None
         self._vectors_version = 0
         self._vectors_fit = room > 0
@@ -42,16 +46,24 @@ class Shelf:
 
     @property
     def nbytes(self) -> int:
-        return self.catalog.nbytes + self._readings_bytes + (self._vectors.nbytes if self._vectors else 0)
+        """Apart from `readings_bytes`."""
+        return self.catalog.nbytes + self._bodies_bytes + (self._vectors.nbytes if self._vectors else 0)
 
     def refresh(self, owner: Owner) -> None:
         """Reads what has changed since the last time, up to `owner.version` at least."""
         if owner.version <= self.version:
             return
+        oldest = owner.size - LOADS_AT_ONCE
         for page in self._entries.changed(owner, self.version):
             self.catalog.update(page)
-            for entry in page if self._readings else ():
+            for entry in page if self.version else ():
                 self._drop_reading(entry.key)
+                self._drop_body(entry.key)
+            bodies = {entry.key: entry.body for entry in page if entry.body and entry.key > oldest}
+            self._bodies.update(bodies)
+            self._bodies_bytes += sum(map(len, bodies.values())) + _BYTES_A_BODY * len(bodies)
+            while self._bodies_bytes > self._room * _BODIES_SHARE:
+                self._drop_body(next(iter(self._bodies)))
         self.owner, self.version = owner, owner.version
 
     def meanings(self, vector: Vectors, centre: Vectors) -> Meanings:
@@ -67,21 +79,32 @@ class Shelf:
 
     def readings(self, keys: Sequence[int]) -> dict[int, Reading]:
         """Those of the items that are still there to be seen."""
-        if missing := [key for key in keys if key not in self._readings]:
-            for key, item in self._entries.items(self.owner, missing).items():
-                if item.visible:
-                    self._readings[key] = Reading(item)
-                    self._readings_bytes += self._readings[key].nbytes
+        unread = {key for key in keys if key not in self._readings}
+        items = [self._entries.item(self._bodies[key]) for key in unread if key in self._bodies]
+        if missing := [key for key in unread if key not in self._bodies]:
+            items += self._entries.items(self.owner, missing).values()
+        for item in items:
+            if (reading := Reading(item)).text:
+                self._readings[item.key] = reading
+                self.readings_bytes += reading.nbytes
         found = {key: self._readings[key] for key in keys if key in self._readings}
         for key in found:
             self._readings.move_to_end(key)
-        while self._readings_bytes > min(_READINGS_BYTES, self._room // 8):
+        while self.readings_bytes > self._room * _READINGS_SHARE:
             self._drop_reading(next(iter(self._readings)))
         return found
 
+    def drop_readings(self) -> None:
+        self._readings.clear()
+        self.readings_bytes = 0
+
+    def _drop_body(self, key: int) -> None:
+        if body := self._bodies.pop(key, None):
+            self._bodies_bytes -= len(body) + _BYTES_A_BODY
+
     def _drop_reading(self, key: int) -> None:
         if reading := self._readings.pop(key, None):
-            self._readings_bytes -= reading.nbytes
+            self.readings_bytes -= reading.nbytes
 
     def _refresh_vectors(self, centre: Vectors) -> None:
         room = self._room - self._room // 8 - self.catalog.nbytes

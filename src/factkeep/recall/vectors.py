@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from factkeep.models.embedder import Vectors, unit, unpack
+from factkeep.models.embedder import Vectors, unit
 from factkeep.recall.arrays import Keys, Mask, Scores, grown, top
 
 # The shortlist compares the signs of at most this many components.
@@ -42,13 +42,17 @@ def centred(vectors: Vectors, centre: Vectors) -> Vectors:
 
 
 class VectorTable:
-    """Rows are centred and kept as int8, with their signs beside them for a fast scan."""
+    """Rows stay as they were packed. Beside each are its centred signs, for a fast scan, and two numbers.
+
+    Centred, a row is `row * scale - centre * gain`.
+    """
 
     def __init__(self, centre: Vectors) -> None:
         self._centre = centre
         self._used = 0
         self._rows = np.zeros((0, len(centre)), np.int8)
         self._scale = np.zeros(0, np.float32)
+        self._gain = np.zeros(0, np.float32)
         self._item = np.zeros(0, np.intp)
         self._signs = [np.zeros(0, np.uint64) for _ in _signs(centre[None]).T]
         # By key.
@@ -59,8 +63,7 @@ class VectorTable:
 
     @property
     def nbytes(self) -> int:
-        by_key = self._first.nbytes + self._count.nbytes + self._sum_length.nbytes + self._data.nbytes
-        return by_key + self._rows.nbytes + self._scale.nbytes + self._item.nbytes + sum(w.nbytes for w in self._signs)
+        return sum(array.nbytes for array in (*vars(self).values(), *self._signs) if isinstance(array, np.ndarray))
 
     def reserve(self, length: int) -> None:
         """Makes every key below `length` valid."""
@@ -70,29 +73,39 @@ class VectorTable:
     def put(self, packed: Sequence[tuple[int, bytes]]) -> None:
         """Gives items new rows, or with no bytes none. Rows that are replaced stay behind, unreachable."""
         self.reserve(max((key for key, _ in packed), default=0) + 1)
-        changed = {key: data for key, data in packed if hash(data) != self._data[key]}
-        for key in changed:
-            if self._count[key]:
-                self._item[self._first[key] : self._first[key] + self._count[key]] = self._count[key] = 0
-        self._data[list(changed)] = [hash(data) for data in changed.values()]
+        held = self._data[[key for key, _ in packed]].tolist()
+        changed = {key: data for (key, data), old in zip(packed, held, strict=True) if hash(data) != old}
+        keys = np.array(list(changed), np.intp)
+        for key in keys[self._count[keys] > 0]:
+            self._item[self._first[key] : self._first[key] + self._count[key]] = self._count[key] = 0
+        self._data[keys] = [hash(data) for data in changed.values()]
         if new := {key: data for key, data in changed.items() if data}:
             self._append(np.array(list(new)), list(new.values()))
 
     def _append(self, keys: Keys, packed: list[bytes]) -> None:
         width = len(self._centre)
-        rows = centred(unpack(b"".join(packed), width), self._centre)
+        raw = np.frombuffer(b"".join(packed), np.int8).reshape(-1, width)
         counts = np.array([len(data) // width for data in packed])
         starts = np.cumsum(counts) - counts
+        # This is `centred`, in place: a user's first search waits for it.
+        rows = raw.astype(np.float32)
+        to_unit = 1 / np.maximum(_lengths(rows), 1e-9)
+        rows *= to_unit[:, None]
+        rows -= self._centre
+        distance = _lengths(rows)
+        gain = (distance > _NO_DIRECTION) / np.maximum(distance, _NO_DIRECTION)
+        rows *= gain[:, None]
+
         new = slice(self._used, self._used + len(rows))
-        self._rows, self._scale = grown(self._rows, new.stop), grown(self._scale, new.stop)
-        self._item, self._signs = grown(self._item, new.stop), [grown(word, new.stop) for word in self._signs]
-        self._scale[new] = np.maximum(np.abs(rows).max(axis=1), 1e-9) / 127
-        self._rows[new] = np.rint(rows / self._scale[new, None])
+        self._rows, self._item = grown(self._rows, new.stop), grown(self._item, new.stop)
+        self._scale, self._gain = grown(self._scale, new.stop), grown(self._gain, new.stop)
+        self._signs = [grown(word, new.stop) for word in self._signs]
+        self._rows[new], self._scale[new], self._gain[new] = raw, to_unit * gain, gain
         self._item[new] = np.repeat(keys, counts)
         for word, signs in zip(self._signs, _signs(rows).T, strict=True):
             word[new] = signs
         self._first[keys], self._count[keys] = new.start + starts, counts
-        self._sum_length[keys] = np.linalg.norm(_sums(rows, starts, counts), axis=1)
+        self._sum_length[keys] = _lengths(_sums(rows, starts, counts))
         self._used = new.stop
 
     def nearest(self, direction: Vectors, allowed: Mask, count: int) -> Keys:
@@ -112,12 +125,18 @@ class VectorTable:
         starts = ends - counts
         rows = np.repeat(self._first[keys] - starts, counts) + np.arange(counts.sum())
         each = np.einsum("ij,j->i", self._rows.take(rows, axis=0).astype(np.float32), direction) * self._scale[rows]
+        each -= (self._centre @ direction) * self._gain[rows]
         # `reduceat` needs an element to start from, even for an item with no rows.
         padded, embedded = np.append(each, np.float32(0)), counts > 0
         whole = np.add.reduceat(padded, starts) / np.maximum(self._sum_length[keys], 1e-6)
         best, last = np.maximum.reduceat(padded, starts), padded[ends - 1]
         best, whole, last = (np.maximum(cosine, 0) * embedded for cosine in (best, whole, last))
         return Cosines(best, whole, last, embedded, each.tolist(), ends.tolist())
+
+
+def _lengths(rows: Vectors) -> Vectors:
+    lengths: Vectors = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return lengths
 
 
 def _sums(rows: Vectors, starts: Keys, counts: Keys) -> Vectors:

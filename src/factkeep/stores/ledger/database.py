@@ -12,9 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url, select
+from sqlalchemy import ARRAY, URL, Connection, Engine, Table, any_, bindparam, create_engine, event, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError, DisconnectionError, InvalidatePoolError, SQLAlchemyError
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.pool import ConnectionPoolEntry
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.settings import Settings
@@ -48,6 +51,25 @@ def make_data_dir(path: Path) -> None:
             (path / ".gitignore").write_text("*\n")
     except OSError as error:
         raise StorageError(f"Cannot use {path} as data_dir: {error.strerror}. Choose a writable folder.") from error
+
+
+class among(FunctionElement[bool]):
+    """Whether a column is one of the values in the parameter `some`."""
+
+    inherit_cache = True
+
+
+@compiles(among)
+def _in_list(element: among, compiler: SQLCompiler, **options: Any) -> str:
+    (column,) = element.clauses
+    return compiler.process(column.in_(bindparam("some", expanding=True)), **options)
+
+
+@compiles(among, "postgresql")
+def _in_array(element: among, compiler: SQLCompiler, **options: Any) -> str:
+    # A list would make a new statement, to be parsed and planned, for each number of values.
+    (column,) = element.clauses
+    return compiler.process(column == any_(bindparam("some", type_=ARRAY(column.type))), **options)
 
 
 class Database(ABC):
@@ -213,6 +235,11 @@ class SqliteDatabase(Database):
             lock.release()
 
 
+def _ask_for_binary(cursor: Any, *_: object) -> None:
+    """Most of what is read is bytes, which as text are twice as long and have to be decoded."""
+    cursor.format = type(cursor.format).BINARY
+
+
 def _drop_if_stale(connection: Any, record: ConnectionPoolEntry, _: object) -> None:
     """Does the job of `pool_pre_ping` without its round trip, which would double the time of a read."""
     now = time.monotonic()
@@ -239,6 +266,7 @@ class PostgresDatabase(Database):
             raise ConfigurationError("database_url must look like postgresql://user:password@host:5432/name.")
         url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
         self.engine = create_engine(url, isolation_level="AUTOCOMMIT", pool_use_lifo=True, hide_parameters=True)
+        event.listen(self.engine, "do_execute", _ask_for_binary)
         event.listen(self.engine, "checkout", _drop_if_stale)
         # A lock's connection is held while its holder needs others, so it must not come from their pool.
         self._lock_engine = create_engine(url, pool_size=2, max_overflow=-1, pool_pre_ping=True)

@@ -9,6 +9,7 @@ from sqlalchemy import Row, Select, bindparam, select
 from factkeep.domain.items import Item, Owner
 from factkeep.domain.layout import is_on_demand
 from factkeep.stores.ledger import rows
+from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import items, vectors
@@ -26,7 +27,7 @@ _CHANGED_OUTLINES = _OUTLINES.where(items.c.stamp > bindparam("since")).order_by
 _EVERY_VECTOR = select(vectors.c.item, vectors.c.data).where(
     vectors.c.owner == bindparam("owner"), vectors.c.embedder == bindparam("embedder")
 )
-_SOME_VECTORS = _EVERY_VECTOR.where(vectors.c.item.in_(bindparam("keys", expanding=True)))
+_SOME_VECTORS = _EVERY_VECTOR.where(among(vectors.c.item))
 
 
 class Entry(NamedTuple):
@@ -42,6 +43,8 @@ class Entry(NamedTuple):
     """A short digest; 0 for none."""
     terms: bytes | None = None
     """As `packed_terms` gives them. None if nothing is visible, and then the fields below are empty."""
+    body: bytes = b""
+    """For `Entries.item`."""
     text: str = ""
     place: tuple[str | None, ...] = (None, None)
     metadata: bytes = b"{}"
@@ -85,7 +88,10 @@ class Entries:
             yield from self._pages(_EVERY_VECTOR, **whose)
             return
         for start in range(0, len(keys), _PAGE):
-            yield from self._pages(_SOME_VECTORS, keys=keys[start : start + _PAGE], **whose)
+            yield from self._pages(_SOME_VECTORS, some=keys[start : start + _PAGE], **whose)
+
+    def item(self, body: bytes) -> Item:
+        return rows.restored(rows.unsealed(body, self._codec))
 
     def items(self, owner: Owner, keys: Collection[int]) -> dict[int, Item]:
         """Those of the items that still exist."""
@@ -111,6 +117,7 @@ class Entries:
             until,
             thread,
             self._codec.open(terms),
+            body,
             fields["text"],
             tuple(field("place", (None, None))),
             orjson.dumps(fields["metadata"]) if "metadata" in fields else b"{}",

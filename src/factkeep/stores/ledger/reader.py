@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar, cast
 
-from sqlalchemy import BindParameter, ColumnElement, Connection, Row, Select, bindparam, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, or_, select
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.items import Held, Item, Message, Owner, Version, chained
@@ -14,21 +14,21 @@ from factkeep.domain.results import Event
 from factkeep.domain.scope import GENERAL, Place
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
+from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.schema import bookmarks, events, items, rejections, reviews, sources, threads
 
 T = TypeVar("T")
 
 # SQLite takes 32,766 parameters a statement, and Postgres 65,535.
 _IN_LIMIT = 10_000
-_SOME: BindParameter[Any] = bindparam("some", expanding=True)
 
 # Statements on the path of a turn are built once: building one costs more than running it.
 _OWNED = items.c.owner == bindparam("owner")
 _ITEMS = select(items.c.body).where(_OWNED, items.c.body.is_not(None))
-_BY_KEY = _ITEMS.where(items.c.key.in_(_SOME))
+_BY_KEY = _ITEMS.where(among(items.c.key))
 _BY_IDENTITY = _ITEMS.where(items.c.identity == bindparam("identity"))
 _BY_FACT = _ITEMS.where(items.c.fact == bindparam("fact"))
-_KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, items.c.identity.in_(_SOME))
+_KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, among(items.c.identity))
 _THREAD = _ITEMS.where(items.c.thread == bindparam("thread"), items.c.kind != rows.FACT)
 _BEFORE = _THREAD.where(items.c.key < bindparam("key")).order_by(items.c.key.desc()).limit(bindparam("count"))
 _LAST_FROM_USER = (
@@ -43,7 +43,10 @@ _IS_PRIVATE = select(threads.c.private).where(
 _REJECTED = select(rejections.c.owner).where(
     rejections.c.owner == bindparam("owner"), rejections.c.identity == bindparam("identity")
 )
-_RESTING_ON = select(sources.c.item).where(sources.c.owner == bindparam("owner"), sources.c.source.in_(_SOME))
+_BOOKMARK = select(bookmarks.c.body).where(
+    bookmarks.c.owner == bindparam("owner"), bookmarks.c.name == bindparam("name")
+)
+_RESTING_ON = select(sources.c.item).where(sources.c.owner == bindparam("owner"), among(sources.c.source))
 
 
 class Known(NamedTuple):
@@ -190,8 +193,7 @@ class Reader:
 
     def bookmark(self, name: str) -> Any:
         """What `Transaction.set_bookmark` last stored under `name`, or None."""
-        statement = select(bookmarks.c.body).where(bookmarks.c.owner == bindparam("owner"), bookmarks.c.name == name)
-        return next((rows.unsealed(row.body, self.codec) for row in self.rows(statement)), None)
+        return next((rows.unsealed(row.body, self.codec) for row in self.rows(_BOOKMARK, name=name)), None)
 
     def _versions(self, place: Place) -> Select[Any]:
         statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)

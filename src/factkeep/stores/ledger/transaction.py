@@ -9,6 +9,7 @@ from factkeep.domain.items import Consent, Held, Item, Message, Owner, Version
 from factkeep.domain.proposals import Extraction
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
+from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import (
@@ -26,9 +27,7 @@ from factkeep.stores.ledger.schema import (
 
 _INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews, bookmarks, rejections, events)}
 _SAID = [
-    select(table.c.identity).where(
-        table.c.owner == bindparam("owner"), table.c.identity.in_(bindparam("some", expanding=True))
-    )
+    select(table.c.identity).where(table.c.owner == bindparam("owner"), among(table.c.identity))
     for table in (items, rejections)
 ]
 _UPDATE_ITEM = update(items).where(items.c.owner == bindparam("of"), items.c.key == bindparam("at_key"))
