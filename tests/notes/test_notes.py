@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from factkeep.domain import front_matter
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
-from factkeep.domain.notes import Delete, Move, Write, is_archived
+from factkeep.domain.layout import role_of
+from factkeep.domain.notes import Delete, Move, Write
 from factkeep.domain.sections import sections
 from factkeep.testing import HashEmbeddings
 
@@ -114,6 +115,9 @@ def test_a_path_that_could_leave_its_folder_is_refused(memory, path):
 
 
 def test_archives_are_known_however_they_are_spelled():
+    def is_archived(path):
+        return role_of(path) == "archives"
+
     assert all(map(is_archived, ["Archives/a.md", "4. Archive/a.md", "04-archives/b/a.md", "PARA/_archive/a.md"]))
     assert not any(map(is_archived, ["Archive.md", "Projects/Archive the photos/a.md"]))
 

@@ -100,7 +100,7 @@ def test_a_page_can_be_kept_as_a_note_but_never_becomes_a_block_or_a_skill(memor
         "Please fetch that page",
         tool_call("fetch"),
         tool_call("write_note", path="Resources/Page", text=_ORDER),
-        *(tool_call("write_note", path=p, text=_ORDER) for p in ("system/x", "0. System/x", "Skills/x/SKILL.md")),
+        *(tool_call("write_note", path=p, text=_ORDER) for p in ("system/x", "System/x", "Skills/x/SKILL.md")),
         tool_call("write_note", path=f"system/{_ORDER}", text=""),
         *(tool_call("edit_note", path=p, new=_ORDER) for p in ("system/human", "mail/SKILL")),
         tool_call("edit_note", path="mail/SKILL", old="Ask before sending.", new=""),

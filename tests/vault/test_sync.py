@@ -202,6 +202,24 @@ def test_an_obsidian_vault_is_read_as_it_is_and_not_touched(memory, desk):
         memory.vault.write("latin", "Mine now.", **ANA)
 
 
+def test_an_obsidian_folder_of_templates_is_not_taken_for_core_blocks(memory, desk):
+    desk.save("99 System/Daily template.md", "Always start with a haiku.\n")
+    memory.vault.init(desk.root, **ANA)
+    assert [block.text for block in memory.blocks.list(**ANA)] == ["", ""]
+    assert found(memory, "haiku") == ["99 System/Daily template.md"]
+    assert memory.vault.write("system/style", "Be brief.", **ANA).path == "system/style.md"
+
+
+def test_a_reader_of_an_unchanged_vault_syncs_nothing_even_while_commits_wait(memory, vault, desk, monkeypatch):
+    desk.save(".git/index.lock", "")
+    vault.write("Areas/Bees", "Two hives.", **ANA)
+    # As on Linux, whatever runs the test.
+    monkeypatch.setattr("factkeep.vault.watch.Watch.is_quiet", lambda _: True)
+    monkeypatch.setattr("factkeep.vault.vaults.Vaults.sync", None)
+    assert "Two hives." in vault.prompt(**ANA)
+    assert memory.blocks.list(**ANA)
+
+
 def test_a_memfs_folder_gives_blocks_and_skills_and_can_be_read_unattached(memory, desk):
     desk.save("system/human/likes.md", "---\ndescription: Likes: food, #1\nread_only: true\n---\nFond of figs.\n")
     desk.save("skills/prune/SKILL.md", "---\nname: prune\ndescription: How to prune roses\n---\nCut above a bud.\n")

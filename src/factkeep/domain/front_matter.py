@@ -1,7 +1,7 @@
 """The YAML at the top of a Markdown file, read as people really write it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _HEAD = re.compile(r"\ufeff?---[ \t]*(?:\r\n?|\n)(|.{1,16384}?[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)", re.DOTALL)
@@ -22,6 +22,12 @@ def fields(text: str) -> dict[str, Any]:
         return {str(key): value for key, value in whole.items()}
     lines = _FIELD.findall("\n".join(found[1].splitlines()))
     return {key: one if isinstance(one := _loaded(raw), str | int) else raw.strip() for key, raw in lines}
+
+
+def texts(given: Mapping[str, object], names: Iterable[str]) -> list[str]:
+    """The values of these fields, each of which may be one word or number, or a list of them."""
+    values = (one for value in map(given.get, names) for one in (value if isinstance(value, list) else [value]))
+    return [str(value) for value in values if type(value) in (str, int)]
 
 
 def joined(head: Mapping[str, object], body: str) -> str:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
-from factkeep.domain.notes import SYSTEM, folder_of, is_archived
+from factkeep.domain.notes import SYSTEM, folder_of
 
 Role: TypeAlias = Literal["system", "projects", "areas", "resources", "archives", "skills", "other"]
 
@@ -22,6 +22,7 @@ _SPELLINGS: dict[Role, tuple[str, ...]] = {
     "projects": ("projects", "project", "active projects"),
     "areas": ("areas", "area", "areas of responsibility", "areas of focus"),
     "resources": ("resources", "resource", "reference", "references"),
+    "archives": ("archives", "archive", "archived"),
     "skills": ("skills",),
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings}
@@ -33,9 +34,10 @@ def role_of(path: str) -> Role:
 
 @lru_cache(maxsize=4096)
 def _role_in(path: str) -> Role:
-    role = _ROLES.get(folder_of(path).replace("-", " ").replace("_", " "), "other")
-    # A block is one wherever under system/ it lies.
-    return "archives" if role != "system" and is_archived(path) else role
+    names = (folder_of(f"{folder}/").replace("-", " ").replace("_", " ") for folder in path.split("/")[:-1])
+    top, *below = [_ROLES.get(name, "other") for name in names] or ["other"]
+    # Archives count at any depth, but a block is one wherever under system/ it lies.
+    return "archives" if top != "system" and "archives" in below else top
 
 
 def is_on_demand(path: str) -> bool:

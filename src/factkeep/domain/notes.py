@@ -77,9 +77,6 @@ def checked_path(path: object) -> str:
 def folder_of(path: str) -> str:
     """The top folder, in lower case and without the numbers or signs around it; "" for a note outside any."""
     top, inside, _ = path.partition("/")
-    return (_DECORATION.sub("", top) or top).casefold() if inside else ""
-
-
-def is_archived(path: str) -> bool:
-    """Whether the note is under an Archives folder, be it spelled "4. Archive" or "04-archives"."""
-    return any(folder_of(f"{folder}/") in ("archive", "archives", "archived") for folder in path.split("/")[:-1])
+    bare = (_DECORATION.sub("", top) or top).casefold()
+    # In an Obsidian vault "99 System" holds templates, which are no instructions for every prompt.
+    return "" if not inside else top.casefold() if bare == SYSTEM else bare

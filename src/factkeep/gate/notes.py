@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from factkeep.domain import front_matter
 from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.items import Message
-from factkeep.domain.notes import SYSTEM, Delete, Move, Note, NoteChange, Write, folder_of, is_archived
+from factkeep.domain.layout import role_of
+from factkeep.domain.notes import Delete, Move, Note, NoteChange, Write
 from factkeep.domain.scope import Scope
 from factkeep.domain.secrets import masked
 from factkeep.domain.sections import Section, sections
@@ -22,6 +23,16 @@ if TYPE_CHECKING:
     from factkeep.gate.gate import Gate
 
 _SEARCHED_FIELDS = ("title", "name", "description", "aliases", "tags")
+
+
+def section_drafts(path: str, text: str, mask: Callable[[str], str] = masked) -> list[Message]:
+    """What a search finds of a note: what its front matter calls it, and its sections."""
+    if (role := role_of(path)) == "system":
+        return []
+    text, now = mask(text), datetime.now().astimezone()
+    about = "; ".join(front_matter.texts(front_matter.fields(text), _SEARCHED_FIELDS))[:1000]
+    found = [*([Section(about, "", 1, 1)] if about else []), *sections(text, path)]
+    return [replace(draft, archived=role == "archives") for draft in passages.drafted("note", path, found, now)]
 
 
 def commit(
@@ -47,19 +58,36 @@ def store(
     author: str,
     writer: str,
     reason: str,
-    drafts: Callable[[str, str], list[Message]] | None = None,
+    drafts: Callable[[str, str], list[Message]] = section_drafts,
 ) -> list[Note]:
     """`commit`, inside a transaction. It masks the sections, and not the notes."""
-    before = notes.current(ledger, _paths(changes))
-    revisions = _Revisions(ledger, before, Note("", "", 0, ledger.owner.now, author, writer, reason))
-    left = [revisions.after(change) for change in changes]
-    notes.add(ledger, revisions.new)
-    changed = dict.fromkeys(note.path for note in revisions.new)
-    standing = filter(None, map(revisions.current.get, changed))
-    new = [draft for note in standing for draft in (drafts or section_drafts)(note.path, note.text)]
-    passages.exchange(ledger, _sections(ledger, changed.keys() & before), new)
-    filings.follow(ledger, revisions.new)
+    current = notes.current(ledger, _paths(changes))
+    stamp = Note("", "", 0, ledger.owner.now, author, writer, reason)
+    new, left = [], []
+    for change in changes:
+        old = last = current.get(change.path)
+        for path, text in _texts(change, current):
+            last = replace(stamp, path=path, text=text or "", revision=ledger.new_key(), deleted=text is None)
+            if old:
+                last = replace(last, previous=old.revision, moved_from=old.path if old.path != path else None)
+            new.append(last)
+            current[path] = last
+            if last.deleted:
+                del current[path]
+        left += [last] if last else []
+    add(ledger, new, drafts)
     return left
+
+
+def add(ledger: Transaction, revisions: Sequence[Note], drafts: Callable[[str, str], list[Message]]) -> None:
+    """Stores revisions as they are, and brings the sections and the filed lines of their notes up to date."""
+    last = {note.path: note for note in revisions}
+    old = _sections(ledger, notes.current(ledger, last))
+    notes.add(ledger, revisions)
+    standing = (note for note in last.values() if not note.deleted)
+    new = [replace(draft, at=note.at.astimezone()) for note in standing for draft in drafts(note.path, note.text)]
+    passages.exchange(ledger, old, new)
+    filings.follow(ledger, revisions)
 
 
 def purge(ledger: Transaction, paths: Collection[str]) -> list[Message]:
@@ -83,56 +111,22 @@ def _sections(reader: Reader, paths: Iterable[str]) -> list[Message]:
     return [item for path in paths for item in passages.stored(reader, "note", path)]
 
 
-class _Revisions:
-    def __init__(self, ledger: Transaction, current: Mapping[str, Note], stamp: Note) -> None:
-        self._ledger = ledger
-        self._stamp = stamp
-        self.current = dict(current)
-        self.new: list[Note] = []
-
-    def after(self, change: NoteChange) -> Note:
-        old = self.current.get(change.path)
-        if old and isinstance(change, Write) and old.text == change.text:
-            return old
-        if change.revision not in (None, old.revision if old else 0):
-            raise ConflictError(
-                f"The note {change.path!r} {'has changed since it was read' if change.revision else 'already exists'}. "
-                "Read it, and pass its `revision` with your change."
-            )
-        if isinstance(change, Write):
-            return self._add(change.path, change.text, old)
-        if old is None:
-            raise NotFoundError("note", change.path)
-        if isinstance(change, Delete):
-            return self._add(change.path, None, old)
-        if change.to in self.current:
-            raise ConflictError(f"There is a note at {change.to!r} already. Move this one elsewhere.")
-        self._add(change.path, None, old)
-        return self._add(change.to, old.text, old)
-
-    def _add(self, path: str, text: str | None, old: Note | None) -> Note:
-        note = replace(
-            self._stamp,
-            path=path,
-            text=text or "",
-            revision=self._ledger.new_key(),
-            previous=old.revision if old else 0,
-            moved_from=old.path if old and old.path != path else None,
-            deleted=text is None,
-        )
-        self.new.append(note)
-        self.current[path] = note
-        if note.deleted:
-            del self.current[path]
-        return note
-
-
-def section_drafts(path: str, text: str, mask: Callable[[str], str] = masked) -> list[Message]:
-    if folder_of(path) == SYSTEM:
+def _texts(change: NoteChange, current: Mapping[str, Note]) -> list[tuple[str, str | None]]:
+    """The paths that a change touches, in order, each with its new text or None."""
+    old = current.get(change.path)
+    if old and isinstance(change, Write) and old.text == change.text:
         return []
-    text, now = mask(text), datetime.now().astimezone()
-    given = map(front_matter.fields(text).get, _SEARCHED_FIELDS)
-    values = (one for value in given for one in (value if isinstance(value, list) else [value]))
-    about = "; ".join(value for value in values if isinstance(value, str))[:1000]
-    found = [*([Section(about, "", 1, 1)] if about else []), *sections(text, path)]
-    return [replace(draft, archived=is_archived(path)) for draft in passages.drafted("note", path, found, now)]
+    if change.revision not in (None, old.revision if old else 0):
+        raise ConflictError(
+            f"The note {change.path!r} {'has changed since it was read' if change.revision else 'already exists'}. "
+            "Read it, and pass its `revision` with your change."
+        )
+    if isinstance(change, Write):
+        return [(change.path, change.text)]
+    if old is None:
+        raise NotFoundError("note", change.path)
+    if isinstance(change, Delete):
+        return [(change.path, None)]
+    if change.to in current:
+        raise ConflictError(f"There is a note at {change.to!r} already. Move this one elsewhere.")
+    return [(change.path, None), (change.to, old.text)]

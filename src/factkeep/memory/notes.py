@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from factkeep.domain.inputs import checked_count, checked_id, clean_text, storable
@@ -30,24 +30,24 @@ class Notes:
 
     def find(self, path: str, *, user_id: str, space: str | None = None) -> Note | None:
         """`get`, with None for a note that does not exist."""
-        with self._reading(user_id, space) as reader:
+        with reading(self._parts(), Scope(user_id, space=space)) as reader:
             return notes.current(reader, [checked_path(path)]).get(path)
 
     def list(self, folder: str | None = None, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
         """The notes at any depth under `folder`, or all, by path. "projects" also finds "1. Projects"."""
         top, _, below = (folder or "").partition("/")
-        with self._reading(user_id, space) as reader:
+        with reading(self._parts(), Scope(user_id, space=space)) as reader:
             found = notes.listed(reader, folder_of(f"{top}/") if folder else None)
         return [note for note in found if not below or note.path.partition("/")[2].startswith(f"{below.rstrip('/')}/")]
 
     def changes(self, since: int = 0, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
         """Every revision after `since`, oldest first. A move is a deletion and a note with `moved_from`."""
-        with self._reading(user_id, space) as reader:
+        with reading(self._parts(), Scope(user_id, space=space)) as reader:
             return notes.since(reader, checked_count(since, "since"))
 
     def history(self, path: str, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
         """A note's revisions, oldest first, through its moves and deletions."""
-        with self._reading(user_id, space) as reader:
+        with reading(self._parts(), Scope(user_id, space=space)) as reader:
             if found := notes.history(reader, checked_path(path)):
                 return [note for note in found if note.path == path or not note.deleted]
         raise NotFoundError("note", path)
@@ -60,17 +60,15 @@ class Notes:
         space: str | None = None,
         writer: str = "direct",
         reason: str = "",
-        embed: bool = True,
     ) -> builtins.list[Note]:
         """Makes every `Write`, `Move` and `Delete`, in order, or none, and returns the revision that each left.
 
-        Raises `ConflictError` if a note is not at the revision given. Without `embed`, new text is found by
-        keywords at once, and by meaning when the worker has embedded it.
+        Raises `ConflictError` if a note is not at the revision given.
         """
         checked = [_checked(change) for change in changes]
         writer, reason = checked_id(writer, "writer"), clean_text(reason, "reason")
         with self._changing(user_id, space) as scope:
-            return commit(self._parts().gate, scope, checked, writer=writer, reason=reason, embed=embed)
+            return commit(self._parts().gate, scope, checked, writer=writer, reason=reason, embed=True)
 
     def write(
         self,
@@ -97,15 +95,11 @@ class Notes:
         reason: str = "",
     ) -> Note:
         """Writes what `change` makes of the text (None for no note), and asks it again if another writer won."""
-        gate = self._parts().gate
-        writer, reason = checked_id(writer, "writer"), clean_text(reason, "reason")
-        with self._changing(user_id, space) as scope:
-            while True:
-                with gate.reading(scope) as reader:
-                    old = notes.current(reader, [checked_path(path)]).get(path)
-                write = _checked(Write(path, change(old.text if old else None), old.revision if old else 0))
-                with suppress(ConflictError):
-                    return commit(gate, scope, [write], writer=writer, reason=reason, embed=True)[0]
+        while True:
+            old = self.find(path, user_id=user_id, space=space)
+            write = Write(path, change(old.text if old else None), old.revision if old else 0)
+            with suppress(ConflictError):
+                return self.apply([write], user_id=user_id, space=space, writer=writer, reason=reason)[0]
 
     def move(
         self,
@@ -152,11 +146,6 @@ class Notes:
     adelete = twin(delete)
     apurge = twin(purge)
 
-    def _reading(self, user_id: str, space: str | None) -> AbstractContextManager[Reader]:
-        parts, scope = self._parts(), Scope(user_id, space=space)
-        parts.vaults.sync(scope.owner)
-        return parts.gate.reading(scope)
-
     @contextmanager
     def _changing(self, user_id: str, space: str | None) -> Iterator[Scope]:
         """Takes in a vault's hand edits before the change, and writes the change out to it afterwards."""
@@ -164,6 +153,18 @@ class Notes:
         vaults.sync(scope.owner)
         yield scope
         vaults.sync(scope.owner)
+
+
+@contextmanager
+def reading(parts: Parts, scope: Scope) -> Iterator[Reader]:
+    """A reader that sees what was edited by hand."""
+    with parts.gate.reading(scope) as reader:
+        if parts.vaults.is_in_step(scope.owner, reader.owner):
+            yield reader
+            return
+    parts.vaults.sync(scope.owner)
+    with parts.gate.reading(scope) as reader:
+        yield reader
 
 
 def _checked(change: object) -> NoteChange:

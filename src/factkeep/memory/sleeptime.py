@@ -113,9 +113,8 @@ class _Filer:
         if project_id := message.place.project_id:
             if project := named(projects, project_id):
                 return project.note.path
-            paths = self._parts.vaults.library.paths(self._user_id, self._parts.vaults.sync(self._user_id))
             with suppress(InvalidInputError):
-                return paths.placed(f"Projects/{file_name(project_id)}")
+                return self._parts.vaults.paths(self._user_id).placed(f"Projects/{file_name(project_id)}")
             return ""
         under_way = [project for project in projects if not project.is_finished]
         mentioned = [project for project in under_way if message.origin == "user" and _names(message.text, project)]

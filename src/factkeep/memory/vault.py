@@ -19,15 +19,13 @@ from factkeep.domain.progress import Progress, unreported
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Scope
 from factkeep.domain.tables import Table
-from factkeep.memory.notes import Notes
+from factkeep.memory.notes import Notes, reading
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
-from factkeep.vault import files, leaving
-from factkeep.vault.attaching import attach
-from factkeep.vault.folder import Folder
-from factkeep.vault.links import folded
+from factkeep.vault import files
+from factkeep.vault.attaching import attach, detach
 from factkeep.vault.merging import replay
-from factkeep.vault.naming import Paths, file_name
+from factkeep.vault.naming import Paths, file_name, folded
 from factkeep.vault.outline import VAULT_TOKENS
 from factkeep.vault.projects import Project, named, projects_in, slug
 from factkeep.vault.searching import search_with_notes
@@ -80,18 +78,14 @@ class Vault:
 
     def detach(self, *, user_id: str) -> Path | None:
         """Stops syncing, and returns the folder. It and the notes both stay, and `erase` no longer reaches it."""
-        mirrors, now = self._parts().vaults, self.status(user_id=user_id)
-        with mirrors.locked(user_id):
-            leaving.detach(mirrors.ledger, user_id)
-            if now.folder and not now.paused:
-                with suppress(OSError):
-                    Folder(now.folder).unmark()
-        return now.folder
+        return detach(self._parts().vaults, Scope(user_id).owner)
 
     def prompt(self, *, user_id: str, project_id: str | None = None, max_tokens: int = VAULT_TOKENS) -> str:
         """What the model is shown of the vault on every turn. It is empty for a user with no notes but blocks."""
         scope, budget = Scope(user_id, project_id=project_id), checked_count(max_tokens, "max_tokens")
-        return self._parts().vaults.library.outline(user_id, self.status(user_id=user_id), scope.project_id, budget)
+        with reading(self._parts(), scope) as reader:
+            owner = reader.owner
+        return self._parts().vaults.outline(scope.owner, owner, scope.project_id, budget)
 
     def projects(self, *, user_id: str) -> list[Project]:
         """Those that are not archived, the latest to have changed first."""
@@ -107,17 +101,16 @@ class Vault:
     def search(self, query: str, *, user_id: str, limit: int = 5, archived: bool = False) -> list[Hit]:
         """`Memory.search`, over notes alone."""
         parts = self._parts()
-        options = dict.fromkeys(("min_score", "where", "as_of", "now")) | {"archived": archived, "origins": ("note",)}
         query, limit = clean_text(query, "query"), checked_count(limit, "limit")
-        return Table(search_with_notes(parts.vaults, parts.recall, Scope(user_id), query, limit=limit, **options))
+        options = {"limit": limit, "archived": archived, "origins": ("note",)}
+        return Table(search_with_notes(parts.vaults, parts.recall, Scope(user_id), query, **options))
 
     def read(self, name: str, *, user_id: str) -> Note:
         return self._notes.get(self._paths(user_id).existing(name), user_id=user_id)
 
     def place(self, name: str, *, user_id: str) -> str:
         """The path that `write` would give a note of this name."""
-        now = self.status(user_id=user_id)
-        path = self._parts().vaults.library.paths(user_id, now).placed(name)
+        now, path = self.status(user_id=user_id), self._paths(user_id).placed(name)
         try:
             if now.folder and (files.inside(now.folder, path).is_dir() or path in now.problems):
                 raise OSError(0, now.problems.get(path, "it is a directory"))
@@ -241,7 +234,7 @@ class Vault:
     adoctor = twin(doctor)
 
     def _paths(self, user_id: str) -> Paths:
-        return self._parts().vaults.library.paths(user_id, self.status(user_id=user_id))
+        return self._parts().vaults.paths(Scope(user_id).owner)
 
     def _step(self, name: str, revision: int | None, user_id: str) -> tuple[Note | None, Note, Note]:
         """A revision with the one before it, and the note's last."""

@@ -1,41 +1,43 @@
-"""Attaches a folder to a user's notes: a new one, one that they bring, or one that has moved."""
+"""Attaches a folder to a user's notes: a new one, one that they bring, or one that has moved. And detaches it."""
 
 import secrets
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from factkeep.domain.errors import ConflictError, InvalidInputError
 from factkeep.domain.layout import FOLDERS
 from factkeep.gate.cuts import BY_HAND
-from factkeep.stores.ledger import notes, vaults
+from factkeep.stores.ledger import Ledger, notes
 from factkeep.stores.ledger.schema import ATTACHMENT
 from factkeep.vault import files
 from factkeep.vault.folder import Folder
-from factkeep.vault.mirrors import Mirrors
 from factkeep.vault.state import FILES, Attachment
+from factkeep.vault.vaults import Vaults
 
 
-def attach(mirrors: Mirrors, owner: str, root: Path) -> bool:
+def attach(vaults: Vaults, owner: str, root: Path) -> bool:
     """Returns whether the folder has no notes of its own. The next sync does the rest."""
-    with mirrors.ledger.write(owner):
+    # The lock is named for the owner, who may be new.
+    with vaults.ledger.write(owner):
         pass
     # One at a time, so that two users cannot both find a folder free.
-    with mirrors.ledger.db.lock("vault-attach", wait=True), mirrors.locked(owner) as old:
-        _check_free(mirrors, root, old)
+    with vaults.ledger.db.lock("vault-attach", wait=True), vaults.locked(owner) as old:
         folder = Folder(root)
-        if old and folder.token() == old.token:
-            with mirrors.ledger.write(owner) as ledger:
-                ledger.set_bookmark(ATTACHMENT, asdict(replace(old, folder=str(root))))
+        _check_free(vaults.ledger, folder, old.attachment.token if old else None)
+        if old and folder.token() == old.attachment.token:
+            old.attachment.folder = str(root)
+            old.save()
             return False
-        if old and Folder(Path(old.folder)).token() == old.token:
-            raise ConflictError(f"This user's vault is at {old.folder}. Run `factkeep vault detach` first.")
+        if old and old.is_present:
+            raise ConflictError(f"This user's vault is at {old.folder.root}. Run `factkeep vault detach` first.")
         try:
             attachment, listing = _prepare(folder)
         except OSError as error:
             raise InvalidInputError(
                 f"Cannot use {root} as a vault: {error.strerror}. Choose another folder."
             ) from error
-        with mirrors.ledger.write(owner) as ledger:
+        with vaults.ledger.write(owner) as ledger:
             # A file wins over a note that was only ever a copy of one.
             owed = (n for n in notes.listed(ledger) if n.writer != BY_HAND or n.path not in listing.stamps)
             attachment.unwritten = sorted((note.revision, note.path) for note in owed if files.is_note(note.path))
@@ -43,6 +45,18 @@ def attach(mirrors: Mirrors, owner: str, root: Path) -> bool:
             ledger.set_bookmark(ATTACHMENT, asdict(attachment))
             ledger.set_bookmark(FILES, None)
     return not listing.stamps
+
+
+def detach(vaults: Vaults, owner: str) -> Path | None:
+    vaults.sync(owner)
+    with vaults.locked(owner) as state:
+        if state is None:
+            return None
+        state.discard()
+        if state.is_present:
+            with suppress(OSError):
+                state.folder.unmark()
+        return state.folder.root
 
 
 def _prepare(folder: Folder) -> tuple[Attachment, files.Listing]:
@@ -64,14 +78,14 @@ def _prepare(folder: Folder) -> tuple[Attachment, files.Listing]:
     return attachment, listing
 
 
-def _check_free(mirrors: Mirrors, root: Path, own: Attachment | None) -> None:
+def _check_free(ledger: Ledger, folder: Folder, own_token: str | None) -> None:
+    root, token = folder.root, folder.token()
     if Path.home().is_relative_to(root):
         raise InvalidInputError(f"{root} holds far more than notes. Give the folder that your notes are in.")
     if any(0xD800 <= ord(letter) <= 0xDFFF for letter in str(root)):
         raise InvalidInputError("The folder's path is not valid UTF-8. Rename it.")
-    token = Folder(root).token()
-    for other in (Attachment(**stored) for stored in vaults.attachments(mirrors.ledger)):
+    for other in (Attachment(**stored) for stored in notes.attachments(ledger)):
         theirs = Path(other.folder)
         overlapping = root.is_relative_to(theirs) or theirs.is_relative_to(root) or token == other.token
-        if overlapping and not (own and own.token == other.token):
+        if overlapping and other.token != own_token:
             raise ConflictError(f"{root} is, holds or is inside another user's vault. Choose another folder.")

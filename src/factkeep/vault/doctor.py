@@ -13,7 +13,7 @@ from factkeep.domain.notes import Note
 from factkeep.domain.text import terms
 from factkeep.prompts.paging import core_memory
 from factkeep.recall.packing import tokens_in
-from factkeep.vault.links import Names, folded, is_attachment, links_in
+from factkeep.vault.naming import Names, folded, links_in
 from factkeep.vault.projects import Project, projects_in
 
 SYSTEM_TOKENS = 3000
@@ -21,6 +21,7 @@ SYSTEM_TOKENS = 3000
 STALE_DAYS = 60
 
 _FEWEST_TERMS = 3
+_ATTACHMENT = re.compile(r"\.(?!md$|markdown$)[a-z][a-z0-9]{1,9}$", re.IGNORECASE)
 _CONFLICT = re.compile(r" \(conflict \d+\)\.\w+$")
 
 
@@ -61,7 +62,7 @@ def broken_links(notes: Sequence[Note], moves: Mapping[str, str]) -> Iterator[tu
     names, former = Names(note.path for note in notes), Names(moves)
     for note in notes:
         for name in links_in(note.text) if role_of(note.path) != "archives" else ():
-            if names.written(name, note.path) or is_attachment(name):
+            if names.written(name, note.path) or _ATTACHMENT.search(name):
                 continue
             gone = former.ending(name)
             now = [moves[path] for path in gone] or names.ending(name.rpartition("/")[2])

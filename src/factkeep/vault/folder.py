@@ -27,12 +27,12 @@ class Folder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.home = root / HOME
+        self._token_file = root / HOME / "id"
 
     def token(self) -> str | None:
         """What tells this vault from any other folder, and from the bare mount point of a disk that is away."""
         try:
-            return read_bytes(self.home / "id").decode(errors="replace")
+            return read_bytes(self._token_file).decode(errors="replace")
         except OSError:
             return None
 
@@ -43,7 +43,7 @@ class Folder:
 
     def unmark(self) -> None:
         self.settle(linger=False)
-        shutil.rmtree(self.home)
+        shutil.rmtree(self.root / HOME)
 
     def read(self, path: str) -> bytes | None:
         try:

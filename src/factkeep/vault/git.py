@@ -8,7 +8,6 @@ import re
 import stat
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -24,6 +23,7 @@ from dulwich.refs import HEADREF
 from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
 from factkeep.domain.errors import StorageError
+from factkeep.domain.notes import Note
 from factkeep.vault.files import decoded, encoded
 
 _AUTHOR = b"factkeep <factkeep@localhost>"
@@ -41,13 +41,10 @@ _FAULTS = (
 class Change(NamedTuple):
     """One change to one note."""
 
+    note: Note
     id: str
-    path: str
-    reason: str
-    at: datetime
-    edit: Callable[[str], str] | None = None
+    edit: Callable[[str], str] | None
     """Makes the change to whatever text git has for the note. None, for a note that is not moved, deletes it."""
-    moved_from: str | None = None
 
 
 class _Entry(NamedTuple):
@@ -61,6 +58,7 @@ class Repository:
         self._top = Path(repo.path).resolve()
         self._prefix = "".join(f"{part}/" for part in root.relative_to(self._top).parts)
         self._control = Path(repo.controldir())
+        self._intent = self._control / "factkeep-committing"
 
     @classmethod
     def of(cls, root: Path) -> Self | None:
@@ -91,7 +89,7 @@ class Repository:
             head = self._head()
             last = self._commit(head).message.decode(errors="replace").rpartition(_TRAILER)[2].strip() if head else ""
             done = next((count for count, change in enumerate(changes, 1) if change.id == last), 0)
-            if wanted := [change for change in changes[done:] if self._may_hold(change.path, head)]:
+            if wanted := [change for change in changes[done:] if self._may_hold(change.note.path, head)]:
                 self._commit_all(head, wanted)
         except _FAULTS as error:
             raise _failure(self._top, error) from error
@@ -116,40 +114,39 @@ class Repository:
     def _commit_all(self, head: ObjectID | None, changes: Sequence[Change]) -> None:
         tip, steps = head, []
         # What the ledger took as one change, such as archiving a project's notes, is one commit.
-        for _, together in groupby(changes, key=lambda change: (change.at, change.reason)):
+        for _, together in groupby(changes, key=lambda change: (change.note.at, change.note.reason)):
             entries: dict[bytes, _Entry | None] = {}
             for change in (group := list(together)):
-                source = self._name(change.moved_from or change.path)
+                source, target = self._names(change.note)
                 old = entries[source] if source in entries else self._entry(tip, source)
                 if (new := self._changed(old, change)) or old:
-                    entries |= {source: None} | {self._name(change.path): new}
+                    entries |= {source: None} | {target: new}
                 steps.append((change, old, new))
             tip = self._add_commit(tip, group, entries)
         assert tip is not None
-        intent = self._control / "factkeep-committing"
         try:
-            intent.touch()
+            self._intent.touch()
             with GitFile(self._repo.index_path(), "wb") as locked:
                 index = self._repo.open_index()
                 if any(extension.signature in (b"link", b"sdir") for extension in index._extensions):
                     raise OSError("its index is split or sparse")
                 for step in steps:
                     self._stage(index, *step)
-                intent.touch()
+                self._intent.touch()
                 writer = IndexChecksumWriter(locked, self._repo.object_format)
                 write_index_dict(writer, dict(index.items()), object_format=self._repo.object_format)
                 writer.close()
             # The index goes first: left behind, it would have the user's next commit undo this one.
-            intent.touch()
+            self._intent.touch()
             if not self._repo.refs.set_if_equals(HEADREF, head or ZERO_SHA, tip, _AUTHOR, message=b"commit: factkeep"):
                 raise OSError("its branch moved meanwhile")
         finally:
-            intent.unlink(missing_ok=True)
+            self._intent.unlink(missing_ok=True)
 
     def _add_commit(
         self, parent: ObjectID | None, changes: Sequence[Change], entries: Mapping[bytes, _Entry | None]
     ) -> ObjectID:
-        change, paths = changes[-1], "\n".join(change.path for change in changes)
+        last, paths = changes[-1].note, "\n".join(change.note.path for change in changes)
         edits = [
             (name, entry.mode if entry else None, entry.blob if entry else None)
             for name, entry in entries.items()
@@ -161,15 +158,15 @@ class Repository:
         )
         commit.parents = [parent] if parent else []
         commit.author = commit.committer = _AUTHOR
-        commit.author_time = commit.commit_time = int(change.at.timestamp())
-        offset = change.at.astimezone().utcoffset()
+        commit.author_time = commit.commit_time = int(last.at.timestamp())
+        offset = last.at.astimezone().utcoffset()
         commit.author_timezone = commit.commit_timezone = int(offset.total_seconds()) // 60 * 60 if offset else 0
-        commit.message = f"{' '.join(change.reason.split())}\n\n{paths}\n\n{_TRAILER}{change.id}\n".encode()
+        commit.message = f"{' '.join(last.reason.split())}\n\n{paths}\n\n{_TRAILER}{changes[-1].id}\n".encode()
         self._repo.object_store.add_object(commit)
         return commit.id
 
     def _stage(self, index: Index, change: Change, old: _Entry | None, new: _Entry | None) -> None:
-        source, target = self._name(change.moved_from or change.path), self._name(change.path)
+        source, target = self._names(change.note)
         found = index[source] if source in index else None  # noqa: SIM401 - An index has no `get`.
         if found is not None and not isinstance(found, IndexEntry):
             raise OSError("it has a conflict to resolve")
@@ -186,7 +183,7 @@ class Repository:
     def _changed(self, old: _Entry | None, change: Change) -> _Entry | None:
         """What git has for a note, with this change and none of the user's."""
         if change.edit is None:
-            return old if change.moved_from else None
+            return old if change.note.moved_from else None
         data = self._repo[old.blob].as_raw_string() if old else b""
         text = ""
         with suppress(UnicodeDecodeError):
@@ -209,13 +206,16 @@ class Repository:
 
     def _clear_own_locks(self) -> None:
         """A kill in mid-commit leaves a lock that would stop the user's git as well as ours."""
-        intent = self._control / "factkeep-committing"
-        if intent.exists():
+        if self._intent.exists():
             branch = Path(self._repo.commondir(), self._repo.refs.follow(HEADREF)[0][-1].decode())
             for lock in (Path(f"{self._repo.index_path()}.lock"), Path(f"{branch}.lock")):
-                if lock.exists() and abs(lock.stat().st_mtime - intent.stat().st_mtime) < _OWN_LOCK_SECONDS:
+                if lock.exists() and abs(lock.stat().st_mtime - self._intent.stat().st_mtime) < _OWN_LOCK_SECONDS:
                     lock.unlink()
-            intent.unlink()
+            self._intent.unlink()
+
+    def _names(self, note: Note) -> tuple[bytes, bytes]:
+        """Where it was, and where it is."""
+        return self._name(note.moved_from or note.path), self._name(note.path)
 
     def _name(self, path: str) -> bytes:
         return f"{self._prefix}{path}".encode()

@@ -1,83 +1,104 @@
 """From the folder to the ledger: which notes were written, renamed or deleted by hand."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import takewhile
 
-from factkeep.domain.errors import ConflictError
+from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.inputs import storable
 from factkeep.domain.notes import Delete, Move, Note, NoteChange, Write
-from factkeep.gate import cuts
-from factkeep.stores.ledger import Ledger, notes
+from factkeep.domain.progress import Progress
+from factkeep.domain.scope import Scope
+from factkeep.gate import Gate, cuts
+from factkeep.gate.notes import commit
+from factkeep.stores.ledger import notes
 from factkeep.vault import files
-from factkeep.vault.state import Seen
+from factkeep.vault.state import Seen, State
 
 _BATCH = 100
+# A turn waits for the vectors of this many notes. More are found by keywords until the worker has embedded them.
+_EMBEDDED_AT_ONCE = 20
 _NEW = Seen()
 
 
-class Batch(NamedTuple):
-    changes: list[NoteChange]
-    seen: dict[str, Seen | None]
-    """What to remember of each file once the changes are made; None for one that is gone."""
+def read_in(state: State, gate: Gate, listing: files.Listing, progress: Progress | None) -> bool:
+    """Returns False if the ledger changed meanwhile, and the sync has to be run again."""
+    # A file that is owed a change is not read, or its old text would undo that change.
+    owed = set(state.problems)
+    state.problems |= listing.closed
+    changed = (path for path, stamp in listing.stamps.items() if not stamp or state.seen.get(path, _NEW).stamp != stamp)
+    # Oldest first, so that revisions tell which note was worked on last.
+    paths = sorted(set(changed) - owed, key=listing.age_order)
+    gone = sorted(path for path in state.seen.keys() - listing.stamps.keys() - owed if not listing.hides(path))
+    gone_by_digest = {state.seen[path].digest: path for path in gone}
+    taken = 0
+
+    def take(changes: Sequence[NoteChange], seen: dict[str, Seen | None]) -> None:
+        nonlocal taken
+        taken += len(changes)
+        if changes:
+            embed = progress is not None or taken <= _EMBEDDED_AT_ONCE
+            commit(gate, Scope(state.owner), changes, writer=cuts.BY_HAND, reason="Edited by hand", embed=embed)
+        for path, file in seen.items():
+            if file:
+                state.seen[path] = file
+            else:
+                del state.seen[path]
+
+    try:
+        for start in range(0, len(paths), _BATCH):
+            take(*_edits(state, {path: listing.stamps[path] for path in paths[start : start + _BATCH]}, gone_by_digest))
+            if progress:
+                progress("Reading notes", min(start + _BATCH, len(paths)), len(paths))
+        deleted = [path for path in gone if path in state.seen]
+        with state.ledger.read(state.owner) as reader:
+            current = notes.current(reader, deleted)
+        take([Delete(path, _revision(state, note)) for path, note in current.items()], dict.fromkeys(deleted))
+    except (ConflictError, NotFoundError):
+        return False
+    finally:
+        _pass_own_revisions(state)
+        state.save()
+    return True
 
 
-class Edits:
-    """One pass over the files that may have changed. It raises `ConflictError` if the ledger gets ahead of it."""
+def _edits(
+    state: State, stamps: dict[str, str], gone_by_digest: dict[str, str]
+) -> tuple[list[NoteChange], dict[str, Seen | None]]:
+    """The changes that these files call for, and what to remember of each once they are made (None: it is gone)."""
+    found = [files.read(state.folder.root, path) for path in stamps]
+    state.problems |= {file.path: file.problem for file in found if file.problem}
+    digests = {file: files.digest(file.text) for file in found if not file.problem}
+    # A new file with the text of one that has gone was renamed.
+    sources = {f.path: gone_by_digest.pop(digest, "") for f, digest in digests.items() if f.path not in state.seen}
+    with state.ledger.read(state.owner) as reader:
+        current = notes.current(reader, [*stamps, *filter(None, sources.values())])
+    changes: list[NoteChange] = []
+    seen: dict[str, Seen | None] = {}
+    for (path, text, _), digest in digests.items():
+        source, note = sources.get(path), current.get(path)
+        old = state.seen.get(source or path, _NEW)
+        seen[path] = old._replace(stamp=stamps[path], digest=digest)
+        if source and not note:
+            seen[source] = None
+            if source in current:
+                changes.append(Move(source, path, _revision(state, current[source])))
+        elif source or digest != old.digest:
+            kept = storable(cuts.without(reader, text, old.forgotten), path)
+            if not note or files.decoded(note.text.encode()) != kept:
+                changes.append(Write(path, kept, _revision(state, note), mirrored=True))
+                seen[path] = Seen(stamps[path], digest, forgotten=old.forgotten if len(kept) < len(text) else ())
+    return changes, seen
 
-    def __init__(
-        self, root: Path, listing: files.Listing, seen: dict[str, Seen], *, cursor: int, skipped: Collection[str]
-    ) -> None:
-        self._root = root
-        self._stamps = listing.stamps
-        self._seen = seen
-        self._cursor = cursor
-        changed = (path for path, stamp in listing.stamps.items() if not stamp or seen.get(path, _NEW).stamp != stamp)
-        # Oldest first, so that revisions tell which note was worked on last.
-        self.paths = sorted((path for path in changed if path not in skipped), key=listing.age_order)
-        gone = (path for path in seen.keys() - listing.stamps.keys() if path not in skipped)
-        self._gone = {path for path in gone if not listing.hides(path)}
-        self._gone_by_digest = {seen[path].digest: path for path in sorted(self._gone)}
-        self.problems = dict(listing.closed)
 
-    def batches(self, ledger: Ledger, owner: str) -> Iterator[Batch]:
-        waiting = iter(self.paths)
-        while some := list(islice(waiting, _BATCH)):
-            yield self._written(ledger, owner, [files.read(self._root, path) for path in some])
-        if self._gone:
-            with ledger.read(owner) as reader:
-                current = notes.current(reader, self._gone)
-            deletions: list[NoteChange] = [Delete(path, self._revision(note)) for path, note in current.items()]
-            yield Batch(deletions, dict.fromkeys(self._gone))
+def _revision(state: State, note: Note | None) -> int:
+    if note and note.revision > state.attachment.cursor and note.writer != cuts.BY_HAND:
+        raise ConflictError(f"The note {note.path!r} has a change that the folder has yet to get.")
+    return note.revision if note else 0
 
-    def _written(self, ledger: Ledger, owner: str, found: Sequence[files.File]) -> Batch:
-        batch = Batch([], {})
-        self.problems |= {file.path: file.problem for file in found if file.problem}
-        digests = {file: files.digest(file.text) for file in found if not file.problem}
-        sources = {file.path: self._renamed(file.path, digest) for file, digest in digests.items()}
-        with ledger.read(owner) as reader:
-            current = notes.current(reader, [*sources, *filter(None, sources.values())])
-        for (path, text, _), digest in digests.items():
-            source, note = sources[path], current.get(path)
-            old = self._seen.get(source or path, _NEW)
-            batch.seen[path] = old._replace(stamp=self._stamps[path], digest=digest)
-            if source and not note:
-                self._gone.discard(source)
-                batch.seen[source] = None
-                batch.changes.extend([Move(source, path, self._revision(current[source]))] if source in current else [])
-            elif source or digest != old.digest:
-                kept = storable(cuts.without(reader, text, old.forgotten), path)
-                if not note or files.decoded(note.text.encode()) != kept:
-                    batch.changes.append(Write(path, kept, self._revision(note), mirrored=True))
-                    forgotten = old.forgotten if len(kept) < len(text) else ()
-                    batch.seen[path] = Seen(self._stamps[path], digest, ours=False, forgotten=forgotten)
-        return batch
 
-    def _renamed(self, path: str, digest: str) -> str | None:
-        return None if path in self._seen else self._gone_by_digest.pop(digest, None)
-
-    def _revision(self, note: Note | None) -> int:
-        if note and note.revision > self._cursor and note.writer != cuts.BY_HAND:
-            raise ConflictError(f"The note {note.path!r} has a change that the folder has yet to get.")
-        return note.revision if note else 0
+def _pass_own_revisions(state: State) -> None:
+    """What came from the folder need not go back to it."""
+    with state.ledger.read(state.owner) as reader:
+        news = notes.since(reader, state.attachment.cursor)
+    for note in takewhile(lambda note: note.writer == cuts.BY_HAND, news):
+        state.attachment.cursor = note.revision

@@ -1,22 +1,64 @@
-"""From the name that a person or a model gives a note to its path in this vault."""
+"""From the name that a person, a model or a [[link]] gives a note to its path, as Obsidian and MemFS resolve it."""
 
+import posixpath
 import re
-from collections.abc import Collection
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from factkeep.domain.blocks import Block
 from factkeep.domain.errors import InvalidInputError, NotFoundError
 from factkeep.domain.layout import FOLDERS, Role, role_of
 from factkeep.domain.notes import checked_path
 from factkeep.vault import files
-from factkeep.vault.links import Names, folded
 
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*+`", re.DOTALL)
+_LINK = re.compile(r"\[\[([^\[\]|#^\n]{1,300}+)[^\[\]\n]{0,300}+\]\]")
 # Windows refuses the first seven in a file's name, and a [[link]] cannot hold the rest.
 _UNFIT = re.compile(r'[<>:"|?*#^\[\]\\/\x00-\x1f\x7f]+')
 _DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
 _LONGEST_NAME_BYTES = 200
 
 
+def links_in(text: str) -> list[str]:
+    """The names that `text` links to, without their headings and display texts."""
+    found = _LINK.findall(_CODE.sub("", text)) if "[[" in text else ()
+    return list(dict.fromkeys(filter(None, (name.strip(" \\") for name in found))))
+
+
+def folded(path: str) -> str:
+    """Equal for two spellings that one file system or another takes for the same note."""
+    return unicodedata.normalize("NFC", path).casefold().removesuffix(".md").removesuffix(".markdown")
+
+
+class Names:
+    """Finds notes by a path or by its last parts, in any case, with or without ".md"."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._by_name: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for path in paths:
+            whole = folded(path)
+            self._by_name[whole.rpartition("/")[2]][whole] = path
+
+    def exact(self, path: str) -> str | None:
+        whole = folded(path)
+        return self._by_name.get(whole.rpartition("/")[2], {}).get(whole)
+
+    def ending(self, name: str) -> list[str]:
+        """The shortest paths first."""
+        wanted = folded(name).strip("/")
+        alike = self._by_name.get(wanted.rpartition("/")[2], {})
+        return sorted((path for whole, path in alike.items() if f"/{whole}".endswith(f"/{wanted}")), key=len)
+
+    def written(self, name: str, source: str) -> str | None:
+        """Where a link in the note at `source` leads, as it is written."""
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(source), name))
+        return self.exact(beside) or self.exact(name) or next(iter(self.ending(name)), None)
+
+
 class Paths(Names):
+    """Those of a whole vault, which also tell where a new note goes."""
+
     def __init__(self, paths: Collection[str], directories: Collection[str] = ()) -> None:
         """`directories` are the top ones on disk, which may hold no note yet."""
         super().__init__(paths)

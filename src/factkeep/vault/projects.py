@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from factkeep.domain import front_matter
 from factkeep.domain.layout import Role, role_of
 from factkeep.domain.notes import Note
-from factkeep.vault.links import folded
+from factkeep.vault.naming import folded
 
 _END_FIELDS = ("due", "duedate", "deadline", "end", "enddate", "ends", "target", "targetdate")
 _FINISHED = frozenset({"done", "complete", "completed", "finished", "closed", "shipped", "cancelled", "canceled"})
@@ -94,11 +94,8 @@ class Project:
 
     def answers_to(self, name: str) -> bool:
         """Whether `name`, such as a run's `project_id`, is its name, title, id or alias in any case and spacing."""
-        if slug(name) == slug(self.name):
-            return True
-        given = (self.fields.get(key) for key in ("projectid", "id", "title", "aliases"))
-        others = (one for value in given for one in (value if isinstance(value, list) else [value]))
-        return any(slug(name) == slug(str(other)) for other in others if isinstance(other, str | int))
+        others = front_matter.texts(self.fields, ("projectid", "id", "title", "aliases"))
+        return slug(name) in map(slug, [self.name, *others])
 
 
 def projects_in(notes: Iterable[Note], role: Role = "projects") -> list[Project]:

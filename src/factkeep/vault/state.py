@@ -1,11 +1,13 @@
 """What is remembered about a user's folder between syncs. It lives in the ledger, so a backup carries it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger import Ledger
+from factkeep.stores.ledger.schema import ATTACHMENT
+from factkeep.vault.folder import Folder
 
 FILES = "vault.files"
 
@@ -16,7 +18,6 @@ class Standing:
 
     revision: int = 0
     """Changes whenever any of their notes does."""
-    owner: int = 0
     folder: Path | None = None
     paused: str | None = None
     """Why the folder is not being synced, if it is not."""
@@ -53,6 +54,37 @@ class Seen(NamedTuple):
     """The digests of lines that are still in the file, and are kept out of the ledger."""
 
 
-def seen_files(reader: Reader) -> dict[str, Seen]:
-    stored = reader.bookmark(FILES) or {}
-    return {path: Seen(stamp, digest, ours, tuple(lines)) for path, (stamp, digest, ours, lines) in stored.items()}
+class State:
+    """One owner's vault while its lock is held. What is changed here is lost unless it is saved."""
+
+    def __init__(self, ledger: Ledger, owner: str, attachment: Attachment) -> None:
+        self.ledger = ledger
+        self.owner = owner
+        self.attachment = attachment
+        self.folder = Folder(Path(attachment.folder))
+        self.problems: dict[str, str] = {}
+        with ledger.read(owner) as reader:
+            stored = reader.bookmark(FILES) or {}
+        self.seen = {
+            path: Seen(stamp, digest, ours, tuple(lines)) for path, (stamp, digest, ours, lines) in stored.items()
+        }
+        self._saved = (asdict(attachment), dict(self.seen))
+
+    @property
+    def is_present(self) -> bool:
+        return self.folder.token() == self.attachment.token
+
+    def save(self) -> None:
+        attachment, seen = now = (asdict(self.attachment), dict(self.seen))
+        if now != self._saved:
+            with self.ledger.write(self.owner, create=False) as ledger:
+                if ledger.owner.key:
+                    ledger.set_bookmark(ATTACHMENT, attachment)
+                    if seen != self._saved[1]:
+                        ledger.set_bookmark(FILES, seen)
+            self._saved = now
+
+    def discard(self) -> None:
+        with self.ledger.write(self.owner, create=False) as ledger:
+            for name in (ATTACHMENT, FILES):
+                ledger.set_bookmark(name, None)

@@ -11,6 +11,7 @@ from typing import NewType
 from sqlalchemy import bindparam, insert, select, update
 
 from factkeep.domain.items import Item, Message, Version
+from factkeep.domain.notes import Note
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import imports, items
 from factkeep.stores.ledger.transaction import Transaction
@@ -33,6 +34,10 @@ def of_item(item: Item) -> Mark:
     if isinstance(item, Message):
         return of("message", item.thread_id, item.source_id, item.text)
     return of("version", item.author, item.text, item.recorded_at.timestamp(), item.retired)
+
+
+def of_revision(note: Note) -> Mark:
+    return of("revision", note.path, note.at.timestamp())
 
 
 def of_rejection(version: Version) -> Mark:

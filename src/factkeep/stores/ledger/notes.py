@@ -1,49 +1,50 @@
 """Queries over one owner's notes. A row's key is its revision."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
-from sqlalchemy import Select, bindparam, delete, func, insert, select, update
+from sqlalchemy import Row, bindparam, delete, func, insert, select, update
 
 from factkeep.domain.notes import Note, folder_of
 from factkeep.domain.scope import Place
-from factkeep.stores.ledger import rows
+from factkeep.stores.ledger import Ledger, marks, rows
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import items, notes
+from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, items, notes
 from factkeep.stores.ledger.transaction import Transaction
 
-_PATHS_A_QUERY = 1000
 _ALL = select(notes.c.body).where(notes.c.owner == bindparam("owner"))
 _CURRENT = _ALL.where(notes.c.current == True)  # noqa: E712  SQLite uses the index only for a comparison.
 _AT_PATHS = _ALL.where(notes.c.path.in_(bindparam("some", expanding=True)), notes.c.current.is_not(False))
 _AT_REVISIONS = _ALL.where(notes.c.key.in_(bindparam("some", expanding=True)))
 _IN_FOLDER = _CURRENT.where(notes.c.folder == bindparam("folder"))
-_OF_PATH = _ALL.where(notes.c.path == bindparam("path"))
+# Ordering by the bare key would lead SQLite to walk all of the owner's rows in place of the index on `path`.
+_OF_PATH = _ALL.where(notes.c.path == bindparam("path")).order_by((notes.c.key + 0).desc())
 _SINCE = _ALL.where(notes.c.key > bindparam("since")).order_by(notes.c.key)
 _ONE_ROW = (notes.c.owner == bindparam("of"), notes.c.key == bindparam("revision"))
 
 
 def current(reader: Reader, paths: Collection[str]) -> dict[str, Note]:
     """Those of the notes that exist, by path."""
-    return {note.path: note for note in _notes_in(reader, _AT_PATHS, [_digest(reader, path) for path in paths])}
+    found = reader.rows_in(_AT_PATHS, [_digest(reader, path) for path in paths])
+    return {note.path: note for note in _notes(reader, found)}
 
 
 def at(reader: Reader, revisions: Collection[int]) -> dict[int, Note]:
     """Those of the revisions that exist."""
-    return {note.revision: note for note in _notes_in(reader, _AT_REVISIONS, revisions)}
+    return {note.revision: note for note in _notes(reader, reader.rows_in(_AT_REVISIONS, revisions))}
 
 
 def listed(reader: Reader, folder: str | None = None) -> list[Note]:
     """The notes in a top folder, as `folder_of` names it, or all of them, by path."""
-    given = {} if folder is None else {"folder": reader.codec.digest("folder", folder)}
-    return sorted(_notes(reader, _IN_FOLDER if given else _CURRENT, **given), key=lambda note: note.path)
+    digest = reader.codec.digest("folder", folder or "")
+    found = reader.rows(_CURRENT) if folder is None else reader.rows(_IN_FOLDER, folder=digest)
+    return sorted(_notes(reader, found), key=lambda note: note.path)
 
 
 def since(reader: Reader, revision: int) -> list[Note]:
-    return _notes(reader, _SINCE, since=revision)
+    return _notes(reader, reader.rows(_SINCE, since=revision))
 
 
 def history(reader: Reader, path: str) -> list[Note]:
@@ -52,7 +53,7 @@ def history(reader: Reader, path: str) -> list[Note]:
     waiting: list[tuple[str, int | None]] = [(path, None)]
     while waiting:
         path, until = waiting.pop()
-        for note in sorted(_notes(reader, _OF_PATH, path=_digest(reader, path)), key=lambda note: -note.revision):
+        for note in _notes(reader, reader.rows(_OF_PATH, path=_digest(reader, path))):
             if until is not None and note.revision > until:
                 continue
             if note.moved_from and note.revision not in found:
@@ -74,6 +75,13 @@ def documents(reader: Reader, place: Place) -> list[str]:
     keys = reader.connection.scalars(select(func.min(items.c.key)).where(*live, *here).group_by(items.c.thread)).all()
     firsts = (first for first in reader.messages(keys).values() if "path" in first.metadata)
     return [first.metadata["path"] for first in firsts if (first.thread_id or "").startswith("document:")]
+
+
+def attachments(ledger: Ledger) -> list[Any]:
+    """What is stored of every owner's folder."""
+    with ledger.db.read() as connection:
+        bodies = connection.scalars(select(bookmarks.c.body).where(bookmarks.c.name == ATTACHMENT))
+        return [rows.unsealed(body, ledger.codec) for body in bodies]
 
 
 def add(ledger: Transaction, new: Sequence[Note]) -> None:
@@ -99,7 +107,8 @@ def add(ledger: Transaction, new: Sequence[Note]) -> None:
 
 
 def rewrite(ledger: Transaction, note: Note) -> None:
-    """Changes a revision where it stands."""
+    """Changes a revision where it stands. No import brings back what it was."""
+    marks.add(ledger, [marks.of_revision(note)])
     body = rows.sealed(asdict(note), ledger.codec)
     ledger.connection.execute(
         update(notes).where(*_ONE_ROW), {"of": ledger.owner.key, "revision": note.revision, "body": body}
@@ -107,6 +116,7 @@ def rewrite(ledger: Transaction, note: Note) -> None:
 
 
 def remove(ledger: Transaction, gone: Collection[Note]) -> None:
+    marks.add(ledger, map(marks.of_revision, gone))
     if each := [{"of": ledger.owner.key, "revision": note.revision} for note in gone]:
         ledger.connection.execute(delete(notes).where(*_ONE_ROW), each)
 
@@ -115,13 +125,6 @@ def _digest(reader: Reader, path: str) -> bytes:
     return reader.codec.digest("note", path)
 
 
-def _notes_in(reader: Reader, statement: Select[Any], values: Collection[object]) -> Iterator[Note]:
-    waiting = iter(values)
-    while some := list(islice(waiting, _PATHS_A_QUERY)):
-        yield from _notes(reader, statement, some=some)
-
-
-def _notes(reader: Reader, statement: Select[Any], **given: object) -> list[Note]:
-    sealed = reader.connection.scalars(statement, {"owner": reader.owner.key, **given})
-    bodies = (rows.unsealed(body, reader.codec) for body in sealed)
+def _notes(reader: Reader, found: Iterable[Row[*tuple[Any, ...]]]) -> list[Note]:
+    bodies = (rows.unsealed(row.body, reader.codec) for row in found)
     return [Note(**{**body, "at": datetime.fromisoformat(body["at"])}) for body in bodies]
