@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from factkeep import build_graph
 from factkeep.domain.errors import ExtractionError
@@ -33,6 +33,16 @@ def texts(records):
 
 def quotes(memory, fact):
     return [evidence.quote for evidence in memory.history(fact.id, **ANA)[-1].evidence]
+
+
+@pytest.mark.parametrize("extractor", ["llm", "mem0"])
+def test_a_failed_batch_counts_in_the_totals(scripted, extractor):
+    usage = {"input_tokens": 11, "output_tokens": 3, "total_tokens": 14}
+    memory = scripted(AIMessage("Sorry.", usage_metadata=usage), extractor=extractor)
+    with pytest.raises(ExtractionError):
+        tell(memory, "I keep bees")
+    status = memory.status(**ANA)
+    assert (status.calls, status.input_tokens, status.output_tokens) == (1, 11, 3)
 
 
 def test_one_sentence_gives_two_facts_each_with_its_quote(scripted):

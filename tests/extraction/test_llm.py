@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.messages.utils import count_tokens_approximately
 
 from factkeep.domain.errors import ExtractionError
 from factkeep.domain.items import Entity, Link
@@ -180,6 +181,17 @@ def test_a_batch_whose_reply_is_cut_off_is_read_in_halves(opened):
     said = [f"I own boat {n}" for n in range(7)]
     found = opened("llm", ScriptedChatModel(answer)).extract(batch(*said))
     assert [proposal.text for proposal in found.proposals] == said
+
+
+def test_a_model_that_would_cut_its_prompt_without_a_word_is_given_no_more_than_fits(opened):
+    class Ollama(ScriptedChatModel):
+        num_ctx: int | None = None
+
+    model, said = Ollama(reply()), [f"I own boat {n}. " + "It is a fine one. " * 100 for n in range(12)]
+    opened("llm", model).extract(batch(*said))
+    assert max(map(count_tokens_approximately, model.prompts)) < 4096
+    new = "".join(prompt[-1].text.partition("New messages:")[2] for prompt in model.prompts)
+    assert re.findall(r"I own boat (\d+)", new) == [str(n) for n in range(12)]
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)

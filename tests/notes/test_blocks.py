@@ -28,6 +28,15 @@ def test_a_hand_written_file_is_a_block_and_an_edit_keeps_its_front_matter(memor
         memory.blocks.replace("persona", "patient", "rude", **ANA)
 
 
+def test_a_secret_in_a_hand_written_block_stays_out_of_the_prompt(memory, tmp_path):
+    key = "sk-proj-" + "Ab3dEf9h" * 6
+    (tmp_path / "vault/system").mkdir(parents=True)
+    (tmp_path / "vault/system/human.md").write_text(f"---\ndescription: Uses {key}\n---\nSails. Key: {key}\n")
+    memory.vault.init(tmp_path / "vault", **ANA)
+    prompt = "".join(part.text for part in memory.threads.prompt(**ANA).parts)
+    assert "Sails." in prompt and key not in prompt
+
+
 def test_text_cannot_pass_for_front_matter(memory):
     memory.notes.write("system/plain.md", "", **ANA)
     block = memory.blocks.append("plain", "---\nlimit: 999999\n---\nHello", **ANA)

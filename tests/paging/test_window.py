@@ -271,6 +271,14 @@ def test_one_long_block_pushes_out_no_short_one_and_too_many_are_counted(memory)
     assert f"[{70 - text.count('Wear a vest.')} more do not fit" in text
 
 
+def test_an_ollama_model_that_names_no_window_gets_ollamas_own(memory):
+    class Ollama(ScriptedChatModel):
+        num_ctx: int | None = None
+
+    build_graph(Ollama(), memory=memory).invoke({"messages": "Hi"}, at("t"))
+    assert memory.threads.prompt(thread_id="t", **ANA).window == 4096
+
+
 def test_a_window_with_no_room_is_a_clear_error(memory):
     with pytest.raises(ConfigurationError, match="Raise context_window"):
         talk(build_graph(small(), memory=memory, system_prompt=CHATTER * 40), 1)

@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from factkeep.domain.errors import ConfigurationError, ExtractionError
+from factkeep.domain.errors import ExtractionError
 from factkeep.domain.proposals import Extraction, Proposal
 from factkeep.extraction.replies import entries_in
+from factkeep.recall.packing import tokens_in
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -68,7 +69,15 @@ class Model:
         from langchain_core.messages import HumanMessage, SystemMessage
         from langchain_core.messages.utils import count_tokens_approximately
 
+        from factkeep.models.chat import window_of
+
         model, prompt = self._loaded, [SystemMessage(system), HumanMessage(user)]
+        # Ollama would not refuse it, but read part of it without a word.
+        if (window := window_of(model)) and tokens_in(system + user) > window:
+            raise TooLongError(
+                f"The prompt does not fit the extraction model's {window:,} tokens. Give it a larger window "
+                "(`num_ctx` on Ollama)."
+            )
         try:
             reply = self._invoke(model, prompt, tool)
         except ContextOverflowError as error:
@@ -85,17 +94,9 @@ class Model:
 
     @cached_property
     def _loaded(self) -> BaseChatModel:
-        if not isinstance(self._model, str):
-            return self._model
-        from langchain.chat_models import init_chat_model
+        from factkeep.models.chat import named_model
 
-        try:
-            return init_chat_model(self._model, timeout=_TIMEOUT_SECONDS)
-        except Exception as error:  # Each provider has its own error for a missing key.
-            raise ConfigurationError(
-                f"The extraction model {self._model!r} could not be loaded. Name it as provider:model, "
-                f"install that provider's package and set its API key. {error}"
-            ) from error
+        return named_model(self._model, timeout=_TIMEOUT_SECONDS) if isinstance(self._model, str) else self._model
 
     def _invoke(self, model: BaseChatModel, prompt: LanguageModelInput, tool: dict[str, Any] | None) -> AIMessage:
         from langchain_core.exceptions import ModelInvalidRequestError

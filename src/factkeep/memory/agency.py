@@ -19,7 +19,7 @@ from factkeep.domain.scope import Scope
 from factkeep.domain.text import sentences, terms
 from factkeep.gate import consent
 from factkeep.gate.trust import Words, vouched
-from factkeep.memory.archive import Archive
+from factkeep.memory.archive import MEMORY_OFF, Archive
 from factkeep.memory.blocks import Blocks
 from factkeep.memory.parts import Parts
 
@@ -46,6 +46,9 @@ class Occasion:
     private: bool = False
     space: str | None = None
     """A shared space whose blocks are in the prompt beside the user's own."""
+    ask: Callable[[str, str], None] | None = None
+    """Where no conversation can be checked, as over MCP: it gets the old and the new text before an instruction
+    changes or anything is deleted for good, and raises unless the user agrees."""
 
 
 class Agency:
@@ -63,10 +66,6 @@ class Agency:
             parts.gate.scope(scope.user_id, *scope.place, space=scope.space),
             clean_text(query, "query"),
             limit=limit,
-            min_score=None,
-            where=None,
-            as_of=None,
-            now=None,
             archived=True,
             origins=("fact", "user", "assistant"),
             between=between,
@@ -94,13 +93,15 @@ class Agency:
 
     def remember(self, on: Occasion, text: str) -> Fact | str:
         """The fact, or why it is not stored yet."""
-        check_change(on, "", text)
+        _check_words(on, "", text)
         return self._propose(on, Proposal("add", statement(text)))
 
     def correct(self, on: Occasion, id: str, text: str) -> Fact | str:
         with self._parts().gate.reading(on.scope) as reader:
             old = reader.history_in(on.scope.place, checked_id(id, "id"))[-1]
-        check_change(on, old.text, text)
+        # A plain fact is quoted data and keeps its history, so the user is not asked about it.
+        check = check_change if old.kind == "procedure" else _check_words
+        check(on, old.text, text)
         return self._propose(on, Proposal("update", statement(text), target=id, kind=old.kind))
 
     def forget(self, on: Occasion, id: str) -> Receipt:
@@ -122,7 +123,7 @@ class Agency:
         draft = Version(0, 0, clean_text(text), now, now)
         with self._parts().gate.reading(Scope(on.scope.user_id)) as reader:
             if not reader.keeps(on.thread_id):
-                raise NotAllowedError("Nothing is stored: the user has turned memory off, or this thread is private.")
+                raise NotAllowedError(MEMORY_OFF)
             if draft.text and (why := consent.question(reader.owner.consent, draft)):
                 raise NotAllowedError(f"{why} Use remember_fact, which asks them.")
             if reader.was_rejected(draft):
@@ -144,6 +145,12 @@ class Agency:
 
 def check_change(on: Occasion, old: str, new: str) -> None:
     """Refuses to turn `old` into `new`, of which either may be empty, if foreign text may be what asks for it."""
+    if on.ask:
+        on.ask(old, new)
+    _check_words(on, old, new)
+
+
+def _check_words(on: Occasion, old: str, new: str) -> None:
     if on.words is None:
         return
     before, after, said = (set(terms(text)) - _FILLER for text in (old, new, on.latest))

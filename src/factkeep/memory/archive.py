@@ -23,7 +23,7 @@ from factkeep.memory.twins import twin
 from factkeep.stores.ledger.notes import documents
 
 _COMPARED = 20
-_MEMORY_OFF = "Nothing is stored: the user has turned memory off, or this thread is private."
+MEMORY_OFF = "Nothing is stored: the user has turned memory off, or this thread is private."
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Archive:
         ]
         if ids := gate.save(scope, drafts, dated=False):
             return ids
-        raise NotAllowedError(_MEMORY_OFF)
+        raise NotAllowedError(MEMORY_OFF)
 
     def ingest(
         self,
@@ -122,10 +122,6 @@ class Archive:
             parts.gate.scope(user_id, agent_id, project_id, space=space),
             query,
             limit=max(checked_count(limit, "limit"), _COMPARED),
-            min_score=None,
-            where=None,
-            as_of=None,
-            now=None,
             archived=True,
             origins=("document", "tool"),
         )
@@ -144,7 +140,7 @@ class Archive:
         drafts = passages.drafted("document", path, sections(gate.masked_text(text), path), _now(), scope.place)
         with gate.reading(scope) as reader:
             if not reader.keeps(None):
-                raise NotAllowedError(_MEMORY_OFF)
+                raise NotAllowedError(MEMORY_OFF)
             unseen = passages.unseen(passages.stored(reader, "document", path, scope.place), drafts)
         with gate.writing(scope, unseen, create=True) as ledger:
             old = passages.stored(ledger, "document", path, scope.place)

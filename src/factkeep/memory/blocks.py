@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import dataclasses
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 from factkeep.domain import front_matter
 from factkeep.domain.blocks import DEFAULT_BLOCKS, DEFAULT_LIMIT, Block
@@ -12,17 +13,17 @@ from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundE
 from factkeep.domain.inputs import checked_count, checked_id, clean_text
 from factkeep.domain.notes import SYSTEM
 from factkeep.domain.scope import Scope
+from factkeep.domain.secrets import masked
 from factkeep.memory.notes import Notes
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
-
-_FIELDS = ("description", "limit", "read_only")
 
 
 class Blocks:
     """A user's blocks or, with `space`, a shared space's. Each is a note, so `memory.notes` has its history."""
 
     def __init__(self, parts: Callable[[], Parts]) -> None:
+        self._parts = parts
         self._notes = Notes(parts)
 
     def list(self, *, user_id: str, space: str | None = None) -> builtins.list[Block]:
@@ -31,10 +32,11 @@ class Blocks:
         return [*{block.label.casefold(): block for block in (*DEFAULT_BLOCKS, *stored)}.values()]
 
     def shown(self, scope: Scope, space: str | None) -> builtins.list[Block]:
-        """The scope's blocks, and then those of a shared space, labelled "space:label"."""
+        """The blocks as a model may see them: the scope's, and then a shared space's, labelled "space:label"."""
         shared = self.list(user_id=scope.user_id, space=space) if space else []
         named = (dataclasses.replace(block, label=f"{space}:{block.label}") for block in shared if block.revision)
-        return [*self.list(user_id=scope.user_id, space=scope.space), *named]
+        blocks = [*self.list(user_id=scope.user_id, space=scope.space), *named]
+        return [*map(_masked, blocks)] if self._parts().settings.mask_secrets else blocks
 
     def get(self, label: str, *, user_id: str, space: str | None = None) -> Block:
         if block := self._find(label, user_id, space):
@@ -57,12 +59,13 @@ class Blocks:
 
         Given the `revision` that you read, it raises `ConflictError` if the block has changed since.
         """
-        given = (
-            None if description is None else clean_text(description, "description"),
-            None if limit is None else checked_count(limit, "limit"),
-            None if read_only is None else bool(read_only),
-        )
-        fields = {name: value for name, value in zip(_FIELDS, given, strict=True) if value is not None}
+        fields: dict[str, object] = {}
+        if description is not None:
+            fields["description"] = clean_text(description, "description")
+        if limit is not None:
+            fields["limit"] = checked_count(limit, "limit")
+        if read_only is not None:
+            fields["read_only"] = bool(read_only)
         new = Block(label, "", "", DEFAULT_LIMIT, False, f"{SYSTEM}/{label}.md")
         block = self._find(label, user_id, space) or new
 
@@ -123,6 +126,13 @@ class Blocks:
             block.path, lambda file: _filed(block, file, changed, {}), user_id=user_id, space=space, writer=writer
         )
         return Block.of(note)
+
+
+# Blocks are shown for every model call, and a full one takes half a millisecond to scan.
+@lru_cache(maxsize=256)
+def _masked(block: Block) -> Block:
+    """A file that was written by hand is stored as it is, with any secret in it."""
+    return dataclasses.replace(block, text=masked(block.text), description=masked(block.description))
 
 
 def _filed(block: Block, file: str | None, change: Callable[[Block], str], fields: Mapping[str, object]) -> str:

@@ -5,12 +5,11 @@ from typing import NamedTuple, Self
 from langchain_core.language_models import BaseChatModel
 
 from factkeep.domain.errors import ConfigurationError
-from factkeep.models.local_chat import LocalChatModel
+from factkeep.models.chat import window_of
 
 UNKNOWN_WINDOW = 16_000
 """For a model that does not tell its window, beside the app's instructions and tools. Few have less."""
 
-_LOCAL_WINDOW = 2_400
 _WARNING = 60
 _LEAST_FREE = 300
 
@@ -25,7 +24,7 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, model: BaseChatModel | None, window: int | None, instructions: int = 0, tools: int = 0) -> Self:
-        window = window or _window_of(model) or UNKNOWN_WINDOW + instructions + tools
+        window = window or (model and window_of(model)) or UNKNOWN_WINDOW + instructions + tools
         asked = getattr(model, "max_tokens", None)
         reply = max(min(window // 8, 16_000), min(asked, window // 4) if isinstance(asked, int) else 0)
         budget = cls(window, reply, instructions, tools)
@@ -59,11 +58,3 @@ class Budget(NamedTuple):
     def queue(self, standing: int) -> int:
         """What is left for messages, once the blocks and the vault have taken `standing`."""
         return self.free - standing - self.summary - self.recalled - _WARNING
-
-
-def _window_of(model: BaseChatModel | None) -> int | None:
-    if isinstance(model, LocalChatModel):
-        return _LOCAL_WINDOW
-    # Ollama cuts a prompt to `num_ctx` without a word, whatever the model could take.
-    told = getattr(model, "num_ctx", None) or (getattr(model, "profile", None) or {}).get("max_input_tokens")
-    return told if isinstance(told, int) else None

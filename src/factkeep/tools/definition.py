@@ -67,7 +67,8 @@ class Tool:
             name: {key: value for key, value in one.items() if key not in ("title", "default")}
             for name, one in full["properties"].items()
         }
-        return {"type": "object", "properties": properties, "required": full.get("required", [])}
+        required = {"required": full["required"]} if "required" in full else {}
+        return {"type": "object", "properties": properties, **required}
 
     def run(self, call: Call, arguments: Mapping[str, Any]) -> Result:
         """Blocks. A mistake comes back as text that the model can act on. Arguments that it made up are ignored."""
