@@ -1,7 +1,8 @@
-"""The entities and edges that some versions of facts amount to."""
+"""The entities and edges that some facts amount to."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from heapq import nlargest
 
 from factkeep.domain.errors import InvalidInputError, NotFoundError
@@ -9,6 +10,7 @@ from factkeep.domain.items import Entity, Owner, Version
 from factkeep.domain.results import Fact
 from factkeep.entities.aliases import Aliases, folded
 from factkeep.entities.records import Edge, EntityGraph, Node, Profile
+from factkeep.stores.ledger.namings import Naming
 
 USER = "user"
 """The end of a link that is the user. Everything is near it, so no walk goes through it."""
@@ -20,10 +22,10 @@ _EDGES_A_NODE = 4
 _Triple = tuple[str, str, str]
 
 
-def mentions(version: Version) -> list[Entity]:
+def mentions(version: Version | Naming) -> Sequence[Entity]:
     """The entities that a fact lists, and any other ends of its links."""
     if not version.links:
-        return list(version.entities)
+        return version.entities
     listed = {folded(name) for entity in version.entities for name in (entity.name, *entity.aliases)}
     ends = {folded(name): name for link in version.links for name in (link.subject, link.object)}
     return [*version.entities, *(Entity(name) for key, name in ends.items() if key not in listed)]
@@ -32,21 +34,19 @@ def mentions(version: Version) -> list[Entity]:
 class Graph:
     """Entities are known here by their identity, which `find` gives."""
 
-    def __init__(self, versions: Iterable[Version], owner: Owner) -> None:
+    def __init__(self, facts: Iterable[Naming], owner: Owner) -> None:
         self._owner = owner
-        self._versions = [version for version in versions if version.entities or version.links]
-        self._aliases = Aliases(entity for version in self._versions for entity in version.entities)
+        self._all = list(facts)
+        self._aliases = Aliases(entity for fact in self._all for entity in fact.entities if entity.aliases)
+        self.identity = cache(self._aliases.identity)
         self._mentions: defaultdict[str, list[Entity]] = defaultdict(list)
-        self._facts: defaultdict[str, dict[int, Version]] = defaultdict(dict)
+        self._facts: defaultdict[str, dict[int, Naming]] = defaultdict(dict)
         self._nodes: dict[str, Node] = {}
-        for version in self._versions:
-            for entity in mentions(version):
+        for fact in self._all:
+            for entity in mentions(fact):
                 if identity := self.identity(entity.name):
                     self._mentions[identity].append(entity)
-                    self._facts[identity][version.fact] = version
-
-    def identity(self, name: str) -> str:
-        return self._aliases.identity(name)
+                    self._facts[identity][fact.fact] = fact
 
     def find(self, name: str) -> str:
         """The identity of the one entity that goes by this name."""
@@ -56,7 +56,7 @@ class Graph:
             raise InvalidInputError(f"{name!r} may be {' or '.join(map(repr, claimants[:5]))}. Use one of those names.")
         raise NotFoundError("entity", name)
 
-    def facts(self, identity: str) -> list[Version]:
+    def facts(self, identity: str) -> list[Naming]:
         return list(self._facts.get(identity, {}).values())
 
     def nodes(self, limit: int | None, offset: int) -> list[Node]:
@@ -65,12 +65,12 @@ class Graph:
 
     def edges(self, of: str | None = None) -> list[Edge]:
         """The stated relations, all or those of one entity."""
-        stated = self._triples(self._versions if of is None else self.facts(of), implied=False)
-        return [self._edge(triple, versions) for triple, versions in stated.items() if of in (None, *triple[::2])]
+        stated = self._triples(self._all if of is None else self.facts(of), implied=False)
+        return [self._edge(triple, facts) for triple, facts in stated.items() if of in (None, *triple[::2])]
 
     def profile(self, identity: str) -> Profile:
         node = self._node(identity)
-        facts = tuple(Fact.of(version, self._owner) for version in self.facts(identity))
+        facts = tuple(Fact.of(fact.version(), self._owner) for fact in self.facts(identity))
         return Profile(node.name, node.type, node.aliases, facts, tuple(self.edges(identity)))
 
     def view(self, around: str | None, limit: int) -> EntityGraph:
@@ -97,43 +97,42 @@ class Graph:
     def _size(self, identity: str) -> int:
         return len(self._facts[identity])
 
-    def _facts_of(self, identities: Iterable[str]) -> Collection[Version]:
-        return {fact: v for identity in identities for fact, v in self._facts[identity].items()}.values()
+    def _facts_of(self, identities: Iterable[str]) -> Collection[Naming]:
+        return {key: fact for identity in identities for key, fact in self._facts[identity].items()}.values()
 
-    def _triples(self, versions: Iterable[Version], *, implied: bool) -> dict[_Triple, list[Version]]:
+    def _triples(self, facts: Iterable[Naming], *, implied: bool) -> dict[_Triple, list[Naming]]:
         found = defaultdict(list)
-        for version in versions:
-            for triple in dict.fromkeys(
-                self._stated(version) if version.links or not implied else self._named(version)
-            ):
+        for fact in facts:
+            for triple in dict.fromkeys(self._stated(fact) if fact.links or not implied else self._named(fact)):
                 if all(triple):
-                    found[triple].append(version)
+                    found[triple].append(fact)
         return found
 
-    def _stated(self, version: Version) -> Iterator[_Triple]:
+    def _stated(self, fact: Naming) -> Iterator[_Triple]:
         # Within a fact, an alias means the entity that the fact gives it to.
-        own = {folded(alias): entity.name for entity in version.entities for alias in entity.aliases}
-        own |= {folded(entity.name): entity.name for entity in version.entities}
-        for link in version.links:
+        own = {folded(alias): entity.name for entity in fact.entities for alias in entity.aliases}
+        own |= {folded(entity.name): entity.name for entity in fact.entities}
+        for link in fact.links:
             subject, object = (self.identity(own.get(folded(end), end)) for end in (link.subject, link.object))
             yield subject, folded(link.relation.replace("_", " ")), object
 
-    def _named(self, version: Version) -> Iterator[_Triple]:
+    def _named(self, fact: Naming) -> Iterator[_Triple]:
         """A fact with no links ties its first entity to each of the others."""
-        first, *others = dict.fromkeys(self.identity(entity.name) for entity in version.entities)
+        first, *others = dict.fromkeys(self.identity(entity.name) for entity in fact.entities)
         return ((min(first, other), NAMED_WITH, max(first, other)) for other in others)
 
-    def _edge(self, triple: _Triple, versions: Sequence[Version]) -> Edge:
+    def _edge(self, triple: _Triple, facts: Sequence[Naming]) -> Edge:
         subject, relation, object = triple
+        versions = [fact.version() for fact in facts]
         ends = [version.until for version in versions if version.until]
         return Edge(
             self._node(subject).name,
             relation,
             self._node(object).name,
-            fact_ids=tuple(self._owner.id_of(version.fact) for version in versions),
+            fact_ids=tuple(self._owner.id_of(fact.fact) for fact in facts),
             source_ids=tuple(dict.fromkeys(id for version in versions for id in version.source_ids)),
             valid_from=min(version.at for version in versions),
-            valid_to=max(ends) if len(ends) == len(versions) else None,
+            valid_to=max(ends) if len(ends) == len(facts) else None,
         )
 
     def _node(self, identity: str) -> Node:

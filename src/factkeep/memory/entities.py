@@ -13,6 +13,7 @@ from factkeep.entities.graph import Graph
 from factkeep.gate.aliases import declare
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
+from factkeep.stores.ledger.namings import namings
 
 
 class Entities:
@@ -91,4 +92,4 @@ class Entities:
     def _graph(self, scope: Scope, as_of: When | None) -> Graph:
         when = moment(as_of, "as_of", end_of_day=True)
         with self._parts().gate.reading(scope) as reader:
-            return Graph(reader.facts(scope.place, when or reader.owner.now), reader.owner)
+            return Graph(namings(reader, scope.place, when or reader.owner.now), reader.owner)
