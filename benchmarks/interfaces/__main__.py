@@ -1,5 +1,6 @@
 import argparse
 import cProfile
+import gc
 import os
 import pstats
 import sys
@@ -23,7 +24,7 @@ STORES = ("chroma", "lancedb", "postgres")
 ONCE = {"erase", "consolidate", "sleeptime", "reindex", "rekey"}
 # Postgres has its own tools for these.
 SQLITE_ONLY = {"backup", "restore"}
-MOST_CALLS, ENOUGH_SECONDS = 7, 0.25
+ENOUGH_SECONDS = 0.15
 STEEP = 12
 
 Timings = dict[tuple[str, str], dict[str, list[float]]]
@@ -36,9 +37,9 @@ def cpu_time() -> float:
 
 
 def timed(call: Callable[..., object], make: Callable[[], tuple], calls: int, options: argparse.Namespace) -> float:
-    """The median of a few calls. The first warms up, and counts only if it leaves no time for another."""
+    """The median of a few calls. The first warms up, and counts only if it is the only one."""
     clock, profile, seconds = cpu_time if options.cpu else time.perf_counter, cProfile.Profile(), []
-    while len(seconds) < calls and sum(seconds) < ENOUGH_SECONDS:
+    while len(seconds) < calls and sum(seconds[1:]) < ENOUGH_SECONDS:
         arguments = make()
         with profile if options.profile else nullcontext():
             started = clock()
@@ -55,11 +56,15 @@ def measure(data: Data, name: str, options: argparse.Namespace) -> dict[str, flo
     if features := [feature for feature in interface.features if feature in wanted]:
         started = time.monotonic()
         with data.fresh(), interface.open(data) as call:
+            # Else a full collection, of all that this script has imported, falls on whichever call is running.
+            gc.collect()
+            gc.freeze()
             for feature in features:
                 if options.profile:
                     print(f"{feature}, {name}, {data.store}, {data.size}", file=sys.stderr)
                 make = partial(interface.features[feature], data)
-                seconds[feature] = timed(call, make, 1 if feature in ONCE else MOST_CALLS, options)
+                seconds[feature] = timed(call, make, 1 if feature in ONCE else interface.calls, options)
+        gc.unfreeze()
         print(f"{data.size} messages, {data.store}, {name}: {time.monotonic() - started:.0f} s", file=sys.stderr)
     return seconds
 

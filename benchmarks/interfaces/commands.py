@@ -151,8 +151,8 @@ def _inspector(data: Data) -> Iterator[Callable[..., object]]:
 
 
 INTERFACES = {
-    "cli": Interface(_cli, _VERBS),
+    "cli": Interface(_cli, _VERBS, calls=1),
     "mcp": Interface(_mcp, _TOOLS),
     "http": Interface(_http, _ROUTES),
-    "inspector": Interface(_inspector, _PAGES),
+    "inspector": Interface(_inspector, _PAGES, calls=4),
 }

@@ -154,3 +154,5 @@ class Interface(NamedTuple):
     """Gives the function that is timed."""
     features: dict[str, Callable[[Data], tuple[Any, ...]]]
     """Each makes that function's arguments, off the clock. Those that use up the data come last."""
+    calls: int = 7
+    """The most of each feature."""

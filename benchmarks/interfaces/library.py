@@ -103,5 +103,5 @@ def _alone(_: Data) -> Iterator[Callable[..., object]]:
 INTERFACES = {
     "library": Interface(_blocking, _CALLS),
     "async": Interface(_awaited, _CALLS),
-    "maintenance": Interface(_alone, _JOBS),
+    "maintenance": Interface(_alone, _JOBS, calls=1),
 }

@@ -71,5 +71,5 @@ INTERFACES = {
     "graph": Interface(_graph, _TURNS),
     "async-graph": Interface(_async_graph, _TURNS),
     "middleware": Interface(_middleware, _TURNS),
-    "dev": Interface(_dev, _TURNS),
+    "dev": Interface(_dev, _TURNS, calls=1),
 }
