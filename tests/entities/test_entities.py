@@ -40,6 +40,24 @@ def test_an_edge_carries_its_facts_dates_and_ends_with_it(talk):
     assert "Brill" not in names(talk.memory)
 
 
+def test_the_graph_follows_another_process_and_the_date_from_one_call_to_the_next(make_memory, storage):
+    memory, other = (make_memory(embeddings=HashEmbeddings(), workers=0, **storage) for _ in range(2))
+    home = other.remember("Lives in Leeds", user_id=USER, at="2020-01-01")
+    assert names(memory) == ["Leeds"]
+
+    other.update(home.id, "Lives in Porto", user_id=USER, at="2022-01-01")
+    other.remember("Works in Graz", user_id=USER, at="2023-01-01")
+    days = ["2019-06-01", "2021-06-01", "2021-07-01", "2022-06-01", "2023-06-01", "2021-06-01"]
+    expected = [[], ["Leeds"], ["Leeds"], ["Porto"], ["Graz", "Porto"], ["Leeds"]]
+    assert [names(memory, as_of=day) for day in days] == expected
+
+    assert names(memory) == ["Graz", "Porto"]
+    other.forget(home.id, user_id=USER)
+    assert names(memory) == ["Graz"]
+    other.erase(user_id=USER)
+    assert names(memory) == []
+
+
 def test_two_people_who_share_a_first_name_stay_two(talk):
     for name in ("Anna Smith", "Anna Jones"):
         text = f"{name} is my colleague"

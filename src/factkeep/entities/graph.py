@@ -1,7 +1,7 @@
 """The entities and edges that some facts amount to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from heapq import nlargest
 
@@ -11,6 +11,7 @@ from factkeep.domain.results import Fact
 from factkeep.entities.aliases import Aliases, folded
 from factkeep.entities.records import Edge, EntityGraph, Node, Profile
 from factkeep.stores.ledger.namings import Naming
+from factkeep.stores.ledger.reader import Reader
 
 USER = "user"
 """The end of a link that is the user. Everything is near it, so no walk goes through it."""
@@ -32,17 +33,16 @@ def mentions(version: Version | Naming) -> Sequence[Entity]:
 
 
 class Graph:
-    """Entities are known here by their identity, which `find` gives."""
+    """Entities are known here by their identity, which `find` gives. A `reader` fetches the facts to be shown."""
 
-    def __init__(self, facts: Iterable[Naming], owner: Owner) -> None:
-        self._owner = owner
-        self._all = list(facts)
-        self._aliases = Aliases(entity for fact in self._all for entity in fact.entities if entity.aliases)
+    def __init__(self, facts: Iterable[Naming], _: object = None) -> None:
+        self.all = list(facts)
+        self._aliases = Aliases(entity for fact in self.all for entity in fact.entities if entity.aliases)
         self.identity = cache(self._aliases.identity)
         self._mentions: defaultdict[str, list[Entity]] = defaultdict(list)
         self._facts: defaultdict[str, dict[int, Naming]] = defaultdict(dict)
         self._nodes: dict[str, Node] = {}
-        for fact in self._all:
+        for fact in self.all:
             for entity in mentions(fact):
                 if identity := self.identity(entity.name):
                     self._mentions[identity].append(entity)
@@ -60,28 +60,28 @@ class Graph:
         return list(self._facts.get(identity, {}).values())
 
     def nodes(self, limit: int | None, offset: int) -> list[Node]:
-        ordered = sorted(self._facts, key=lambda identity: (-self._size(identity), identity))
+        ordered = sorted(sorted(self._facts), key=self._size, reverse=True)
         return [self._node(identity) for identity in ordered[offset:][:limit]]
 
-    def edges(self, of: str | None = None) -> list[Edge]:
+    def edges(self, reader: Reader, of: str | None = None) -> list[Edge]:
         """The stated relations, all or those of one entity."""
-        stated = self._triples(self._all if of is None else self.facts(of), implied=False)
-        return [self._edge(triple, facts) for triple, facts in stated.items() if of in (None, *triple[::2])]
+        stated = self._triples(self.all if of is None else self.facts(of), implied=False)
+        return self._edges(reader, {triple: facts for triple, facts in stated.items() if of in (None, *triple[::2])})
 
-    def profile(self, identity: str) -> Profile:
+    def profile(self, reader: Reader, identity: str) -> Profile:
         node = self._node(identity)
-        facts = tuple(Fact.of(fact.version(), self._owner) for fact in self.facts(identity))
-        return Profile(node.name, node.type, node.aliases, facts, tuple(self.edges(identity)))
+        facts = tuple(Fact.of(version, reader.owner) for version in _versions(reader, self.facts(identity)).values())
+        return Profile(node.name, node.type, node.aliases, facts, tuple(self.edges(reader, identity)))
 
-    def view(self, around: str | None, limit: int) -> EntityGraph:
+    def view(self, reader: Reader, around: str | None, limit: int) -> EntityGraph:
         """The entities with the most facts, or those nearest to one, and the best attested edges among them."""
         shown = nlargest(limit, self._facts, key=self._size) if around is None else self._near(around, limit)
         within = set(shown)
         triples = self._triples(self._facts_of(shown), implied=True)
         among = (triple for triple in triples if within.issuperset(triple[::2]))
         best = nlargest(_EDGES_A_NODE * limit, among, key=lambda t: (around in t[::2], len(triples[t])))
-        edges = tuple(self._edge(triple, triples[triple]) for triple in best)
-        return EntityGraph(tuple(map(self._node, shown)), edges, total=len(self._facts))
+        edges = self._edges(reader, {triple: triples[triple] for triple in best})
+        return EntityGraph(tuple(map(self._node, shown)), tuple(edges), total=len(self._facts))
 
     def _near(self, start: str, limit: int) -> list[str]:
         reached, frontier = [start][:limit], [start]
@@ -121,18 +121,25 @@ class Graph:
         first, *others = dict.fromkeys(self.identity(entity.name) for entity in fact.entities)
         return ((min(first, other), NAMED_WITH, max(first, other)) for other in others)
 
-    def _edge(self, triple: _Triple, facts: Sequence[Naming]) -> Edge:
+    def _edges(self, reader: Reader, triples: Mapping[_Triple, Sequence[Naming]]) -> list[Edge]:
+        stored = _versions(reader, [fact for facts in triples.values() for fact in facts])
+        return [
+            self._edge(reader.owner, triple, versions)
+            for triple, facts in triples.items()
+            if (versions := [stored[fact.key] for fact in facts if fact.key in stored])
+        ]
+
+    def _edge(self, owner: Owner, triple: _Triple, versions: Sequence[Version]) -> Edge:
         subject, relation, object = triple
-        versions = [fact.version() for fact in facts]
         ends = [version.until for version in versions if version.until]
         return Edge(
             self._node(subject).name,
             relation,
             self._node(object).name,
-            fact_ids=tuple(self._owner.id_of(fact.fact) for fact in facts),
+            fact_ids=tuple(owner.id_of(version.fact) for version in versions),
             source_ids=tuple(dict.fromkeys(id for version in versions for id in version.source_ids)),
             valid_from=min(version.at for version in versions),
-            valid_to=max(ends) if len(ends) == len(facts) else None,
+            valid_to=max(ends) if len(ends) == len(versions) else None,
         )
 
     def _node(self, identity: str) -> Node:
@@ -147,3 +154,9 @@ class Graph:
                 name, max(types, key=types.__getitem__, default=None), aliases, self._size(identity)
             )
         return self._nodes[identity]
+
+
+def _versions(reader: Reader, facts: Sequence[Naming]) -> dict[int, Version]:
+    """By key and in order, less any that has been forgotten this instant."""
+    stored = reader.items({fact.key for fact in facts})
+    return {fact.key: item for fact in facts if isinstance(item := stored.get(fact.key), Version)}

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import When, checked_count, checked_id, moment
 from factkeep.domain.scope import Scope
 from factkeep.entities import Edge, EntityGraph, Node, Profile
+from factkeep.entities.cache import LastGraph
 from factkeep.entities.graph import Graph
 from factkeep.gate.aliases import declare
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
-from factkeep.stores.ledger.namings import namings
+from factkeep.stores.ledger.reader import Reader
 
 
 class Entities:
@@ -21,6 +23,7 @@ class Entities:
 
     def __init__(self, parts: Callable[[], Parts]) -> None:
         self._parts = parts
+        self._last = LastGraph()
 
     def list(
         self,
@@ -34,7 +37,8 @@ class Entities:
     ) -> builtins.list[Node]:
         """The entities, those with the most facts first."""
         limit, offset = None if limit is None else checked_count(limit, "limit"), checked_count(offset, "offset")
-        return self._graph(Scope(user_id, agent_id, project_id), as_of).nodes(limit, offset)
+        with self._reading(Scope(user_id, agent_id, project_id), as_of) as (graph, _):
+            return graph.nodes(limit, offset)
 
     def get(
         self,
@@ -46,14 +50,15 @@ class Entities:
         as_of: When | None = None,
     ) -> Profile:
         """The entity that goes by this name or alias, with its facts and edges. Raises `NotFoundError`."""
-        graph = self._graph(Scope(user_id, agent_id, project_id), as_of)
-        return graph.profile(graph.find(checked_id(name, "name")))
+        with self._reading(Scope(user_id, agent_id, project_id), as_of) as (graph, reader):
+            return graph.profile(reader, graph.find(checked_id(name, "name")))
 
     def edges(
         self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None, as_of: When | None = None
     ) -> builtins.list[Edge]:
         """Each stated relation once, with the facts and messages that state it."""
-        return self._graph(Scope(user_id, agent_id, project_id), as_of).edges()
+        with self._reading(Scope(user_id, agent_id, project_id), as_of) as (graph, reader):
+            return graph.edges(reader)
 
     def graph(
         self,
@@ -69,9 +74,9 @@ class Entities:
 
         Entities that share a fact with no stated link have an edge "named with".
         """
-        graph = self._graph(Scope(user_id, agent_id, project_id), as_of)
-        start = None if around is None else graph.find(checked_id(around, "around"))
-        return graph.view(start, checked_count(limit, "limit"))
+        with self._reading(Scope(user_id, agent_id, project_id), as_of) as (graph, reader):
+            start = None if around is None else graph.find(checked_id(around, "around"))
+            return graph.view(reader, start, checked_count(limit, "limit"))
 
     def merge(self, *names: str, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Profile:
         """Makes one entity, under the first name, of all that go by these. A name that is new becomes an alias."""
@@ -89,7 +94,11 @@ class Entities:
     agraph = twin(graph)
     amerge = twin(merge)
 
-    def _graph(self, scope: Scope, as_of: When | None) -> Graph:
-        when = moment(as_of, "as_of", end_of_day=True)
-        with self._parts().gate.reading(scope) as reader:
-            return Graph(namings(reader, scope.place, when or reader.owner.now), reader.owner)
+    @contextmanager
+    def _reading(self, scope: Scope, as_of: When | None) -> Iterator[tuple[Graph, Reader]]:
+        parts, when = self._parts(), moment(as_of, "as_of", end_of_day=True)
+        with parts.gate.reading(scope) as reader:
+            yield (
+                self._last.read(reader, scope.place, when or reader.owner.now, parts.settings.cache_mb * 2**20),
+                reader,
+            )
