@@ -50,6 +50,14 @@ def test_a_folder_is_ingested_and_then_only_what_changed(memory, docs):
     assert memory.facts(**ANA) == []
 
 
+def test_a_file_that_is_no_longer_text_leaves_no_stale_passage(memory, docs):
+    memory.archive.ingest(docs, **ANA)
+    (docs / "guide.md").write_bytes(b"\x00GITCRYPT\x00\xff")
+    done = memory.archive.ingest(docs, **ANA)
+    assert (done.removed, str(docs / "guide.md") in done.skipped) == (1, True)
+    assert not any("Reef" in hit.text for hit in memory.archive.search("Reef early", **ANA))
+
+
 def test_each_project_and_user_has_its_own_copy(memory, docs):
     for project in ("a", "b"):
         assert memory.archive.ingest(docs, project_id=project, **ANA).added == 2

@@ -82,14 +82,14 @@ class Archive:
     ) -> Ingested:
         """Stores a text, Markdown or code file, or each in a folder, as passages that cite `path` and `line`.
 
-        Run again, it embeds only what changed, and drops the passages of files that have left the folder.
+        Run again, it embeds only what changed, and drops the passages of files that are gone or no longer text.
         """
         scope, root = Scope(user_id, agent_id, project_id, space), Path(path).expanduser().resolve()
         if not (root.is_file() or root.is_dir()):
             raise InvalidInputError(f"There is no file or folder at {root}. Check the path.")
         files = list(files_under(root)) if root.is_dir() else [root]
         counts: Counter[str] = Counter()
-        skipped = {}
+        read, skipped = set(), {}
         for done, file in enumerate(files, start=1):
             try:
                 text = text_of(file)
@@ -99,10 +99,11 @@ class Archive:
                 skipped[os.fsencode(file).decode(errors="replace")] = str(why)
             else:
                 counts[self._put(scope, file.as_posix(), text)] += 1
+                read.add(file)
             progress("Reading files", done, len(files))
         with self._parts().gate.reading(scope) as reader:
             known = documents(reader, scope.place) if root.is_dir() else []
-        for gone in {file for file in map(Path, known) if file.is_relative_to(root)}.difference(files):
+        for gone in {file for file in map(Path, known) if file.is_relative_to(root)} - read:
             counts[self._put(scope, gone.as_posix(), "")] += 1
         return Ingested(**counts, skipped=skipped)
 

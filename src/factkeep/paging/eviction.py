@@ -23,13 +23,14 @@ class Plan(NamedTuple):
 
 
 def queue_of(messages: Sequence[AnyMessage], through: str | None) -> list[AnyMessage]:
-    """The messages after the one named `through`, led by the opening system messages and the start of their turn."""
+    """The messages after the one named `through`, led by the opening system messages and, mid-turn, its question."""
     end = next((i + 1 for i, message in enumerate(messages) if message.id == through), 0) if through else 0
     if not end:
         return list(messages)
-    asked = question_at(messages[:end])
-    mid_turn = asked is not None and (question_at(messages) == asked or messages[end].type != "human")
-    return [*_instructions(messages[:end]), *([messages[asked or 0]] if mid_turn else []), *messages[end:]]
+    kept, asked = _instructions(messages[:end]), question_at(messages[:end])
+    if asked is not None and (question_at(messages) == asked or messages[end].type != "human"):
+        kept.append(messages[asked])
+    return [*kept, *messages[end:]]
 
 
 def plan(queue: Sequence[AnyMessage], room: int, *, readable: bool) -> Plan:
@@ -47,9 +48,10 @@ def plan(queue: Sequence[AnyMessage], room: int, *, readable: bool) -> Plan:
         first = _first_kept(groups, costs, asked, room)
         question = [groups[asked]] if asked is not None and asked < first else []
         shown, costs = _squeezed([*question, *groups[first:]], room, readable=readable)
-        if question and sum(costs) > room >= sum((alone := _cut(question, room, readable=readable))[1]):
+        alone, its_costs = _cut(question, room, readable=readable)
+        if question and sum(costs) > room >= sum(its_costs):
             # So many calls at once that even their stumps overflow.
-            first, (shown, costs) = len(groups), alone
+            first, shown, costs = len(groups), alone, its_costs
         if first > len(question):
             evicted = list(chain(*groups[:first]))
     return Plan([*instructions, *shown], cost(instructions) + sum(costs), evicted)

@@ -51,11 +51,12 @@ class Pager(NamedTuple):
         ends = {message.id: i + 1 for i, message in enumerate(self.thread)}
         start = ends.get(paging.get("through"), 0)
         # A subgraph starts each turn with no state of its own, and a call that failed left none.
-        last = self.pages and self.pages.get()
-        if last and ends.get(through := last.messages[-1].id, 0) > start and through:
+        last = self.pages.get() if self.pages else None
+        if last and (through := last.messages[-1].id) and ends.get(through, 0) > start:
             return self.fit(messages, paging | {"summary": last.summary, "through": through, "page": last.id}, room)
 
         end = max(start, *(ends.get(message.id, 0) for message in evicted))
+        # A stray result is in no group, and goes with what it follows.
         while end < len(self.thread) and self.thread[end].type == "tool":
             end += 1
         if end == start:

@@ -40,12 +40,13 @@ def fitted(text: str, budget: Budget) -> str:
 
 
 def _written(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, budget: Budget) -> str:
+    # The small local model only replies.
     if isinstance(model, LocalChatModel):
         return ""
     words = max(budget.summary // 2 - 20, 20)
-    own = Budget.of(model, None)
     frame = cost(convert_to_messages(summary.request("", [], words)))
-    room = min(budget.window - budget.reply, own.free) - frame - budget.summary
+    # The summariser's own window may be smaller than the agent's.
+    room = min(budget.window - budget.reply, Budget.of(model, None).free) - frame - budget.summary
     for lines in _batches(evicted, room)[-_MOST_CALLS:]:
         reply = model.invoke(summary.request(text, lines, words), {"tags": [TAG_NOSTREAM], "run_name": "summarise"})
         if not (text := fitted(reply.text.strip(), budget)):
