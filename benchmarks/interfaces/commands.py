@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, types
 from playwright.sync_api import sync_playwright
 
 from benchmarks.interfaces.data import NOTE, USER, Data, Interface
@@ -109,9 +109,13 @@ def _mcp(data: Data) -> Iterator[Callable[..., object]]:
         result = portal.call(client.call_tool, name, arguments)
         assert not result.is_error, result.content
 
+    async def agree(*_: object) -> types.ElicitResult:
+        return types.ElicitResult(action="accept")
+
     program, *arguments = _FACTKEEP
     server = StdioServerParameters(command=program, args=[*arguments, "mcp", _AS], cwd=data.folder, env=data.env)
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(server)) as client:
+    client = Client(server, elicitation_callback=agree)
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
         call(*_TOOLS["search"](data))
         yield call
 

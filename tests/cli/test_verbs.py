@@ -43,6 +43,12 @@ def test_stored_text_is_never_markup_or_a_terminal_code():
     assert "Likes [bold red]red[/] \ufffd]0;title\ufffd" in run("facts")
 
 
+def test_a_pipe_gets_a_long_fact_on_one_line():
+    text = " ".join(f"word{number}" for number in range(300))
+    id = json.loads(run("remember", text, "--at", "2024-01-05T12:00", "--json"))["id"]
+    assert run("facts").splitlines()[1:] == [f"{id}  2024-01-05  {text}"]
+
+
 def test_status_shows_failed_jobs_and_review_decides():
     with Memory(extractor=Proposing(changing("retire", "Is allergic to peanuts")), workers=0) as memory:
         memory.remember("Is allergic to peanuts", user_id="local")

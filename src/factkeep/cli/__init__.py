@@ -11,6 +11,7 @@ from factkeep.cli import (
     consolidate,
     context,
     data,
+    entities,
     facts,
     interchange,
     keys,
@@ -24,7 +25,7 @@ from factkeep.cli import (
 from factkeep.domain.errors import FactkeepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for verbs in (chat, facts, review, consolidate, context, interchange, vault, mcp, serve, work, data, keys):
+for verbs in (chat, facts, review, entities, consolidate, context, interchange, vault, mcp, serve, work, data, keys):
     app.add_typer(verbs.app)
 
 

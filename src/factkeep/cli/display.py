@@ -1,14 +1,18 @@
 """Prints records as tables or JSON. Stored text is never read as markup or as terminal codes."""
 
 import re
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from textwrap import wrap
 
 import typer
 
 from factkeep.domain.progress import Progress
 
+_NARROWEST = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -51,20 +55,15 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, empty: str) -> None:
-    """The last column wraps; the others, such as ids, stay whole."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for header in headers:
-        table.add_column(header, no_wrap=header != headers[-1], overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(plain(cell)) for cell in row))
-    console = Console()
-    if not console.is_terminal:
-        # A pipe gets one record a line, for grep.
-        console.width = 1000
-    with console.capture() as captured:
-        console.print(table if table.row_count else Text(empty))
-    typer.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    """On a terminal the last column wraps; the others, such as ids, stay whole, and so do all in a pipe."""
+    # Rich takes 25 ms to import and 0.14 ms a row, most of the time of a long list.
+    table = [headers, *([plain(cell) for cell in row] for row in rows)]
+    if len(table) == 1:
+        return typer.echo(plain(empty))
+    widths = [max(len(row[column]) for row in table) + 2 for column in range(len(headers) - 1)]
+    room = max(shutil.get_terminal_size().columns - sum(widths), _NARROWEST) if sys.stdout.isatty() else sys.maxsize
+    lines = []
+    for *cells, last in table:
+        wrapped = (part for line in last.split("\n") for part in (wrap(line, room) if len(line) > room else [line]))
+        lines.append(("".join(map(str.ljust, cells, widths)) + f"\n{' ' * sum(widths)}".join(wrapped)).rstrip())
+    return typer.echo("\n".join([typer.style(lines[0], dim=True), *lines[1:]]))

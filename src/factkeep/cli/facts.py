@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from factkeep.cli.display import counted, day, plain, print_json, print_table
-from factkeep.cli.session import Agent, Json, Project, User, open_memory, scope
+from factkeep.cli.session import Agent, Date, Json, Project, User, open_memory, scope
 from factkeep.domain.scope import LOCAL_USER
 
 if TYPE_CHECKING:
     from factkeep.domain.results import Fact, Hit, Receipt, Revision
 
 app = typer.Typer()
-
-Date = Annotated[str | None, typer.Option(metavar="DATE", help="An ISO date or time, such as 2025-03-01.")]
 
 
 @app.command()

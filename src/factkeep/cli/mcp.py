@@ -22,6 +22,9 @@ def mcp(
     agent: Agent = None,
     project: Project = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="Offer no tool that writes.")] = False,
+    trust_client: Annotated[
+        bool, typer.Option("--trust-client", help="Leave it to the client to ask the user before a change.")
+    ] = False,
     root: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="Start in this folder, and so use its .env.")
     ] = None,
@@ -38,7 +41,8 @@ def mcp(
     memory = open_memory()
     if config:
         named = {"root": project_root(), "user": user, "agent": agent, "project": project}
-        options = [f"--{name}={value}" for name, value in named.items() if value] + ["--read-only"] * read_only
+        options = [f"--{name}={value}" for name, value in named.items() if value]
+        options += ["--read-only"] * read_only + ["--trust-client"] * trust_client
         return typer.echo(_set_up(config, [f"--data-dir={memory.settings.data_dir}", "mcp", *options]))
 
     import anyio
@@ -46,7 +50,8 @@ def mcp(
     from factkeep.mcp import build_server, serve_stdio
 
     with memory:
-        return anyio.run(serve_stdio, build_server(memory, read_only=read_only, **scope(user, agent, project)))
+        server = build_server(memory, read_only=read_only, trust_client=trust_client, **scope(user, agent, project))
+        return anyio.run(serve_stdio, server)
 
 
 def _set_up(client: Client, arguments: list[str]) -> str:

@@ -1,14 +1,16 @@
 """`factkeep review`: the changes that wait for the user's word."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from factkeep.cli.display import print_json, print_table
 from factkeep.cli.facts import described
 from factkeep.cli.session import Json, User, open_memory
-from factkeep.domain.results import ReviewItem
 from factkeep.domain.scope import LOCAL_USER
+
+if TYPE_CHECKING:
+    from factkeep.domain.results import ReviewItem
 
 app = typer.Typer()
 
@@ -36,6 +38,6 @@ def review(
     return print_table(["id", "proposed"], rows, empty="Nothing waits for review.")
 
 
-def _described(item: ReviewItem) -> str:
+def _described(item: "ReviewItem") -> str:
     now = f"\n  now: {item.fact.text}" if item.fact else ""
     return f"{described(item.proposed)}{now}\n  held: {item.why}"

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 User = Annotated[str, typer.Option("--user", "-u", help="Whose memory.")]
 Agent = Annotated[str | None, typer.Option("--agent", help="One agent's memories, with the general ones.")]
 Project = Annotated[str | None, typer.Option("--project", help="One project's memories, with the general ones.")]
+Date = Annotated[str | None, typer.Option(metavar="DATE", help="An ISO date or time, such as 2025-03-01.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 data_dir: Path | None = None

@@ -5,9 +5,11 @@ from typing import Any
 
 from anyio import CancelScope, to_thread
 from mcp import types
+from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from factkeep.domain.scope import Scope
+from factkeep.mcp.approval import UnapprovedError, objection, stop_to_ask
 from factkeep.memory import Memory
 from factkeep.memory.agency import Occasion
 from factkeep.prompts.paging import core_memory
@@ -24,7 +26,7 @@ _ONLY_ADD = {"core_memory_append", "archival_memory_insert", "remember_fact"}
 
 def recall_context(call: Call, message: str) -> str:
     """Get the core blocks, standing instructions, allergies and memories that bear on the user's message."""
-    blocks = [block for block in call.memory.blocks.list(user_id=call.scope.user_id) if block.text]
+    blocks = [block for block in call.memory.blocks.shown(call.scope, None) if block.text]
     recalled = call.memory.context(message, user_id=call.scope.user_id, **call.scope.place._asdict()).text
     return "\n\n".join(filter(None, (core_memory(blocks), recalled))) or "Nothing is remembered that bears on this."
 
@@ -34,21 +36,43 @@ _TOOLS = (Tool(recall_context, read_only=True), *MEMORY_TOOLS, *VAULT_TOOLS)
 
 
 def build_server(
-    memory: Memory, *, user_id: str, agent_id: str | None = None, project_id: str | None = None, read_only: bool = False
+    memory: Memory,
+    *,
+    user_id: str,
+    agent_id: str | None = None,
+    project_id: str | None = None,
+    read_only: bool = False,
+    trust_client: bool = False,
 ) -> Server[Any]:
-    """The server for any transport of the SDK. With `read_only` it has no tool that writes."""
-    call = Call(memory, Occasion(Scope(user_id, agent_id, project_id)))
+    """The server for any transport of the SDK. With `read_only` it has no tool that writes.
+
+    It asks the user before an instruction changes or anything is forgotten, unless `trust_client` leaves that to
+    the client.
+    """
+    scope = Scope(user_id, agent_id, project_id)
     tools = {tool.name: tool for tool in _TOOLS if tool.read_only or not read_only}
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(tool) for tool in tools.values()])
 
-    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        result = Result(f"There is no tool {params.name!r:.60}. There are: {', '.join(tools)}.", failed=True)
-        if tool := tools.get(params.name):
-            # A client that quits cancels its calls, and what it asked to be remembered must still be.
-            with CancelScope(shield=not tool.read_only):
-                result = await to_thread.run_sync(tool.run, call, params.arguments or {})
+    async def run(params: types.CallToolRequestParams, *, approved: bool) -> Result:
+        if not (tool := tools.get(params.name)):
+            return Result(f"There is no tool {params.name!r:.60}. There are: {', '.join(tools)}.", failed=True)
+        call = Call(memory, Occasion(scope, ask=None if approved else stop_to_ask))
+        # A client that quits cancels its calls, and what it asked to be remembered must still be.
+        with CancelScope(shield=not tool.read_only):
+            return await to_thread.run_sync(tool.run, call, params.arguments or {})
+
+    async def call_tool(
+        context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        result: Result | types.InputRequiredResult
+        try:
+            result = await run(params, approved=trust_client)
+        except UnapprovedError as change:
+            result = await objection(context, params, str(change)) or await run(params, approved=True)
+        if isinstance(result, types.InputRequiredResult):
+            return result
         return types.CallToolResult(content=[types.TextContent(text=result.text)], is_error=result.failed)
 
     return Server(

@@ -37,11 +37,13 @@ class _Endpoint:
     user_of: Callable[[Request], str | None]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (user_id := await to_thread.run_sync(self.user_of, Request(scope))) is None:
+        request = Request(scope)
+        if (user_id := await to_thread.run_sync(self.user_of, request)) is None:
             refusal = JSONResponse({"detail": "Send a valid API key."}, 401, {"WWW-Authenticate": "Bearer"})
             return await refusal(scope, receive, send)
+        trusted = request.query_params.get("trust-client") in ("", "1", "true")
         # A server for each request leaves nothing that two users could share.
-        server = build_server(self.memory, user_id=user_id)
+        server = build_server(self.memory, user_id=user_id, trust_client=trusted)
         manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
         async with manager.run():
             return await manager.handle_request(scope, receive, send)
