@@ -61,7 +61,8 @@ def build_server(
         call = Call(memory, Occasion(scope, ask=None if approved else stop_to_ask))
         # A client that quits cancels its calls, and what it asked to be remembered must still be.
         with CancelScope(shield=not tool.read_only):
-            return await to_thread.run_sync(tool.run, call, params.arguments or {})
+            result = await to_thread.run_sync(tool.run, call, params.arguments or {})
+        return result  # noqa: RET504 - To mypy, the scope may swallow a return.
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
