@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import OnErrorOmit, TypeAdapter
 
 from factkeep.consolidation.clusters import clusters
 from factkeep.consolidation.desk import Desk
@@ -19,6 +19,7 @@ from factkeep.stores.ledger.transaction import Transaction
 
 _BOOKMARK = "consolidation.condensed"
 _REPLY_TOKENS = 400
+_VERDICTS = TypeAdapter(list[OnErrorOmit[Verdict]])
 
 Ask: TypeAlias = Callable[[str, str], tuple[Sequence[object], Extraction]]
 """Sends a system and a user prompt, and gives the entries of the reply's JSON list and what they cost."""
@@ -64,8 +65,8 @@ def _consult(desk: Desk, ask: Ask, facts: Sequence[Version]) -> bool:
         return False
     entries, spent = answer
     merges, summaries, refused = [], {}, 0
-    for verdict in map(_read, entries):
-        if verdict and shown.keys() >= {*verdict.facts}:
+    for verdict in _VERDICTS.validate_python(entries):
+        if shown.keys() >= {*verdict.facts}:
             named = [shown[number] for number in verdict.facts]
             if verdict.action == "merge":
                 merges.append(named)
@@ -92,10 +93,3 @@ def _summarise(desk: Desk, ledger: Transaction, draft: Version) -> bool:
     if parents := consolidating.summarise(ledger, draft):
         desk.note("summarised", parents, [draft])
     return bool(parents)
-
-
-def _read(entry: object) -> Verdict | None:
-    try:
-        return Verdict.model_validate(entry)
-    except ValidationError:
-        return None

@@ -3,22 +3,25 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from factkeep.consolidation.desk import Desk
-from factkeep.domain.items import Message, Version
+from factkeep.domain.items import Version
 from factkeep.domain.proposals import Batch, Extractor
 from factkeep.domain.results import Fact
 from factkeep.domain.scope import Scope
 from factkeep.gate import consolidating
 from factkeep.gate.admission import admit_all
 from factkeep.gate.drafts import Drafter
+from factkeep.prompts.portions import portions
 from factkeep.stores.ledger.transaction import Transaction
 
 VERBATIM = "verbatim"
 
 _BOOKMARK = "consolidation.reread"
 _BATCH_CHARS = 4_000
-_BATCH_MESSAGES = 12
+# However short, a message counts as this long, which keeps a batch to twelve.
+_SHORTEST_MESSAGE = _BATCH_CHARS // 12
 _EARLIER_MESSAGES = 2
 # What a call takes before any message: the prompt and the known facts.
 _OVERHEAD_TOKENS = {"mem0": 10_000}
@@ -105,14 +108,8 @@ def _groups(desk: Desk, facts: Sequence[Version]) -> list[list[Version]]:
         by_source[_source(fact)].append(fact)
     with desk.ledger.read(desk.user_id) as reader:
         messages = sorted(reader.messages(by_source).values(), key=lambda message: (message.at, message.key))
-    batches: list[list[Message]] = []
-    for message in messages:
-        if not batches or not _belongs(message, batches[-1]):
-            batches.append([])
-        batches[-1].append(message)
-    return [[fact for message in batch for fact in by_source[message.key]] for batch in batches]
-
-
-def _belongs(message: Message, batch: Sequence[Message]) -> bool:
-    fits = len(batch) < _BATCH_MESSAGES and sum(len(m.text) for m in (*batch, message)) <= _BATCH_CHARS
-    return fits and (message.thread_id, message.place) == (batch[0].thread_id, batch[0].place)
+    return [
+        [fact for message in batch for fact in by_source[message.key]]
+        for _, together in groupby(messages, key=lambda message: (message.thread_id, message.place))
+        for batch in portions(together, lambda message: max(len(message.text), _SHORTEST_MESSAGE), _BATCH_CHARS)
+    ]

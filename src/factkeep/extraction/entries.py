@@ -16,6 +16,7 @@ from pydantic import (
     ConfigDict,
     Field,
     OnErrorOmit,
+    TypeAdapter,
     ValidationError,
     WrapValidator,
     model_validator,
@@ -125,21 +126,16 @@ class Entry(_Record):
         return datetime.combine(last, time.max, said.tzinfo) if last and last >= said.date() else None
 
 
+_ENTRIES = TypeAdapter(list[OnErrorOmit[Entry]])
+
+
 def readable(entries: Sequence[object], cost: Cost) -> list[Entry]:
     """The entries that can be read, in order. The rest are counted, and it is a failure if that is all of them."""
-    read = [entry for entry in map(_read, entries) if entry is not None]
+    read = [e for e in _ENTRIES.validate_python(entries) if e.text or e.target or e.action != "add"]
     cost.malformed += len(entries) - len(read)
     if entries and not read:
         raise ExtractionError("No entry in the extraction model's reply could be read. Use a more capable model.")
     return read
-
-
-def _read(value: object) -> Entry | None:
-    try:
-        entry = Entry.model_validate(value)
-    except ValidationError:
-        return None
-    return entry if entry.text or entry.target or entry.action != "add" else None
 
 
 def _day(text: str, *, last: bool) -> date | None:

@@ -1,9 +1,5 @@
 """The extractor that asks a model: one call for a batch, unless the batch is very long or only small talk."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from factkeep.domain.items import Entity, Link, Message
 from factkeep.domain.names import entities_in
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
@@ -15,15 +11,12 @@ from factkeep.extraction.windows import Window, read_windows
 from factkeep.prompts.extraction import TOOL, system_prompt, user_prompt
 from factkeep.settings import Settings
 
-if TYPE_CHECKING:
-    from langchain_core.language_models import BaseChatModel
-
 
 class LLMExtractor:
     name = "llm"
 
-    def __init__(self, model: str | BaseChatModel, settings: Settings) -> None:
-        self._model = Model(model)
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self._model = model
         self._system = system_prompt(settings.categories, settings.instructions)
         declared = ("allergy", "medication", *settings.pinned_categories, *settings.categories)
         self._categories = {category.casefold(): category for category in declared}

@@ -18,7 +18,7 @@ from factkeep.extraction.english.requests import is_command, is_standing, to_rem
 from factkeep.extraction.english.smalltalk import is_pleasantry
 from factkeep.extraction.english.statements import introduces, is_particular, own_statement
 from factkeep.extraction.english.words import is_english, plain, words_in
-from factkeep.extraction.pieces import pieces
+from factkeep.prompts.portions import pieces
 
 _LONGEST_FACT = 600
 # A message with more sentences is likely to be pasted, so its orders and its third parties are not the

@@ -11,8 +11,8 @@ from factkeep.domain.proposals import Batch, Extraction, Proposal
 from factkeep.domain.results import Fact
 from factkeep.extraction.english.smalltalk import is_small_talk
 from factkeep.extraction.model import Cost, TooLongError, metered
-from factkeep.extraction.pieces import pieces
 from factkeep.prompts.extraction import Line
+from factkeep.prompts.portions import pieces, portions
 from factkeep.prompts.quoting import shortened
 
 # In characters. A full window of English is about 8,000 tokens.
@@ -92,25 +92,18 @@ def _halving(window: Window, read: Read, cost: Cost) -> list[Proposal]:
 def windows(batch: Batch) -> Iterator[Window]:
     """The windows of a batch that are worth a call, in order."""
     earlier = _context([Line(message, message.visible) for message in _speech(batch.earlier)])
-    for lines in _groups(batch.messages):
+    for lines in portions(_lines(batch.messages), lambda line: len(line.text), _WINDOW):
         window = Window(earlier, lines, batch.related)
         if window.telling:
             yield window
         earlier = _context(window.lines)
 
 
-def _groups(messages: Sequence[Message]) -> Iterator[list[Line]]:
-    group: list[Line] = []
-    size = 0
+def _lines(messages: Sequence[Message]) -> Iterator[Line]:
     for message in _speech(messages):
         text = message.visible
         for part in pieces(text, _USER_LINE) if message.origin == "user" else [shortened(text, _CONTEXT_LINE)]:
-            if size + len(part) > _WINDOW:
-                yield group
-                group, size = [], 0
-            group.append(Line(message, part))
-            size += len(part)
-    yield group
+            yield Line(message, part)
 
 
 def _speech(messages: Sequence[Message]) -> list[Message]:

@@ -11,6 +11,7 @@ from factkeep.models.local_chat import LocalChatModel
 from factkeep.paging.budget import Budget
 from factkeep.paging.tokens import cost, head
 from factkeep.prompts import paging, summary
+from factkeep.prompts.portions import portions
 from factkeep.prompts.quoting import shortened
 from factkeep.recall.packing import tokens_in
 
@@ -47,29 +48,20 @@ def _written(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, bud
     frame = cost(convert_to_messages(summary.request("", [], words)))
     # The summariser's own window may be smaller than the agent's.
     room = min(budget.window - budget.reply, Budget.of(model, None).free) - frame - budget.summary
-    for lines in _batches(evicted, room)[-_MOST_CALLS:]:
+    said = (_line(message, room) for message in evicted)
+    for lines in portions(said, lambda line: tokens_in(line) + 1, room)[-_MOST_CALLS:]:
         reply = model.invoke(summary.request(text, lines, words), {"tags": [TAG_NOSTREAM], "run_name": "summarise"})
         if not (text := fitted(reply.text.strip(), budget)):
             break
     return text
 
 
-def _batches(messages: Sequence[AnyMessage], room: int) -> list[list[str]]:
-    batches: list[list[str]] = []
-    left = 0
-    for message in messages:
-        text = shortened(message.text, _LONGEST_RESULT if message.type == "tool" else 2 * room)
-        if isinstance(message, AIMessage):
-            text += "".join(shortened(f" [calls {c['name']} {c['args']}]", _LONGEST_QUOTE) for c in message.tool_calls)
-        role = _ROLES.get(message.type, message.type)
-        if (tokens := tokens_in(line := summary.line(role, text)) + 1) > room:
-            line, tokens = head(line, room - 2) + '"', room
-        if tokens > left:
-            batches.append([])
-            left = room
-        batches[-1].append(line)
-        left -= tokens
-    return batches
+def _line(message: AnyMessage, room: int) -> str:
+    text = shortened(message.text, _LONGEST_RESULT if message.type == "tool" else 2 * room)
+    if isinstance(message, AIMessage):
+        text += "".join(shortened(f" [calls {c['name']} {c['args']}]", _LONGEST_QUOTE) for c in message.tool_calls)
+    line = summary.line(_ROLES.get(message.type, message.type), text)
+    return line if tokens_in(line) < room else head(line, room - 2) + '"'
 
 
 def _quoted(old: str, evicted: Sequence[AnyMessage], budget: Budget) -> str:

@@ -1,11 +1,8 @@
 """Runs mem0, finds the evidence for what it adds, and works out what that supersedes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 from factkeep.domain.items import Message
 from factkeep.domain.names import entities_in
@@ -22,15 +19,12 @@ from factkeep.extraction.windows import Window, read_windows
 from factkeep.prompts import reconciliation
 from factkeep.settings import Settings
 
-if TYPE_CHECKING:
-    from langchain_core.language_models import BaseChatModel
-
 
 class Mem0Extractor:
     name = "mem0"
 
-    def __init__(self, model: str | BaseChatModel, settings: Settings) -> None:
-        self._model = Model(model)
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self._model = model
         self._settings = settings
 
     def extract(self, batch: Batch) -> Extraction:
