@@ -1,7 +1,6 @@
 import pytest
 
 from factkeep import InvalidInputError, NotAllowedError
-from factkeep.domain.scope import Scope
 from tests.extractors import adding, every_statement
 from tests.scan import files_holding
 
@@ -23,7 +22,6 @@ def test_an_edited_memory_is_stored_in_the_new_words_alone(ana):
     ana.memory.consent.set("ask_always", user_id="ana")
     ana.says("I live at 4 Quince Lane in Leeds.", every_statement)
     ana.memory.review.approve(ana.pending[0].id, text="Lives in Leeds", user_id="ana")
-    ana.memory.ledger.db.scrub()
     assert (ana.facts(), files_holding(ana.memory, "Quince")) == (["Lives in Leeds"], [])
 
 
@@ -89,18 +87,33 @@ def test_a_message_that_asks_not_to_be_remembered_is_not_and_nor_is_its_reply(an
     assert bool(files_holding(ana.memory, "hunting")) == kept
 
 
-def test_forget_what_i_said_about_a_topic_removes_that_and_no_more(ana):
-    ana.says(
-        "My sister Ines is ill. I keep bees.", adding("Ines is unwell", "My sister Ines is ill"), reply="Poor Ines."
-    )
-    gate = ana.memory._parts().gate
-    assert gate.heed(Scope("ana"), "t", "I always forget what I said about Ines") is None
-    assert gate.heed(Scope("ana"), "t", "Please forget what I said about my sister.").facts == 1
-    assert files_holding(ana.memory, "Ines") == []
-    assert "I keep bees" in ana.recalls("bees")
-
-
 def test_erasing_a_user_does_not_turn_their_memory_back_on(ana):
     ana.memory.consent.set("off", user_id="ana")
     ana.memory.erase(user_id="ana")
     assert ana.memory.consent.get(user_id="ana") == "off"
+
+
+def test_an_allergy_that_is_approved_in_new_words_is_pinned(ana):
+    ana.memory.consent.set("ask_always", user_id="ana")
+    ana.says("Nuts and I do not get on.", every_statement)
+    assert ana.memory.review.approve(ana.pending[0].id, text="Is allergic to nuts", user_id="ana").pinned
+
+
+def test_deciding_or_forgetting_one_thing_leaves_the_others_in_the_queue(ana):
+    def three(batch):
+        return adding("Keeps bees", "I keep bees")(batch) + adding("Has gout")(batch) + adding("Has asthma")(batch)
+
+    ana.memory.consent.set("ask_always", user_id="ana")
+    ana.says("I keep bees. I have gout and asthma.", three)
+    bees, gout, _ = ana.pending
+    ana.memory.forget(ana.memory.review.approve(bees.id, user_id="ana").id, user_id="ana")
+    ana.memory.review.reject(gout.id, user_id="ana")
+    assert [item.proposed.text for item in ana.pending] == ["Has asthma"]
+
+
+def test_a_later_reply_does_not_bring_back_what_was_rejected(ana):
+    ana.memory.consent.set("ask_always", user_id="ana")
+    ana.says("I have gout.", adding("Has gout"))
+    ana.memory.review.reject(ana.pending[0].id, user_id="ana")
+    ana.says("What should I eat?", reply="With gout, skip the offal.")
+    assert files_holding(ana.memory, "gout") == []

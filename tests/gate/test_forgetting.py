@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from factkeep import NotFoundError
 from factkeep.domain.spans import without
 from factkeep.stores.ledger import database
+from factkeep.testing import HashEmbeddings
 from tests.extractors import Blocked, adding, changing, every_statement
 from tests.scan import files_holding
 
@@ -134,3 +135,25 @@ def test_what_is_forgotten_comes_back_neither_from_the_queue_nor_from_a_later_re
     ana.says("Who was it again?", reply="It was Zephyrine. Anything else?", rule=every_statement)
     assert files_holding(ana.memory, "Zephyrine") == []
     assert "Anything else?" in ana.recalls("anything else")
+
+
+def test_the_reply_to_a_message_that_has_gone_goes_too_whatever_its_words(ana):
+    ana.says("I have asthma.", adding("Has asthma"), reply="Keep your inhaler close.")
+    ana.memory.forget(ana.id_of("Has asthma"), user_id="ana")
+    assert files_holding(ana.memory, "inhaler") == []
+
+
+@pytest.mark.parametrize("change", ["forget", "update"])
+def test_echoes_are_found_though_the_message_behind_the_fact_has_expired(ana, make_memory, change):
+    ana.says("My dentist is Dr Okoro.", adding("Dentist is Dr Okoro"), at="2020-01-01")
+    ana.says("Any tips?", reply="Floss daily. Ask Dr Okoro about it.")
+    make_memory(message_days=30, embeddings=HashEmbeddings(), workers=0).flush()
+    id = ana.id_of("Dentist is Dr Okoro")
+    assert ana.memory.history(id, user_id="ana")[0].evidence == ()
+    if change == "forget":
+        assert ana.memory.forget(id, user_id="ana").thread_ids == ("t",)
+        ana.says("Who was it?", reply="Okoro.")
+    else:
+        ana.memory.update(id, "Dentist is Dr Lindqvist", user_id="ana")
+    assert "Okoro" not in ana.recalls("Okoro floss")
+    assert "Floss daily" in ana.recalls("Okoro floss")

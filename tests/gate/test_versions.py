@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 from itertools import permutations
 
+from factkeep import Proposal, Quote
 from tests.extractors import adding, changing
 
 JANUARY, FEBRUARY, MARCH = (datetime(2025, month, 10, tzinfo=UTC) for month in (1, 2, 3))
@@ -77,3 +78,22 @@ def test_a_backdated_update_replaces_a_fact_that_was_given_no_date(ana):
         "Lives in Leeds",
         "Lives in Porto",
     ]
+
+
+def test_repeats_in_one_batch_are_all_evidence_and_a_change_between_them_still_counts(ana):
+    def proposals(batch):
+        first, second, third, fourth = ((Quote(message.key),) for message in batch.messages)
+        repeat = Proposal("add", "Lives in Leeds", second)
+        moved = Proposal("update", "Lives in York", third, follows=repeat)
+        return [Proposal("add", "Lives in Leeds", first), repeat, moved, Proposal("add", "Lives in Leeds", fourth)]
+
+    ana.says([("user", f"I live in {town}.") for town in ("Leeds", "Leeds", "York", "Leeds")], proposals)
+    old, _ = ana.memory.history(ana.id_of("Lives in York"), user_id="ana")
+    assert (len(old.evidence), ana.facts(), ana.memory.status().refused) == (2, ["Lives in York", "Lives in Leeds"], 0)
+
+
+def test_a_fact_that_has_ended_is_not_true_again_for_being_shared(ana):
+    ana.says("I'm in Rome this week.", adding("Is in Rome", expires=FEBRUARY), at=JANUARY)
+    ana.memory.spaces.create("team", user_id="ana")
+    ana.memory.spaces.share(ana.memory.facts(user_id="ana", as_of=JANUARY)[0].id, "team", user_id="ana")
+    assert (ana.facts(space="team", as_of=JANUARY), ana.facts(space="team")) == (["Is in Rome"], [])

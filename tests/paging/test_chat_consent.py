@@ -28,7 +28,7 @@ def test_forgetting_in_the_chat_leaves_neither_the_request_nor_its_reply(memory,
     graph.invoke({"messages": "My cousin Zephyrine lives in Graz."}, at("t"))
     memory.flush()
     graph.invoke({"messages": "Please forget what I said about Zephyrine."}, at("t"))
-    assert "Removed from long-term memory, as asked: facts 1, messages 1" in last_prompt(model)
+    assert "Removed from long-term memory, as asked: facts 1, messages 2" in last_prompt(model)
     graph.invoke({"messages": "I keep bees."}, at("t"))
     assert "Zephyrine" not in stored(memory, "Zephyrine bees")
     assert "bees" in stored(memory, "Zephyrine bees")

@@ -1,13 +1,14 @@
 """Weighs a drafted proposal against what is stored: adds it, counts it as a repeat, holds it or refuses it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from factkeep.domain.items import Held, Message, Version, weight
 from factkeep.domain.text import terms
 from factkeep.gate.consent import question
 from factkeep.gate.drafts import NEW, Draft
-from factkeep.gate.echoes import Claim, source_words
+from factkeep.gate.echoes import Claim, source_sentences
 from factkeep.gate.pinning import corrects_outright, is_allergy
 from factkeep.gate.versions import append, hide, reinforce, repeated, succeeding
 from factkeep.stores.ledger.transaction import Transaction
@@ -18,13 +19,15 @@ def admit_all(ledger: Transaction, drafts: Sequence[Draft]) -> list[Version | He
     outcomes: list[Version | Held | None] = []
     facts: dict[int, int] = {}
     ledger.expect(draft.version for draft in drafts)
-    for draft in sorted(drafts, key=lambda draft: draft.said_at):
-        version = draft.version
-        if draft.proposal and draft.proposal.follows:
-            version = replace(version, fact=facts.get(id(draft.proposal.follows), NEW))
-        outcome = None if version.retired and version.fact == NEW else admit(ledger, draft._replace(version=version))
-        facts[id(draft.proposal)] = outcome.fact if isinstance(outcome, Version) else version.fact
-        outcomes.append(outcome)
+    for repeats in _repeats(sorted(drafts, key=lambda draft: draft.said_at)):
+        draft = repeats[0]
+        citations = tuple(dict.fromkeys(citation for one in repeats for citation in one.version.citations))
+        follows = draft.proposal and draft.proposal.follows
+        fact = facts.get(id(follows), NEW) if follows else draft.version.fact
+        version = replace(draft.version, fact=fact, citations=citations)
+        outcome = None if version.retired and fact == NEW else admit(ledger, draft._replace(version=version))
+        facts |= {id(one.proposal): outcome.fact if isinstance(outcome, Version) else fact for one in repeats}
+        outcomes += [outcome] * len(repeats)
     return outcomes
 
 
@@ -34,7 +37,7 @@ def admit(ledger: Transaction, draft: Draft) -> Version | Held | None:
     if ledger.owner.consent == "off" or (version.firmness == "assistant" and _is_echo(ledger, version)):
         return None
     if not version.retired and ledger.was_rejected(version):
-        hide(ledger, source_words(ledger, [version]))
+        hide(ledger, source_sentences(ledger, [version]))
         return None
     if version.fact == NEW:
         return _add(ledger, draft)
@@ -57,6 +60,18 @@ def admit(ledger: Transaction, draft: Draft) -> Version | Held | None:
     if why := draft.doubt or objection or question(ledger.owner.consent, version):
         return _hold(ledger, version, why)
     return append(ledger, history, version)
+
+
+def _repeats(drafts: Sequence[Draft]) -> Iterable[list[Draft]]:
+    """Groups the additions that differ only in what they quote, since each repeat rewrites all the evidence so far."""
+    groups: defaultdict[object, list[Draft]] = defaultdict(list)
+    step = 0
+    for draft in drafts:
+        # A change stands alone, and what is said after it no longer repeats what was said before.
+        changes = draft.proposal is not None and draft.proposal.action != "add"
+        step += changes
+        groups[step, changes, draft.doubt, repr(replace(draft.version, citations=()))].append(draft)
+    return groups.values()
 
 
 def _add(ledger: Transaction, draft: Draft) -> Version | Held:

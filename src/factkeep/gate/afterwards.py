@@ -1,32 +1,54 @@
-"""Keeps a forgotten statement out of a thread's later replies, since the model still has it in the transcript.
+"""Keeps forgotten words from coming back through a transcript that still has them, in a reply or in an edit.
 
-Only keyed digests of its words are kept, and only for as long as that transcript, which holds the words themselves.
+For a thread, keyed digests of the words are kept for as long as its transcript. A message can be edited at any
+time, so what is kept for it is a digest of each whole sentence, from which no single word can be guessed.
 """
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from factkeep.domain.items import Message
-from factkeep.domain.spans import blank
-from factkeep.domain.text import sentences, terms
-from factkeep.gate.echoes import RESTATED, Claim
+from factkeep.domain.items import Message, Version
+from factkeep.domain.spans import Span, blank, without
+from factkeep.domain.text import terms
+from factkeep.gate.echoes import RESTATED, Claim, sentences_at, sentences_that
 from factkeep.stores.ledger.transaction import Transaction
 
 
-def watch(ledger: Transaction, thread_ids: Iterable[str], claims: Collection[Claim]) -> None:
-    marks = [[_digests(ledger, claim.terms), _digests(ledger, claim.names)] for claim in claims if claim.terms]
-    for thread_id in thread_ids if marks else ():
-        ledger.set_bookmark(_name(ledger, thread_id), (ledger.bookmark(_name(ledger, thread_id)) or []) + marks)
+def watch_threads(
+    ledger: Transaction, versions: Sequence[Version], said: Sequence[tuple[Message, str]], replies: Sequence[Message]
+) -> None:
+    """Watches for each version and sentence in the threads that said it, or in which a reply was given it."""
+    # A sentence of one word, such as "Yes.", tells nothing.
+    told = [(message.key, {message.thread_id}, text) for message, text in said if len(terms(text)) > 1]
+    told += ((v.fact, {citation.thread_id for citation in v.citations}, v.text) for v in versions)
+    given = defaultdict(set)
+    for reply in replies:
+        for key in reply.used:
+            given[key].add(reply.thread_id)
+    watched = defaultdict(list)
+    for key, thread_ids, text in told:
+        claim = Claim(text)
+        for thread_id in filter(None, thread_ids | given[key]) if claim.terms else ():
+            watched[thread_id].append([_digests(ledger, claim.terms), _digests(ledger, claim.names)])
+    for thread_id, digests in watched.items():
+        _keep(ledger, _of_thread(ledger, thread_id), digests)
 
 
-def end(ledger: Transaction, thread_id: str) -> None:
-    ledger.set_bookmark(_name(ledger, thread_id), None)
+def watch_edits(ledger: Transaction, cut: Iterable[tuple[Message, Collection[Span]]]) -> None:
+    for message, spans in cut:
+        runs = filter(None, map(terms, sentences_at(message.text, spans)))
+        _keep(ledger, _of_message(message), [[len(run), ledger.codec.short(" ".join(run))] for run in runs])
+
+
+def end(ledger: Transaction, thread_ids: Iterable[str]) -> None:
+    for thread_id in thread_ids:
+        ledger.set_bookmark(_of_thread(ledger, thread_id), None)
 
 
 def screened(ledger: Transaction, reply: Message, question: Message | None) -> Message:
     """The reply less the sentences that tell what was forgotten, unless the user has just said it again."""
-    marks = reply.thread_id is not None and ledger.bookmark(_name(ledger, reply.thread_id))
-    if not marks:
+    if not (watched := _watched(ledger, reply)):
         return reply
     asked = set(_digests(ledger, terms(question.text if question else "")))
 
@@ -35,15 +57,44 @@ def screened(ledger: Transaction, reply: Message, question: Message | None) -> M
         return any(
             not asked.issuperset(words)
             and (not said.isdisjoint(names) or len(said.intersection(words)) >= RESTATED * len(words))
-            for words, names in marks
+            for words, names in watched
         )
 
-    telling = [(start, end) for start, end in sentences(reply.text) if tells(reply.text[start:end])]
-    return replace(reply, text=blank(reply.text, telling))
+    return replace(reply, text=blank(reply.text, sentences_that(tells, reply.text)))
 
 
-def _name(ledger: Transaction, thread_id: str) -> str:
+def screened_edit(ledger: Transaction, edit: Message, old: Message | None) -> Message:
+    """The edit less the sentences that say all of one that was forgotten from the message. What `old` kept, stays."""
+    if not (runs := ledger.bookmark(_of_message(edit))):
+        return edit
+    lengths, digests = map(set, zip(*runs, strict=True))
+    watched = _watched(ledger, edit)
+
+    def tells(sentence: str) -> bool:
+        said = terms(sentence)
+        parts = (" ".join(said[start : start + n]) for n in lengths for start in range(len(said) - n + 1))
+        words = set(_digests(ledger, said))
+        return not digests.isdisjoint(map(ledger.codec.short, parts)) or any(words.issuperset(w) for w, _ in watched)
+
+    kept = sentences_at(old.text, [(0, len(old.text))]) if old else []
+    spared = [(start, start + len(part)) for part in kept if (start := edit.text.find(part)) >= 0]
+    return replace(edit, text=blank(edit.text, without(sentences_that(tells, edit.text), spared)))
+
+
+def _watched(ledger: Transaction, message: Message) -> list[list[list[int]]]:
+    return (ledger.bookmark(_of_thread(ledger, message.thread_id)) or []) if message.thread_id else []
+
+
+def _keep(ledger: Transaction, name: str, digests: Sequence[object]) -> None:
+    ledger.set_bookmark(name, [*(ledger.bookmark(name) or ()), *digests])
+
+
+def _of_thread(ledger: Transaction, thread_id: str) -> str:
     return f"forgotten.{ledger.codec.digest('thread', thread_id).hex()}"
+
+
+def _of_message(message: Message) -> str:
+    return f"cut.{message.key}"
 
 
 def _digests(ledger: Transaction, words: Iterable[str]) -> list[int]:

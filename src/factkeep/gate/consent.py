@@ -1,13 +1,14 @@
-"""What needs the user's consent, and the words with which they withhold it."""
+"""What needs the user's consent, and keeping it out of recall until they give it."""
 
 import re
 from dataclasses import replace
 
-from factkeep.domain.items import Consent, Message, Version
-from factkeep.domain.pastes import pasted
-from factkeep.domain.spans import blank, readable
-from factkeep.domain.text import sentences
-from factkeep.gate.echoes import Claim, Claims
+from factkeep.domain.items import Consent, Version
+from factkeep.gate.echoes import Claim, Claims, sentences_that, source_sentences
+from factkeep.gate.requests import declines as declines
+from factkeep.gate.requests import kept_of as kept_of
+from factkeep.gate.requests import retracts_last as retracts_last
+from factkeep.gate.requests import topic_to_forget as topic_to_forget
 from factkeep.stores.ledger.transaction import Transaction
 
 # The special categories of data protection law, with money and crime.
@@ -27,54 +28,6 @@ _SENSITIVE = re.compile(
     re.IGNORECASE,
 )
 _ENGLISH = re.compile(r"\b(?:i|my|the|and|you|is|are|to|of|it|we|that|with|for|have)\b", re.IGNORECASE)
-# "I don't remember that" is a lapse, and "don't save it" may be about a file.
-_DECLINES = re.compile(
-    r"(?:^|[.!?,;:(—-]\s*|\b(?:please|pls|plz|but|and|just|ok|okay|btw|oh|also)\s)(?:(?:do not|don['’]?t|never)\s"
-    r"(?:(?:remember|memori[sz]e)\s(?:any of\s)?(?:this|that|it|what i)"
-    r"|(?:save|store|record)\s(?:any of\s)?(?:this|that|what i)"
-    r"|(?:save|store|keep|put)\s(?:any of\s)?(?:this|that|it)(?= (?:in|to) (?:your )?memory))"
-    r"(?=\s*(?:$|[^\w\s]|(?:in|to) (?:your )?memory"
-    r"|(?:but|please|pls|ok|okay|though|one|for|part|say|said|just|tell|am|i)\b))"
-    r"|(?:this is |keep this )?off the record\b)",
-    re.IGNORECASE | re.MULTILINE,
-)
-_POLITE = r"\W*(?:(?:oh|ok|okay|actually|and|also|sorry|wait|please|(?:can|could|would) you|i want you to)\W+){0,4}"
-_FORGET_TOPIC = re.compile(
-    rf"{_POLITE}(?:forget|erase|delete) (?:what(?:ever)?|everything|anything|all)(?: that)? "
-    r"(?:(?:i|we)(?:['’]ve| have)?(?: just| ever)? (?:said|told you|mentioned|shared)|you (?:know|remember))"
-    r"(?: earlier| before)? about (?P<topic>[^.!?,;\n]{1,100}?)(?: please| earlier| before)?\s*(?:[.!?,;]|$)",
-    re.IGNORECASE,
-)
-_FORGET_LAST = re.compile(
-    rf"{_POLITE}(?:forget (?:what i just (?:said|told you)|(?:that )?i (?:said|told you) that)"
-    r"|(?:do not|don['’]?t) (?:remember|save|store) (?:that|this|what i just said))(?:\W+(?:please|thanks))?\W*$",
-    re.IGNORECASE,
-)
-
-
-def declines(text: str) -> bool:
-    """Whether the user asks that this message not be remembered."""
-    return bool(_DECLINES.search(text) and _DECLINES.search(blank(text, pasted(text))))
-
-
-def topic_to_forget(text: str) -> str | None:
-    """The X in a message that opens with "forget what I said about X"."""
-    found = _FORGET_TOPIC.match(text)
-    return found and found["topic"]
-
-
-def kept_of(text: str) -> str:
-    """What may be stored of a user's message, with the rest blanked. A request to forget names what is forgotten."""
-    if declines(text) or retracts_last(text):
-        return ""
-    request = _FORGET_TOPIC.match(text)
-    kept = blank(text, [request.span()]) if request else text
-    return kept if readable(kept) else ""
-
-
-def retracts_last(text: str) -> bool:
-    """Whether the whole message asks that the one before it be forgotten."""
-    return bool(_FORGET_LAST.match(text))
 
 
 def question(consent: Consent, version: Version) -> str | None:
@@ -92,20 +45,12 @@ def release(ledger: Transaction, keys: list[int]) -> None:
     if not withheld or ledger.owner.consent in ("ask_always", "off"):
         return
     waiting = [held.version for held in ledger.held()]
+    quoted = source_sentences(ledger, (v for v in waiting if any(c.message in keys for c in v.citations)))
+    claims = Claims(Claim(version.text) for version in waiting)
     for message in withheld:
         asked = ledger.messages([message.answers or 0]).get(message.answers or 0)
         # A reply to a guarded message may give it away in any words.
         if not (asked and (asked.hidden or asked.withheld)):
-            ledger.replace(message, _screened(message, waiting))
-
-
-def _screened(message: Message, waiting: list[Version]) -> Message:
-    quoted = [(c.start, c.end) for version in waiting for c in version.citations if c.message == message.key]
-    echoes = Claims(Claim(version.text) for version in waiting).spans_in(message, prompted=False)
-    hidden = {*message.hidden, *echoes}
-    hidden.update(
-        (start, end)
-        for start, end in sentences(message.text)
-        if _SENSITIVE.search(message.text, start, end) or any(start < high and low < end for low, high in quoted)
-    )
-    return replace(message, withheld=False, hidden=tuple(sorted(hidden)))
+            hidden = {*message.hidden, *quoted[message.key], *sentences_that(_SENSITIVE.search, message.text)}
+            hidden |= claims.spans_in(message, prompted=False)
+            ledger.replace(message, replace(message, withheld=False, hidden=tuple(sorted(hidden))))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from factkeep.domain.notes import SYSTEM, Note, Write
 from factkeep.domain.spans import blank
 from factkeep.domain.text import sentences
 from factkeep.gate import filings
-from factkeep.gate.echoes import Claim
+from factkeep.gate.echoes import Claim, Claims, sentences_that
 from factkeep.gate.notes import store
 from factkeep.stores.ledger import notes
 from factkeep.stores.ledger.reader import Reader
@@ -30,7 +30,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 class Cut(NamedTuple):
-    """The digests of the lines that were cut, by which a vault finds them in a file."""
+    """The lines that were cut. They are stored as digests, by which a vault finds them in a file."""
 
     ours: list[str]
     theirs: list[str]
@@ -41,16 +41,9 @@ def cut_of(reader: Reader, revision: int) -> Cut:
     return Cut(*(reader.bookmark(_BOOKMARK) or {}).get(str(revision), ([], [])))
 
 
-def line_digest(reader: Reader, line: str) -> str:
-    return reader.codec.digest("line", line.strip()).hex()
-
-
 def without(reader: Reader, text: str, digests: Collection[str]) -> str:
     """`text` with neither the lines nor the sentences that have these digests."""
-    if not digests:
-        return text
-    text = "".join(line for line in _lines(text) if line_digest(reader, line) not in digests)
-    return _without_sentences(text, {s for s in _sentences(text) if line_digest(reader, s) in digests})
+    return _without(text, lambda part: _digest(reader, part) in digests) if digests else text
 
 
 def filed_in(reader: Reader, chosen: Sequence[Item]) -> list[Version]:
@@ -61,7 +54,16 @@ def filed_in(reader: Reader, chosen: Sequence[Item]) -> list[Version]:
     return [version for filing in behind for fact in filing.facts for version in reader.history(fact)]
 
 
-def follow(ledger: Transaction, forgotten: Sequence[Item]) -> None:
+def from_blocks(ledger: Transaction, goes: Callable[[str, str], bool]) -> None:
+    """Cuts each sentence that `goes`, given its writer, out of the core blocks. What a person wrote is theirs."""
+    for block in notes.listed(ledger, SYSTEM):
+        history = [] if Block.of(block).read_only else notes.history(ledger, block.path)
+        writers = {sentence: note.writer for note in reversed(history) for sentence in _sentences(note.text)}
+        if gone := {one for one, writer in writers.items() if writer != BY_HAND and goes(one, writer)}:
+            _rewrite(ledger, history, _without(block.text, gone.__contains__), Cut([*gone], []), gone)
+
+
+def from_notes(ledger: Transaction, forgotten: Sequence[Item]) -> None:
     """Cuts out of their notes the sections among the items, and each filed line whose fact has gone."""
     numbers: defaultdict[str, set[int]] = defaultdict(set)
     for section in _sections(forgotten):
@@ -71,67 +73,55 @@ def follow(ledger: Transaction, forgotten: Sequence[Item]) -> None:
         head = range(len(_lines(split(note.text)[0].removeprefix("\ufeff"))) if 0 in numbers[path] else 0)
         lines, cut = _lines(note.text), numbers[path].union(head)
         kept = "".join(line for number, line in enumerate(lines) if number not in cut)
-        _cut(ledger, path, [line for number, line in enumerate(lines) if number in cut], kept)
-    _cut_filed(ledger)
+        _cut_lines(ledger, notes.history(ledger, path), lines, kept)
+
+    filed = filings.filings(ledger)
+    standing = ledger.items({fact for filing in filed for fact in filing.facts})
+    if gone := [f for f in filed if not all(fact in standing or ledger.history(fact) for fact in f.facts)]:
+        filings.save(ledger, [filing for filing in filed if filing not in gone])
+    for path in {filing.path for filing in gone}:
+        texts = [filing.text for filing in gone if filing.path == path]
+        history = notes.history(ledger, path)
+        if told := {line for note in history for line in _lines(note.text) if any(text in line for text in texts)}:
+            _cut_lines(ledger, history, told, "".join(line for line in _lines(history[-1].text) if line not in told))
 
 
-def from_blocks(ledger: Transaction, claims: Sequence[Claim]) -> None:
-    """Takes forgotten claims out of every revision of the core blocks. What a person wrote in a file is theirs."""
-    for block in notes.listed(ledger, SYSTEM) if claims else ():
-        history = notes.history(ledger, block.path)
-        writers = {sentence: note.writer for note in reversed(history) for sentence in _sentences(note.text)}
-        doomed = {s for s, writer in writers.items() if writer != BY_HAND and any(c.restated_by(s) for c in claims)}
-        if doomed and not Block.of(block).read_only:
-            if (kept := _without_sentences(block.text, doomed)) != block.text:
-                _store(ledger, block, kept, doomed, ())
-            for note in history:
-                notes.rewrite(ledger, replace(note, text=_without_sentences(note.text, doomed)))
+def _cut_lines(ledger: Transaction, history: Sequence[Note], lines: Collection[str], kept: str) -> None:
+    """Leaves the note as `kept`, and takes those of the lines that are not in it out of every revision."""
+    staying = {line.strip() for line in _lines(kept)}
+    gone = {line.strip() for line in lines} - staying - {""}
+    theirs = {line for line in gone if next(note.writer for note in history if line in note.text) == BY_HAND}
+    # An older wording of a line gives it away as well.
+    older = {line.strip() for note in history for line in _lines(note.text)} - staying
+    doomed = gone.union(filter(Claims(map(Claim, gone)).restated_by, older))
+    _rewrite(ledger, history, kept, Cut([*gone - theirs], [*theirs]), doomed)
+
+
+def _rewrite(ledger: Transaction, history: Sequence[Note], kept: str, cut: Cut, doomed: Collection[str]) -> None:
+    """Adds `kept` as the note's next revision, tells the vault of the `cut`, and clears `doomed` out of the past."""
+    last = history[-1]
+    if not last.deleted and last.text != kept:
+        write = Write(last.path, kept, None)
+        [new] = store(ledger, [write], author=last.author, writer=FORGET, reason="Forget part of a note")
+        digests = [[_digest(ledger, part) for part in parts] for parts in cut]
+        ledger.set_bookmark(_BOOKMARK, (ledger.bookmark(_BOOKMARK) or {}) | {str(new.revision): digests})
+    for note in history:
+        if (text := _without(note.text, doomed.__contains__)) != note.text:
+            notes.rewrite(ledger, replace(note, text=text, reason=""))
+
+
+def _without(text: str, goes: Callable[[str], bool]) -> str:
+    text = "".join(line for line in _lines(text) if not goes(line.strip()))
+    head, body = split(text)
+    return head + _BLANKED.sub("", blank(body, spans)) if (spans := sentences_that(goes, body)) else text
 
 
 def _sections(items: Sequence[Item]) -> list[Message]:
     return [item for item in items if isinstance(item, Message) and item.origin == "note"]
 
 
-def _cut_filed(ledger: Transaction) -> None:
-    before = filings.filings(ledger)
-    standing = ledger.items({fact for filing in before for fact in filing.facts})
-    gone = [f for f in before if not all(fact in standing or ledger.history(fact) for fact in f.facts)]
-    if not gone:
-        return
-    filings.save(ledger, [filing for filing in before if filing not in gone])
-    for path in {filing.path for filing in gone}:
-        texts = [filing.text for filing in gone if filing.path == path]
-        history = notes.history(ledger, path)
-        if lines := {line for note in history for line in _lines(note.text) if any(text in line for text in texts)}:
-            _cut(ledger, path, lines, "".join(line for line in _lines(history[-1].text) if line not in lines))
-
-
-def _cut(ledger: Transaction, path: str, lines: Collection[str], kept: str) -> None:
-    history = notes.history(ledger, path)
-    staying = {line.strip() for line in _lines(kept)}
-    gone = {line.strip() for line in lines} - staying - {""}
-    theirs = {line for line in gone if _first_writer(history, line) == BY_HAND}
-    # An older wording of a line gives it away as well.
-    claims = [Claim(line) for line in gone]
-    older = {line.strip() for note in history for line in _lines(note.text)} - staying - gone
-    doomed = gone | {line for line in older if any(claim.restated_by(line) for claim in claims)}
-    if not history[-1].deleted and history[-1].text != kept:
-        _store(ledger, history[-1], kept, gone - theirs, theirs)
-    for note in history:
-        text = "".join(line for line in _lines(note.text) if line.strip() not in doomed)
-        if text != note.text:
-            notes.rewrite(ledger, replace(note, text=text, reason=""))
-
-
-def _store(ledger: Transaction, note: Note, kept: str, ours: Collection[str], theirs: Collection[str]) -> None:
-    write = Write(note.path, kept, None)
-    [new] = store(ledger, [write], author=note.author, writer=FORGET, reason="Forget part of a note")
-    digests = [[line_digest(ledger, line) for line in some] for some in (ours, theirs)]
-    ledger.set_bookmark(_BOOKMARK, (ledger.bookmark(_BOOKMARK) or {}) | {str(new.revision): digests})
-
-
-def _first_writer(history: Sequence[Note], line: str) -> str:
-    return next(note.writer for note in history if line in note.text)
+def _digest(reader: Reader, part: str) -> str:
+    return reader.codec.digest("line", part).hex()
 
 
 def _lines(text: str) -> list[str]:
@@ -141,9 +131,3 @@ def _lines(text: str) -> list[str]:
 def _sentences(text: str) -> list[str]:
     body = split(text)[1]
     return [body[start:end] for start, end in sentences(body)]
-
-
-def _without_sentences(text: str, doomed: Collection[str]) -> str:
-    head, body = split(text)
-    spans = [(start, end) for start, end in sentences(body) if body[start:end] in doomed]
-    return head + _BLANKED.sub("", blank(body, spans)) if spans else text

@@ -8,7 +8,7 @@ from factkeep.domain.items import Message, Version
 from factkeep.domain.names import entities_in
 from factkeep.domain.spans import Span, overlaps
 from factkeep.domain.text import sentences, terms
-from factkeep.gate.echoes import Words, source_words
+from factkeep.gate.echoes import Spans, source_sentences
 from factkeep.stores.ledger.reader import Reader
 
 # How many messages before and after the statement can be about it. Further off, a shared word is chance.
@@ -24,13 +24,13 @@ _POINTS_BACK = re.compile(
 _MOVES_ON = re.compile(r"\b(?:anyway|by the way|btw|speaking of|also|another|unrelated|remember)\b", re.IGNORECASE)
 
 
-def discussion(reader: Reader, old: Version, new: Version) -> Words:
+def discussion(reader: Reader, old: Version, new: Version) -> Spans:
     """The sentences near `old`'s sources that are about it, were said before `new`, and back no other fact."""
     if _only_adds(old, new):
         return {}
-    quoted = source_words(reader, [old])
+    quoted = source_sentences(reader, [old])
     changed = (new.at, min((citation.message for citation in new.citations), default=new.key))
-    words: Words = defaultdict(set)
+    words: Spans = defaultdict(set)
     for source in reader.messages(quoted).values():
         if source.thread_id is None:
             continue
@@ -51,7 +51,7 @@ def discussion(reader: Reader, old: Version, new: Version) -> Words:
 
 
 def _dwelling(
-    messages: Sequence[Message], quoted: Words, subject: Collection[str], names: set[str]
+    messages: Sequence[Message], quoted: Spans, subject: Collection[str], names: set[str]
 ) -> Iterator[tuple[int, Span]]:
     """Sentences that name the subject, and those after them that point back at it, until the talk moves on."""
     on_subject = False

@@ -2,19 +2,19 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from math import inf
 from operator import itemgetter
 
-from factkeep.domain.items import Message, Origin, Version
+from factkeep.domain.items import Item, Message, Origin, Version
 from factkeep.domain.names import entities_in
 from factkeep.domain.scope import GENERAL
-from factkeep.domain.spans import Span
+from factkeep.domain.spans import Span, overlaps
 from factkeep.domain.text import sentences, term_hash, terms
 from factkeep.stores.ledger.reader import Reader
 
-Words = dict[int, set[Span]]
-"""Spans, by the key of their message."""
+Spans = dict[int, set[Span]]
+"""Parts of messages, by the key of each message."""
 
 # A sentence restates a claim if it has this share of the claim's terms: both of two, or two of three.
 RESTATED = 0.66
@@ -52,79 +52,86 @@ class Claims:
             for term in claim.terms:
                 self._having[term].append(claim)
 
+    def restated_by(self, sentence: str) -> bool:
+        said = set(terms(sentence))
+        return any(claim.given_away_by(said, "user", prompted=False, exact=False) for claim in self._near(said))
+
     def spans_in(self, message: Message, *, prompted: bool, exact: bool = False) -> set[Span]:
         """The sentences that give any of the claims away."""
-        spans = set()
-        for start, end in sentences(message.text):
-            said = set(terms(message.text[start:end]))
-            near = (claim for term in said for claim in self._having.get(term, ()))
-            if any(claim.given_away_by(said, message.origin, prompted=prompted, exact=exact) for claim in near):
-                spans.add((start, end))
-        return spans
+
+        def gives_away(sentence: str) -> bool:
+            said = set(terms(sentence))
+            return any(c.given_away_by(said, message.origin, prompted=prompted, exact=exact) for c in self._near(said))
+
+        return sentences_that(gives_away, message.text)
+
+    def _near(self, said: set[str]) -> Iterator[Claim]:
+        # The rarest word is the likeliest to lead to the claim, which ends the search.
+        for claims in sorted((self._having.get(term, ()) for term in said), key=len):
+            yield from claims
 
 
-def source_words(reader: Reader, versions: Iterable[Version]) -> Words:
+def source_sentences(reader: Reader, versions: Iterable[Version]) -> Spans:
     """The whole sentences that the versions quote from."""
     citations = [citation for version in versions for citation in version.citations]
     messages = reader.messages({citation.message for citation in citations})
     spans = {key: sentences(message.text) for key, message in messages.items()}
-    words: Words = defaultdict(set)
+    found: Spans = defaultdict(set)
     for key, start, end, *_ in citations:
         within = spans.get(key, [])
         first, last = bisect_right(within, start, key=itemgetter(1)), bisect_left(within, end, key=itemgetter(0))
-        words[key].update(within[first:last])
-    return words
+        found[key].update(within[first:last])
+    return found
 
 
-def echoed_words(
-    reader: Reader,
-    claims: Sequence[Claim],
-    sources: set[int],
-    *,
-    reach: int | None = None,
-    restated_before: datetime | None = None,
-    skip: Collection[int] = (),
-) -> Words:
-    """Where the claims recur: in replies to `sources` (messages and facts), and further on in those threads.
+def within_earshot(
+    reader: Reader, versions: Sequence[Version], keys: Collection[int] = (), *, reach: int | None = None
+) -> list[tuple[Message, bool]]:
+    """Where the versions and the messages under `keys` may be echoed, in order, and whether they prompted each.
 
-    `reach` bounds how many messages further. From `restated_before` on, the user's words are news, not echoes.
-    Without it the words are to be destroyed, so the user's count only where they say the whole claim.
+    That is in their sources, the replies that were given them, and up to `reach` messages on in those threads.
     """
+    # A source may have expired. Its citation still tells the thread, and where in it to start.
+    starts = {(citation.message, citation.thread_id) for version in versions for citation in version.citations}
+    sources = {*keys, *(version.fact for version in versions), *(key for key, _ in starts)}
     replies = {item.key: item for item in reader.resting_on(sources) if isinstance(item, Message)}
-    candidates = reader.messages(sources) | replies
-    covered: set[int] = set()
-    for _, start in sorted(candidates.items()):
-        if start.thread_id is not None and start.key not in covered:
-            following = reader.thread(start.thread_id, since=start.key, limit=reach)
-            candidates |= {message.key: message for message in following}
-            covered.update(message.key for message in following[: reach and reach // 2])
-    words: Words = defaultdict(set)
-    sought = Claims(claims)
-    for key, message in candidates.items():
-        is_news = message.origin == "user" and restated_before and message.at >= restated_before
-        if not is_news and key not in skip:
-            words[key] = sought.spans_in(message, prompted=key in replies, exact=restated_before is None)
-    return words
+    found = reader.messages(sources) | replies
+    read_to: dict[str, float] = {}
+    for key, thread_id in sorted(starts | {(m.key, m.thread_id) for m in found.values()}, key=itemgetter(0)):
+        if thread_id is not None and key >= read_to.get(thread_id, 0):
+            following = reader.thread(thread_id, since=key, limit=reach)
+            found |= {message.key: message for message in following}
+            read_to[thread_id] = following[reach // 2].key if reach and len(following) == reach else inf
+    return [(message, key in replies) for key, message in sorted(found.items())]
 
 
-def restatements(reader: Reader, versions: Sequence[Version]) -> Words:
-    """The sentences in any thread, extracted yet or not, that say all that one of the versions does."""
-    claims = [claim for version in versions if len((claim := Claim(version.text)).terms) > 1]
+def restatements(reader: Reader, items: Sequence[Item]) -> Spans:
+    """The sentences in any thread, extracted yet or not, that say all that one of the facts among the items does."""
+    versions = [item for item in items if isinstance(item, Version)]
+    wordings = [words for version in versions if len(words := Claim(version.text).terms) > 1]
     places = {version.place for version in versions}
-    found = reader.holding([{term_hash(term) for term in claim.terms} for claim in claims])
     return {
-        message.key: {
-            (start, end)
-            for start, end in sentences(message.text)
-            if any(claim.terms.issubset(terms(message.text[start:end])) for claim in claims)
-        }
-        for message in found
+        message.key: sentences_that(lambda one: any(map(set(terms(one)).issuperset, wordings)), message.text)
+        for message in reader.holding([set(map(term_hash, words)) for words in wordings])
         if GENERAL in places or message.place in places
     }
 
 
-def joined(*several: Words) -> Words:
-    words: Words = defaultdict(set)
+def sentences_that(test: Callable[[str], object], text: str) -> set[Span]:
+    return {(start, end) for start, end in sentences(text) if test(text[start:end])}
+
+
+def sentences_at(text: str, spans: Iterable[Span]) -> list[str]:
+    parts = (text[start:end] for start, end in spans)
+    return [part[start:end] for part in parts for start, end in sentences(part)]
+
+
+def quotes_any(version: Version, spans: Spans) -> bool:
+    return any(overlaps((c.start, c.end), span) for c in version.citations for span in spans.get(c.message, ()))
+
+
+def joined(*several: Spans) -> Spans:
+    union: Spans = defaultdict(set)
     for key, spans in (entry for some in several for entry in some.items() if entry[1]):
-        words[key] |= spans
-    return words
+        union[key] |= spans
+    return union

@@ -1,65 +1,75 @@
 """Removes facts and messages for good, with the words that they came from and all that rests on them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from factkeep.domain.items import Item, Message, Version, chained
+from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.results import Receipt
 from factkeep.domain.spans import Span, blank, overlaps, readable, without
-from factkeep.domain.text import sentences, terms
 from factkeep.gate import afterwards, cuts
-from factkeep.gate.echoes import Claim, Words, echoed_words, joined, source_words
+from factkeep.gate.echoes import (
+    Claim,
+    Claims,
+    Spans,
+    joined,
+    quotes_any,
+    sentences_at,
+    source_sentences,
+    within_earshot,
+)
+from factkeep.gate.versions import close_up as close_up
+from factkeep.stores.ledger import marks
 from factkeep.stores.ledger.transaction import Transaction
 
+_SPEECH = ("user", "assistant")
 
-def forget(ledger: Transaction, chosen: Sequence[Item], also: Words | None = None, *, watched: bool = False) -> Receipt:
-    """Forgets the chosen items and, `also`, some sentences of other messages.
 
-    If `watched`, the threads that go on are kept from saying it again.
+def forget(ledger: Transaction, chosen: Sequence[Item], also: Spans | None = None, *, watched: bool = True) -> Receipt:
+    """Forgets the chosen items and, `also`, some words of other messages.
+
+    If `watched`, digests of the words stay, so that no later reply or edit brings them back.
     """
-    messages = [item for item in chosen if isinstance(item, Message)]
+    # The facts go first, with all that derives from them, so that what they quote is no longer spared.
     versions = _with_dependents(ledger, [*chosen, *cuts.filed_in(ledger, chosen)])
     facts = {version.fact for version in versions}
-    whole = {message.key: set(sentences(message.text)) for message in messages}
     ledger.remove(versions)
-    used_in = [item for item in ledger.resting_on(facts | whole.keys()) if isinstance(item, Message)]
-    touched = cut_words(ledger, versions, joined(whole, also or {}), whole=whole)
-    ledger.remove(ledger.messages(whole).values())
     for fact in facts:
         close_up(ledger, fact)
-    cuts.follow(ledger, chosen)
 
-    keys = {message.key for message in touched}
-    waiting = (held.version for held in ledger.held())
-    ledger.release([v.key for v in waiting if v.fact in facts or any(c.message in keys for c in v.citations)])
-    threads = {m.thread_id for m in (*touched, *used_in) if m.thread_id and m.origin in ("user", "assistant")}
+    # What was said, in the facts' words and in the messages' own.
+    whole = {item.key: {(0, len(item.text))} for item in chosen if isinstance(item, Message)}
+    named = joined(whole, also or {})
+    said = [(m, sentence) for m in ledger.messages(named).values() for sentence in sentences_at(m.text, named[m.key])]
+    claims = Claims(map(Claim, {*(version.text for version in versions), *(sentence for _, sentence in said)}))
+
+    # It leaves the messages that said it or echoed it, the core blocks and the notes.
+    replies = [item for item in ledger.resting_on(facts | whole.keys()) if isinstance(item, Message)]
+    cut = _cut_messages(ledger, versions, named, claims)
+    cuts.from_blocks(ledger, lambda sentence, _: claims.restated_by(sentence))
+    cuts.from_notes(ledger, chosen)
+
+    # It leaves the review queue, where a proposal would say it again.
+    gone = {message.key: set(spans) for message, spans in cut}
+    ledger.release(
+        [
+            v.key
+            for v in (held.version for held in ledger.held())
+            if v.fact in facts or quotes_any(v, named) or (quotes_any(v, gone) and claims.restated_by(v.text))
+        ]
+    )
+
+    # Transcripts and exports still have it, and must not bring it back.
+    touched = [message for message, _ in cut]
+    marks.add(ledger, [*map(marks.of_item, versions), *map(marks.of_item, touched)])
     if watched:
-        said = [*(version.text for version in versions), *(m.text for m in messages if m.origin == "user")]
-        afterwards.watch(ledger, threads, [Claim(text) for text in dict.fromkeys(said)])
-    return Receipt(facts=len(facts), messages=len(touched), thread_ids=tuple(sorted(threads)))
-
-
-def forget_topic(ledger: Transaction, seen: Sequence[Item], topic: str) -> Receipt:
-    """Forgets the facts and sentences among `seen` that hold every word of the topic."""
-    wanted = set(terms(topic))
-
-    def is_about(text: str) -> bool:
-        return bool(wanted) and wanted.issubset(terms(text))
-
-    about = [item for item in seen if is_about(item.text)]
-    words = {
-        message.key: {(start, end) for start, end in sentences(message.text) if is_about(message.text[start:end])}
-        for message in about
-        if isinstance(message, Message) and message.origin in ("user", "assistant")
-    }
-    facts = {item.fact for item in about if isinstance(item, Version)} | {
-        item.fact
-        for item in ledger.resting_on(words)
-        if isinstance(item, Version)
-        and any(overlaps((c.start, c.end), span) for c in item.citations for span in words.get(c.message, ()))
-    }
-    return forget(ledger, [version for fact in facts for version in ledger.history(fact)], words, watched=True)
+        spoken = [(m, sentence) for m, sentence in said if m.origin == "user" or m.key not in whole]
+        afterwards.watch_threads(ledger, versions, spoken, replies)
+        afterwards.watch_edits(ledger, [(message, spans) for message, spans in cut if message.origin in _SPEECH])
+    # A message may have expired from a thread that goes on, so the citations are asked too.
+    threads = {citation.thread_id for version in versions for citation in version.citations}
+    threads.update(message.thread_id for message in (*touched, *replies) if message.origin in _SPEECH)
+    return Receipt(facts=len(facts), messages=len(touched), thread_ids=tuple(sorted(filter(None, threads))))
 
 
 def withdraw(ledger: Transaction, chosen: Sequence[Item]) -> Receipt:
@@ -70,62 +80,24 @@ def withdraw(ledger: Transaction, chosen: Sequence[Item]) -> Receipt:
             others = tuple(citation for citation in item.citations if citation.message not in keys)
             if others != item.citations and (others or item.writer == "direct"):
                 ledger.replace(item, replace(item, citations=others))
-    return forget(ledger, chosen)
+    afterwards.end(ledger, {item.thread_id for item in chosen if isinstance(item, Message) and item.thread_id})
+    return forget(ledger, chosen, watched=False)
 
 
-def cut_words(
-    ledger: Transaction, versions: Sequence[Version], also: Words | None = None, *, whole: Collection[int] = ()
-) -> list[Message]:
-    """Blanks the words behind versions that are not stored, and their echoes. Returns the messages as they were.
-
-    The messages in `whole` are about to be removed, and need no search.
-    """
-    also, quoted = also or {}, _by_message(versions)
-    said = [m.text[start:end] for m in ledger.messages(also).values() for start, end in also[m.key]]
-    claims = [Claim(text) for text in dict.fromkeys([*said, *(version.text for version in versions)])]
-    cuts.from_blocks(ledger, claims)
-    sources = {version.fact for version in versions} | quoted.keys() | also.keys()
-    words = joined(also, source_words(ledger, versions), echoed_words(ledger, claims, sources, skip=whole))
-
-    others = [item for item in ledger.resting_on(words) if isinstance(item, Version)]
-    surviving = _by_message([*others, *(held.version for held in ledger.held())])
-    messages = ledger.messages(words)
-    for key, message in messages.items():
-        text = blank(message.text, without(words[key], _spared(surviving.get(key, ()), quoted.get(key, ()))))
-        if readable(text):
-            ledger.replace(message, replace(message, text=text))
-        else:
-            ledger.remove([message])
-    return list(messages.values())
-
-
-def _by_message(versions: Iterable[Version]) -> Words:
-    quoted: Words = defaultdict(set)
-    for key, start, end, *_ in (citation for version in versions for citation in version.citations):
-        quoted[key].add((start, end))
-    return quoted
-
-
-def _spared(others: Collection[Span], forgotten: Collection[Span]) -> list[Span]:
-    """What other facts quote from a source message, unless it is the very words of a forgotten one."""
-    return [span for span in others if forgotten and not any(overlaps(span, gone) for gone in forgotten)]
+def going_with(history: Sequence[Version], version: Version) -> Sequence[Version]:
+    """Without its last version a fact would fall back to one that is no longer true, so then all of them go."""
+    return history if version.parents or version.key == history[-1].key else [version]
 
 
 def _with_dependents(ledger: Transaction, chosen: Sequence[Item]) -> list[Version]:
     """The chosen versions, and every version that derives from a chosen item."""
-    chosen = [*chosen, *_merged_into(ledger, chosen)]
-    gone = {item.key: item for item in chosen if isinstance(item, Version)}
-    frontier = {item.fact if isinstance(item, Version) else item.key for item in chosen}
-    while frontier:
-        resting = [item for item in ledger.resting_on(frontier) if isinstance(item, Version)]
-        frontier = set()
-        for version in resting:
-            history = ledger.history(version.fact)
-            # Without its last version, a fact would fall back to one that is no longer true.
-            doomed = history if version.parents or version.key == history[-1].key else [version]
-            if any(old.key not in gone for old in doomed):
-                frontier.add(version.fact)
-            gone |= {old.key: old for old in doomed}
+    found: Sequence[Item] = [*chosen, *_merged_into(ledger, chosen)]
+    gone: dict[int, Version] = {}
+    while found:
+        gone |= {item.key: item for item in found if isinstance(item, Version)}
+        resting = ledger.resting_on({item.fact if isinstance(item, Version) else item.key for item in found})
+        derived = (item for item in resting if isinstance(item, Version))
+        found = [v for one in derived for v in going_with(ledger.history(one.fact), one) if v.key not in gone]
     return list(gone.values())
 
 
@@ -137,8 +109,46 @@ def _merged_into(ledger: Transaction, chosen: Sequence[Item]) -> list[Version]:
     return found and found + _merged_into(ledger, found)
 
 
-def close_up(ledger: Transaction, fact: int) -> None:
-    history = ledger.history(fact)
-    for old, new in zip(history, chained(history), strict=True):
-        if old != new:
-            ledger.replace(old, new)
+def _cut_messages(
+    ledger: Transaction, versions: Sequence[Version], named: Spans, claims: Claims
+) -> list[tuple[Message, list[Span]]]:
+    """Blanks the named words, the versions' sources and their echoes. Returns each message as it was, and its cuts."""
+    doomed = joined(named, source_sentences(ledger, versions))
+    heard = within_earshot(ledger, versions, named)
+    for message, prompted in heard:
+        doomed[message.key] |= claims.spans_in(message, prompted=prompted, exact=True)
+
+    quoted = _quoted(versions)
+    surviving = [item for item in ledger.resting_on(quoted) if isinstance(item, Version)]
+    spared = _quoted([*surviving, *(held.version for held in ledger.held())])
+    cut, emptied = [], set()
+    for message, _ in heard:
+        # Another fact keeps its quote from a source message, unless that is the very words of a forgotten one.
+        ours = quoted[message.key]
+        theirs = [span for span in spared[message.key] if ours and not any(overlaps(span, own) for own in ours)]
+        spans = without(doomed[message.key], without(theirs, named.get(message.key, ())))
+        # The reply to a message that has gone can give it away in any words.
+        if message.answers in emptied:
+            spans = [(0, len(message.text))]
+        if not spans:
+            continue
+        cut.append((message, spans))
+        if readable(text := blank(message.text, spans)):
+            ledger.replace(message, replace(message, text=text))
+        else:
+            ledger.remove([message])
+            emptied.add(message.key)
+    return cut
+
+
+def _quoted(versions: Iterable[Version]) -> Spans:
+    quoted: Spans = defaultdict(set)
+    for key, start, end, *_ in (citation for version in versions for citation in version.citations):
+        quoted[key].add((start, end))
+    return quoted
+
+
+def forget_topic(ledger: Transaction, seen: Sequence[Item], topic: str) -> Receipt:
+    from factkeep.gate.topics import about
+
+    return forget(ledger, *about(ledger, seen, topic))

@@ -8,8 +8,9 @@ from factkeep.domain.names import entities_in
 from factkeep.domain.scope import Place
 from factkeep.gate import versions
 from factkeep.gate.drafts import NEW
-from factkeep.gate.echoes import source_words
-from factkeep.gate.forgetting import cut_words
+from factkeep.gate.echoes import source_sentences
+from factkeep.gate.forgetting import forget
+from factkeep.stores.ledger import marks
 from factkeep.stores.ledger.transaction import Transaction
 
 
@@ -27,7 +28,7 @@ def approve(ledger: Transaction, version: Version, text: str | None) -> Version:
     """Stores the version as stated outright; with `text`, in those words and none of the first."""
     version = replace(version, firmness="stated", writer="review")
     if text is not None:
-        cut_words(ledger, [version])
+        _forget(ledger, version)
         version = replace(version, text=text, retired=False, reason="", citations=(), links=())
         version = replace(version, entities=entities_in(text))
     if version.fact == NEW and (same := versions.repeated(ledger, version)):
@@ -39,7 +40,13 @@ def reject(ledger: Transaction, version: Version) -> None:
     """A rejected memory loses its words. Words that only spoke against a fact are kept, out of recall."""
     if not version.retired:
         ledger.reject(version)
+        marks.add(ledger, [marks.of_rejection(version)])
     if version.fact == NEW:
-        cut_words(ledger, [version])
+        _forget(ledger, version)
     else:
-        versions.hide(ledger, source_words(ledger, [version]))
+        versions.hide(ledger, source_sentences(ledger, [version]))
+
+
+def _forget(ledger: Transaction, proposed: Version) -> None:
+    """As a fact of its own, so that the one which it would have changed is left alone."""
+    forget(ledger, [replace(proposed, fact=proposed.key)])

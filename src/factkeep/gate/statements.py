@@ -67,8 +67,7 @@ def change(ledger: Transaction, scope: Scope, given: Change, draft: Version) -> 
     last = history[-1]
     if given.revision is None and scope.space is not None:
         raise InvalidInputError("In a shared space, pass revision=fact.revision, so that a clash can be caught.")
-    seen = (last.key, standing(history, ledger.owner.now).key)
-    if given.revision is not None and given.revision not in seen:
+    if given.revision not in (None, last.key) and given.revision != standing(history, ledger.owner.now).key:
         raise ConflictError(f"{last.author} changed fact {given.id} since you read it. Read it again, then update.")
     following = versions.succeeding(last, draft)
     draft = replace(
@@ -87,9 +86,10 @@ def change(ledger: Transaction, scope: Scope, given: Change, draft: Version) -> 
 
 
 def _backdated(ledger: Transaction, history: list[Version], at: datetime) -> list[Version]:
-    """ "I moved last March" ends what was merely assumed to hold from the day it was recorded."""
+    """A change that is dated last March ends what was merely assumed to hold from the day it was recorded."""
     for version in reversed(history):
         if version.at <= at or abs(version.recorded_at - version.at) >= _UNDATED:
             break
         ledger.replace(version, replace(version, at=at))
+    versions.close_up(ledger, history[0].fact)
     return ledger.history(history[0].fact)

@@ -1,15 +1,19 @@
 """Files a version in its fact's history, and keeps what it supersedes from coming back."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from operator import attrgetter
 
 from factkeep.domain.items import Version, chained, weight
 from factkeep.gate.discussion import discussion
-from factkeep.gate.echoes import Claim, Words, echoed_words, joined, source_words
+from factkeep.gate.echoes import Claim, Claims, Spans, joined, source_sentences, within_earshot
 from factkeep.stores.ledger.transaction import Transaction
 
 # How many messages after a statement are searched for its echo when it is superseded.
 _ECHO_REACH = 200
+_ORDER = attrgetter("at", "key")
 
 
 def repeated(ledger: Transaction, draft: Version) -> Version | None:
@@ -36,14 +40,15 @@ def reinforce(ledger: Transaction, version: Version, draft: Version) -> Version:
         archived=False,
         citations=tuple(dict.fromkeys(version.citations + draft.citations)),
     )
-    return _settle(ledger, history, stronger)
+    stored = next(one for one in history if one.key == version.key)
+    return _file(ledger, [other for other in history if other is not stored], stronger, stored)
 
 
-def append(ledger: Transaction, history: list[Version], draft: Version) -> Version:
+def append(ledger: Transaction, history: Sequence[Version], draft: Version) -> Version:
     """Stores the draft as a new version of a fact or, with no history, as a new fact."""
     key = ledger.new_key()
     fact = history[0].fact if history else key
-    return _settle(ledger, history, replace(draft, key=key, fact=fact, recorded_at=ledger.owner.now))
+    return _file(ledger, history, replace(draft, key=key, fact=fact, recorded_at=ledger.owner.now))
 
 
 def succeeding(standing: Version, draft: Version) -> Version:
@@ -62,7 +67,7 @@ def succeeding(standing: Version, draft: Version) -> Version:
     )
 
 
-def hide(ledger: Transaction, words: Words) -> None:
+def hide(ledger: Transaction, words: Spans) -> None:
     for key, message in ledger.messages(words).items():
         if not words[key].issubset(message.hidden):
             ledger.replace(message, replace(message, hidden=tuple(sorted({*message.hidden, *words[key]}))))
@@ -72,10 +77,14 @@ def hide_superseded(ledger: Transaction, old: Version, new: Version) -> None:
     """Hides the words behind `old`, and their echoes. The old version itself answers questions about the past."""
     if old.retired or (old.gist == new.gist and not new.retired):
         return
-    claim = Claim(old.text, still_true=new.visible)
-    sources = {old.fact, *(citation.message for citation in old.citations)}
-    echoes = echoed_words(ledger, [claim], sources, reach=_ECHO_REACH, restated_before=new.at)
-    hide(ledger, joined(source_words(ledger, [old]), echoes, discussion(ledger, old, new)))
+    claims = Claims([Claim(old.text, still_true=new.visible)])
+    echoes = {
+        message.key: claims.spans_in(message, prompted=prompted)
+        for message, prompted in within_earshot(ledger, [old], reach=_ECHO_REACH)
+        # What the user has said since the change is news.
+        if message.origin != "user" or message.at < new.at
+    }
+    hide(ledger, joined(source_sentences(ledger, [old]), echoes, discussion(ledger, old, new)))
     for derived in ledger.resting_on([old.fact]):
         if isinstance(derived, Version) and derived.key < new.key and derived.until is None and not derived.retired:
             ended = replace(
@@ -84,16 +93,26 @@ def hide_superseded(ledger: Transaction, old: Version, new: Version) -> None:
             append(ledger, ledger.history(derived.fact), ended)
 
 
-def _settle(ledger: Transaction, history: list[Version], changed: Version) -> Version:
-    stored = {version.key: version for version in history}
-    settled = chained((stored | {changed.key: changed}).values())
-    for version in settled:
-        if version.key not in stored:
-            ledger.insert([version])
-        elif version != stored[version.key]:
-            ledger.replace(stored[version.key], version)
-    # A version that only records a merge leaves the words true: the fact that it went into stands for them.
-    for old, new in pairwise(settled):
-        if changed.key in (old.key, new.key) and not (new.retired and new.parents and not old.parents):
+def close_up(ledger: Transaction, fact: int) -> None:
+    """Has each version last until the next again, after some were removed or moved."""
+    history = ledger.history(fact)
+    for old, new in zip(history, chained(history), strict=True):
+        if old != new:
+            ledger.replace(old, new)
+
+
+def _file(ledger: Transaction, others: Sequence[Version], version: Version, stored: Version | None = None) -> Version:
+    """Writes the version, over its `stored` form if it has one, between its neighbours among the fact's `others`."""
+    place = bisect_left(others, _ORDER(version), key=_ORDER)
+    before, after = others[max(place - 1, 0) : place], others[place : place + 1]
+    *ended, version = chained([*before, version, *after])[: len(before) + 1]
+    if stored is None:
+        ledger.insert([version])
+    for old, new in zip((*before, stored), (*ended, version), strict=True):
+        if old and old != new:
+            ledger.replace(old, new)
+    for old, new in pairwise([*ended, version, *after]):
+        # A version that only records a merge leaves the words true: the fact that it went into stands for them.
+        if not (new.retired and new.parents and not old.parents):
             hide_superseded(ledger, old, new)
-    return next(version for version in settled if version.key == changed.key)
+    return version

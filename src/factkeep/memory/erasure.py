@@ -1,4 +1,4 @@
-"""Forgetting one thing, and erasing a user, in every place that holds any of it."""
+"""Erasing a user, or a thread's transcript, in every place that holds any of it."""
 
 import logging
 from dataclasses import replace
@@ -8,21 +8,17 @@ from factkeep.domain.items import Message, Version
 from factkeep.domain.results import Receipt
 from factkeep.domain.scope import GENERAL, Scope
 from factkeep.gate import afterwards, forgetting
+from factkeep.memory.forgetting import forget as forget
+from factkeep.memory.forgetting import removing
 from factkeep.memory.parts import Parts
 from factkeep.memory.turns import Turns
 from factkeep.stores.ledger import accounts
 from factkeep.stores.ledger.sharing import grants_of
-from factkeep.vault.leaving import after_forgetting, erase_folder
+from factkeep.vault.leaving import erase_folder
 
 logger = logging.getLogger("factkeep")
 
 ERASED_USER = "an erased user"
-
-
-def forget(parts: Parts, scope: Scope, id: str) -> Receipt:
-    before = parts.vaults.sync(scope.owner)
-    receipt = parts.gate.forget(scope, id)
-    return replace(receipt, remains=after_forgetting(parts.vaults, scope.owner, before))
 
 
 def delete_thread(parts: Parts, turns: Turns, scope: Scope, thread_id: str) -> None:
@@ -31,7 +27,7 @@ def delete_thread(parts: Parts, turns: Turns, scope: Scope, thread_id: str) -> N
         turns.claim(scope, thread_id)
         turns.delete([thread_id])
     with parts.gate.writing(scope) as ledger:
-        afterwards.end(ledger, thread_id)
+        afterwards.end(ledger, [thread_id])
 
 
 def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
@@ -47,22 +43,16 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
         for space in spaces:
             _leave(parts, replace(scope, space=space))
         remains = erase_folder(parts.vaults, scope.owner, parts.settings.data_dir)
-        receipt = accounts.erase(parts.ledger, scope.user_id)
+        receipt = replace(accounts.erase(parts.ledger, scope.user_id), remains=remains)
         # Someone who has limited memory and then has their data erased is not asking for memory to start again.
         if reader.owner.consent != "automatic":
             with parts.ledger.write(scope.user_id) as ledger:
                 ledger.set_consent(reader.owner.consent)
     else:
-        before = parts.vaults.sync(scope.owner)
-        with parts.gate.removing(scope, "erase") as ledger:
-            receipt = forgetting.withdraw(ledger, ledger.within(scope.place))
-        remains = after_forgetting(parts.vaults, scope.owner, before)
+        receipt = removing(parts, scope, lambda one: forgetting.withdraw(one, one.within(scope.place)), "erase")
     parts.recall.drop(reader.owner.key)
     parts.ledger.db.scrub(thorough=True)
-    unreached = tuple(sorted(threads - found))
-    return Receipt(
-        receipt.facts, receipt.messages, len(found), unreached, purge_pending=not _purged(parts), remains=remains
-    )
+    return replace(receipt, threads=len(found), thread_ids=tuple(sorted(threads - found)), purge_pending=_purge(parts))
 
 
 def _leave(parts: Parts, scope: Scope) -> None:
@@ -79,10 +69,11 @@ def _leave(parts: Parts, scope: Scope) -> None:
         accounts.erase(parts.ledger, scope.owner)
 
 
-def _purged(parts: Parts) -> bool:
+def _purge(parts: Parts) -> bool:
+    """Clears the erased vectors out of the store, and returns whether that is still pending."""
     try:
         parts.indexer.compact()
     except StorageError as error:
         logger.warning("The erased vectors leave the store when it is back: %s", error)
-        return False
-    return True
+        return True
+    return False

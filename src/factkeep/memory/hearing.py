@@ -50,14 +50,18 @@ def since(messages: Sequence[BaseMessage], id: str | None) -> Sequence[BaseMessa
 def by_user(messages: Sequence[BaseMessage], user_id: str, seen: str | None = None) -> list[bool]:
     """For each message, whether the user wrote it. A thread's only voice is theirs, whatever its name.
 
-    What follows `seen` came during the turn, so a tool or a middleware wrote it.
+    What follows `seen` came during the turn, so a tool or a middleware wrote it. In earlier turns, the sign of
+    that is that it follows a tool's result.
     """
     several = len({message.name for message in messages if is_users(message)}) > 1
     given = len(messages) - len(since(messages, seen)) or len(messages)
-    return [
-        is_users(message) and index < given and not (several and is_bystander(message.name, user_id))
-        for index, message in enumerate(messages)
-    ]
+    opening = max((index for index in range(given) if messages[index].type != "human"), default=0)
+    own, after_tool = [], False
+    for index, message in enumerate(messages):
+        after_tool = message.type == "tool" or (after_tool and message.type == "human")
+        added = index >= given or (after_tool and index < opening)
+        own.append(is_users(message) and not added and not (several and is_bystander(message.name, user_id)))
+    return own
 
 
 def words_in(messages: Sequence[BaseMessage], own: Sequence[bool], also_read: Sequence[str] = ()) -> Words:

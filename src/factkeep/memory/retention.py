@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from factkeep.domain.items import Version
+from factkeep.gate import afterwards
 from factkeep.gate.forgetting import forget
 from factkeep.settings import Settings
 from factkeep.stores.ledger import Ledger, accounts
@@ -39,12 +40,13 @@ class Retention:
                 if facts_before and max(version.recorded_at for version in history) < facts_before
                 for version in history
             ]
-            forget(ledger, stale)
+            forget(ledger, stale, watched=False)
             # Facts outlive the messages that they came from, without their quotes.
             messages = ledger.said_before(messages_before)
             ledger.remove(messages)
             threads = {message.thread_id for message in messages if message.thread_id}
             ended = {thread for thread in threads if not ledger.thread(thread, since=0, limit=1)}
+            afterwards.end(ledger, ended)
             if not (stale or messages):
                 return
             ledger.log("retention", "expire")

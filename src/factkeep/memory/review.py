@@ -1,13 +1,22 @@
 """`memory.review`: what the gate would not store without the user's word."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from factkeep.domain.errors import NotFoundError
 from factkeep.domain.inputs import checked_id, statement
+from factkeep.domain.items import Version
 from factkeep.domain.results import Fact, ReviewItem
 from factkeep.domain.scope import Scope
+from factkeep.gate.drafts import NEW
+from factkeep.gate.echoes import source_sentences
+from factkeep.gate.forgetting import forget
+from factkeep.gate.versions import append, hide, reinforce, repeated
 from factkeep.memory.history import revisions
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
+from factkeep.stores.ledger import marks
+from factkeep.stores.ledger.transaction import Transaction
 
 
 class Review:
@@ -39,13 +48,49 @@ class Review:
         text: str | None = None,
     ) -> Fact:
         """Stores it as stated outright. With `text` it is stored in those words, and the first words are forgotten."""
-        scope = Scope(user_id, agent_id, project_id)
-        return self._parts().gate.approve(scope, checked_id(id, "id"), None if text is None else statement(text))
+        parts, scope = self._parts(), Scope(user_id, agent_id, project_id)
+        with parts.gate.writing(scope) as ledger:
+            draft = replace(_take(ledger, scope, id), firmness="stated", writer="review")
+            if text is not None:
+                _forget(ledger, draft)
+                bare = replace(draft, retired=False, reason="", citations=(), entities=(), links=())
+                draft = parts.gate.stated(scope, replace(bare, text=statement(text)))
+            same = draft.fact == NEW and repeated(ledger, draft)
+            version = reinforce(ledger, same, draft) if same else append(ledger, ledger.history(draft.fact), draft)
+            ledger.log(user_id, "approve", ledger.owner.id_of(version.fact))
+        if text is not None:
+            parts.ledger.db.scrub()
+        return Fact.of(version, ledger.owner)
 
     def reject(self, id: str, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> None:
         """Drops it. The words behind it are no longer recalled, and it is not proposed again."""
-        self._parts().gate.reject(Scope(user_id, agent_id, project_id), checked_id(id, "id"))
+        scope = Scope(user_id, agent_id, project_id)
+        with self._parts().gate.removing(scope, "reject", id) as ledger:
+            proposed = _take(ledger, scope, id)
+            if not proposed.retired:
+                ledger.reject(proposed)
+                marks.add(ledger, [marks.of_rejection(proposed)])
+            # A rejected memory loses its words. Words that only spoke against a fact are kept, out of recall.
+            if proposed.fact == NEW:
+                _forget(ledger, proposed)
+            else:
+                hide(ledger, source_sentences(ledger, [proposed]))
 
     apending = twin(pending)
     aapprove = twin(approve)
     areject = twin(reject)
+
+
+def _take(ledger: Transaction, scope: Scope, id: str) -> Version:
+    """Takes the item out of the queue."""
+    key = ledger.owner.key_of(checked_id(id, "id"))
+    for held in ledger.held():
+        if held.version.key == key and scope.place.sees(held.version.place):
+            ledger.release([held.version.key])
+            return held.version
+    raise NotFoundError("review item", id)
+
+
+def _forget(ledger: Transaction, proposed: Version) -> None:
+    """As a fact of its own, so that the one which it would have changed is left alone."""
+    forget(ledger, [replace(proposed, fact=proposed.key)])

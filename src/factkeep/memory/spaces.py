@@ -13,7 +13,8 @@ from factkeep.gate import access
 from factkeep.gate.drafts import NEW
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
-from factkeep.stores.ledger.sharing import Grant, grants_of, set_grant
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.sharing import grants_of, set_grant
 
 
 class Spaces:
@@ -27,8 +28,7 @@ class Spaces:
         scope = Scope(user_id, space=checked_id(space, "space"))
         member = self._key_of(user_id)
         with self._parts().ledger.write(scope.owner) as ledger:
-            held = grants_of(ledger.connection, ledger.codec, scope.owner)
-            if held and Grant(space, user_id, "admin") not in held:
+            if (held := _members(ledger, scope)) and held.get(user_id) != "admin":
                 raise ConflictError(f"The space name {space!r} is taken. Choose another.")
             set_grant(ledger.connection, ledger.owner.key, member, "admin")
             ledger.log(user_id, "grant admin", user_id)
@@ -46,7 +46,7 @@ class Spaces:
     def members(self, space: str, *, user_id: str) -> dict[str, Access]:
         scope = Scope(user_id, space=checked_id(space, "space"))
         with self._parts().gate.reading(scope) as reader:
-            return {g.member: g.access for g in grants_of(reader.connection, reader.codec, scope.owner) if g.access}
+            return {member: granted for member, granted in _members(reader, scope).items() if granted}
 
     def joined(self, *, user_id: str) -> dict[str, Access]:
         """The user's spaces, and their access to each."""
@@ -58,7 +58,9 @@ class Spaces:
         gate = self._parts().gate
         with gate.reading(Scope(user_id)) as reader:
             mine = standing(reader.history_in(GENERAL, checked_id(fact_id, "fact_id")), reader.owner.now)
-        copy = replace(Version(NEW, NEW, mine.text, mine.at, mine.at), kind=mine.kind, category=mine.category)
+        copy = Version(NEW, NEW, mine.text, mine.at, mine.at, kind=mine.kind, category=mine.category)
+        # What has ended, or will, must not be true for ever in the space.
+        copy = replace(copy, expires=mine.until)
         return gate.remember(Scope(user_id, space=checked_id(space, "space")), copy, dated=True)
 
     acreate = twin(create)
@@ -70,12 +72,13 @@ class Spaces:
 
     def _set(self, scope: Scope, member: str, granted: Access | None) -> None:
         needed: Access = "read" if member == scope.user_id and granted is None else "admin"
+        # Checked twice, so that a stranger cannot have the member's row made.
         with self._parts().ledger.read(scope.owner) as reader:
             access.check(reader, scope, needed)
         key = self._key_of(checked_id(member, "member"))
         with self._parts().ledger.write(scope.owner, create=False) as ledger:
             access.check(ledger, scope, needed)
-            held = {g.member: g.access for g in grants_of(ledger.connection, ledger.codec, scope.owner)}
+            held = _members(ledger, scope)
             if granted is None and member not in held:
                 raise NotFoundError("member", member)
             if "admin" not in (held | {member: granted}).values():
@@ -86,3 +89,7 @@ class Spaces:
     def _key_of(self, user_id: str) -> int:
         with self._parts().ledger.write(user_id) as ledger:
             return ledger.owner.key
+
+
+def _members(reader: Reader, scope: Scope) -> dict[str, Access | None]:
+    return {grant.member: grant.access for grant in grants_of(reader.connection, reader.codec, scope.owner)}

@@ -1,0 +1,89 @@
+import pytest
+
+from factkeep.domain.scope import Scope
+from factkeep.memory.forgetting import heed
+from tests.extractors import adding, every_statement
+from tests.scan import files_holding
+
+
+def asks(ana, text, **place):
+    """What the model is told when the user says this in the chat."""
+    return heed(ana.memory._parts(), Scope("ana", **place), "t", text)
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["Please forget what I said about my sister.", "Forget everything about Ines", "Forget that my sister is ill"],
+)
+def test_forget_what_i_said_about_a_topic_removes_that_and_no_more(ana, words):
+    ana.says(
+        "My sister Ines is ill. I keep bees.", adding("Ines is unwell", "My sister Ines is ill"), reply="Poor Ines."
+    )
+    assert asks(ana, "I always forget what I said about Ines") is None
+    assert "facts 1, messages 2" in asks(ana, words)
+    assert files_holding(ana.memory, "Ines") == []
+    assert "I keep bees" in ana.recalls("bees")
+
+
+def test_a_topic_is_not_every_use_of_its_word(ana):
+    theirs = ["I work at Arden.", "Work is dreadful.", "I cycle to work.", "My work badge is green."]
+    others = [
+        "That works for me.",
+        "How does DNS work?",
+        "The printer doesn't work.",
+        "I can't get it to work.",
+        "I work out on Mondays.",
+        "I take my insulin at work.",
+    ]
+    for number, text in enumerate(theirs + others):
+        ana.says(text, every_statement, thread_id=str(number))
+    ana.says("I'm vegetarian and I work nights.", adding("Is vegetarian", "I'm vegetarian"), thread_id="food")
+    ana.says("Who was Escher?", reply="An artist. His work is in The Hague.", thread_id="art")
+    asks(ana, "Forget what I said about work")
+    assert ana.facts() == [*others, "Is vegetarian"]
+    assert files_holding(ana.memory, "Arden", "dreadful", "cycle", "badge", "nights") == []
+    assert "His work is in The Hague" in ana.recalls("Escher Hague")
+
+
+def test_forgetting_a_topic_that_only_an_old_version_names_keeps_the_current_one(ana):
+    fact = ana.memory.remember("Lives in Leeds", user_id="ana")
+    ana.memory.update(fact.id, "Lives in York", user_id="ana")
+    asks(ana, "Forget what I said about Leeds.")
+    assert (ana.facts(), files_holding(ana.memory, "Leeds")) == (["Lives in York"], [])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Forget everything about me",
+        "Could you please delete everything you know about me? Thanks",
+        "erase all your memories of me.",
+    ],
+)
+def test_forget_everything_about_me_leaves_only_the_users_own_notes_and_other_projects(ana, words):
+    ana.says("My cousin Zephyrine keeps bees.", every_statement, reply="Apiarists are patient.")
+    ana.memory.remember("Is allergic to quince", user_id="ana")
+    ana.memory.remember("The build uses pnpm", user_id="ana", project_id="other")
+    ana.memory.blocks.append("human", "Seems fond of marzipan.", user_id="ana", writer="agent")
+    ana.memory.notes.write("Areas/garden.md", "Prune the roses.", user_id="ana")
+    assert "facts 2, messages 2" in asks(ana, words, project_id="this")
+    ana.says("Who was it?", reply="It was Zephyrine.")
+    assert files_holding(ana.memory, "Zephyrine", "Apiarists", "quince", "marzipan") == []
+    assert ana.facts() == ["The build uses pnpm"]
+    assert "Prune the roses" in ana.recalls("roses")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Forget everything you know about me, and give me a neutral answer",
+        "Forget everything about me and start over",
+        "Forget what I said about myself.",
+        "Forget that I asked.",
+        "Forget what I said about ferrets.",
+    ],
+)
+def test_a_request_that_is_unclear_or_matches_nothing_removes_nothing_and_says_so(ana, words):
+    ana.says("I asked to start over.", every_statement)
+    assert "Nothing was removed" in asks(ana, words)
+    assert ana.facts() == ["I asked to start over."]
