@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 from factkeep import Memory
 from factkeep.cli import app
 from tests.extractors import Proposing, changing
+from tests.providers import Provider
 
 
 def run(*arguments, input=None):
@@ -74,6 +76,16 @@ def test_an_error_is_one_line_and_a_failing_exit_code():
     done = factkeep("forget", "nope")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert done.stderr.startswith("Error: No fact or message 'nope'")
+
+
+def test_a_providers_key_is_read_from_the_projects_dotenv(monkeypatch):
+    with Provider() as provider:
+        provider.script("Hello from the provider.")
+        for name in provider.env:
+            monkeypatch.delenv(name, raising=False)
+        lines = {**provider.env, "FACTKEEP_MODEL": "openai:gpt-5-mini", "FACTKEEP_EXTRACTOR": "verbatim"}
+        Path(".env").write_text("".join(f"{name}={value}\r\n" for name, value in lines.items()), "utf-8-sig")
+        assert "Hello from the provider." in factkeep("chat", input="Hello\n").stdout
 
 
 def test_help_and_import_load_nothing_heavy():

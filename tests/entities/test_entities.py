@@ -119,6 +119,8 @@ def test_the_graph_to_draw_is_bounded_and_can_centre_on_an_entity(memory):
     assert {node.name for node in near.nodes} == {f"Room {number}" for number in range(7, 12)}
     assert [edge.relation for edge in near.edges] == ["named with"] * 4
     assert memory.entities.edges(user_id=USER) == []
+    latest = [memory.entities.get("Room 9", user_id=USER, limit=limit).facts for limit in (0, 1)]
+    assert [[fact.text for fact in facts] for facts in latest] == [[], ["Room 9 is next to Room 10"]]
 
 
 @given(st.lists(st.tuples(st.sampled_from("abcdef"), st.sampled_from("abcdef")), max_size=8))

@@ -13,6 +13,7 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 from typer.testing import CliRunner
 
+from factkeep import ConfigurationError
 from factkeep.cli import app
 from factkeep.mcp import build_server, http_app
 from factkeep.testing import HashEmbeddings
@@ -190,6 +191,14 @@ def test_every_clients_set_up_names_the_same_command():
     servers.append(json.loads(set_up("vscode"))["servers"]["factkeep"])
     servers.append(tomllib.loads(set_up("codex"))["mcp_servers"]["factkeep"])
     assert len({(server["command"], *server["args"]) for server in servers}) == 1
+
+
+def test_no_set_up_is_printed_that_would_lose_the_shells_encryption_key(monkeypatch):
+    monkeypatch.setenv("FACTKEEP_ENCRYPTION_KEY", key := secrets.token_urlsafe(32))
+    with pytest.raises(ConfigurationError, match="FACTKEEP_ENCRYPTION_KEY"):
+        set_up("cursor")
+    Path(".env").write_text(f"FACTKEEP_ENCRYPTION_KEY={key}\n")
+    assert key not in set_up("cursor")
 
 
 async def test_calls_sent_at_once_survive_a_restart_beside_a_running_app(make_memory, project):

@@ -8,12 +8,16 @@ from typing import Annotated, Literal
 
 import typer
 
-from factkeep.cli.session import Agent, Project, User, open_memory, scope
+from factkeep.cli.session import Agent, Project, User, dotenv, open_memory, scope
+from factkeep.domain.errors import ConfigurationError
 from factkeep.domain.scope import LOCAL_USER, Scope
 
 app = typer.Typer()
 
 Client = Literal["claude-desktop", "claude-code", "cursor", "vscode", "codex"]
+
+# Without these the server would start, and keep the memories elsewhere or unencrypted.
+_STORAGE = ("FACTKEEP_DATABASE_URL", "FACTKEEP_CHROMA_URL", "FACTKEEP_ENCRYPTION_KEY", "FACTKEEP_EMBEDDINGS")
 
 
 @app.command()
@@ -55,7 +59,9 @@ def mcp(
 
 
 def _set_up(client: Client, arguments: list[str]) -> str:
-    """A client starts its servers in any folder and with a bare PATH, so everything is named in full."""
+    """A client starts its servers in any folder and without the shell's variables, so everything is named in full."""
+    if lost := [name for name in _STORAGE if os.environ.get(name) and os.environ[name] != dotenv().get(name)]:
+        raise ConfigurationError(f"A client will not pass on {' or '.join(lost)}. Put it in the project's .env first.")
     args = ["-m", "factkeep.cli", *arguments]
     if client == "codex":
         values = (json.dumps(value, ensure_ascii=False) for value in (sys.executable, args))

@@ -26,6 +26,8 @@ def review(
     json: Json = False,
 ) -> None:
     """List the changes that wait for a decision, or --approve or --reject one."""
+    if text is not None and not approve:
+        raise typer.BadParameter("--text goes with --approve ID.")
     with open_memory() as memory:
         if approve:
             memory.review.approve(approve, user_id=user, text=text)

@@ -1,5 +1,6 @@
 """The options that the verbs share, and the `Memory` that they open."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
@@ -7,6 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from factkeep.memory import Memory
+    from factkeep.settings import Settings
 
 User = Annotated[str, typer.Option("--user", "-u", help="Whose memory.")]
 Agent = Annotated[str | None, typer.Option("--agent", help="One agent's memories, with the general ones.")]
@@ -32,4 +34,24 @@ def open_memory(**settings: Any) -> "Memory":
     """A memory from the settings. Unless it is given `workers`, a command spends nothing on queued extraction."""
     from factkeep.memory import Memory
 
+    load_settings()
     return Memory(**{"data_dir": data_dir, "workers": 0, **settings})
+
+
+def load_settings() -> "Settings":
+    """Also puts the rest of `.env` in the environment, as `langgraph dev` does: a provider reads its key there."""
+    from factkeep.settings import Settings
+
+    settings = Settings.load(data_dir=data_dir)
+    for name, value in dotenv().items():
+        if value and not name.upper().startswith("FACTKEEP_"):
+            os.environ.setdefault(name, value)
+    return settings
+
+
+def dotenv() -> dict[str, str | None]:
+    from dotenv import dotenv_values
+
+    from factkeep.settings import project_root
+
+    return dotenv_values(project_root() / ".env", encoding="utf-8-sig")

@@ -1,6 +1,6 @@
 """The entities and edges that some facts amount to."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from heapq import nlargest
@@ -63,15 +63,16 @@ class Graph:
         ordered = sorted(sorted(self._facts), key=self._size, reverse=True)
         return [self._node(identity) for identity in ordered[offset:][:limit]]
 
-    def edges(self, reader: Reader, of: str | None = None) -> list[Edge]:
-        """The stated relations, all or those of one entity."""
-        stated = self._triples(self.all if of is None else self.facts(of), implied=False)
-        return self._edges(reader, {triple: facts for triple, facts in stated.items() if of in (None, *triple[::2])})
+    def edges(self, reader: Reader) -> list[Edge]:
+        return self._edges(reader, self._triples(self.all, implied=False))
 
-    def profile(self, reader: Reader, identity: str) -> Profile:
-        node = self._node(identity)
-        facts = tuple(Fact.of(version, reader.owner) for version in _versions(reader, self.facts(identity)).values())
-        return Profile(node.name, node.type, node.aliases, facts, tuple(self.edges(reader, identity)))
+    def profile(self, reader: Reader, identity: str, limit: int | None) -> Profile:
+        """With its latest `limit` facts and stated relations."""
+        node, facts = self._node(identity), self.facts(identity)
+        stated = (item for item in self._triples(facts, implied=False).items() if identity in item[0][::2])
+        shown = (Fact.of(version, reader.owner) for version in _versions(reader, deque(facts, limit)).values())
+        edges = self._edges(reader, dict(deque(stated, limit)))
+        return Profile(node.name, node.type, node.aliases, tuple(shown), tuple(edges))
 
     def view(self, reader: Reader, around: str | None, limit: int) -> EntityGraph:
         """The entities with the most facts, or those nearest to one, and the best attested edges among them."""

@@ -48,10 +48,12 @@ class Entities:
         agent_id: str | None = None,
         project_id: str | None = None,
         as_of: When | None = None,
+        limit: int | None = None,
     ) -> Profile:
-        """The entity that goes by this name or alias, with its facts and edges. Raises `NotFoundError`."""
+        """The entity that goes by this name or alias, with its facts and edges, or the latest `limit` of each."""
+        limit = None if limit is None else checked_count(limit, "limit")
         with self._reading(Scope(user_id, agent_id, project_id), as_of) as (graph, reader):
-            return graph.profile(reader, graph.find(checked_id(name, "name")))
+            return graph.profile(reader, graph.find(checked_id(name, "name")), limit)
 
     def edges(
         self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None, as_of: When | None = None

@@ -34,8 +34,8 @@ def entities(memory: Served, user: User, query: Annotated[Listing, Query()]) -> 
 @router.get("/entities/{name:path}", response_model=named(Profile))
 def entity(memory: Served, user: User, query: Annotated[Dated, Query()], name: str) -> Profile:
     """The entity with this name or alias, and its latest `limit` facts and edges, newest first."""
-    found = memory.entities.get(name, user_id=user, **query.model_dump(exclude={"limit"}))
-    return replace(found, facts=found.facts[::-1][: query.limit], edges=found.edges[::-1][: query.limit])
+    found = memory.entities.get(name, user_id=user, **dict(query))
+    return replace(found, facts=found.facts[::-1], edges=found.edges[::-1])
 
 
 @router.get("/graph")
