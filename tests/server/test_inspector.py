@@ -249,3 +249,14 @@ def test_no_view_is_wider_than_a_phone_even_in_the_dark(page, ana):
         settled(page)
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, view
     assert page.evaluate("getComputedStyle(document.documentElement).backgroundColor") == "rgb(17, 20, 22)"
+
+
+def test_forgetting_says_what_stays_in_the_vault(page, ana, tmp_path):
+    ana.memory.vault.init(tmp_path / "vault", user_id=ana.id)
+    ana.remember("Keeps bees on the roof")
+    ana.memory.blocks.append("human", "Keeps bees on the roof", user_id=ana.id, writer="agent")
+    visit(page, ana)
+    page.get_by_role("link", name="Keeps bees").click()
+    press(page, "Forget")
+    press(page, "Forget for good")
+    expect(page.locator("#toast")).to_contain_text("The git history of")

@@ -10,7 +10,7 @@ export function toast(text, failed = false) {
   const element = document.querySelector("#toast");
   Object.assign(element, { textContent: text, className: failed ? "failed" : "" });
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => element.replaceChildren(), failed ? 15000 : 6000);
+  toastTimer = setTimeout(() => element.replaceChildren(), failed || text.length > 100 ? 15000 : 6000);
 }
 
 /** A handler that runs once at a time and shows its error. `disabled` would take the keyboard's focus away. */

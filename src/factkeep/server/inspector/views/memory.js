@@ -93,9 +93,10 @@ function changes(fact, space) {
 
 function forgetting(hit, space) {
   async function submit() {
-    const { facts, messages, thread_ids } = await send("DELETE", path`memories/${hit.id}`, { space });
-    const left = thread_ids.length ? ` It stays in the transcript of ${count(thread_ids.length, "thread")}.` : "";
-    toast(`Forgot ${count(facts, "fact")}, and words in ${count(messages, "message")}.${left}`);
+    const { facts, messages, thread_ids, remains } = await send("DELETE", path`memories/${hit.id}`, { space });
+    const left = thread_ids.length ? [`It stays in the transcript of ${count(thread_ids.length, "thread")}.`] : [];
+    const done = `Forgot ${count(facts, "fact")}, and words in ${count(messages, "message")}.`;
+    toast([done, ...left, ...remains].join(" "));
     go("memories", { space });
   }
   const ask = () =>
