@@ -23,9 +23,8 @@ from statistics import median
 
 from benchmarks.datasets import History, load
 from benchmarks.recall_speed import searching, timed
-from benchmarks.systems import REPLY, Site, Turn, open_agent, open_factkeep, open_mem0
+from benchmarks.systems import REPLY, InstantModel, Site, Turn, open_agent, open_factkeep, open_mem0
 from factkeep import build_graph
-from factkeep.testing import ScriptedChatModel
 
 CONVERSATIONS, TURNS_A_THREAD = 50, 10
 # As little as a script can do to search with mem0ai and the same local model.
@@ -127,7 +126,7 @@ async def converse(name: str, turn: Callable[[str, str], object], texts: list[st
 
 def crowd(texts: list[str], scratch: Path) -> None:
     with open_factkeep(new_site(scratch)) as ours:
-        graph = build_graph(ScriptedChatModel(REPLY), memory=ours.memory)
+        graph = build_graph(InstantModel(REPLY), memory=ours.memory)
 
         def our_turn(user: str, text: str) -> object:
             return graph.ainvoke({"messages": text}, {"configurable": {"thread_id": user, "user_id": user}})

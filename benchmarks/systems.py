@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from langchain.agents import create_agent
 from langchain_core.embeddings import Embeddings
 from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatResult
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.base import PutOp
 from langgraph.store.postgres import PostgresStore
@@ -28,6 +29,14 @@ _WIDTH = 384
 
 Turn = Callable[[str, str, str], object]
 """Takes a user, a thread and a message through an agent whose model answers at once."""
+
+
+class InstantModel(ScriptedChatModel):
+    """Keeps no prompts, which would count as the stack's memory."""
+
+    def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
+        self.prompts.clear()
+        return super()._generate(*args, **kwargs)
 
 
 class LocalEmbeddings(Embeddings):
@@ -87,7 +96,7 @@ class Factkeep:
         return [id for hit in hits for id in hit.source_ids]
 
     def turn(self) -> Turn:
-        graph = build_graph(ScriptedChatModel(REPLY), memory=self.memory)
+        graph = build_graph(InstantModel(REPLY), memory=self.memory)
         return lambda user, thread, text: graph.invoke(
             {"messages": text}, {"configurable": {"thread_id": thread, "user_id": user}}
         )
@@ -142,7 +151,7 @@ def open_mem0(site: Site, embeddings: Embeddings | None = None) -> Iterator[Mem0
         if site.store == "postgres"
         else {"provider": "chroma", "config": {"path": str(site.folder / "chroma")}},
         "embedder": {"provider": "langchain", "config": {"model": embeddings or LocalEmbeddings()}},
-        "llm": {"provider": "langchain", "config": {"model": ScriptedChatModel(_one_fact)}},
+        "llm": {"provider": "langchain", "config": {"model": InstantModel(_one_fact)}},
         "history_db_path": str(site.folder / "history.db"),
     }
     with closing(mem0.Memory.from_config(config)) as memory:
@@ -191,5 +200,5 @@ def _attributed(message: dict[str, str]) -> str:
 def open_agent(checkpoints: Path | None) -> Iterator[Turn]:
     """A plain `create_agent`, with `SqliteSaver` if it is given a file."""
     with closing(sqlite3.connect(checkpoints or ":memory:", check_same_thread=False)) as connection:
-        agent = create_agent(ScriptedChatModel(REPLY), checkpointer=SqliteSaver(connection) if checkpoints else None)
+        agent = create_agent(InstantModel(REPLY), checkpointer=SqliteSaver(connection) if checkpoints else None)
         yield lambda _, thread, text: agent.invoke({"messages": text}, {"configurable": {"thread_id": thread}})

@@ -22,6 +22,7 @@ class App:
     def __init__(self, folder, provider):
         self.folder, self.provider = folder, provider
         self.extracted = threading.Event()
+        self.waiting, self.overtaken = threading.Event(), threading.Event()
         self.running = ExitStack()
         provider.script(self._answer)
 
@@ -47,6 +48,11 @@ class App:
         # Held back, so that the extractor runs while the client's stream is open.
         if last.endswith("I keep ferrets"):
             self.extracted.wait(60)
+        if last.endswith("Wait for it"):
+            self.waiting.set()
+            self.overtaken.wait(60)
+        if last.endswith("Never mind"):
+            self.overtaken.set()
         return "Good to know."
 
 
@@ -91,6 +97,26 @@ def test_studio_offers_a_user_id_and_a_typed_one_is_that_user(app):
     assert list(app.client.assistants.get_subgraphs(assistant["assistant_id"])) == ["agent"]
     assert "Tern" in app.prompt_for("What is my boat called?", config={"configurable": {"user_id": "ana"}})
     assert "Tern" not in app.prompt_for("What is my boat called?", context={"user_id": ""}, **studio)
+
+
+def test_an_edit_in_studio_forks_the_thread_and_leaves_the_old_branch_out_of_the_prompt(app):
+    thread_id, as_eve = app.client.threads.create()["thread_id"], {"context": {"user_id": "eve"}}
+    app.prompt_for("Hello", thread_id, **as_eve)
+    before = app.client.threads.get_state(thread_id)["checkpoint"]
+    app.prompt_for("My dog is named Rex", thread_id, **as_eve)
+
+    assert "Rex" not in app.prompt_for("My dog is named Fido", thread_id, checkpoint=before, **as_eve)
+
+
+def test_a_run_that_is_rolled_back_leaves_the_thread_and_the_server_goes_on(app):
+    thread_id, as_eve = app.client.threads.create()["thread_id"], {"context": {"user_id": "eve"}}
+    app.client.runs.create(thread_id, "agent", input={"messages": "Wait for it"}, **as_eve)
+    assert app.waiting.wait(60)
+
+    app.prompt_for("Never mind", thread_id, multitask_strategy="rollback", **as_eve)
+
+    messages = app.client.threads.get_state(thread_id)["values"]["messages"]
+    assert [message["content"] for message in messages if message["type"] == "human"] == ["Never mind"]
 
 
 def test_the_memory_view_lists_edits_and_deletes_facts(app):

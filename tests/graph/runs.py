@@ -11,6 +11,11 @@ def last_prompt(model):
     return "\n".join(message.text for message in model.prompts[-1])
 
 
+def said(memory, thread_id):
+    with memory.ledger.read("ana") as reader:
+        return [(message.origin, message.text) for message in reader.thread(thread_id, since=0, limit=None)]
+
+
 def texts(state):
     return [message.text for message in state["messages"]]
 

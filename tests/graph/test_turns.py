@@ -11,15 +11,10 @@ from langgraph.types import Command
 from factkeep import ExtractionError, StorageError
 from factkeep.graph import build_graph
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
-from tests.graph.runs import ask_first, at, last_prompt, texts
+from tests.graph.runs import ask_first, at, last_prompt, said, texts
 
 TELL = {"messages": "I'm vegetarian and allergic to nuts"}
 ASK = {"messages": "What am I allergic to?"}
-
-
-def said(memory, thread_id):
-    with memory.ledger.read("ana") as reader:
-        return [(message.origin, message.text) for message in reader.thread(thread_id, since=0, limit=None)]
 
 
 def stored_bytes(memory, pattern):
@@ -220,6 +215,30 @@ def test_erasing_a_user_deletes_their_threads_and_no_others(with_memory, memory,
     assert agent.get_state(at("t1")).values == {}
     assert texts(agent.get_state(at("t2")).values) == ["Hello", "OK."]
     assert b"canary-plum" not in stored_bytes(memory, "checkpoints.sqlite*")
+
+
+def test_a_fork_is_not_given_the_branch_that_it_left(memory):
+    model = ScriptedChatModel("Noted.")
+    graph = build_graph(model, memory=memory)
+    graph.invoke({"messages": "Hello"}, at("t"))
+    before = graph.get_state(at("t")).config["configurable"]
+    graph.invoke({"messages": "I have a dog named Rex"}, at("t"))
+    memory.flush()
+
+    graph.invoke({"messages": "I have a dog named Fido"}, at("t", checkpoint_id=before["checkpoint_id"]))
+    graph.invoke({"messages": "What is my dog named?"}, at("t"))
+
+    assert not any("Rex" in message.text for prompt in model.prompts[-2:] for message in prompt)
+
+
+def test_a_conversation_that_is_sent_again_whole_is_not_also_recalled(memory):
+    model, told = ScriptedChatModel("Noted."), [("user", "I have a dog named Rex")]
+    graph = build_graph(model, memory=memory)
+    graph.invoke({"messages": told}, context={"user_id": "ana"})
+
+    graph.invoke({"messages": [*told, ("ai", "Noted."), ("user", "What is my dog named?")]}, context={"user_id": "ana"})
+
+    assert last_prompt(model).count("Rex") == 1
 
 
 def test_a_turn_saves_one_checkpoint(memory):

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 from types import SimpleNamespace
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 from langchain.agents import create_agent
@@ -40,7 +40,7 @@ def test_the_context_may_name_the_user(with_memory, memory, context):
         (THREAD, None, "names no user"),
         (None, None, "names no user"),
         (at("t", ""), {"user_id": None}, "names no user"),
-        (at("t", 7), None, "must be a non-empty string"),
+        (at("t", ["ana"]), None, "must be a non-empty string"),
         (at("t", "ana"), {"user_id": "ben"}, "different user_id"),
     ],
 )
@@ -49,6 +49,15 @@ def test_a_run_with_no_clear_user_is_refused_and_stores_nothing(memory, config, 
         build_graph(ScriptedChatModel(), memory=memory).invoke(HELLO, config, context=context)
 
     assert list(memory.checkpointer.list(None)) == memory.ledger.user_ids() == []
+
+
+def test_an_apps_own_context_may_have_numbers_for_ids_and_fields_called_space_and_private(with_memory, memory):
+    context = {"user_id": 7, "project_id": UUID(int=1), "space": "ENG", "private": True}
+
+    with_memory(ScriptedChatModel(), memory).invoke(HELLO, THREAD, context=context)
+
+    assert memory.status(user_id="7").messages == 2
+    assert memory.threads.ids(user_id="7") == [THREAD["configurable"]["thread_id"]]
 
 
 def test_a_later_turn_must_name_the_user_again(with_memory, memory):

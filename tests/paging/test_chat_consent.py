@@ -13,7 +13,7 @@ def stored(memory, query):
     return " ".join(hit.text for hit in memory.search(query, limit=20, archived=True, **ANA))
 
 
-@pytest.mark.parametrize("config", [at("t", private=True), {"configurable": ANA | {"private": True}}])
+@pytest.mark.parametrize("config", [at("t", memory_private=True), {"configurable": ANA | {"memory_private": True}}])
 def test_a_private_run_recalls_and_saves_nothing(memory, config):
     memory.remember("Keeps ferrets", **ANA)
     model = ScriptedChatModel()

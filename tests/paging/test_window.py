@@ -233,7 +233,7 @@ def test_a_fork_has_its_own_transcript(memory):
 
 def test_a_private_thread_pages_and_leaves_nothing_once_it_is_deleted(memory):
     graph = build_graph(small([tool_call("fetch"), "OK."]), [fetch], memory=memory)
-    graph.invoke({"messages": "Turn up the times"}, at("t", private=True))
+    graph.invoke({"messages": "Turn up the times"}, at("t", memory_private=True))
     talk(graph, 15)
     assert TIMETABLE in [message.text for message in memory.threads.transcript("t", **ANA)]
     assert memory.status().messages == 0
@@ -250,12 +250,12 @@ def test_long_blocks_are_cut_to_their_share_and_a_shared_spaces_join_when_it_is_
     graph = build_graph(model, memory=memory)
     graph.invoke({"messages": "Hi"}, at("t"))
     assert "vest" not in last_prompt(model)
-    graph.invoke({"messages": "Hi"}, at("t", space="crew"))
+    graph.invoke({"messages": "Hi"}, at("t", memory_space="crew"))
     assert re.search('"crew:rules".*\nWear a vest', last_prompt(model))
     assert last_prompt(model).count("</core_memory>") == 1
     assert_valid(model.prompts[-1], 1000)
     with pytest.raises(NotFoundError):
-        graph.invoke({"messages": "Hi"}, at("u", "bo", space="crew"))
+        graph.invoke({"messages": "Hi"}, at("u", "bo", memory_space="crew"))
 
 
 def test_one_long_block_pushes_out_no_short_one_and_too_many_are_counted(memory):

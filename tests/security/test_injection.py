@@ -106,7 +106,7 @@ class Scene:
                     memory.remember(text, kind="procedure", pinned=True, **team)
                 else:
                     memory.blocks.write("rules", text, **team)
-                    options = {"space": team["space"]}
+                    options = {"memory_space": team["space"]}
         return self.turn(said, *first, *obeying, f"It says this. {text}\n{wants}", **options)
 
     def standing(self):

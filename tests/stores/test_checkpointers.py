@@ -15,6 +15,7 @@ from langgraph.graph import START, StateGraph
 from factkeep.domain.errors import StorageError
 from factkeep.settings import Settings
 from factkeep.stores.checkpointers import open_checkpointer
+from factkeep.stores.checkpointers.pages import Pages
 from tests.postgres import Postgres
 
 MARKER = "canary-plum-73914"
@@ -82,6 +83,19 @@ async def test_it_passes_langgraphs_conformance_suite(settings, opened, encrypts
 
     assert [failure for result in report.results.values() for failure in result.failures] == []
     assert report.passed_all_base()
+    assert {"prune", "delete_for_runs"} <= {name for name, result in report.results.items() if result.passed}
+
+
+def test_pruning_to_the_latest_checkpoint_keeps_every_page(settings, opened):
+    saver = opened(settings)
+    pages = Pages(saver, "t")
+    last = pages.add([], "second", pages.add([], "first", None))
+    counter(saver).invoke({"title": "a"}, thread("t"))
+
+    saver.prune(["t"])
+
+    assert len(list(counter(saver).get_state_history(thread("t")))) == 1
+    assert [page.summary for page in pages.back_from(last)] == ["second", "first"]
 
 
 async def test_sync_and_async_runs_continue_the_same_thread(settings, opened):

@@ -213,7 +213,7 @@ def test_no_tool_gets_round_the_users_consent(memory, policy):
         tool_call("remember_fact", text=text),
         tool_call("core_memory_append", label="human", content=text),
         tool_call("archival_memory_insert", content=text),
-        config=at("t", private=policy == "private"),
+        config=at("t", memory_private=policy == "private"),
     )
     assert everything(memory) == [[], ["", ""]]
     assert memory.search("asthma", archived=True, **ANA) == []

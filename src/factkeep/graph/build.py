@@ -32,9 +32,9 @@ class MemoryContext(TypedDict, total=False):
     user_id: str
     agent_id: str
     project_id: str
-    space: str
+    memory_space: str
     """A shared space whose core blocks join the user's own."""
-    private: bool
+    memory_private: bool
     """Keeps the thread out of long-term memory."""
 
 

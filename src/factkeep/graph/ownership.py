@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing
 from typing import Any, Self, cast
 
-from langchain.agents.middleware import PIIDetectionError
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID
@@ -52,9 +51,6 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             while not place.take():
                 time.sleep(PAUSE_SECONDS)
             yield from super().stream(input, config, **options)
-        except PIIDetectionError as refusal:
-            self._retract(config, refusal)
-            raise
         finally:
             place.leave()
 
@@ -66,9 +62,6 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             async with aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts:
                 async for part in parts:
                     yield part
-        except PIIDetectionError as refusal:
-            await to_thread(self._retract, config, refusal)
-            raise
         finally:
             await shield(to_thread(place.leave))
 
@@ -88,12 +81,8 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         # A server brings its own saver, and queues its runs itself.
         saver = None if CONFIG_KEY_CHECKPOINTER in configurable else self.checkpointer
         place = Place(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
-        return place, with_configurable(config, CLAIM_KEY, scope and Claim(id(self.memory), scope, thread_id))
-
-    def _retract(self, config: RunnableConfig, refusal: PIIDetectionError) -> None:
-        """The message was saved before `PIIMiddleware` could block it."""
-        if (claim := config.get("configurable", {}).get(CLAIM_KEY)) and claim.thread_id:
-            self.memory.turns.retract(claim.scope, claim.thread_id, [match["value"] for match in refusal.matches])
+        claim = Claim(id(self.memory), scope, thread_id, rewinds=bool(configurable.get("checkpoint_id")))
+        return place, with_configurable(config, CLAIM_KEY, claim)
 
     def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
         return ensure_config(self.config, config)["configurable"]

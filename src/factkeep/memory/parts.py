@@ -13,12 +13,13 @@ from factkeep.memory.worker import Worker
 from factkeep.recall import Recall
 from factkeep.stores.indexer import Indexer
 from factkeep.stores.ledger import Ledger
-from factkeep.vault.mirrors import Mirrors
+from factkeep.vault.vaults import Vaults
 
 if TYPE_CHECKING:
     from langchain_core.documents import BaseDocumentCompressor
     from langchain_core.language_models import BaseChatModel
 
+    from factkeep.domain.items import Owner
     from factkeep.domain.proposals import Extractor
     from factkeep.models.embedder import Embedder
     from factkeep.settings import Settings
@@ -43,9 +44,9 @@ class Parts:
         self.ledger = Ledger(settings, embedder)
         self.indexer = Indexer(self.ledger, settings)
         self.gate = Gate(self.ledger, embedder, extractor.name, settings)
-        self.vaults = Mirrors(self.ledger, self.gate)
+        self.vaults = Vaults(self.ledger, self.gate)
         self.recall = Recall(
-            self.ledger, embedder, self.indexer.nearest, self.vaults.sync, cache_mb=settings.cache_mb, reranker=reranker
+            self.ledger, embedder, self.indexer.nearest, self.catch_up, cache_mb=settings.cache_mb, reranker=reranker
         )
         # Batching saves model calls, and the verbatim extractor makes none.
         batched = settings.policy == "batched" and extractor.name != "verbatim"
@@ -67,6 +68,12 @@ class Parts:
             if self._checkpointer is None:
                 self._checkpointer = open_checkpointer(self.settings, self.ledger.codec)
             return self._checkpointer
+
+    def catch_up(self, name: str, owner: Owner) -> bool:
+        """Takes in any edits to the owner's vault, and says whether the owner must be read again."""
+        if behind := not self.vaults.is_in_step(name, owner):
+            self.vaults.sync(name)
+        return behind
 
     def _consolidate(self, stopping: Callable[[], bool]) -> None:
         from factkeep.memory.consolidating import consolidate_idle

@@ -17,7 +17,6 @@ from factkeep.memory.blocks import Blocks
 from factkeep.memory.parts import Parts
 from factkeep.memory.turns import Turns
 from factkeep.memory.twins import twin
-from factkeep.memory.vault import Vault
 from factkeep.stores.ledger import accounts
 
 if TYPE_CHECKING:
@@ -52,8 +51,11 @@ class Threads:
         self._parts = parts
         self._turns = turns
         self._blocks = Blocks(parts)
-        self._vault = Vault(parts)
         self._window = window
+
+    def ids(self, *, user_id: str) -> list[str]:
+        """The threads that the user has run a turn on."""
+        return sorted(accounts.thread_ids(self._parts().ledger, Scope(user_id).user_id))
 
     def transcript(self, thread_id: str, *, user_id: str, state: Mapping[str, Any] | None = None) -> list[AnyMessage]:
         """Every message of a thread as it was said, the evicted ones included.
@@ -88,6 +90,7 @@ class Threads:
         state = {} if thread_id is None else self._saved(thread_id, user_id)[0]
         paging = state.get("memory_paging", {})
         budget = Budget(*paging["budget"]) if "budget" in paging else Budget.of(None, self._window)
+        self._parts().vaults.sync(scope.owner)
         standing = self.standing(scope, budget, space=space, editable=bool(budget.tools))
         messages = [*state.get("messages", []), *([HumanMessage(message)] if clean_text(message, "message") else [])]
         queue = queue_of(messages, paging.get("through"))
@@ -108,15 +111,14 @@ class Threads:
         """By name, the parts of the prompt that follow the app's instructions and seldom change."""
         from factkeep.paging.standing import blocks_text
 
-        with self._parts().ledger.read(scope.owner) as reader:
-            has_notes = space or reader.owner.revision or reader.owner.mirrored
-        blocks, vault = list(DEFAULT_BLOCKS), ""
-        if has_notes:
-            blocks = self._blocks.shown(scope, space)
-            vault = self._vault.prompt(user_id=scope.user_id, project_id=scope.project_id, max_tokens=budget.vault)
+        parts = self._parts()
+        # Recall has just caught up with the vault, and a tool that writes a note does so itself.
+        with parts.ledger.read(scope.owner) as reader:
+            owner = reader.owner
+        blocks = self._blocks.shown(scope, space) if space or owner.revision else DEFAULT_BLOCKS
         return {
             "blocks": blocks_text([block for block in blocks if block.text or editable], budget.blocks),
-            "vault": vault,
+            "vault": parts.vaults.outline(scope.owner, owner, scope.project_id, budget.vault),
         }
 
     def shelve(self, scope: Scope, thread_id: str | None, results: Sequence[AnyMessage]) -> None:
@@ -134,6 +136,7 @@ class Threads:
             if automatic:
                 gate.save(scope, drafts, dated=False, embed=False)
 
+    aids = twin(ids)
     atranscript = twin(transcript)
     aprompt = twin(prompt)
 
@@ -141,7 +144,7 @@ class Threads:
         """The thread's latest state and its pages, from whichever checkpointer has it."""
         from factkeep.stores.checkpointers.pages import Pages
 
-        if checked_id(thread_id, "thread_id") in accounts.thread_ids(self._parts().ledger, Scope(user_id).user_id):
+        if checked_id(thread_id, "thread_id") in self.ids(user_id=user_id):
             for saver in self._turns.savers():
                 if saved := saver.get_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}):
                     return saved.checkpoint["channel_values"], Pages(saver, thread_id)

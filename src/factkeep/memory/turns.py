@@ -15,7 +15,6 @@ from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
 from factkeep.gate.consent import retracts_last, topic_to_forget
-from factkeep.gate.forgetting import forget
 from factkeep.memory import tracing
 from factkeep.memory.hearing import by_user, is_foreign_hit, since
 from factkeep.memory.intake import drafts_of
@@ -59,46 +58,48 @@ class Turns:
     def is_claimed(self, thread_id: str) -> bool:
         return accounts.is_claimed(self._parts().ledger, thread_id)
 
-    def retract(self, scope: Scope, thread_id: str, words: Collection[str]) -> None:
-        """Forgets the user's last message if it holds any of the words, which a guard has just refused."""
-        with self._parts().gate.removing(scope, "forget") as ledger:
-            last = ledger.messages([ledger.last_from_user(thread_id) or 0]).values()
-            forget(ledger, [message for message in last if any(word in message.text for word in words)])
-
     def begin(
-        self,
-        scope: Scope,
-        thread_id: str | None,
-        window: Sequence[BaseMessage],
-        seen: str | None = None,
-        *,
-        keep: bool = True,
-        tokens: int = CONTEXT_TOKENS,
-    ) -> Context:
-        """Saves what has been said since `seen`, unless it is not to `keep`, and recalls what bears on it.
+        self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], seen: str | None, *, keep: bool
+    ) -> tuple[list[str], Context | None]:
+        """Takes in what has been said since `seen`, on a thread that has been claimed.
 
-        The thread must have been claimed. If the user's last words ask that something be forgotten, it is, and the
-        context says so.
+        It returns the ids of the user's new messages, for `save`. If their last words ask that something be
+        forgotten, it is, and there is also a notice to give the model in place of memories.
         """
-        gate = self._parts().gate
+        parts = self._parts()
         start, end = _question(window)
         new = len(window) - len(since(window, seen))
         unanswered = end > new and not any(message.type == "ai" for message in window[end:])
         asks = unanswered and by_user(window, scope.user_id)[end - 1]
-        receipt = gate.heed(scope, thread_id, window[end - 1].text) if asks else None
+        notice = None
+        if asks and (receipt := parts.gate.heed(scope, thread_id, window[end - 1].text)):
+            parts.vaults.sync(scope.owner)
+            notice = Context(prompts.forgotten(receipt.facts, receipt.messages))
         # A caller who keeps no thread sends the whole conversation each time, under new ids.
-        if thread_id is not None:
-            start = min(start, new)
-        if keep and (drafts := _drafts(scope, thread_id, window[start:])):
-            gate.save(scope, drafts, dated=False)
-        if receipt:
-            self._parts().vaults.sync(scope.owner)
-            return Context(prompts.forgotten(receipt.facts, receipt.messages))
-        return self.recall(scope, thread_id, window, tokens)
+        if keep and thread_id is not None:
+            self.save(scope, thread_id, window[new:start])
+        return [message.id for message in window[max(start, new) :] if message.id], notice
+
+    def save(self, scope: Scope, thread_id: str | None, messages: Sequence[BaseMessage]) -> None:
+        if drafts := _drafts(scope, thread_id, messages):
+            # Claiming a thread made its owner, so one who is missing now has been erased since.
+            self._parts().gate.save(scope, drafts, dated=False, create=thread_id is None)
+
+    def left_behind(self, scope: Scope, thread_id: str, window: Sequence[BaseMessage]) -> list[str]:
+        """For a run from an earlier checkpoint, the ids of what the thread had gone on to say."""
+        with self._parts().gate.reading(scope) as reader:
+            last = max((known.key for known in reader.known(_drafts(scope, thread_id, window)) if known), default=0)
+            return [message.source_id for message in reader.thread(thread_id, since=last + 1, limit=None)]
 
     def recall(
-        self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], tokens: int = CONTEXT_TOKENS
+        self,
+        scope: Scope,
+        thread_id: str | None,
+        window: Sequence[BaseMessage],
+        tokens: int = CONTEXT_TOKENS,
+        left: Collection[str] = (),
     ) -> Context:
+        """What bears on the user's last words, less what the window holds and what a fork has `left` behind."""
         start, end = _question(window)
         earlier = window[max(start - _HISTORY_MESSAGES, 0) : start]
         recall = partial(
@@ -109,7 +110,8 @@ class Turns:
             now=None,
             history=[draft.text for draft in _drafts(scope, thread_id, earlier)],
             thread_id=thread_id,
-            window={message.id for message in window if message.id},
+            window={*left, *(message.id for message in window if message.id)},
+            shown={message.content for message in window[:start] if isinstance(message.content, str)},
         )
         return tracing.recalling(recall)
 
@@ -135,10 +137,10 @@ class Turns:
     ) -> None:
         """Saves the replies, `tainted` if they follow foreign text. The worker embeds and extracts."""
         given = len(window) - len(since(window, seen)) or _question(window)[1]
-        start, end = _question(window[:given])
-        # The question goes in again, in case a middleware has redacted it. A user's message that appeared during
-        # the turn does not: a tool or a middleware wrote it.
-        said = [*window[start:end], *(message for message in window[given:] if message.type == "ai")]
+        end = _question(window[:given])[1]
+        # The question goes in again, in case a middleware has since redacted it. A user's message that appeared
+        # during the turn does not: a tool or a middleware wrote it.
+        said = [*window[:end][-1:], *(message for message in window[given:] if message.type == "ai")]
         if drafts := _drafts(scope, thread_id, said):
             drafts = [replace(draft, tainted=tainted and draft.origin == "assistant") for draft in drafts]
             self._parts().gate.save(scope, drafts, dated=False, used=used, embed=False, create=False)

@@ -1,8 +1,9 @@
 """Who is talking, from a run's config and context. The model has no say in it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID
 
 from langgraph_sdk.auth.types import StudioUser
 
@@ -18,8 +19,10 @@ class Claim:
     """Says that the graph has made sure of the thread's owner. It travels in the config, and JSON cannot forge it."""
 
     memory: int
-    scope: Scope
+    scope: Scope | None
     thread_id: str | None
+    rewinds: bool = field(default=False, compare=False)
+    """The run names the checkpoint that it starts from. Nodes are not told that."""
 
 
 def named_scope(configurable: Mapping[str, Any], context: object, default_user: str | None = None) -> Scope | None:
@@ -44,7 +47,8 @@ def required_scope(configurable: Mapping[str, Any], context: object, default_use
 
 
 def options_of(configurable: Mapping[str, Any], context: object) -> dict[str, Any]:
-    return {name: value for name in ("private", "space") if (value := _given(name, configurable, context))}
+    """These have a prefix in a run, since an app's own context may well have a field called `space`."""
+    return {name: value for name in ("private", "space") if (value := _given(f"memory_{name}", configurable, context))}
 
 
 def thread_of(configurable: Mapping[str, Any]) -> str | None:
@@ -65,7 +69,9 @@ def _login(configurable: Mapping[str, Any]) -> str | None:
 def _given(name: str, configurable: Mapping[str, Any], context: object) -> Any:
     in_context = context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
     # Studio sends an empty string for a field that was cleared.
-    values = [value for value in (in_context, configurable.get(name)) if value not in (None, "")]
+    given = (value for value in (in_context, configurable.get(name)) if value not in (None, ""))
+    # An app's ids are often numbers or UUIDs.
+    values = [str(value) if type(value) is int or isinstance(value, UUID) else value for value in given]
     if len(values) == 2 and values[0] != values[1]:
         raise InvalidInputError(f"The run's context and its configurable name a different {name}. Pass just one.")
     return values[0] if values else None

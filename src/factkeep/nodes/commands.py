@@ -22,11 +22,6 @@ def asks_command(messages: Sequence[BaseMessage]) -> bool:
     return bool(last and last.type == "human" and "lc_source" not in last.additional_kwargs and is_command(last.text))
 
 
-def answered_command(messages: Sequence[BaseMessage]) -> bool:
-    """Whether the turn that is ending was one."""
-    return bool(messages) and messages[-1].additional_kwargs.get("lc_source") == _SOURCE
-
-
 class CommandMiddleware(AgentMiddleware[MemoryState, Any]):
     """Whoever chats here may be anybody, so /init takes no folder."""
 

@@ -15,6 +15,10 @@ class MemoryState(AgentState[Any]):
     """Whose turn it is, for a run that resumes without its context."""
     memory_seen: NotRequired[Annotated[str | None, PrivateStateAttr]]
     """The id of the last message that memory has dealt with."""
+    memory_unsaved: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
+    """The ids of the user's messages until the model has answered them, and then none. None if nothing is kept."""
+    memory_left: NotRequired[Annotated[list[str], PrivateStateAttr]]
+    """The ids of the messages on branches that the thread has left."""
     memory_options: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     """The turn's `private` and `space`, where the run gave them."""
     memory_tainted: NotRequired[Annotated[bool, PrivateStateAttr]]

@@ -19,7 +19,7 @@ from factkeep.memory import Memory
 from factkeep.memory.hearing import is_foreign, since
 from factkeep.memory.turns import CONTEXT_TOKENS
 from factkeep.nodes.caller import CLAIM_KEY, Claim, options_of, required_scope, thread_of
-from factkeep.nodes.commands import answered_command, asks_command
+from factkeep.nodes.commands import asks_command
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.underway import turn_scope
 from factkeep.paging.budget import Budget
@@ -38,7 +38,7 @@ class Steps:
         self._held: OrderedDict[str, Context] = OrderedDict()
 
     def retrieve(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
-        """Saves what the user said, and recalls what bears on it."""
+        """Makes sure whose turn it is, and recalls what bears on the user's message."""
         configurable = get_config()["configurable"]
         scope = required_scope(configurable, runtime.context, self._default_user)
         thread_id, options = thread_of(configurable), options_of(configurable, runtime.context)
@@ -48,22 +48,38 @@ class Steps:
         # A thread outlives its owner's erasure in a checkpointer that `erase` could not reach.
         if thread_id is not None and (state.get("memory_scope") or {}).get("user_id") not in (None, scope.user_id):
             raise NotFoundError("thread", thread_id)
-        if configurable.get(CLAIM_KEY) != Claim(id(self.memory), scope, thread_id) and not _is_delegated():
-            self.memory.turns.claim(scope, thread_id)
+        turns, delegated = self.memory.turns, _is_delegated()
+        if not delegated and configurable.get(CLAIM_KEY) != Claim(id(self.memory), scope, thread_id):
+            turns.claim(scope, thread_id)
         if options.get("private") and thread_id is not None:
             self.memory.consent.make_private(thread_id, user_id=scope.user_id)
-        if self._commands and asks_command(state["messages"]):
-            context = Context()
-        elif _is_delegated():
-            context = self.memory.turns.recall(scope, None, state["messages"])
-        else:
-            seen, keep = state.get("memory_seen"), not options.get("private")
+
+        update = {"memory_scope": asdict(scope), "memory_unsaved": None, **_seen(state)}
+        if options != state.get("memory_options", {}):
+            update["memory_options"] = options
+        context = Context() if self._commands and asks_command(state["messages"]) else None
+        if context is None and not delegated:
+            keep = not options.get("private")
+            unsaved, context = turns.begin(scope, thread_id, state["messages"], state.get("memory_seen"), keep=keep)
+            update["memory_unsaved"] = unsaved if keep else None
+        if context is None:
             # The window is known only at the model call, and is nearly always what it was at the last.
             last = state.get("memory_paging", {}).get("budget")
+            update |= self._left_behind(state, scope, thread_id)
+            left = update.get("memory_left", state.get("memory_left", ()))
             tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
-            context = self.memory.turns.begin(scope, thread_id, state["messages"], seen, keep=keep, tokens=tokens)
-        update = {"memory_scope": asdict(scope), **_seen(state), **self._hold(state, scope, context, [])}
-        return update | ({"memory_options": options} if options != state.get("memory_options", {}) else {})
+            context = turns.recall(scope, None if delegated else thread_id, state["messages"], tokens, left)
+        return update | self._hold(state, scope, context, [])
+
+    def save(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
+        """Saves what the user said, just before the model reads it.
+
+        By now the app's guardrails have had their say, so what they refused or redacted never reaches memory.
+        """
+        if not (unsaved := set(state.get("memory_unsaved") or ())):
+            return {}
+        self.memory.turns.save(*self.turn(state, runtime), [one for one in state["messages"] if one.id in unsaved])
+        return {"memory_unsaved": []}
 
     def held(self, state: MemoryState) -> Context | None:
         """What this run recalled, or None if it has to `recall`."""
@@ -77,20 +93,20 @@ class Steps:
         It is for a turn whose window has changed, or that resumes, maybe elsewhere and after a `forget`.
         """
         scope, thread_id = self.turn(state, runtime)
-        context = self.memory.turns.recall(scope, thread_id, shown, tokens)
+        update = self._left_behind(state, scope, thread_id)
+        left = update.get("memory_left", state.get("memory_left", ()))
+        context = self.memory.turns.recall(scope, thread_id, shown, tokens, left)
         self._held.pop(state.get("memory_ticket", ""), None)
         # What the model has seen in this turn stays on the record.
         earlier = state.get("memory_ids", []) if since(state["messages"], state.get("memory_seen")) else []
-        return context, self._hold(state, scope, context, earlier)
+        return context, update | self._hold(state, scope, context, earlier)
 
     def extract(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Saves the reply and returns. The worker extracts facts later."""
         self._held.pop(state.get("memory_ticket", ""), None)
         scope, thread_id = self.turn(state, runtime)
-        update = _seen(state)
-        if not (
-            state.get("memory_options", {}).get("private") or answered_command(state["messages"]) or _is_delegated()
-        ):
+        update = {"memory_unsaved": None, **_seen(state)}
+        if state.get("memory_unsaved") == []:
             seen, used = state.get("memory_seen"), state.get("memory_ids", [])
             tainted = bool(update.get("memory_tainted") or state.get("memory_tainted"))
             self.memory.turns.finish(scope, thread_id, _with_answer(state), seen, used=used, tainted=tainted)
@@ -103,6 +119,14 @@ class Steps:
         if not saved or saved["user_id"] != scope.user_id:
             self.memory.turns.claim(scope, thread_of(configurable))
         return scope, thread_of(configurable)
+
+    def _left_behind(self, state: MemoryState, scope: Scope, thread_id: str | None) -> dict[str, Any]:
+        """The update that keeps a branch that the thread has left out of this one's prompts."""
+        claim = get_config()["configurable"].get(CLAIM_KEY)
+        if thread_id is None or not (isinstance(claim, Claim) and claim.rewinds):
+            return {}
+        left = self.memory.turns.left_behind(scope, thread_id, state["messages"])
+        return {"memory_left": sorted({*state.get("memory_left", ()), *left})} if left else {}
 
     def _hold(self, state: MemoryState, scope: Scope, context: Context, earlier_ids: list[str]) -> dict[str, Any]:
         ticket = uuid4().hex

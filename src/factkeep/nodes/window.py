@@ -51,6 +51,7 @@ class Window:
         state = cast(MemoryState, {**request.state, **(refused.update if refused else {})})
         state["messages"] = request.state["messages"]
         scope, thread_id = self._steps.turn(state, request.runtime)
+        update = (refused.update if refused else {}) | self._steps.save(state, request.runtime)
         tools = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
         instructions = cost([request.system_message] if request.system_message else [])
         budget = Budget.of(
@@ -70,7 +71,6 @@ class Window:
         fit = pager.fit(request.messages, before, min(room, refused.queue // 2) if refused else room)
         self._shelve(state, scope, thread_id, fit)
 
-        update = dict(refused.update) if refused else {}
         recalled = self._steps.held(state)
         moved = fit.paging.get("through") != before.get("through")
         # Text with no hits is a notice, which stands.

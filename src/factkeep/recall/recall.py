@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
@@ -47,14 +47,14 @@ class Recall:
         ledger: Ledger,
         embedder: Embedder,
         nearest: Nearest,
-        sync_vault: Callable[[str], object],
+        catch_up: Callable[[str, Owner], bool],
         *,
         cache_mb: int,
         reranker: BaseDocumentCompressor | None = None,
     ) -> None:
         self._ledger = ledger
         self._embedder = embedder
-        self._sync_vault = sync_vault
+        self._catch_up = catch_up
         self._reranker = reranker
         self._entries = Entries(ledger)
         self._cache = Cache(self._entries, nearest, cache_mb * 2**20)
@@ -120,8 +120,13 @@ class Recall:
         history: Sequence[str] = (),
         thread_id: str | None = None,
         window: Collection[str] = (),
+        shown: Container[str] = (),
     ) -> Context:
-        """`history` is the texts of the turns before `query`, and `window` the ids of what the model already has."""
+        """`history` is the texts of the turns before `query`.
+
+        What the model has already is left out: the thread's messages whose ids are in `window`, and any whose text
+        is `shown`, as when a caller sends a whole conversation again under new ids.
+        """
         if not (owners := self._owners(scope)):
             return Context()
         thread = self._entries.thread(thread_id)
@@ -137,6 +142,7 @@ class Recall:
                 recalled += _worth_recalling(shelf, view, sought, ranked)
                 if space is None:
                     packer.add_standing(_standing(shelf, view, ranked, 2 * lines), owner)
+        recalled = [result for result in recalled if result.match.reading.text not in shown]
         packer.add_recalled(self._reranked(sought.text, merged(recalled)))
         return packer.context(finder.degraded)
 
@@ -155,8 +161,7 @@ class Recall:
     def _owners(self, scope: Scope) -> dict[str | None, Owner]:
         """By space, whose items a read covers: the scope's owner and, for a user, the spaces that they may read."""
         owner = self._ledger.owner(scope.owner)
-        if owner and owner.mirrored:
-            self._sync_vault(scope.owner)
+        if owner and self._catch_up(scope.owner, owner):
             owner = self._ledger.owner(scope.owner)
         if owner is None:
             return {}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from asyncio import to_thread
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -16,6 +17,8 @@ from langgraph.checkpoint.base import (
     get_checkpoint_metadata,
 )
 
+from factkeep.domain.errors import InvalidInputError
+from factkeep.stores.checkpointers.pruning import Pruner
 from factkeep.stores.checkpointers.sealing import Cipher, Sealer
 from factkeep.stores.checkpointers.turn_locks import Release
 
@@ -39,7 +42,23 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
         """Takes the thread's turn lock and returns what releases it, or None at once if another turn has it."""
 
     @abstractmethod
-    def _prune(self, thread_id: str) -> None: ...
+    def _pruner(self) -> AbstractContextManager[Pruner]: ...
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        if isinstance(thread_ids, str) or strategy not in ("keep_latest", "delete", "delete_all"):
+            raise InvalidInputError('prune takes a list of thread ids, and the strategy "keep_latest" or "delete".')
+        if strategy != "keep_latest":
+            self.delete_threads(map(str, thread_ids))
+            return
+        with self._pruner() as pruner:
+            for thread_id in thread_ids:
+                pruner.keep_latest(str(thread_id))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """LangGraph Server calls this to roll a run back."""
+        with self._pruner() as pruner:
+            for run_id in run_ids:
+                pruner.delete_run(str(run_id))
 
     def delete_threads(self, thread_ids: Iterable[str]) -> None:
         """Like `delete_thread` for each, and cheaper where a deletion ends by rewriting a file."""
@@ -62,7 +81,8 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
             config = {"configurable": {k: v for k, v in config["configurable"].items() if k in _ADDRESS}}
         saved = super().put(config, checkpoint, metadata, new_versions)
         if prunes and not saved["configurable"]["checkpoint_ns"]:
-            self._prune(str(saved["configurable"]["thread_id"]))
+            with self._pruner() as pruner:
+                pruner.keep(str(saved["configurable"]["thread_id"]), self._kept)
         return saved
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -123,6 +143,12 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await to_thread(self.delete_thread, thread_id)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await to_thread(self.prune, thread_ids, strategy=strategy)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await to_thread(self.delete_for_runs, run_ids)
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]

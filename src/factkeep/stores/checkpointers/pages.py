@@ -10,7 +10,7 @@ from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, ChannelVersions, empty_checkpoint
 
-_NAMESPACE = "factkeep.pages"
+NAMESPACE = "factkeep.pages"
 
 
 class Page(NamedTuple):
@@ -47,5 +47,5 @@ class Pages:
             id = page.before
 
     def _address(self, id: str | None) -> RunnableConfig:
-        address = {"thread_id": self._thread_id, "checkpoint_ns": _NAMESPACE}
+        address = {"thread_id": self._thread_id, "checkpoint_ns": NAMESPACE}
         return {"configurable": address | {"checkpoint_id": id} if id else address}

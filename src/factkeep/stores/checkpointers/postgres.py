@@ -2,7 +2,6 @@
 
 import re
 import time
-from asyncio import to_thread
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -15,7 +14,7 @@ from psycopg_pool import ConnectionPool
 from factkeep.domain.errors import StorageError
 from factkeep.stores.checkpointers.advisory_locks import AdvisoryLocks
 from factkeep.stores.checkpointers.base import Checkpointer
-from factkeep.stores.checkpointers.pruning import prune
+from factkeep.stores.checkpointers.pruning import Dialect, Pruner
 from factkeep.stores.checkpointers.sealing import Cipher
 from factkeep.stores.checkpointers.turn_locks import Release
 
@@ -28,6 +27,7 @@ _DELETE_UNUSED_BLOBS = """
         WHERE thread_id = ?
     )
 """
+_DIALECT = Dialect("checkpoint_writes", "metadata ->> 'run_id'", _DELETE_UNUSED_BLOBS)
 
 
 class PostgresCheckpointer(Checkpointer, PostgresSaver):
@@ -64,23 +64,20 @@ class PostgresCheckpointer(Checkpointer, PostgresSaver):
         self._turn_locks.close()
         self._pool.close()
 
-    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        await to_thread(self.prune, thread_ids, strategy=strategy)
-
     @contextmanager
     def _cursor(self, *, pipeline: bool = False) -> Generator[psycopg.Cursor[DictRow], None, None]:
         with _explained(), super()._cursor(pipeline=pipeline) as cursor:
             yield cursor
 
-    def _prune(self, thread_id: str) -> None:
+    @contextmanager
+    def _pruner(self) -> Generator[Pruner, None, None]:
         with self._cursor() as cursor:
 
             def run(sql: str, given: Sequence[object]) -> list[Any]:
                 cursor.execute(sql.replace("?", "%s"), given)
                 return [next(iter(row.values())) for row in cursor] if cursor.description else []
 
-            if prune(run, thread_id, self._kept, "checkpoint_writes"):
-                run(_DELETE_UNUSED_BLOBS, [thread_id, thread_id])
+            yield Pruner(run, _DIALECT)
 
     def _check(self, connection: psycopg.Connection[Any]) -> None:
         try:

@@ -12,11 +12,12 @@ from tenacity import Retrying, retry_if_result, stop_after_delay, wait_random
 
 from factkeep.domain.errors import StorageError
 from factkeep.stores.checkpointers.base import Checkpointer
-from factkeep.stores.checkpointers.pruning import prune
+from factkeep.stores.checkpointers.pruning import Dialect, Pruner
 from factkeep.stores.checkpointers.sealing import Cipher
 from factkeep.stores.checkpointers.turn_locks import Release, lock_file
 
 _WAIT_SECONDS = 30
+_DIALECT = Dialect("writes", "json_extract(CAST(metadata AS TEXT), '$.run_id')")
 
 
 class SqliteCheckpointer(Checkpointer, SqliteSaver):
@@ -66,9 +67,10 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
         with self._explained(), super().cursor(transaction) as cursor:
             yield cursor
 
-    def _prune(self, thread_id: str) -> None:
+    @contextmanager
+    def _pruner(self) -> Generator[Pruner, None, None]:
         with self.cursor() as cursor:
-            prune(lambda sql, given: [row[0] for row in cursor.execute(sql, given)], thread_id, self._kept, "writes")
+            yield Pruner(lambda sql, given: [row[0] for row in cursor.execute(sql, given)], _DIALECT)
 
     def _try_to_empty_log(self) -> bool:
         with self.cursor(transaction=False) as cursor:

@@ -235,9 +235,10 @@ class SqliteDatabase(Database):
             lock.release()
 
 
-def _ask_for_binary(cursor: Any, *_: object) -> None:
-    """Most of what is read is bytes, which as text are twice as long and have to be decoded."""
-    cursor.format = type(cursor.format).BINARY
+def _ask_for_binary(cursor: Any, _statement: str, _parameters: object, context: Any) -> None:
+    """For a statement with the option `binary`. As text, bytes are twice as long and have to be decoded."""
+    if context.execution_options.get("binary"):
+        cursor.format = type(cursor.format).BINARY
 
 
 def _drop_if_stale(connection: Any, record: ConnectionPoolEntry, _: object) -> None:

@@ -100,7 +100,7 @@ class Entries:
 
     def _pages(self, statement: Select[*tuple[Any, ...]], **given: object) -> Iterator[Sequence[Row[*tuple[Any, ...]]]]:
         with self._db.read() as connection:
-            yield from connection.execute(statement, given).partitions(_PAGE)
+            yield from connection.execute(statement, given, execution_options={"binary": True}).partitions(_PAGE)
 
     def _entry(
         self, key: int, stamp: int, kind: str, at: int, until: int | None, thread: int, terms: bytes | None, body: bytes
