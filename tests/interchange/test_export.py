@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from factkeep import Entity, InvalidInputError, Link
-from factkeep.interchange import export_to, import_from, importing
+from factkeep.graph import MemoryStore
+from factkeep.interchange import export_to, import_from
 from factkeep.testing import ScriptedChatModel
 from tests.extractors import Proposing, adding, changing
-from tests.interchange.samples import chatgpt, exported, facts, records, said, saved
+from tests.interchange.samples import chatgpt, exported, facts, records, row, said, saved, skipped
 
 
 def live_a_little(memory):
@@ -42,6 +43,14 @@ def live_a_little(memory):
     for remove in (memory.notes.delete, memory.notes.purge):
         memory.notes.write(f"{remove.__name__}.md", "Scrap.", user_id="ana")
         remove(f"{remove.__name__}.md", user_id="ana")
+    memory.spaces.create("choir", user_id="ana")
+    memory.spaces.grant("choir", "ben", user_id="ana")
+    memory.remember("Rehearsal is at eight", user_id="ana", space="choir")
+    memory.remember("Ben's key is under the mat", user_id="ben", space="choir")
+    store = MemoryStore(memory)
+    store.put(("memories", "ana"), "boat", {"text": "Owns a dinghy"})
+    store.put(("memories", "ana", "files"), "/todo.md", {"content": ["Oil the hinge"]})
+    store.put(("memories", "ben", "files"), "/todo.md", {"content": ["Ben's list"]})
     memory.consent.make_private("diary", user_id="ana")
     memory.consent.set("ask_sensitive", user_id="ana")
     memory.add("I am bankrupt.", user_id="ana")
@@ -69,11 +78,14 @@ def told(memory, user_id):
         [(e.at, e.action) for e in memory.audit.trail(user_id=user_id) if e.action != "import"],
         [memory.search(word, user_id=user_id)[0].text for word in ("oboe", "orchids", "trains", "rains")],
         memory.consent.get(user_id=user_id),
+        [fact.text for fact in memory.facts(user_id=user_id, space="choir", author=user_id)],
+        MemoryStore(memory).get(("memories", user_id), "boat").value,
+        MemoryStore(memory).get(("memories", user_id, "files"), "/todo.md"),
     )
 
 
 def test_an_export_imports_into_another_store_without_loss(source, make_memory, storage, monkeypatch):
-    monkeypatch.setattr(importing, "BATCH_RECORDS", 3)
+    monkeypatch.setattr("factkeep.interchange.records.BATCH_RECORDS", 3)
     export_to(source, "ana.jsonl", user_id="ana")
     target = make_memory(data_dir="other", encryption_key=secrets.token_urlsafe(32), **storage)
     planned = import_from(target, "ana.jsonl", user_id="ana", dry_run=True)
@@ -107,6 +119,64 @@ def test_an_old_export_brings_back_nothing_forgotten_and_loosens_no_consent(sour
         assert exported(memory) == before
 
 
+def test_what_was_forgotten_stays_so_in_the_store_that_the_user_moves_to(memory, make_memory):
+    chat = [{"role": "user", "id": "1", "content": "I keep ferrets. I play the oboe."}]
+    chat += [{"role": "user", "id": "2", "content": "I keep a walrus."}]
+    sources = [
+        saved([chatgpt("a", "I keep newts.")]),
+        saved({"results": [row("1", "Keeps an axolotl")]}, "mem0.json"),
+    ]
+    memory.add(chat, user_id="ana", thread_id="t")
+    memory.remember("Keeps a toad", user_id="ana")
+    memory.notes.write("Pets.md", "I keep a gecko.", user_id="ana")
+    memory.archive.insert("I keep a heron.", user_id="ana")
+    for source in sources:
+        import_from(memory, source, user_id="ana")
+    memory.flush()
+    sources.append(saved(exported(memory), "old.jsonl"))
+    memory.notes.purge("Pets.md", user_id="ana")
+    pets = ("ferrets", "walrus", "newts", "axolotl", "toad", "heron")
+    for pet in pets:
+        while hits := [hit for hit in memory.search(pet, user_id="ana") if pet in hit.text]:
+            memory.forget(hits[0].id, user_id="ana")
+
+    target = make_memory(data_dir="other", encryption_key=secrets.token_urlsafe(32))
+    import_from(target, saved(exported(memory), "new.jsonl"), user_id="ana")
+    for store in (memory, target):
+        for source in sources:
+            import_from(store, source, user_id="ana")
+        store.add(chat, user_id="ana", thread_id="t")
+        store.flush()
+        assert [pet for pet in (*pets, "gecko") if pet in exported(store)] == []
+    assert target.remember("Keeps a toad", user_id="ana").text in facts(target)
+
+
+def test_what_was_rejected_is_not_proposed_again_in_the_store_that_the_user_moves_to(memory, make_memory):
+    def tell(memory):
+        memory.add("I keep ferrets.", user_id="ana")
+        memory.flush()
+        return memory.review.pending(user_id="ana")
+
+    memory.consent.set("ask_always", user_id="ana")
+    memory.review.reject(tell(memory)[0].id, user_id="ana")
+    target = make_memory(data_dir="other")
+    import_from(target, saved(exported(memory)), user_id="ana")
+    assert tell(target) == []
+
+
+def test_an_export_opens_no_space_and_writes_nothing_of_another_users(source, make_memory):
+    text = exported(source)
+    target = make_memory(data_dir="other")
+    target.spaces.create("choir", user_id="cy")
+    report = import_from(target, saved(text.replace('"ana","files"', '"cy","files"')), user_id="ana")
+    assert (sum(skipped(report).values()), target.facts(user_id="cy", space="choir")) == (2, [])
+    assert MemoryStore(target).search(("memories", "cy")) == []
+    target.spaces.grant("choir", "ana", user_id="cy")
+    import_from(target, saved(text), user_id="ana")
+    assert facts(target, "cy", space="choir") == ["Rehearsal is at eight"]
+    assert sum(skipped(import_from(source, saved(text), user_id="bo")).values()) == 3
+
+
 def test_a_later_export_adds_to_the_histories_of_a_user_who_has_other_memories(source, make_memory):
     target = make_memory(data_dir="other")
     target.remember("Owns a kayak", user_id="bo")
@@ -115,7 +185,13 @@ def test_a_later_export_adds_to_the_histories_of_a_user_who_has_other_memories(s
     source.update(source.facts(user_id="ana")[0].id, "Lives in Hull", user_id="ana")
     source.blocks.append("human", "Hates emoji.", user_id="ana")
     report = import_from(target, saved(exported(source)), user_id="bo")
-    assert facts(target, "bo") == ["Owns a kayak", "Lives in Hull", "Is allergic to peanuts", "Always use pnpm"]
+    assert facts(target, "bo") == [
+        "Owns a kayak",
+        "Lives in Hull",
+        "Is allergic to peanuts",
+        "Always use pnpm",
+        "Owns a dinghy",
+    ]
     history = target.history(target.facts(user_id="bo")[1].id, user_id="bo")
     assert history == source.history(source.facts(user_id="ana")[0].id, user_id="ana")
     assert "York" not in target.context("Do I live in York?", user_id="bo").text
@@ -176,6 +252,7 @@ def test_any_text_survives_the_round_trip(memory, make_memory):
         ("version", {"fact": 999}, "no fact 999"),
         ("version", {"key": 1}, "must rise"),
         ("note", {"path": "../../.bashrc"}, "not a note's path"),
+        ("end", {"type": "mark", "hash": "00"}, "hash"),
         ("end", {"type": "grant"}, "no record type 'grant'"),
         ("end", None, "cut short"),
     ],
@@ -251,5 +328,6 @@ def test_markdown_tells_the_whole_story_and_remembered_text_stays_text(source):
     assert "- Lives in York (since 2024-06-01)\n  - 2024-06-01: “I moved to York.”" in text
     assert "  - 2024-01-05 to 2024-06-01: Lives in Leeds" in text
     assert all(words in text for words in ("Waiting for approval", "Book trains.", "Likes short answers.", "Orchids"))
+    assert ("Rehearsal is at eight (in choir" in text, "Oil the hinge" in text, "Ben" in text) == (True, True, False)
     html = MarkdownIt().render(text)
     assert not any(tag in html for tag in ("<script", "<img", "<b>", "<i>", "<u>", "<s>", "<ol", "<h1>Title"))

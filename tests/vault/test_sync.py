@@ -5,8 +5,8 @@ import pytest
 
 from factkeep.domain.errors import ConflictError, InvalidInputError
 from factkeep.domain.notes import Write
+from factkeep.interchange import import_from
 from factkeep.testing import HashEmbeddings
-from factkeep.vault.files import read_folder
 from tests.vault.desk import ANA, Desk, found, paths
 
 
@@ -224,7 +224,8 @@ def test_a_memfs_folder_gives_blocks_and_skills_and_can_be_read_unattached(memor
     desk.save("system/human/likes.md", "---\ndescription: Likes: food, #1\nread_only: true\n---\nFond of figs.\n")
     desk.save("skills/prune/SKILL.md", "---\nname: prune\ndescription: How to prune roses\n---\nCut above a bud.\n")
     desk.save(".drafts/x.md", "Hidden")
-    assert [file.path for file in read_folder(desk.root)] == ["skills/prune/SKILL.md", "system/human/likes.md"]
+    import_from(memory, desk.root, user_id="bo")
+    assert [note.path for note in memory.notes.list(user_id="bo")] == ["skills/prune/SKILL.md", "system/human/likes.md"]
     assert not (desk.root / ".git").exists()
     memory.vault.init(desk.root, **ANA)
     block = memory.blocks.get("human/likes", **ANA)

@@ -37,28 +37,25 @@ def import_(
     with open_memory() as memory:
         run = partial(import_from, memory, source, user_id=user, source_user=source_user, threads=threads)
         reader, embedder = None if memory.extractor.name == "verbatim" else memory.model, memory.settings.embeddings
-        use_model = False
+        reading = embedding = ""
         if dry_run or reader or embedder:
             with progress_bars() as progress:
                 report = run(dry_run=True, progress=lambda _, done, total: progress("Reading", done, total))
-        if not dry_run:
-            if embedder and report.cost.embedding_tokens and not _agreed(_embedding(report.cost, embedder), yes=yes):
-                raise typer.Abort
-            use_model = bool(reader and report.cost.calls) and _agreed(_reading(report.cost, reader), yes=yes)
-            with progress_bars() as progress:
-                report = run(use_model=use_model, progress=progress)
-            print_json(report) if json else _print(report, "Imported")
-            if use_model or not reader:
-                _extract(memory, user)
-            elif report.cost.calls:
-                typer.echo("No model has read the messages. They are searchable; --yes extracts their facts.", err=True)
-        elif json:
-            print_json(report)
-        else:
-            _print(report, "Would import")
-            costs = [_reading(report.cost, reader)] if reader and report.cost.calls else []
-            costs += [_embedding(report.cost, embedder)] if embedder and report.cost.embedding_tokens else []
-            typer.echo("\n".join(costs) or "It would call no paid model.")
+            reading, embedding = _reading(report.cost, reader), _embedding(report.cost, embedder)
+        if dry_run:
+            costs = "\n".join(filter(None, (reading, embedding))) or "It would call no paid model."
+            print_json(report) if json else typer.echo(f"{_summary(report, 'Would import')}\n{costs}")
+            return
+        if embedding and not _agreed(embedding, yes=yes):
+            raise typer.Abort
+        use_model = bool(reading) and _agreed(reading, yes=yes)
+        with progress_bars() as progress:
+            report = run(use_model=use_model, progress=progress)
+        print_json(report) if json else typer.echo(_summary(report, "Imported"))
+        if use_model or not reader:
+            _extract(memory, user)
+        elif reading:
+            typer.echo("No model has read the messages. They are searchable; --yes extracts their facts.", err=True)
 
 
 @app.command()
@@ -82,13 +79,17 @@ def export(
 
 
 def _reading(cost: "Cost", model: object) -> str:
+    if not (model and cost.calls):
+        return ""
     return (
         f"Extracting facts from {counted(cost.messages, 'message')} takes about {counted(cost.calls, 'call')} to "
         f"{model}, with {cost.input_tokens:,} input tokens."
     )
 
 
-def _embedding(cost: "Cost", embedder: str) -> str:
+def _embedding(cost: "Cost", embedder: str | None) -> str:
+    if not (embedder and cost.embedding_tokens):
+        return ""
     return f"Embedding sends up to about {cost.embedding_tokens:,} tokens to {embedder}."
 
 
@@ -115,13 +116,13 @@ def _extract(memory: "Memory", user: str) -> None:
         pool.shutdown(wait=False)
 
 
-def _print(report: "ImportReport", verb: str) -> None:
+def _summary(report: "ImportReport", verb: str) -> str:
     kinds = {"message": report.messages, "passage": report.passages, "fact": report.facts}
-    kinds |= {"review item": report.reviews, "note": report.notes, "block": report.blocks}
+    kinds |= {"review item": report.reviews, "note": report.notes, "block": report.blocks, "store item": report.items}
     new = ", ".join(counted(count, noun) for noun, count in kinds.items() if count) or "nothing new"
     lines = [f"{verb} from {report.format}: {new}."]
     lines += [f"Imported before: {report.known:,}."] if report.known else []
     lines += ["Skipped:"] if report.skipped else []
     for why, skips in sorted(report.skipped.items(), key=lambda entry: -entry[1].count):
         lines.append(f"{skips.count:>9,}  {why} ({'; '.join(skips.examples[:2])}{'; ...' * (len(skips.examples) > 2)})")
-    typer.echo(plain("\n".join([*lines, *(f"Note: {warning}" for warning in report.warnings)])))
+    return plain("\n".join([*lines, *(f"Note: {warning}" for warning in report.warnings)]))

@@ -58,6 +58,8 @@ class ImportReport:
     """Facts that wait for the user's approval."""
     notes: int = 0
     blocks: int = 0
+    items: int = 0
+    """Of the LangGraph store."""
     known: int = 0
     """Records that are there already, or were imported before and have been changed or forgotten since."""
     skipped: dict[str, Skips] = field(default_factory=dict)
@@ -67,7 +69,7 @@ class ImportReport:
 
     @property
     def new(self) -> int:
-        return self.messages + self.passages + self.facts + self.reviews + self.notes + self.blocks
+        return self.messages + self.passages + self.facts + self.reviews + self.notes + self.blocks + self.items
 
     def skip(self, why: str, where: str) -> None:
         skips = self.skipped.setdefault(why, Skips())

@@ -2,7 +2,7 @@
 
 import heapq
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -12,14 +12,15 @@ from typing import Literal, TextIO
 from factkeep.domain.errors import InvalidInputError, StorageError
 from factkeep.domain.items import Held, Message, Version
 from factkeep.domain.results import Event
-from factkeep.domain.scope import Scope
+from factkeep.domain.scope import GENERAL, Scope
 from factkeep.gate.filings import filings
 from factkeep.gate.imports.importer import WRITER
 from factkeep.gate.imports.restorer import Entry, Logged, Stored
 from factkeep.interchange import markdown
 from factkeep.interchange.formats import own
 from factkeep.memory import Memory
-from factkeep.stores.ledger import interchange, notes
+from factkeep.stores.ledger import interchange, marks, notes
+from factkeep.stores.ledger.documents import Document, Documents
 from factkeep.stores.ledger.reader import Reader
 
 _PAGE = 1000
@@ -42,14 +43,25 @@ def export_to(
         raise InvalidInputError(f'format must be "jsonl" or "markdown", not {format!r:.40}.')
     # This takes in hand edits of the user's vault folder, if there is one.
     memory.vault.status(user_id=user_id)
-    with interchange.snapshot(memory.ledger, Scope(user_id).owner) as reader:
-        if not reader.owner.key:
+    shared, items = list(_shared(memory, user_id)), Documents(memory.ledger).of_user(user_id)
+    with interchange.snapshot(memory.ledger, user_id) as reader:
+        if not (reader.owner.key or items):
             raise InvalidInputError(f"Nothing is stored for the user {user_id!r}. Check the name and the data folder.")
-        text = own.written(_lines(reader, user_id)) if format == "jsonl" else markdown.written(reader, user_id)
+        if format == "jsonl":
+            text = own.written(_lines(reader, user_id, shared, items))
+        else:
+            text = markdown.written(reader, user_id, shared, items)
         if isinstance(target, str | os.PathLike):
             _save(Path(target).expanduser(), text)
         else:
             target.writelines(text)
+
+
+def _shared(memory: Memory, user_id: str) -> Iterator[own.Shared]:
+    for space, access in sorted(memory.spaces.joined(user_id=user_id).items()):
+        with memory.gate.reading(Scope(user_id, space=space)) as reader:
+            facts = reader.facts(GENERAL, reader.owner.now)
+        yield from (own.Shared(own.bare(fact), space, access == "admin") for fact in facts if fact.author == user_id)
 
 
 def _save(path: Path, text: Iterator[str]) -> None:
@@ -68,7 +80,7 @@ def _save(path: Path, text: Iterator[str]) -> None:
         raise StorageError(f"Cannot write {path}: {error.strerror}. Check the folder and its free space.") from error
 
 
-def _lines(reader: Reader, user_id: str) -> Iterator[own.Line]:
+def _lines(reader: Reader, user_id: str, shared: Sequence[own.Shared], items: Sequence[Document]) -> Iterator[own.Line]:
     """The records, numbered from 1 so that equal memories give equal files whatever keys they have."""
     yield own.Header(user_id, reader.owner.consent)
     numbers: dict[int, int] = {}
@@ -94,6 +106,13 @@ def _lines(reader: Reader, user_id: str) -> Iterator[own.Line]:
     for filing in filings(reader):
         yield filing._replace(facts=list(filter(None, map(numbers.get, filing.facts))))
     yield from map(own.Private, interchange.private_threads(reader))
+    yield from shared
+    for item in items:
+        fact = numbers.get(reader.owner.key_of(item.fact_id or "") or 0, 0)
+        # The name of a fact that has been forgotten is no item any more.
+        if fact or not item.fact_id:
+            yield own.StoreItem(item.namespace, item.key, item.created_at, item.updated_at, item.value, fact)
+    yield from (own.Marked(mark.hex()) for mark in marks.listed(reader))
 
 
 def _entries(reader: Reader, numbers: dict[int, int]) -> Iterator[tuple[int, Entry]]:

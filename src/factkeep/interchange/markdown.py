@@ -1,14 +1,17 @@
 """One user's memory as a page to read. Remembered text stays text: it makes no heading, link, image or HTML."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from factkeep.domain.items import Message, Version, standing
 from factkeep.domain.notes import SYSTEM, folder_of
 from factkeep.domain.spans import readable
+from factkeep.interchange.formats.own import Shared
 from factkeep.memory.history import revisions
 from factkeep.stores.ledger import interchange, notes
+from factkeep.stores.ledger.documents import Document
 from factkeep.stores.ledger.reader import Reader
 
 _MARKUP = re.compile(r"[\\`*<\[&|~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=>]|(?<=^\d)[.)]|(?<=^\d\d)[.)]", re.MULTILINE)
@@ -16,7 +19,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PAGE = 1000
 
 
-def written(reader: Reader, user_id: str) -> Iterator[str]:
+def written(reader: Reader, user_id: str, shared: Sequence[Shared], items: Sequence[Document]) -> Iterator[str]:
     now = reader.owner.now
     yield f"# What is remembered of {_inline(user_id)}\n\nAs of {_day(now)}. Consent: {reader.owner.consent}.\n"
     facts: dict[int, list[Version]] = {}
@@ -35,9 +38,12 @@ def written(reader: Reader, user_id: str) -> Iterator[str]:
     yield from _section("Not true now", (line for history in ended for line in _fact(reader, history)))
     held = (f"- {_inline(held.version.text)} ({_inline(held.why)})\n" for held in reader.held())
     yield from _section("Waiting for approval", held)
+    told = (f"- {_inline(fact.text)} (in {_inline(space)}, {_period(fact)})\n" for fact, space, _ in shared)
+    yield from _section("Shared with others", told)
     for title, blocks in (("Blocks", True), ("Notes", False)):
         chosen = (note for note in files if (folder_of(note.path) == SYSTEM) == blocks)
         yield from _section(title, (f"### {_inline(note.path)}\n\n{_fenced(note.text)}\n" for note in chosen))
+    yield from _section("Stored by apps", (_item(item) for item in items if not item.fact_id))
     yield from _section("Conversations and documents", (p for keys in threads.values() for p in _thread(reader, keys)))
 
 
@@ -62,6 +68,11 @@ def _fact(reader: Reader, history: list[Version]) -> Iterator[str]:
     for version in reversed(history):
         if version.gist != shown.gist and not version.retired:
             yield f"  - {_period(version)}: {_inline(version.text)}\n"
+
+
+def _item(item: Document) -> str:
+    value = json.dumps(item.value, indent=2, ensure_ascii=False)
+    return f"### {_inline(' / '.join([*item.namespace, item.key]))}\n\n{_fenced(value)}\n"
 
 
 def _thread(reader: Reader, keys: list[int]) -> Iterator[str]:

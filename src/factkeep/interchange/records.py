@@ -1,12 +1,18 @@
-"""What every format is read into."""
+"""What every format is read into, and the batches in which it is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias, TypeVar
 
 from factkeep.domain.inputs import Metadata
 from factkeep.domain.items import Entity, Firmness, Link
+
+T = TypeVar("T")
+
+# A batch is one transaction, during which a running app's writes wait.
+BATCH_RECORDS = 500
+BATCH_CHARS = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +24,7 @@ class Said:
     text: str
     at: datetime | None = None
     tainted: bool = False
-    """A reply that was written after reading tool results or attachments."""
+    """It follows tool results or attachments, which may be speaking through it if it is a reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,3 +88,15 @@ class Caveat:
 
 
 Record: TypeAlias = Chat | Statement | Page | Skipped | Caveat
+
+
+def batches(things: Iterable[T], text_of: Callable[[T], str]) -> Iterator[list[T]]:
+    batch, chars = [], 0
+    for thing in things:
+        batch.append(thing)
+        chars += len(text_of(thing))
+        if len(batch) == BATCH_RECORDS or chars >= BATCH_CHARS:
+            yield batch
+            batch, chars = [], 0
+    if batch:
+        yield batch

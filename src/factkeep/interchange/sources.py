@@ -74,7 +74,7 @@ def opened(source: Source, choice: Choice, progress: Progress) -> Iterator[list[
         yield [Part("memfs", memfs.read(notes, progress))]
     else:
         with files_at(path) as files:
-            parts = [part for number in range(len(files)) if (part := _part(files, number, choice, progress))]
+            parts = list(_parts(files, choice, progress))
             if not parts:
                 raise InvalidInputError(f"There is nothing to import in {path}. {_SUPPORTED}.")
             if not any(part.format for part in parts):
@@ -89,28 +89,30 @@ def _is_sqlite(path: Path) -> bool:
         return file.read(len(_SQLITE)) == _SQLITE
 
 
-def _part(files: list[File], number: int, choice: Choice, progress: Progress) -> Part | None:
-    """None for a file that holds an empty list."""
-    file = files[number]
-    with file.text() as text:
-        head = text.read(_HEAD_CHARS)
-    if own.opens(head):
-        return Part(own.FORMAT, file)
-    if not (found := ("mcp", mcp_memory.read_lines) if mcp_memory.opens(head) else _format(file, head, choice)):
-        return None
-    before, total = sum(other.size for other in files[:number]), sum(other.size for other in files)
+def _parts(files: list[File], choice: Choice, progress: Progress) -> Iterator[Part]:
+    """A file that holds an empty list is none."""
+    before, total = 0, sum(file.size for file in files)
 
-    def records() -> Iterator[Record]:
-        for record in found[1](file):
+    def reported(records: Iterator[Record], file: File, before: int) -> Iterator[Record]:
+        for record in records:
             yield record
             if not isinstance(record, Skipped):
                 progress("Importing", before + file.position, total)
         progress("Importing", before + file.size, total)
 
-    return Part(found[0], records())
+    for file in files:
+        with file.text() as text:
+            head = text.read(_HEAD_CHARS)
+        if own.opens(head):
+            yield Part(own.FORMAT, file)
+        elif found := _recognised(file, head, choice):
+            yield Part(found[0], reported(found[1], file, before))
+        before += file.size
 
 
-def _format(file: File, head: str, choice: Choice) -> tuple[str, Callable[[File], Iterator[Record]]] | None:
+def _recognised(file: File, head: str, choice: Choice) -> tuple[str, Iterator[Record]] | None:
+    if mcp_memory.opens(head):
+        return "mcp", mcp_memory.read_lines(file)
     formats: list[tuple[str, Callable[[str, object], bool], Callable[[File], Iterator[Record]]]] = [
         ("chatgpt", chatgpt.recognises, chatgpt.read),
         ("claude", claude.recognises, claude.read),
@@ -122,9 +124,9 @@ def _format(file: File, head: str, choice: Choice) -> tuple[str, Callable[[File]
     for key, value in islice(members(file), _MEMBERS_TRIED) if empty and head.strip() else ():
         for name, recognises, read in formats:
             if recognises(key, value):
-                return name, read
+                return name, read(file)
         empty = False
-    return None if empty else ("", lambda _: iter([Skipped("files in an unknown format", file.name)]))
+    return None if empty else ("", iter([Skipped("files in an unknown format", file.name)]))
 
 
 def _threads(saver: BaseCheckpointSaver[Any], choice: Choice, progress: Progress) -> Iterator[Record]:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from itertools import accumulate, groupby
@@ -12,15 +12,14 @@ from itertools import accumulate, groupby
 from pydantic import ValidationError
 
 from factkeep.consolidation.report import Consolidation
-from factkeep.domain.errors import FactkeepError, InvalidInputError
+from factkeep.domain.errors import ExtractionError, FactkeepError, InvalidInputError
 from factkeep.domain.items import Message, Owner
-from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
+from factkeep.domain.proposals import Batch, Proposal, Quote
 from factkeep.domain.scope import Scope
 from factkeep.domain.secrets import masked
 from factkeep.domain.text import terms
 from factkeep.extraction.english.outcomes import outcomes
-from factkeep.extraction.model import Cost, Model
-from factkeep.extraction.replies import entries_in
+from factkeep.extraction.model import Cost, Model, metered
 from factkeep.gate.drafts import Drafter
 from factkeep.memory.consolidating import consolidate
 from factkeep.memory.parts import Parts
@@ -121,24 +120,32 @@ class _Filer:
         if len(mentioned) == 1 and message.thread_id is not None:
             self._topics[message.thread_id] = mentioned[0]
         marked = [project for project in under_way if project.fields.get("active") is True]
+        # Every agent reads the notes, so what was said to just one is never filed on a guess.
+        guessed = [] if message.place.agent_id else marked or under_way
         topic = self._topics.get(message.thread_id)
-        likely = mentioned or ([topic] if topic else marked or under_way)
+        likely = mentioned or ([topic] if topic else guessed)
         return likely[0].note.path if len(likely) == 1 else ""
 
     def _file(self, owner: Owner, path: str, said: Sequence[Message]) -> None:
         parts = self._parts
         with parts.ledger.read(self._user_id) as reader:
             note = notes.current(reader, [path]).get(path)
-        text, cost = note.text if note else "", Cost()
+        try:
+            with metered() as cost:
+                proposals = list(self._proposals(path, note.text if note else "", said, cost))
+        except ExtractionError as error:
+            with parts.ledger.write(self._user_id, create=False) as ledger:
+                ledger.count(error.spent, refused=0)
+            raise
         drafter = Drafter(Batch(said, (), lambda *_: ()), {}, owner, self._user_id, filing.WRITER, ())
-        drafts = [(kind, drafter.draft(proposal)) for kind, proposal in self._proposals(path, text, said, cost)]
+        drafts = [(kind, drafter.draft(proposal)) for kind, proposal in proposals]
         found = [(kind, d) for kind, d in drafts if d and not d.doubt and d.version.firmness != "assistant"]
         if not found and not cost.calls:
             return
         with parts.gate.writing(Scope(self._user_id), [draft.version for _, draft in found]) as ledger:
             if ledger.owner.key != owner.key:
                 return
-            ledger.count(Extraction(**asdict(cost)), refused=len(drafts) - len(found))
+            ledger.count(cost.extraction(), refused=len(drafts) - len(found))
             # A message may have been forgotten while the model read it.
             same = {key for key, message in ledger.messages([m.key for m in said]).items() if message in said}
             found = [(kind, draft) for kind, draft in found if draft.version.citations[0].message in same]
@@ -150,7 +157,7 @@ class _Filer:
         # Nobody has agreed to pay for reading an imported history.
         if self._model and any("imported_from" not in message.metadata for message in spoken):
             self.calls += 1
-            for entry in entries_in(self._model.ask(prompt.SYSTEM, prompt.request(path, masked(note), said), cost)):
+            for entry in self._model.entries(prompt.SYSTEM, prompt.request(path, masked(note), said), cost):
                 with suppress(ValidationError):
                     one = prompt.Entry.model_validate(entry)
                     yield one.kind, Proposal("add", masked(one.text), (Quote(one.message, one.quote),))

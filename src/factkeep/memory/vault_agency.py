@@ -42,26 +42,27 @@ def edit(memory: Memory, on: Occasion, name: str, old: str, new: str, reason: st
 
 def move(memory: Memory, on: Occasion, name: str, to: str, reason: str) -> Note:
     user_id = on.scope.user_id
-    note = _changeable(memory.vault.read(name, user_id=user_id))
+    note = memory.vault.read(name, user_id=user_id)
     target = memory.vault.place(to + note.path.rpartition("/")[2] if to.endswith("/") else to, user_id=user_id)
     memory.agency.check_consent(on, reason)
-    if "system" in (role_of(note.path), role_of(target)):
+    _check_moving(on, note, target)
+    return memory.vault.move(note.path, target, user_id=user_id, reason=reason, writer=_WRITER)
+
+
+def archive(memory: Memory, on: Occasion, name: str, reason: str) -> list[Note]:
+    for note in memory.vault.archivable(name, user_id=on.scope.user_id):
+        _check_moving(on, note, f"Archives/{note.path}")
+    memory.agency.check_consent(on, reason)
+    return memory.vault.archive(name, user_id=on.scope.user_id, reason=reason, writer=_WRITER)
+
+
+def _check_moving(on: Occasion, note: Note, target: str) -> None:
+    if "system" in (role_of(_changeable(note).path), role_of(target)):
         raise NotAllowedError("Only the user moves notes into or out of system/.")
     if _instructs(note.path):
         check_change(on, f"{_label(note.path)} {note.text}", "")
     if _instructs(target):
         check_change(on, "", f"{_label(target)} {note.text}")
-    return memory.vault.move(note.path, target, user_id=user_id, reason=reason, writer=_WRITER)
-
-
-def archive(memory: Memory, on: Occasion, name: str, reason: str) -> list[Note]:
-    for note in map(_changeable, memory.vault.archivable(name, user_id=on.scope.user_id)):
-        if role_of(note.path) == "system":
-            raise NotAllowedError("Only the user moves notes into or out of system/.")
-        if _instructs(note.path):
-            check_change(on, f"{_label(note.path)} {note.text}", "")
-    memory.agency.check_consent(on, reason)
-    return memory.vault.archive(name, user_id=on.scope.user_id, reason=reason, writer=_WRITER)
 
 
 def _changeable(note: Note) -> Note:

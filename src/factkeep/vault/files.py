@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -42,17 +42,6 @@ class Listing:
 
     def hides(self, path: str) -> bool:
         return any(path == closed or path.startswith(f"{closed}/") for closed in self.closed)
-
-
-def read_folder(folder: str | os.PathLike[str]) -> Iterator[File]:
-    """Every note of an Obsidian vault, a MemFS folder or any other, by path. The folder need not be attached."""
-    root = Path(folder).expanduser().resolve()
-    try:
-        listing = scan(root)
-    except OSError as error:
-        raise InvalidInputError(f"Cannot read the folder {root}: {error.strerror}. Check the path.") from error
-    yield from (File(path, problem=why) for path, why in sorted(listing.closed.items()))
-    yield from (read(root, path) for path in sorted(listing.stamps))
 
 
 def is_note(path: str) -> bool:

@@ -7,14 +7,16 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from factkeep.domain.errors import ConflictError, NotAllowedError
+from factkeep.domain.errors import ConflictError, NotAllowedError, NotFoundError
 from factkeep.domain.imports import ImportReport
 from factkeep.domain.items import Held, Item, Message, Version
 from factkeep.domain.scope import Scope
 from factkeep.gate import consent, messages, versions
 from factkeep.gate.gate import Gate
-from factkeep.stores.ledger import interchange
+from factkeep.stores.ledger import Ledger, accounts, interchange, marks
+from factkeep.stores.ledger.documents import Documents
 from factkeep.stores.ledger.interchange import PARKED
+from factkeep.stores.ledger.marks import Mark
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -37,6 +39,10 @@ class Chain(NamedTuple):
     dates: Sequence[datetime | None]
     """As the source gave them, which unlike a default are the same in every run."""
 
+    @property
+    def text(self) -> str:
+        return self.drafts[-1].text
+
 
 class Importer:
     """One run of an import. Each call first finds and counts what is new, which is where a dry run stops.
@@ -44,14 +50,14 @@ class Importer:
     The caller keeps the user's other imports out meanwhile.
     """
 
-    def __init__(self, gate: Gate, scope: Scope, terms: Terms, report: ImportReport) -> None:
+    def __init__(self, gate: Gate, ledger: Ledger, scope: Scope, terms: Terms, report: ImportReport) -> None:
+        self._ledger = ledger
         self.gate = gate
         self.scope = scope
         self.terms = terms
         self.report = report
         self._owner: int | None = None
-        self._passages: set[bytes] = set()
-        self._unmarked: list[bytes] = []
+        self._passages: set[Mark] = set()
         with gate.reading(scope) as reader:
             self.size_before = reader.owner.size
 
@@ -65,16 +71,18 @@ class Importer:
             self._owner = ledger.owner.key
             yield ledger
 
-    def threads(self, threads: Sequence[Sequence[Message]]) -> None:
+    def messages(self, given: Sequence[Message]) -> None:
         """A known id is never an edit, since a later export may have lost or blanked the text."""
+        threads: dict[str | None, dict[str, Message]] = {}
+        for draft in given:
+            threads.setdefault(draft.thread_id, {}).setdefault(draft.source_id, draft)
         new: list[list[Message]] = []
         waiting: list[int] = []
         with self.gate.reading(self.scope) as reader:
-            for drafts in threads:
-                if self.is_private(reader, drafts[0].thread_id):
+            for thread_id, by_id in threads.items():
+                if self.is_private(reader, thread_id):
                     continue
-                unseen, stored = self.unseen(reader, drafts)
-                unseen = list(map(self.gate.masked, unseen))
+                unseen, stored = self.unseen(reader, list(by_id.values()))
                 parked = reader.messages(interchange.parked(reader, stored.values()))
                 wanted = list(self._wanted(unseen))
                 self.count(wanted, unread=[*parked.values(), *(draft for draft in wanted if draft.origin in SPEECH)])
@@ -89,7 +97,16 @@ class Importer:
                 said = [key for key, draft in zip(keys, drafts, strict=True) if key in kept and draft.origin in SPEECH]
                 self.queue(ledger, said)
             self.queue(ledger, sorted(interchange.parked(ledger, waiting)))
-            self.mark_passages(ledger)
+
+    def claim(self, thread_id: str) -> bool:
+        """Makes the user the owner of a thread that can go on, so that nobody else can. False if somebody is."""
+        if self.terms.dry_run:
+            return Documents(self._ledger).user_of(thread_id) in (None, self.scope.user_id)
+        try:
+            accounts.claim_thread(self._ledger, self.scope.user_id, thread_id)
+        except NotFoundError:
+            return False
+        return True
 
     def is_private(self, reader: Reader, thread_id: str | None) -> bool:
         if private := reader.owner.consent != "off" and not reader.keeps(thread_id):
@@ -97,35 +114,25 @@ class Importer:
         return private
 
     def unseen(self, reader: Reader, drafts: Sequence[Message]) -> tuple[list[Message], dict[int, int]]:
-        """The drafts that are new, and for the others that are stored, their keys by position."""
-        # A forgotten message leaves its id behind, and a forgotten passage does not.
-        marks = {
-            place: reader.codec.digest("passage", draft.thread_id or "", draft.source_id, draft.text)
-            for place, draft in enumerate(drafts)
-            if draft.origin == "document"
-        }
-        marked = interchange.marked(reader, marks.values())
-        unseen, stored = [], {}
+        """The drafts that are new, masked, and for the others that are stored, their keys by position."""
+        unknown: dict[Mark, Message] = {}
+        stored = {}
         for place, (draft, known) in enumerate(zip(drafts, reader.known(drafts), strict=True)):
-            if (mark := marks.get(place)) in self._passages:
-                continue
-            # The passages of one long line share an id.
-            if mark and known and known.key > self.size_before:
-                known = None
+            if draft.origin == "document":
+                # Custom instructions open many conversations.
+                if (mark := marks.of_item(draft)) in self._passages:
+                    continue
+                self._passages.add(mark)
+                # The passages of one long line share an id.
+                known = known if known and known.key <= self.size_before else None
             if known:
                 stored[place] = known.key
-            if known or mark in marked:
-                self.report.known += 1
             else:
-                unseen.append(draft)
-            if mark:
-                self._passages.add(mark)
-                self._unmarked.append(mark)
-        return unseen, stored
-
-    def mark_passages(self, ledger: Transaction) -> None:
-        interchange.mark(ledger, self._unmarked)
-        self._unmarked = []
+                masked = self.gate.masked(draft)
+                unknown[marks.of_item(masked)] = masked
+        forgotten = marks.among(reader, unknown)
+        self.report.known += len(stored) + len(forgotten)
+        return [draft for mark, draft in unknown.items() if mark not in forgotten], stored
 
     def count(self, new: Sequence[Message], *, unread: Sequence[Message]) -> None:
         documents = sum(draft.origin == "document" for draft in new)
@@ -145,13 +152,14 @@ class Importer:
             ledger.enqueue(PARKED, keys)
 
     def facts(self, chains: Sequence[Chain]) -> None:
-        todo: list[list[tuple[Version, bytes | None]]] = []
+        """Each wording leaves a mark, so that a second run skips it even if it was corrected or forgotten since."""
+        todo: list[list[tuple[Version, Mark | None]]] = []
         with self.gate.reading(self.scope) as reader:
-            marks = [[_mark(reader, *pair) for pair in zip(*chain, strict=True)] for chain in chains]
-            marked = interchange.marked(reader, [mark for some in marks for mark in some])
-            for chain, some in zip(chains, marks, strict=True):
+            by_chain = [list(map(_mark, *chain)) for chain in chains]
+            marked = marks.among(reader, (mark for some in by_chain for mark in some))
+            for chain, some in zip(chains, by_chain, strict=True):
                 drafts = [self.gate.stated(self.scope, draft) for draft in chain.drafts]
-                if some[-1] in marked or reader.was_rejected(drafts[-1]):
+                if some[-1] in marked or was_rejected(reader, drafts[-1]):
                     self.report.known += 1
                     continue
                 todo.append([(d, None if mark in marked else mark) for d, mark in zip(drafts, some, strict=True)])
@@ -165,7 +173,7 @@ class Importer:
             with self.writing(new) as ledger:
                 for wordings in todo:
                     _state(ledger, wordings)
-                interchange.mark(ledger, [mark for chain in todo for _, mark in chain if mark])
+                marks.add(ledger, (mark for chain in todo for _, mark in chain if mark))
 
     def finish(self) -> None:
         if self.report.new and not self.terms.dry_run:
@@ -183,11 +191,16 @@ class Importer:
                 yield draft
 
 
-def _mark(reader: Reader, draft: Version, at: datetime | None) -> bytes:
-    return reader.codec.digest("statement", draft.author, draft.gist, draft.place.agent_id or "", str(at))
+def was_rejected(reader: Reader, draft: Version) -> bool:
+    """Here, or in the store that the user came from."""
+    return reader.was_rejected(draft) or bool(reader.owner.marked and marks.among(reader, [marks.of_rejection(draft)]))
 
 
-def _state(ledger: Transaction, wordings: Sequence[tuple[Version, bytes | None]]) -> None:
+def _mark(draft: Version, at: datetime | None) -> Mark:
+    return marks.of("statement", draft.author, draft.gist, draft.place.agent_id, at and at.timestamp())
+
+
+def _state(ledger: Transaction, wordings: Sequence[tuple[Version, Mark | None]]) -> None:
     """Files the wordings that have a mark still to be made, after those that an earlier run brought."""
     last = wordings[-1][0]
     if why := consent.question(ledger.owner.consent, last):

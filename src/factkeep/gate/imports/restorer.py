@@ -14,8 +14,8 @@ from factkeep.gate import filings
 from factkeep.gate.drafts import NEW
 from factkeep.gate.filings import Filing
 from factkeep.gate.forgetting import close_up
-from factkeep.gate.imports.importer import SPEECH, Importer
-from factkeep.stores.ledger import interchange
+from factkeep.gate.imports.importer import SPEECH, Importer, was_rejected
+from factkeep.stores.ledger import interchange, marks
 from factkeep.stores.ledger.interchange import PARKED
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
@@ -51,7 +51,8 @@ class Restorer:
         self._importer = importer
         self._gate, self._scope, self._report = importer.gate, importer.scope, importer.report
         self._messages: dict[int, int] = {}
-        self._facts: dict[int, int] = {}
+        self.facts: dict[int, int] = {}
+        """The key here of each of the export's facts."""
         self._forgotten: set[int] = set()
         # The text in the export and the text here, of each message where these differ.
         self._differing: dict[int, tuple[str, str]] = {}
@@ -79,9 +80,7 @@ class Restorer:
             ledger.insert([self._linked(bare, item, new=True) for bare, item in keyed])
             self._merge(ledger, [(key, item, False) for key, item in known + known_versions])
             self._queue(ledger, [entry for entry in stored if entry.message.key in self._messages], new)
-            interchange.mark(ledger, [_mark(ledger, version) for version in versions if version.key in new])
-            self._importer.mark_passages(ledger)
-        self._unchained.update(v.fact for v in versions if v.fact in self._facts and (v.key != v.fact or v.until))
+        self._unchained.update(v.fact for v in versions if v.fact in self.facts and (v.key != v.fact or v.until))
 
     def link(self) -> None:
         """Adds the references to later records, and has each version last until the next."""
@@ -93,26 +92,22 @@ class Restorer:
         for start in range(0, len(facts), _A_TRANSACTION):
             with self._importer.writing() as ledger:
                 for fact in facts[start : start + _A_TRANSACTION]:
-                    close_up(ledger, self._facts[fact])
+                    close_up(ledger, self.facts[fact])
 
     def reviews(self, waiting: Sequence[Held]) -> None:
         with self._gate.reading(self._scope) as reader:
-            marks = [_mark(reader, held.version) for held in waiting]
-            there = interchange.marked(reader, marks) | {_mark(reader, held.version) for held in reader.held()}
+            there = {_told(held.version) for held in reader.held()}
             new = [
-                (held, mark)
-                for held, mark in zip(waiting, marks, strict=True)
-                if not (mark in there or self._is_gone(reader, held.version) or self._was_decided(held.version))
+                held for held in waiting if _told(held.version) not in there and self._still_waits(reader, held.version)
             ]
         self._report.reviews += len(new)
         self._report.known += len(waiting) - len(new)
         if new and not self._importer.terms.dry_run:
             with self._importer.writing() as ledger:
-                for held, _ in new:
+                for held in new:
                     version = self._gate.masked(held.version)
-                    bare = _bare(version, key=ledger.new_key(), fact=self._facts.get(version.fact, NEW))
+                    bare = _bare(version, key=ledger.new_key(), fact=self.facts.get(version.fact, NEW))
                     ledger.hold(Held(self._linked(bare, version, new=True), held.why))
-                interchange.mark(ledger, [mark for _, mark in new])
 
     def filings(self, given: Sequence[Filing]) -> None:
         """Ties facts to the lines that were filed from them, so that forgetting one still takes the other."""
@@ -120,7 +115,7 @@ class Restorer:
             with self._importer.writing() as ledger:
                 here = filings.filings(ledger)
                 lines = {(filing.path, filing.text) for filing in here}
-                keyed = (f._replace(facts=list(filter(None, map(self._facts.get, f.facts)))) for f in given)
+                keyed = (f._replace(facts=list(filter(None, map(self.facts.get, f.facts)))) for f in given)
                 filings.save(ledger, [*here, *(f for f in keyed if f.facts and (f.path, f.text) not in lines)])
 
     def _sort_messages(
@@ -129,46 +124,43 @@ class Restorer:
         """The new ones by number, and the others that are still here with their keys."""
         given = [entry.message for entry in entries]
         private = {thread for thread in {m.thread_id for m in given} if self._importer.is_private(reader, thread)}
-        self._differing |= {m.key: (m.text, "") for m in given if m.thread_id in private}
-        given = [message for message in given if message.thread_id not in private]
-        unseen, keys = self._importer.unseen(reader, given)
+        kept = [message for message in given if message.thread_id not in private]
+        unseen, keys = self._importer.unseen(reader, kept)
         here = reader.messages(keys.values())
+        stored = {kept[place].key: here[key] for place, key in keys.items() if key in here}
+        new = {message.key: message for message in unseen}
         known: list[tuple[int, Item]] = []
-        for place, key in keys.items():
-            message, text = given[place], here[key].text if key in here else ""
-            if text != message.text:
-                self._differing[message.key] = message.text, text
-            if text:
-                self._messages[message.key] = key
-                known.append((key, message))
-        new = {message.key: self._masked(message) for message in unseen}
+        for message in given:
+            number, old = message.key, stored.get(message.key)
+            if old:
+                self._messages[number] = old.key
+                known.append((old.key, message))
+            if number not in new:
+                if (text := old.text if old else "") != message.text:
+                    self._differing[number] = message.text, text
+            elif (text := new[number].text) != message.text:
+                # Masking has moved the words, so no span can be trusted.
+                self._moved.add(number)
+                new[number] = replace(new[number], hidden=((0, len(text)),) if message.hidden else ())
         unread = {entry.message.key for entry in entries if entry.queued or entry.parked}
         parked = interchange.parked(reader, here)
         waiting = [message for number, message in new.items() if number in unread]
         self._importer.count(list(new.values()), unread=[*(here[key] for key in parked), *waiting])
         return new, known
 
-    def _masked(self, message: Message) -> Message:
-        masked = self._gate.masked(message)
-        if masked.text == message.text:
-            return masked
-        # Masking moves the words, so no span can be trusted.
-        self._moved.add(message.key)
-        return replace(masked, hidden=((0, len(masked.text)),) if message.hidden else ())
-
     def _sort_versions(
         self, reader: Reader, versions: Sequence[Version]
     ) -> tuple[dict[int, Version], list[tuple[int, Item]]]:
         new: dict[int, Version] = {}
         known: list[tuple[int, Item]] = []
-        marked = interchange.marked(reader, [_mark(reader, version) for version in versions])
-        for version in versions:
-            masked, mark = self._gate.masked(version), _mark(reader, version)
-            twins = [v for v in reader.saying(masked) if _mark(reader, v) == _mark(reader, masked)] if self._old else []
-            if twin := next((twin for twin in twins if twin.key <= self._old), None):
-                self._facts[version.fact] = twin.fact
+        drafts = list(map(self._gate.masked, versions))
+        forgotten = marks.among(reader, map(marks.of_item, drafts))
+        for version, masked in zip(versions, drafts, strict=True):
+            alike = reader.saying(masked) if self._old else ()
+            if twin := next((old for old in alike if old.key <= self._old and _told(old) == _told(masked)), None):
+                self.facts[version.fact] = twin.fact
                 known.append((twin.key, version))
-            elif (mark in marked and self._old and not twins) or self._is_gone(reader, version):
+            elif marks.of_item(masked) in forgotten or self._is_gone(reader, version):
                 self._forgotten.add(version.fact)
             else:
                 new[version.key] = masked
@@ -180,16 +172,17 @@ class Restorer:
     def _is_gone(self, reader: Reader, version: Version) -> bool:
         """Whether the user has rejected it, or forgotten its fact or the words that it came from."""
         return bool(self._old) and (
-            (version.fact in self._forgotten and version.fact not in self._facts)
+            (version.fact in self._forgotten and version.fact not in self.facts)
             or not self._forgotten.isdisjoint(version.parents)
             or not all(map(self._is_intact, version.citations))
-            or reader.was_rejected(version)
+            or was_rejected(reader, version)
         )
 
-    def _was_decided(self, waiting: Version) -> bool:
-        """Whether it has left the queue here: its words were here before, and the user has decided since."""
-        cited = (self._messages.get(citation.message, 0) for citation in waiting.citations)
-        return bool(self._decided and self._decided > waiting.recorded_at) and all(key <= self._old for key in cited)
+    def _still_waits(self, reader: Reader, version: Version) -> bool:
+        """It has left the queue here if its words were here before, and the user has decided something since."""
+        cited = (self._messages.get(citation.message, 0) for citation in version.citations)
+        decided = self._decided and self._decided > version.recorded_at and all(key <= self._old for key in cited)
+        return not (decided or self._is_gone(reader, version))
 
     def _is_intact(self, citation: Citation) -> bool:
         there, here = self._differing.get(citation.message, ("", ""))
@@ -207,7 +200,7 @@ class Restorer:
                 yield _bare(item, key=key), item
             elif item:
                 key = ledger.new_key()
-                yield _bare(item, key=key, fact=self._facts.setdefault(item.fact, key)), item
+                yield _bare(item, key=key, fact=self.facts.setdefault(item.fact, key)), item
 
     def _log(self, ledger: Transaction, entry: Logged) -> None:
         event = entry.event
@@ -216,7 +209,7 @@ class Restorer:
             interchange.add_event(ledger, replace(event, subject=ledger.owner.id_of(key)) if key else event)
 
     def _key(self, number: int | None) -> int | None:
-        return self._messages.get(number or 0) or self._facts.get(number or 0)
+        return self._messages.get(number or 0) or self.facts.get(number or 0)
 
     def _merge(self, ledger: Transaction, pairs: Sequence[tuple[int, Item, bool]]) -> None:
         here = ledger.items([key for key, *_ in pairs])
@@ -241,7 +234,7 @@ class Restorer:
             return replace(
                 here,
                 citations=_joined((citation for citation in cited if new or citation.message), here.citations),
-                parents=_joined(filter(None, map(self._facts.get, given.parents)), here.parents),
+                parents=_joined(filter(None, map(self.facts.get, given.parents)), here.parents),
             )
         return here
 
@@ -262,9 +255,9 @@ class Restorer:
             self._importer.queue(ledger, queued)
 
 
-def _mark(reader: Reader, version: Version) -> bytes:
-    told = version.recorded_at.timestamp(), version.retired, version.place, version.kind, version.metadata
-    return reader.codec.digest("version", version.author, version.text, repr(told))
+def _told(version: Version) -> tuple[object, ...]:
+    """What is the same of a version in every store."""
+    return marks.of_item(version), version.place, version.kind, repr(version.metadata)
 
 
 def _bare(item: AnItem, **keys: Any) -> AnItem:

@@ -97,10 +97,8 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
             yield Skipped(why, where)
         elif not (text := _text(message.content)):
             yield Skipped(shapes.EMPTY, where)
-        elif message.role == "user":
-            said.append(Said(id, "user", text, message.create_time))
         else:
-            said.append(Said(id, "assistant", text, message.create_time, tainted=tainted))
+            said.append(Said(id, "user" if message.role == "user" else "assistant", text, message.create_time, tainted))
     yield Chat(f"chatgpt:{conversation.id}", said, conversation.title.strip() or "Untitled", at)
 
 

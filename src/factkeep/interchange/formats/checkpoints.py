@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -86,15 +85,14 @@ def _records(thread_id: str, messages: list[tuple[str, datetime | None, BaseMess
     said, tainted, where = [], False, f"thread {thread_id}"
     for id, at, message in messages:
         role = getattr(message, "role", message.type).lower().removesuffix("messagechunk")
-        spoken = Said(id, "user", str(message.text).strip(), at)
         if role in ("tool", "function"):
             tainted = True
             yield Skipped(shapes.TOOLS, where)
         # LangChain's middleware marks the summaries that it writes in the user's voice.
         elif role not in ("human", "user", "ai", "assistant") or "lc_source" in message.additional_kwargs:
             yield Skipped(shapes.HIDDEN, where)
-        elif not spoken.text:
+        elif not (text := str(message.text).strip()):
             yield Skipped(shapes.TOOLS if getattr(message, "tool_calls", None) else shapes.EMPTY, where)
         else:
-            said.append(spoken if role in ("human", "user") else replace(spoken, origin="assistant", tainted=tainted))
+            said.append(Said(id, "user" if role in ("human", "user") else "assistant", text, at, tainted))
     yield Chat(thread_id, said, live=True)

@@ -96,10 +96,10 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
             yield Skipped(shapes.HIDDEN, where)
         elif not (text := _text(message)):
             yield Skipped(shapes.EMPTY, where)
-        elif message.sender == "human":
-            said.append(Said(id, "user", text, message.created_at))
         else:
-            said.append(Said(id, "assistant", text, message.created_at, tainted=tainted))
+            said.append(
+                Said(id, "user" if message.sender == "human" else "assistant", text, message.created_at, tainted)
+            )
     yield Chat(f"claude:{conversation.uuid}", said, conversation.name.strip() or "Untitled", conversation.created_at)
 
 

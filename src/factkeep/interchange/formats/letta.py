@@ -129,8 +129,7 @@ def _messages(agent: _Agent, where: str, at: Time) -> Iterator[Record]:
             id = shapes.id_for(
                 message.role, text, str(message.created_at.timestamp() if message.created_at else number)
             )
-            user = message.role == "user"
-            said.append(Said(id, "user" if user else "assistant", text, message.created_at, tainted and not user))
+            said.append(Said(id, "user" if message.role == "user" else "assistant", text, message.created_at, tainted))
         else:
             yield Skipped(shapes.TOOLS if message.tool_calls else shapes.HIDDEN, where)
         tainted = tainted or any(call.name != "send_message" for call in message.tool_calls)

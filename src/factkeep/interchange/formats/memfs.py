@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from factkeep.domain.progress import Progress
+from factkeep.interchange.files import readable
 from factkeep.interchange.records import Page, Record, Skipped
-from factkeep.vault.files import read_folder, scan
+from factkeep.vault import files
+
+_UNREADABLE = "files that cannot be read"
 
 
 def root_of(folder: Path) -> Path | None:
@@ -18,7 +21,10 @@ def _has_blocks(root: Path) -> bool:
 
 
 def read(root: Path, progress: Progress) -> Iterator[Record]:
-    total = len(scan(root).stamps)
-    for done, (path, text, problem) in enumerate(read_folder(root), start=1):
-        yield Skipped("files that cannot be read", f"{path} ({problem})") if problem else Page(path, text)
-        progress("Importing", min(done, total), total)
+    with readable(str(root)):
+        listing = files.scan(root)
+    yield from (Skipped(_UNREADABLE, f"{path} ({why})") for path, why in sorted(listing.closed.items()))
+    for done, path in enumerate(sorted(listing.stamps), start=1):
+        file = files.read(root, path)
+        yield Skipped(_UNREADABLE, f"{path} ({file.problem})") if file.problem else Page(path, file.text)
+        progress("Importing", done, len(listing.stamps))

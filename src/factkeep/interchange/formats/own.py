@@ -1,39 +1,46 @@
 """Our own export: JSON Lines of the ledger's records, which refer to each other by number.
 
-A header comes first. Then messages, versions and audit events in the order they were stored, the revisions of
-notes, review items, the facts behind filed lines, private threads, and a last line that proves the
-file whole.
+A header comes first, then the records in the order of `_TYPES`, and a last line that proves the file whole.
 """
 
+import inspect
 import re
-from collections.abc import Iterator
-from dataclasses import fields, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
+from functools import cache
+from typing import Annotated, Any, NamedTuple, TypeAlias, get_args
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from factkeep.domain.errors import InvalidInputError
-from factkeep.domain.inputs import MAX_TEXT_CHARS, checked_id, clean_metadata, moment, statement
+from factkeep.domain.inputs import MAX_TEXT_CHARS, checked_id, clean_metadata, moment
 from factkeep.domain.items import Consent, Held, Message, Version
 from factkeep.domain.notes import Note, checked_path
 from factkeep.domain.results import Event, plain_data
 from factkeep.gate.filings import Filing
 from factkeep.gate.imports.restorer import Entry, Logged, Stored
 from factkeep.interchange.files import File
+from factkeep.stores.ledger.marks import MARK_BYTES
 
 FORMAT = "factkeep"
 VERSION = 1
 
-T = TypeVar("T")
-
 _HEADER = re.compile(rf'\s*\{{[^\n]*"format" *: *"{FORMAT}"')
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {
-    kind: TypeAdapter(kind) for kind in (Message, Version, Note, Event, Filing, int, str)
-}
-_ORDER = {"message": 0, "version": 0, "event": 0, "note": 1, "review": 2, "filing": 3, "private": 4, "end": 5}
-_IDS = ("source_id", "thread_id", "speaker", "author", "creator", "writer", "category", "actor", "action", "subject")
+_IDS = (
+    "source_id",
+    "thread_id",
+    "speaker",
+    "author",
+    "creator",
+    "writer",
+    "category",
+    "actor",
+    "action",
+    "subject",
+    "space",
+)
 
 
 class Header(NamedTuple):
@@ -45,7 +52,62 @@ class Private(NamedTuple):
     thread_id: str
 
 
-Line: TypeAlias = Header | Entry | Note | Held | Filing | Private
+class Shared(NamedTuple):
+    """A fact in a shared space whose present wording is the user's."""
+
+    version: Version
+    space: str
+    admin: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class StoreItem:
+    """What one of the user's runs put in the LangGraph store."""
+
+    namespace: Annotated[tuple[str, ...], Field(min_length=1)]
+    key: str
+    created_at: datetime
+    updated_at: datetime
+    value: dict[str, Any] = field(default_factory=dict)
+    fact: int = 0
+    """If set, it has no value of its own: its key is a name for this fact."""
+
+
+class Marked(NamedTuple):
+    """Something that was forgotten, rejected or imported, and must not come back."""
+
+    hash: Annotated[str, Field(pattern=f"^[0-9a-f]{{{2 * MARK_BYTES}}}$")]
+
+
+Line: TypeAlias = Header | Entry | Note | Held | Filing | Private | Shared | StoreItem | Marked
+
+# The first three are mixed, in the order that they were stored.
+_TYPES: Mapping[str, type] = {
+    "message": Stored,
+    "version": Version,
+    "event": Logged,
+    "note": Note,
+    "review": Held,
+    "filing": Filing,
+    "private": Private,
+    "shared": Shared,
+    "item": StoreItem,
+    "mark": Marked,
+}
+_NAMES = {kind: name for name, kind in _TYPES.items()}
+_STAGES = {name: max(stage, 2) for stage, name in enumerate([*_TYPES, "end"])}
+# These hold another record, whose fields a line has beside their own.
+_INNER: Mapping[type, tuple[str, type]] = {
+    Stored: ("message", Message),
+    Logged: ("event", Event),
+    Held: ("version", Version),
+    Shared: ("version", Version),
+}
+
+
+def bare(version: Version) -> Version:
+    """A shared fact without its place among the other records of its space, which are not the user's."""
+    return replace(version, key=0, fact=0, until=version.expires, creator=None, citations=(), parents=())
 
 
 def opens(head: str) -> bool:
@@ -64,25 +126,22 @@ def _dumped(record: dict[str, Any]) -> str:
 
 
 def _encoded(line: Line) -> dict[str, Any]:
-    match line:
-        case Header():
-            return {"format": FORMAT, "version": VERSION, **line._asdict()}
-        case Stored(message, queued, parked):
-            jobs = {name: True for name, has in (("queued", queued), ("parked", parked)) if has}
-            return {"type": "message", **_fields(message), **jobs}
-        case Logged(event, item):
-            return {"type": "event", **_fields(event), **({"item": item} if item else {})}
-        case Held(version, why):
-            return {"type": "review", **_fields(version), "why": why}
-        case Filing() | Private():
-            return {"type": type(line).__name__.lower(), **line._asdict()}
-    return {"type": "note" if isinstance(line, Note) else "version", **_fields(line)}
+    if isinstance(line, Header):
+        return {"format": FORMAT, "version": VERSION, **line._asdict()}
+    given = _fields(line)
+    inner = _fields(given.pop(_INNER[type(line)][0])) if type(line) in _INNER else {}
+    return {"type": _NAMES[type(line)], **{name: plain_data(value) for name, value in (inner | given).items()}}
 
 
-def _fields(record: Message | Version | Note | Event) -> dict[str, Any]:
+def _fields(record: object) -> dict[str, Any]:
     """Those that are not at their defaults."""
-    values = ((field, getattr(record, field.name)) for field in fields(record))
-    return {field.name: plain_data(value) for field, value in values if value not in (field.default, {})}
+    defaults = _defaults(type(record)).items()
+    return {name: value for name, default in defaults if (value := getattr(record, name)) not in (default, {})}
+
+
+@cache
+def _defaults(kind: type) -> dict[str, object]:
+    return {name: parameter.default for name, parameter in inspect.signature(kind).parameters.items()}
 
 
 def read(file: File) -> Iterator[Line]:
@@ -122,12 +181,12 @@ class _Order:
             self._begun = True
             return _header(record)
         kind = record.pop("type", None)
-        if not isinstance(kind, str) or kind not in _ORDER:
+        if not isinstance(kind, str) or kind not in _STAGES:
             raise ValueError(f"there is no record type {kind!r:.40}")
-        if self.ended or _ORDER[kind] < self._stage:
+        if self.ended or _STAGES[kind] < self._stage:
             raise ValueError("the records are out of order")
-        self._stage, self.ended = _ORDER[kind], kind == "end"
-        return None if self.ended else self._numbered(_decoded(kind, record))
+        self._stage, self.ended = _STAGES[kind], kind == "end"
+        return None if self.ended else self._numbered(_decoded(_TYPES[kind], record))
 
     def _numbered(self, line: Line) -> Line:
         item = line.message if isinstance(line, Stored) else line.version if isinstance(line, Held) else line
@@ -151,63 +210,46 @@ def _header(record: dict[str, Any]) -> Header:
     return Header(checked_id(record.get("user"), "user"), record["consent"])
 
 
-def _decoded(kind: str, record: dict[str, Any]) -> Line:
-    match kind:
-        case "message":
-            queued, parked = record.pop("queued", False) is True, record.pop("parked", False) is True
-            return Stored(_message(record), queued, parked)
-        case "event":
-            item = _ADAPTERS[int].validate_python(record.pop("item", 0))
-            return Logged(_record(Event, record), item)
-        case "review":
-            why = _ADAPTERS[str].validate_python(record.pop("why", None))
-            return Held(_version(record), why.replace("\x00", " "))
-        case "note":
-            note = _record(Note, record)
-            for path in {note.path, note.moved_from} - {None}:
-                checked_path(path)
-            return note
-        case "filing":
-            filing: Filing = _ADAPTERS[Filing].validate_python(record)
-            return filing._replace(path=checked_path(filing.path), text=statement(filing.text))
-        case "private":
-            return Private(checked_id(record.get("thread_id"), "thread_id"))
-    return _version(record)
-
-
-def _message(record: dict[str, Any]) -> Message:
-    message = _record(Message, record)
-    if message.origin == "note" or not message.text.strip():
-        raise ValueError("a message needs text, and cannot be part of a note")
-    if not all(0 <= start <= end <= len(message.text) for start, end in message.hidden):
-        raise ValueError("a hidden span is outside the text")
-    return replace(message, metadata=clean_metadata(message.metadata))
-
-
-def _version(record: dict[str, Any]) -> Version:
-    version = _record(Version, record)
-    if not version.text.strip():
-        raise ValueError("a fact needs text")
-    if not all(0 <= citation.start <= citation.end <= MAX_TEXT_CHARS for citation in version.citations):
-        raise ValueError("a citation's span is outside the text")
-    return replace(version, metadata=clean_metadata(version.metadata))
-
-
-def _record(kind: type[T], given: dict[str, Any]) -> T:
+def _decoded(kind: type, given: dict[str, Any]) -> Any:
     """The record, once its fields have passed the checks that they would have passed on the way in."""
-    if unknown := given.keys() - {field.name for field in fields(kind)}:  # type: ignore[arg-type]
+    if kind in _INNER:
+        name, inner = _INNER[kind]
+        own = {key: given.pop(key) for key in _defaults(kind) if key != name and key in given}
+        given = {name: _decoded(inner, given), **own}
+    if unknown := given.keys() - _defaults(kind).keys():
         raise ValueError(f"there is no field {min(unknown)!r:.40}")
-    record: T = _ADAPTERS[kind].validate_python(given)
+    record = _adapter(kind).validate_python(given)
     for name in given:
-        value = getattr(record, name)
-        if isinstance(value, datetime):
-            if not value.tzinfo:
-                raise ValueError(f"{name} has no time zone")
-            moment(value, name)
-        elif name in _IDS or name == "place":
-            for id in filter(lambda id: id is not None, value if name == "place" else [value]):
-                checked_id(id, name)
-        # Only in a message do NULs belong, where they stand for forgotten words.
-        elif isinstance(value, str) and (len(value) > MAX_TEXT_CHARS or ("\x00" in value and kind is not Message)):
-            raise ValueError(f"{name} holds a NUL, or has over {MAX_TEXT_CHARS:,} characters")
+        _check_field(name, getattr(record, name), kind)
+    match record:
+        case Message(origin="note"):
+            raise ValueError("a message cannot be part of a note")
+        case Message() | Version() | Filing() if not record.text.strip():
+            raise ValueError("it needs text")
+        case Message() if not all(0 <= start <= end <= len(record.text) for start, end in record.hidden):
+            raise ValueError("a hidden span is outside the text")
+        case Version() if not all(0 <= cited.start <= cited.end <= MAX_TEXT_CHARS for cited in record.citations):
+            raise ValueError("a citation's span is outside the text")
+        case Message() | Version():
+            return replace(record, metadata=clean_metadata(record.metadata))
     return record
+
+
+def _check_field(name: str, value: Any, kind: type) -> None:
+    if isinstance(value, datetime):
+        if not value.tzinfo:
+            raise ValueError(f"{name} has no time zone")
+        moment(value, name)
+    elif name in ("path", "moved_from") and value is not None:
+        checked_path(value)
+    elif name in _IDS or name == "place":
+        for id in filter(lambda id: id is not None, value if name == "place" else [value]):
+            checked_id(id, name)
+    # Only in a message do NULs belong, where they stand for forgotten words.
+    elif isinstance(value, str) and (len(value) > MAX_TEXT_CHARS or ("\x00" in value and kind is not Message)):
+        raise ValueError(f"{name} holds a NUL, or has over {MAX_TEXT_CHARS:,} characters")
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

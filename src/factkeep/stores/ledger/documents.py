@@ -46,6 +46,11 @@ class Documents:
         groups = (paths[start : start + _PATHS_A_QUERY] for start in range(0, len(paths), _PATHS_A_QUERY))
         return [document for group in groups for document in self._select(documents.c.path.in_(group))]
 
+    def of_user(self, user_id: str) -> list[Document]:
+        """Those that erasing the user deletes, in order."""
+        found = self._select(documents.c.user == self._codec.digest("user", user_id))
+        return sorted(found, key=lambda document: (document.namespace, document.key))
+
     def namespaces(self, prefix: Namespace = ()) -> set[Namespace]:
         rooted = documents.c.root == self._path(prefix[:1]) if prefix else true()
         with self._db.read() as connection:
@@ -63,18 +68,22 @@ class Documents:
         fact_id: str | None = None,
     ) -> None:
         """Erasing `user_id` deletes the document."""
-        now = rows.micros(datetime.now(UTC))
+        now = datetime.now(UTC)
+        self.store(Document(namespace, key, dict(value), now, now, fact_id), user_id)
+
+    def store(self, document: Document, user_id: str | None) -> None:
+        """`put`, with the document's own times. One that it replaces keeps its `created_at`."""
         changed = {
             "user": None if user_id is None else self._codec.digest("user", user_id),
-            "updated_at": now,
-            "body": self._sealed([dict(value), fact_id]),
+            "updated_at": rows.micros(document.updated_at),
+            "body": self._sealed([document.value, document.fact_id]),
         }
         new = self._db.insert(documents).values(
-            path=self._path(namespace),
-            name=self._codec.digest("key", key),
-            root=self._path(namespace[:1]),
-            created_at=now,
-            address=self._sealed([*namespace, key]),
+            path=self._path(document.namespace),
+            name=self._codec.digest("key", document.key),
+            root=self._path(document.namespace[:1]),
+            created_at=rows.micros(document.created_at),
+            address=self._sealed([*document.namespace, document.key]),
             **changed,
         )
         with self._db.write() as connection:

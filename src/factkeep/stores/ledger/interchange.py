@@ -1,4 +1,4 @@
-"""Queries for import and export: all of an owner's rows in order, and what earlier imports have brought."""
+"""Queries for import and export: all of an owner's rows in order, and which of them wait for extraction."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from factkeep.domain.results import Event
 from factkeep.stores.ledger import Ledger, rows
 from factkeep.stores.ledger.jobs import EXTRACT
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import events, imports, items, jobs, threads
+from factkeep.stores.ledger.schema import events, items, jobs, threads
 from factkeep.stores.ledger.transaction import Transaction
 
 PARKED = "parked"
@@ -23,7 +23,6 @@ _KEPT = (items.c.owner == bindparam("owner"), items.c.body.is_not(None), items.c
 _NEXT_PAGE = select(items.c.body).where(*_KEPT, items.c.key > bindparam("after")).order_by(items.c.key).limit(_PAGE)
 _SOME: BindParameter[Any] = bindparam("some", expanding=True)
 _LIVE = select(items.c.key).where(*_KEPT, items.c.key.in_(_SOME))
-_MARKED = select(imports.c.identity).where(imports.c.owner == bindparam("owner"), imports.c.identity.in_(_SOME))
 _JOBS = select(jobs.c.item).where(jobs.c.owner == bindparam("owner"), jobs.c.item.in_(_SOME))
 _PARKED = _JOBS.where(jobs.c.kind == PARKED)
 _QUEUED = _JOBS.where(jobs.c.kind.startswith(EXTRACT))
@@ -73,16 +72,6 @@ def queued(reader: Reader, keys: Collection[int]) -> set[int]:
 def private_threads(reader: Reader) -> list[str]:
     statement = select(threads.c.name).where(threads.c.owner == bindparam("owner"), threads.c.private)
     return sorted(rows.unsealed(row.name, reader.codec) for row in reader.rows(statement))
-
-
-def marked(reader: Reader, identities: Collection[bytes]) -> set[bytes]:
-    """Those of the digests that an import has marked."""
-    return {bytes(row.identity) for row in reader.rows_in(_MARKED, identities)}
-
-
-def mark(ledger: Transaction, identities: Collection[bytes]) -> None:
-    if new := set(identities) - marked(ledger, identities):
-        ledger.connection.execute(insert(imports), [{"owner": ledger.owner.key, "identity": one} for one in new])
 
 
 def add_event(ledger: Transaction, event: Event) -> None:

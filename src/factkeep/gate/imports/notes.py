@@ -1,21 +1,21 @@
 """Writes an import's notes and blocks with their own dates, and never over a text of the user's."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
 from factkeep.domain.errors import ConflictError
 from factkeep.domain.notes import SYSTEM, Note, folder_of
-from factkeep.gate import passages
 from factkeep.gate.imports.importer import WRITER, Importer
-from factkeep.gate.notes import section_drafts
-from factkeep.stores.ledger import interchange, notes
+from factkeep.gate.notes import add, section_drafts
+from factkeep.stores.ledger import marks, notes
+from factkeep.stores.ledger.marks import Mark
 
 _TAKEN = "notes and blocks whose name another one has"
 
 
-class Filer:
+class NoteImporter:
     """A revision that is still to be stored has a negative number, and so has a `previous` that refers to it."""
 
     def __init__(self, importer: Importer) -> None:
@@ -31,12 +31,12 @@ class Filer:
     def pages(self, drafts: Sequence[Note]) -> None:
         """Notes with no history. One takes the place of another only if that is an import's, and unedited."""
         drafts = [replace(draft, text=self._mask(draft.text), writer=WRITER) for draft in drafts]
+        by_draft = [marks.of("page", draft.path, draft.text) for draft in drafts]
         with self._importer.gate.reading(self._importer.scope) as reader:
             current = notes.current(reader, [draft.path for draft in drafts])
-            marks = [reader.codec.digest("page", draft.path, draft.text) for draft in drafts]
-            marked = interchange.marked(reader, marks)
-        new: dict[bytes, Note] = {}
-        for number, (draft, mark) in enumerate(zip(drafts, marks, strict=True), start=1):
+            marked = marks.among(reader, by_draft)
+        new: dict[Mark, Note] = {}
+        for number, (draft, mark) in enumerate(zip(drafts, by_draft, strict=True), start=1):
             old = current.get(draft.path)
             if mark in marked or mark in new or (old and old.text == draft.text):
                 self._report.known += 1
@@ -46,31 +46,30 @@ class Filer:
                 new[mark] = replace(draft, revision=-number, previous=old.revision if old else 0)
                 self._count(draft.path)
             self._paths.add(draft.path)
-        self._store(new)
+        self._store(list(new.values()), new)
 
     def revisions(self, given: Sequence[Note]) -> None:
         """An export's revisions, oldest first. Each is stored only if it follows on from what is here."""
-        new: dict[bytes, Note] = {}
+        new: list[Note] = []
         with self._importer.gate.reading(self._importer.scope) as reader:
             paths = {path for note in given for path in (note.path, note.moved_from) if path}
             current = {path: note.revision for path, note in notes.current(reader, paths).items()}
             standing = ChainMap(self._planned, current)
             history = cache(partial(notes.history, reader))
-            marks = [reader.codec.digest("revision", repr(note)) for note in map(_unnumbered, given)]
-            marked = interchange.marked(reader, marks)
-            for note, mark in zip(given, marks, strict=True):
+            removed = marks.among(reader, map(marks.of_revision, given))
+            for note in given:
                 note = replace(note, text=self._mask(note.text))
                 twin = next((old for old in history(note.path) if _unnumbered(old) == _unnumbered(note)), None)
                 previous, here = self._revisions.get(note.previous, 0), standing.get(note.path, 0)
                 moved = note.moved_from and not standing.get(note.moved_from)
                 arrives = not (here or note.deleted) and (not previous or moved)
-                if twin or mark in marked or mark in new:
+                if twin or marks.of_revision(note) in removed:
                     self._revisions[note.revision] = twin.revision if twin else 0
                     self._report.known += not note.previous
                 elif arrives or (here and here == previous):
                     self._revisions[note.revision] = -note.revision
                     standing[note.path] = 0 if note.deleted else -note.revision
-                    new[mark] = replace(note, revision=-note.revision, previous=previous)
+                    new.append(replace(note, revision=-note.revision, previous=previous))
                     if not (note.deleted or note.moved_from):
                         self._count(note.path)
                 else:
@@ -83,28 +82,21 @@ class Filer:
             self._report.blocks += folder_of(path) == SYSTEM
             self._report.notes += folder_of(path) != SYSTEM
 
-    def _store(self, new: dict[bytes, Note]) -> dict[int, int]:
-        """Stores revisions under their marks, makes the notes searchable, and returns the keys by number."""
-        last = {note.path: note for note in new.values()}
-        standing = (note for note in last.values() if not note.deleted)
-        sections = [replace(draft, at=n.at) for n in standing for draft in section_drafts(n.path, n.text, self._mask)]
+    def _store(self, new: Sequence[Note], leaving: Iterable[Mark] = ()) -> dict[int, int]:
+        """Stores revisions, and returns their keys by number."""
+        last, drafts = {note.path: note for note in new}, cache(partial(section_drafts, mask=self._mask))
+        sections = [draft for note in last.values() if not note.deleted for draft in drafts(note.path, note.text)]
         self._report.cost.add_embedding(sections)
         if self._importer.terms.dry_run or not new:
             return {}
         with self._importer.writing(sections) as ledger:
-            replaced = {note.previous for note in new.values()}
+            replaced = {note.previous for note in new}
             if any(note.revision not in replaced for note in notes.current(ledger, last).values()):
                 raise ConflictError("A note changed during the import, which has stopped. Run it again.")
-            keys = {note.revision: ledger.new_key() for note in new.values()}
-            notes.add(
-                ledger,
-                [
-                    replace(n, revision=keys[n.revision], previous=keys.get(n.previous, n.previous))
-                    for n in new.values()
-                ],
-            )
-            passages.exchange(ledger, [old for path in last for old in passages.stored(ledger, "note", path)], sections)
-            interchange.mark(ledger, new)
+            keys = {note.revision: ledger.new_key() for note in new}
+            keyed = [replace(n, revision=keys[n.revision], previous=keys.get(n.previous, n.previous)) for n in new]
+            add(ledger, keyed, drafts)
+            marks.add(ledger, leaving)
         self._planned.clear()
         return keys
 
