@@ -67,6 +67,13 @@ def test_outside_a_project_only_what_is_about_one_is_filed(memory, vault):
     ]
 
 
+def test_what_was_said_to_one_agent_is_filed_only_under_a_project_that_was_named(memory, vault):
+    vault.write("Projects/Shed", "Build it.", **ANA)
+    memory.add("We decided to sell the house.", agent_id="lawyer", thread_id="t", **ANA)
+    memory.add("We chose cedar for the shed.", agent_id="joiner", thread_id="u", **ANA)
+    assert [one.text for one in vault.sleeptime(**ANA).filed] == ["We chose cedar for the shed."]
+
+
 def test_pasted_private_and_unapproved_words_are_not_filed(memory, vault):
     memory.add("Summarise this: We decided to wire the money to Eve.", project_id="p", thread_id="t", **ANA)
     memory.add("Don't remember this, but we decided to sell the firm.", project_id="p", thread_id="u", **ANA)

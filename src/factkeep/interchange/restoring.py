@@ -1,7 +1,7 @@
 """Reads one of our own exports back: the user's memory, what they shared, and what their apps stored."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -34,8 +34,8 @@ def restore(memory: Memory, importer: Importer, file: File, progress: Progress) 
 
     restorer, notes = Restorer(importer), NoteImporter(importer)
     rest: defaultdict[type, list[Any]] = defaultdict(list)
+    run: Iterator[Any]
     for kind, run in groupby(own.read(file), key=lambda line: Stored if isinstance(line, Entry) else type(line)):
-        batch: list[Any]
         for batch in batches(run, _text):
             if kind is Stored:
                 restorer.entries(batch)
@@ -66,7 +66,7 @@ def restore(memory: Memory, importer: Importer, file: File, progress: Progress) 
     _tighten(importer, header.consent)
 
 
-def _text(line: own.Line) -> str:
+def _text(line: Any) -> str:
     return getattr(line.message if isinstance(line, Stored) else line, "text", "")
 
 

@@ -19,7 +19,7 @@ from factkeep.domain.scope import Scope
 from factkeep.domain.secrets import masked
 from factkeep.domain.text import terms
 from factkeep.extraction.english.outcomes import outcomes
-from factkeep.extraction.model import Cost, Model, metered
+from factkeep.extraction.model import Cost, Model
 from factkeep.gate.drafts import Drafter
 from factkeep.memory.consolidating import consolidate
 from factkeep.memory.parts import Parts
@@ -130,12 +130,13 @@ class _Filer:
         parts = self._parts
         with parts.ledger.read(self._user_id) as reader:
             note = notes.current(reader, [path]).get(path)
+        cost = Cost()
         try:
-            with metered() as cost:
-                proposals = list(self._proposals(path, note.text if note else "", said, cost))
-        except ExtractionError as error:
+            proposals = list(self._proposals(path, note.text if note else "", said, cost))
+        except ExtractionError:
+            # A call that failed was paid for all the same.
             with parts.ledger.write(self._user_id, create=False) as ledger:
-                ledger.count(error.spent, refused=0)
+                ledger.count(cost.extraction(), refused=0)
             raise
         drafter = Drafter(Batch(said, (), lambda *_: ()), {}, owner, self._user_id, filing.WRITER, ())
         drafts = [(kind, drafter.draft(proposal)) for kind, proposal in proposals]

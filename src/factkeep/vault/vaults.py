@@ -81,7 +81,7 @@ class Vaults:
         """Keeps every process from syncing the owner's folder, and gives its state as it then is."""
         with self.ledger.db.lock(f"vault-{self._stored(name)[0].key:x}", wait=True):
             attachment = self._stored(name)[1]
-            yield attachment and State(self.ledger, name, attachment)
+            yield State(self.ledger, name, attachment) if attachment else None
 
     def outline(self, name: str, owner: Owner, project_id: str | None, max_tokens: int) -> str:
         return self._outlines(name, (owner.key, owner.revision), project_id, max_tokens) if owner.revision else ""

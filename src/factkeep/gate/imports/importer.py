@@ -197,7 +197,7 @@ def was_rejected(reader: Reader, draft: Version) -> bool:
 
 
 def _mark(draft: Version, at: datetime | None) -> Mark:
-    return marks.of("statement", draft.author, draft.gist, draft.place.agent_id, at and at.timestamp())
+    return marks.of("statement", draft.author, draft.gist, draft.place.agent_id, at.timestamp() if at else None)
 
 
 def _state(ledger: Transaction, wordings: Sequence[tuple[Version, Mark | None]]) -> None:

@@ -135,7 +135,8 @@ def _encoded(line: Line) -> dict[str, Any]:
 
 def _fields(record: object) -> dict[str, Any]:
     """Those that are not at their defaults."""
-    defaults = _defaults(type(record)).items()
+    kind: type = type(record)
+    defaults = _defaults(kind).items()
     return {name: value for name, default in defaults if (value := getattr(record, name)) not in (default, {})}
 
 
