@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from sqlalchemy import BindParameter, bindparam, insert, select
+from sqlalchemy import bindparam, insert, select
 
 from factkeep.domain.items import Item
 from factkeep.domain.results import Event
 from factkeep.stores.ledger import Ledger, rows
+from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.jobs import EXTRACT
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import events, items, jobs, threads
@@ -21,9 +21,8 @@ _PAGE = 1000
 # A note's sections are cut from the note again.
 _KEPT = (items.c.owner == bindparam("owner"), items.c.body.is_not(None), items.c.kind != "note")
 _NEXT_PAGE = select(items.c.body).where(*_KEPT, items.c.key > bindparam("after")).order_by(items.c.key).limit(_PAGE)
-_SOME: BindParameter[Any] = bindparam("some", expanding=True)
-_LIVE = select(items.c.key).where(*_KEPT, items.c.key.in_(_SOME))
-_JOBS = select(jobs.c.item).where(jobs.c.owner == bindparam("owner"), jobs.c.item.in_(_SOME))
+_LIVE = select(items.c.key).where(*_KEPT, among(items.c.key))
+_JOBS = select(jobs.c.item).where(jobs.c.owner == bindparam("owner"), among(jobs.c.item))
 _PARKED = _JOBS.where(jobs.c.kind == PARKED)
 _QUEUED = _JOBS.where(jobs.c.kind.startswith(EXTRACT))
 

@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, insert, select, update
 
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.notes import Note
+from factkeep.stores.ledger import database
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import imports, items
 from factkeep.stores.ledger.transaction import Transaction
@@ -22,7 +23,7 @@ MARK_BYTES = 16
 """One block of the cipher."""
 
 _ALL = select(imports.c.identity).where(imports.c.owner == bindparam("owner"))
-_SOME = _ALL.where(imports.c.identity.in_(bindparam("some", expanding=True)))
+_SOME = _ALL.where(database.among(imports.c.identity))
 
 
 def of(*parts: str | float | None) -> Mark:

@@ -10,14 +10,15 @@ from sqlalchemy import Row, bindparam, delete, func, insert, select, update
 from factkeep.domain.notes import Note, folder_of
 from factkeep.domain.scope import Place
 from factkeep.stores.ledger import Ledger, marks, rows
+from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, items, notes
 from factkeep.stores.ledger.transaction import Transaction
 
 _ALL = select(notes.c.body).where(notes.c.owner == bindparam("owner"))
 _CURRENT = _ALL.where(notes.c.current == True)  # noqa: E712  SQLite uses the index only for a comparison.
-_AT_PATHS = _ALL.where(notes.c.path.in_(bindparam("some", expanding=True)), notes.c.current.is_not(False))
-_AT_REVISIONS = _ALL.where(notes.c.key.in_(bindparam("some", expanding=True)))
+_AT_PATHS = _ALL.where(among(notes.c.path), notes.c.current.is_not(False))
+_AT_REVISIONS = _ALL.where(among(notes.c.key))
 _IN_FOLDER = _CURRENT.where(notes.c.folder == bindparam("folder"))
 # Ordering by the bare key would lead SQLite to walk all of the owner's rows in place of the index on `path`.
 _OF_PATH = _ALL.where(notes.c.path == bindparam("path")).order_by((notes.c.key + 0).desc())
