@@ -83,6 +83,7 @@ def _share(memory: Memory, importer: Importer, space: str, shared: Sequence[own.
     if shared[0].admin and not memory.ledger.owner(scope.owner):
         if importer.terms.dry_run:
             report.facts += len(shared)
+            report.cost.add_embedding([one.version for one in shared])
             return
         with suppress(ConflictError):
             memory.spaces.create(space, user_id=scope.user_id)
