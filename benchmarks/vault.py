@@ -86,8 +86,8 @@ def main() -> None:
 
         path, edits = next(iter(notes)), count()
 
-        def status() -> object:
-            return memory.vault.status(user_id="folder")
+        def unchanged() -> object:
+            return memory.vault.prompt(user_id="folder")
 
         def by_hand() -> object:
             (root / path).write_text(f"{notes[path]}Edit {next(edits)}.\n")
@@ -96,9 +96,9 @@ def main() -> None:
         def by_agent() -> object:
             return memory.vault.edit(path, "", f"Edit {next(edits)}.", user_id="folder")
 
-        print(f"Finding nothing changed: {_medians([status], 200)[0]:.2f} ms")
+        print(f"Finding nothing changed, and giving the prompt: {_medians([unchanged], 200)[0]:.2f} ms")
         with patch("factkeep.vault.watch.Watch.is_quiet", return_value=False):
-            print(f"The same with no watcher: {_medians([status], 20)[0]:.1f} ms")
+            print(f"The same with no watcher: {_medians([unchanged], 20)[0]:.1f} ms")
         print(f"Taking in an edit by hand: {_medians([by_hand], 9)[0]:.0f} ms")
         print(f"An edit by the agent, with its commit: {_medians([by_agent], 9)[0]:.0f} ms")
         print(f"The doctor: {_medians([lambda: memory.vault.doctor(user_id='folder')], 1)[0]:.0f} ms")
