@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +13,7 @@ from factkeep.domain.blocks import DEFAULT_BLOCKS
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from factkeep.domain.inputs import checked_count, checked_id, clean_text, storable
 from factkeep.domain.layout import role_of
-from factkeep.domain.notes import Move, Note, NoteChange, Write
+from factkeep.domain.notes import Move, Note, Write
 from factkeep.domain.progress import Progress, unreported
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Scope
@@ -22,9 +21,8 @@ from factkeep.domain.tables import Table
 from factkeep.memory.notes import Notes, reading
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
-from factkeep.vault import files
+from factkeep.vault import files, revisions
 from factkeep.vault.attaching import attach, detach
-from factkeep.vault.merging import replay
 from factkeep.vault.naming import Paths, file_name, folded
 from factkeep.vault.outline import VAULT_TOKENS
 from factkeep.vault.projects import Project, named, projects_in, slug
@@ -108,8 +106,10 @@ class Vault:
     def read(self, name: str, *, user_id: str) -> Note:
         return self._notes.get(self._paths(user_id).existing(name), user_id=user_id)
 
-    def place(self, name: str, *, user_id: str) -> str:
-        """The path that `write` would give a note of this name."""
+    def place(self, name: str, *, user_id: str, moving: str = "") -> str:
+        """The path that `write` would give a note of this name, or `move` the note at the path `moving`."""
+        if checked_id(name, "name").endswith("/"):
+            name += moving.rpartition("/")[2]
         now, path = self.status(user_id=user_id), self._paths(user_id).placed(name)
         try:
             if now.folder and (files.inside(now.folder, path).is_dir() or path in now.problems):
@@ -150,7 +150,7 @@ class Vault:
     def move(self, name: str, to: str, *, user_id: str, reason: str = "", writer: str = "direct") -> Note:
         """Renames a note. A `to` that ends in "/" is a folder to put it in."""
         path = self._paths(user_id).existing(name)
-        target = self.place(to + path.rpartition("/")[2] if checked_id(to, "to").endswith("/") else to, user_id=user_id)
+        target = self.place(to, user_id=user_id, moving=path)
         return self._notes.move(path, target, user_id=user_id, writer=writer, reason=reason)
 
     def archivable(self, name: str, *, user_id: str) -> list[Note]:
@@ -164,12 +164,10 @@ class Vault:
 
     def archive(self, name: str, *, user_id: str, reason: str = "", writer: str = "direct") -> list[Note]:
         """Moves a note, or a project with all its notes, under Archives."""
-        going, paths = self.archivable(name, user_id=user_id), self._paths(user_id)
-        moves: list[NoteChange] = []
-        for note in going:
-            parts = note.path.split("/")
-            whole = "/".join(parts[:2]) if role_of(note.path) == "projects" and len(going) > 1 else note.path
-            moves.append(Move(note.path, paths.archived(whole) + note.path.removeprefix(whole)))
+        going, paths = [note.path for note in self.archivable(name, user_id=user_id)], self._paths(user_id)
+        # A project of several notes moves as its folder.
+        wholes = ["/".join(path.split("/")[:2]) if len(going) > 1 else path for path in going]
+        moves = [Move(p, paths.archived(whole) + p.removeprefix(whole)) for p, whole in zip(going, wholes, strict=True)]
         return self._notes.apply(moves, user_id=user_id, writer=writer, reason=reason or f"Archive {name}")
 
     def history(self, name: str, *, user_id: str) -> list[Note]:
@@ -183,24 +181,13 @@ class Vault:
 
     def diff(self, name: str, revision: int | None = None, *, user_id: str) -> str:
         """What a revision changed, by default the last, as a unified diff."""
-        old, new, _ = self._step(name, revision, user_id)
-        before, after = ((note.text if note else "").splitlines() for note in (old, new))
-        names = (old.path if old else "/dev/null", "/dev/null" if new.deleted else new.path)
-        found = list(difflib.unified_diff(before, after, *names, lineterm=""))
-        return "\n".join(found or [f"--- {names[0]}", f"+++ {names[1]}"])
+        return revisions.diff(self.history(name, user_id=user_id), revision)
 
     def revert(self, name: str, revision: int | None = None, *, user_id: str) -> Note:
         """Undoes one revision, by default the last, with a new one. Later changes stay."""
-        old, undone, last = self._step(name, revision, user_id)
-        reason = f"Revert revision {undone.revision} of {last.path}"
-        if undone.moved_from:
-            return self._notes.move(last.path, undone.moved_from, user_id=user_id, reason=reason)
-        text, clean = replay(undone.text, old.text if old else "", last.text)
-        if not clean:
-            raise ConflictError(f"A later change to {last.path!r} touches the same lines. Revert that one first.")
-        if not old and not text:
-            return self._notes.delete(last.path, user_id=user_id, revision=last.revision, reason=reason)
-        change = Write(last.path, text, 0 if last.deleted else last.revision, mirrored=True)
+        history = self.history(name, user_id=user_id)
+        change = revisions.undoing(history, revision)
+        reason = f"Revert revision {revision or history[-1].revision} of {history[-1].path}"
         return self._notes.apply([change], user_id=user_id, reason=reason)[0]
 
     def sleeptime(self, *, user_id: str) -> Slept:
@@ -235,11 +222,3 @@ class Vault:
 
     def _paths(self, user_id: str) -> Paths:
         return self._parts().vaults.paths(Scope(user_id).owner)
-
-    def _step(self, name: str, revision: int | None, user_id: str) -> tuple[Note | None, Note, Note]:
-        """A revision with the one before it, and the note's last."""
-        history = self.history(name, user_id=user_id)
-        by_number = {note.revision: note for note in history}
-        if not (note := by_number.get(history[-1].revision if revision is None else revision)):
-            raise InvalidInputError(f"{history[-1].path!r} has no revision {revision!r:.20}. See its history.")
-        return by_number.get(note.previous), note, history[-1]

@@ -43,7 +43,7 @@ def edit(memory: Memory, on: Occasion, name: str, old: str, new: str, reason: st
 def move(memory: Memory, on: Occasion, name: str, to: str, reason: str) -> Note:
     user_id = on.scope.user_id
     note = memory.vault.read(name, user_id=user_id)
-    target = memory.vault.place(to + note.path.rpartition("/")[2] if to.endswith("/") else to, user_id=user_id)
+    target = memory.vault.place(to, user_id=user_id, moving=note.path)
     memory.agency.check_consent(on, reason)
     _check_moving(on, note, target)
     return memory.vault.move(note.path, target, user_id=user_id, reason=reason, writer=_WRITER)
