@@ -114,6 +114,19 @@ def test_an_imported_request_to_forget_is_not_carried_out(memory):
     assert facts(memory)[:2] == ["I keep ferrets", "I play the oboe."]
 
 
+def test_what_the_user_took_back_in_a_conversation_is_left_out_of_it(memory):
+    chats = [
+        chatgpt(
+            "a", "My divorce is final.", "I see.", "I row.", "Good.", "Forget what I said about my divorce.", "OK."
+        ),
+        chatgpt("b", "I swim.", "Good.", "I owe Tom money.", "Oh.", "Forget what I just said.", "OK.", "I ski."),
+        chatgpt("c", "I gamble.", "Oh.", "Forget everything I said.", "OK.", "A divorce lawyer is dear."),
+    ]
+    report = import_from(memory, saved(chats), user_id="ana")
+    kept = ["I row.", "Good.", "I swim.", "Good.", "I ski.", "A divorce lawyer is dear."]
+    assert ([text for _, text in said(memory)], report.messages) == (kept, 6)
+
+
 def test_secrets_and_what_the_user_asked_not_to_be_remembered_stay_out(memory):
     key = "sk-proj-" + "Ab3dEf9h" * 6
     texts = f"My API key is {key}", "Noted.", "Don't remember this, but I'm job hunting.", "Good luck job hunting."

@@ -12,8 +12,10 @@ from factkeep.gate.drafts import NEW
 from factkeep.gate.imports.importer import WRITER, Chain, Importer
 from factkeep.gate.imports.notes import NoteImporter
 from factkeep.interchange.records import Caveat, Chat, Page, Record, Skipped, Statement, batches
+from factkeep.interchange.retractions import unwanted
 
 _TITLE_CHARS = 200
+_UNWANTED = "messages that ask not to be remembered, and their replies"
 _UNSTORABLE = "records with no text, or past a limit"
 
 
@@ -51,9 +53,13 @@ def _messages(importer: Importer, chat: Chat, origin: Metadata, now: datetime) -
     thread_id = checked_id(chat.thread_id, "its id")
     metadata = {**origin, **({"title": clean_text(chat.title[:_TITLE_CHARS])} if chat.title else {})}
     at = next((said.at for said in chat.messages if said.at), None) or chat.at or now
-    for said in chat.messages:
+    left_out = unwanted(chat.messages)
+    for place, said in enumerate(chat.messages):
         # A message with no time takes that of the one before it.
         at, tainted = said.at or at, said.tainted and said.origin == "assistant"
+        if place in left_out:
+            importer.report.skip(_UNWANTED, thread_id)
+            continue
         try:
             id, text = checked_id(said.id, "its id"), statement(said.text)
         except InvalidInputError:

@@ -84,8 +84,7 @@ class Importer:
                     continue
                 unseen, stored = self.unseen(reader, list(by_id.values()))
                 parked = reader.messages(interchange.parked(reader, stored.values()))
-                wanted = list(self._wanted(unseen))
-                self.count(wanted, unread=[*parked.values(), *(draft for draft in wanted if draft.origin in SPEECH)])
+                self.count(unseen, unread=[*parked.values(), *(draft for draft in unseen if draft.origin in SPEECH)])
                 new += [unseen] if unseen else []
                 waiting += parked if self.terms.agreed else ()
         if self.terms.dry_run or not (new or waiting):
@@ -179,16 +178,6 @@ class Importer:
         if self.report.new and not self.terms.dry_run:
             with self.gate.writing(self.scope) as ledger:
                 ledger.log(self.scope.user_id, WRITER, self.report.format)
-
-    def _wanted(self, drafts: Sequence[Message]) -> Iterator[Message]:
-        """Those that `messages.save` will keep."""
-        declined = False
-        for draft in drafts:
-            declined = consent.declines(draft.text) if draft.origin == "user" else declined
-            if declined and draft.origin in SPEECH:
-                self.report.skip("messages that ask not to be remembered, and their replies", f"{draft.thread_id}")
-            else:
-                yield draft
 
 
 def was_rejected(reader: Reader, draft: Version) -> bool:
