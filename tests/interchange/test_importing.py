@@ -106,12 +106,12 @@ def test_no_model_reads_an_import_until_that_is_agreed(make_memory, importer_has
     assert import_from(app, source, user_id="ana", use_model=True).cost.calls == 0
 
 
-def test_an_imported_request_to_forget_is_not_carried_out(memory):
+def test_an_imported_request_to_forget_removes_nothing_that_is_stored(memory):
     memory.remember("I keep ferrets", user_id="ana")
     texts = "I play the oboe.", "OK.", "Forget what I just said.", "OK.", "Forget what I said about ferrets."
     import_from(memory, saved([chatgpt("a", *texts)]), user_id="ana")
     memory.flush()
-    assert facts(memory)[:2] == ["I keep ferrets", "I play the oboe."]
+    assert facts(memory) == ["I keep ferrets"]
 
 
 def test_what_the_user_took_back_in_a_conversation_is_left_out_of_it(memory):
@@ -120,7 +120,7 @@ def test_what_the_user_took_back_in_a_conversation_is_left_out_of_it(memory):
             "a", "My divorce is final.", "I see.", "I row.", "Good.", "Forget what I said about my divorce.", "OK."
         ),
         chatgpt("b", "I swim.", "Good.", "I owe Tom money.", "Oh.", "Forget what I just said.", "OK.", "I ski."),
-        chatgpt("c", "I gamble.", "Oh.", "Forget everything I said.", "OK.", "A divorce lawyer is dear."),
+        chatgpt("c", "I gamble.", "Oh.", "Forget everything you know about me.", "OK.", "A divorce lawyer is dear."),
     ]
     report = import_from(memory, saved(chats), user_id="ana")
     kept = ["I row.", "Good.", "I swim.", "Good.", "I ski.", "A divorce lawyer is dear."]

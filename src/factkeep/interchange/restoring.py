@@ -34,8 +34,8 @@ def restore(memory: Memory, importer: Importer, file: File, progress: Progress) 
 
     restorer, notes = Restorer(importer), NoteImporter(importer)
     rest: defaultdict[type, list[Any]] = defaultdict(list)
-    run: Iterator[Any]
-    for kind, run in groupby(own.read(file), key=lambda line: Stored if isinstance(line, Entry) else type(line)):
+    again: Iterator[Any] = own.read(file)
+    for kind, run in groupby(again, key=lambda line: Stored if isinstance(line, Entry) else type(line)):
         for batch in batches(run, _text):
             if kind is Stored:
                 restorer.entries(batch)
