@@ -7,24 +7,27 @@ raises it, and `nearest` reads whatever is past it from the ledger.
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from factkeep.domain.items import Owner
 from factkeep.domain.progress import Progress, unreported
 from factkeep.models.embedder import Vectors
 from factkeep.settings import Settings, StoreName
 from factkeep.stores.ledger import Ledger
-from factkeep.stores.ledger.index_state import Generation, IndexState
+from factkeep.stores.ledger.index_state import Generation, IndexState, Work
 from factkeep.stores.vectors.backends import backend_for, store_of
-from factkeep.stores.vectors.feed import feed
+from factkeep.stores.vectors.feed import batches
 from factkeep.stores.vectors.generations import Generations
-from factkeep.stores.vectors.protocol import IndexLostError, VectorIndex
+from factkeep.stores.vectors.protocol import IndexLostError, Partition, VectorIndex
 from factkeep.stores.vectors.search import Search
 
 logger = logging.getLogger(__name__)
 
-ABANDONED_SECONDS = 60.0
+GATHERING_SECONDS = 30.0
+"""How long background work lets changes gather. A store takes about as long over one vector as over twenty."""
+ABANDONED_SECONDS = 4 * GATHERING_SECONDS
 """How long an index on another machine may make no progress before this one starts its own."""
 
 
@@ -42,6 +45,7 @@ class Indexer:
         # The settings move the index once. After that this process follows it, so no two fight over it.
         self._opening = True
         self._seen: Generation | None = None
+        self._gathering_until = 0.0
         self._stalled: tuple[object, float] = (None, 0.0)
 
     @property
@@ -57,21 +61,20 @@ class Indexer:
     def sync(self, *, wait: bool, progress: Progress = unreported) -> None:
         """Brings the store up to date, and rebuilds it if it is lost. Raises `StorageError` if it is away.
 
-        Without `wait` it gives way to a sync that is under way. Work for an index that another process owns is
-        left to that process.
+        Without `wait` it is background work, which lets changes gather and gives way to a sync that is under way.
+        Work for an index that another process owns is left to that process.
         """
-        if not self._is_stopping() and self._has_work():
+        if not self._is_stopping() and self._is_due(background=not wait):
             with self._sole_writer(wait=wait) as held:
                 if held:
-                    self._update(progress)
+                    self._update(progress, background=not wait)
 
     def move(self, store: StoreName | None, progress: Progress) -> None:
         """Builds a new index from the ledger, in `store` or else the one in use. Searches work throughout."""
         with self._sole_writer(wait=True):
-            backend = backend_for(store or self.store, self._settings)
-            self._generations.retire(self._state.generation(), backend)
+            self._start_over(store or self.store)
             self._opening = False
-            self._update(progress)
+            self._update(progress, background=False)
 
     @contextmanager
     def set_aside(self) -> Iterator[None]:
@@ -83,17 +86,17 @@ class Indexer:
             yield
 
     def compact(self) -> None:
-        """Clears removed vectors off the disk, where the store allows it.
+        """Clears removed vectors off the disk, where the store allows it. The next sync restores what went with them.
 
-        If that takes a new generation, the old one is deleted here and the next sync builds its successor.
+        An index that is another process's, or is damaged, is deleted whole.
         """
         with self._sole_writer(wait=True):
-            generation = self._settle()
-            if generation.name is None:
+            work = self._settle()
+            if work.generation.name is None:
                 return
             try:
-                index = self._catch_up(generation, unreported)
-                if index and index.compact():
+                if index := self._catch_up(work, unreported, background=False):
+                    index.compact(partial(self._resend, work.generation))
                     return
             except IndexLostError as error:
                 logger.warning("%s", error)
@@ -109,14 +112,11 @@ class Indexer:
         # Chroma and LanceDB need thread pools, which Python shuts as it exits. The next process does the work.
         return self._closed or not threading.main_thread().is_alive()
 
-    def _has_work(self) -> bool:
-        generation = self._state.generation()
-        return (
-            generation != self._seen
-            or self._search.doubt is not None
-            or self._generations.is_missing(generation)
-            or self._state.pending()
-        )
+    def _is_due(self, *, background: bool) -> bool:
+        work = self._state.work()
+        if work.generation != self._seen or self._search.doubt or self._generations.is_missing(work.generation):
+            return True
+        return work.pending and not (background and time.monotonic() < self._gathering_until)
 
     @contextmanager
     def _sole_writer(self, *, wait: bool) -> Iterator[bool]:
@@ -129,66 +129,83 @@ class Indexer:
         finally:
             self._writing.release()
 
-    def _update(self, progress: Progress) -> None:
-        generation = self._settle()
+    def _update(self, progress: Progress, *, background: bool) -> None:
         try:
-            self._look_into_doubt(generation)
-            if self._state.pending():
-                self._catch_up(generation, progress)
+            self._look_into_doubt()
+            if (work := self._settle()).pending:
+                self._catch_up(work, progress, background=background)
         except IndexLostError as error:
             if not self._is_stopping():
                 logger.warning("%s", error)
-                self._catch_up(self._start_over(), progress)
+                self._catch_up(self._start_over(), progress, background=background)
 
-    def _settle(self) -> Generation:
-        """The generation to work on, once one that is unwanted, missing or abandoned has been retired."""
-        generation = self._state.generation()
-        if self._opening:
-            backend = backend_for(self.store, self._settings)
-            if backend != generation.backend:
-                generation = self._generations.retire(generation, backend)
-            self._opening = False
-        if self._generations.is_missing(generation):
-            logger.warning("The index folder is gone. It is rebuilt from the ledger.")
-            generation = self._start_over()
-        elif self._is_abandoned(generation):
-            logger.warning("No process keeps the index up to date, so this one builds its own.")
-            generation = self._start_over()
-        if generation != self._seen:
-            self._generations.sweep(generation)
-            self._seen = generation
-        return generation
-
-    def _is_abandoned(self, generation: Generation) -> bool:
-        lags = self._state.lags() if self._generations.is_elsewhere(generation) else None
-        if not lags:
-            return False
-        position = (generation.name, lags[0].owner, lags[0].indexed)
-        if position != self._stalled[0]:
-            self._stalled = (position, time.monotonic())
-        return time.monotonic() - self._stalled[1] >= ABANDONED_SECONDS
-
-    def _start_over(self) -> Generation:
-        generation = self._state.generation()
-        return self._generations.retire(generation, backend_for(store_of(generation.backend), self._settings))
-
-    def _look_into_doubt(self, generation: Generation) -> None:
+    def _look_into_doubt(self) -> None:
         doubt = self._search.doubt
-        if doubt and doubt.generation == generation:
+        if doubt and doubt.generation == self._state.generation():
             if doubt.incomplete:
-                self._state.mark(generation, {doubt.partition.owner: 0})
-            elif index := self._generations.open(generation):
+                self._resend(doubt.generation, [doubt.partition.owner])
+            elif index := self._generations.open(doubt.generation):
                 # With no writer at work, a second failure is no accident of timing.
                 index.nearest(doubt.partition, doubt.vector, 1)
         self._search.doubt = None
 
-    def _catch_up(self, generation: Generation, progress: Progress) -> VectorIndex | None:
+    def _settle(self) -> Work:
+        """What there is to do, once a generation that is unwanted, missing or abandoned has been retired."""
+        work = self._state.work()
+        if self._opening and backend_for(self.store, self._settings) != work.generation.backend:
+            work = self._start_over(self.store)
+        elif self._generations.is_missing(work.generation):
+            logger.warning("The index folder is gone. It is rebuilt from the ledger.")
+            work = self._start_over()
+        elif self._is_abandoned(work):
+            logger.warning("No process keeps the index up to date, so this one builds its own.")
+            work = self._start_over()
+        self._opening = False
+        if work.generation != self._seen:
+            self._generations.sweep(work.generation)
+            self._seen = work.generation
+        return work
+
+    def _is_abandoned(self, work: Work) -> bool:
+        if not work.lags or not self._generations.is_elsewhere(work.generation):
+            return False
+        position = (work.generation.name, work.lags[0].owner, work.lags[0].indexed)
+        if position != self._stalled[0]:
+            self._stalled = (position, time.monotonic())
+        return time.monotonic() - self._stalled[1] >= ABANDONED_SECONDS
+
+    def _start_over(self, store: str | None = None) -> Work:
+        generation = self._state.generation()
+        self._generations.retire(generation, backend_for(store or store_of(generation.backend), self._settings))
+        return self._state.work()
+
+    def _resend(self, generation: Generation, owners: Collection[int]) -> None:
+        self._state.mark(generation, dict.fromkeys(owners, 0))
+
+    def _catch_up(self, work: Work, progress: Progress, *, background: bool) -> VectorIndex | None:
         """The index after it has been fed, or None if it is not this process's to feed."""
-        if not generation.width:
+        if not work.generation.width:
             return None
-        if generation.name is None:
-            generation = self._generations.begin(generation)
-        index = self._generations.open(generation)
-        if index:
-            feed(self._state, generation, index, progress, self._is_stopping)
+        if work.generation.name is None:
+            self._seen = self._generations.begin(work.generation)
+            work = work._replace(generation=self._seen)
+        if index := self._generations.open(work.generation):
+            self._feed(index, work, progress, background=background)
+        self._gathering_until = time.monotonic() + GATHERING_SECONDS
         return index
+
+    def _feed(self, index: VectorIndex, work: Work, progress: Progress, *, background: bool) -> None:
+        for owner in work.erased:
+            index.purge(owner)
+            self._state.purged(owner)
+        done, total = 0, sum(lag.size for lag in work.lags)
+        for entries, marks in batches(self._state, work):
+            index.write(entries, background=background)
+            # Only after the write: a crash in between repeats it, which is harmless.
+            self._state.mark(work.generation, marks)
+            done += len(entries)
+            progress("Indexing", min(done, total), total)
+            if self._is_stopping():
+                return
+        index.tend([Partition(lag.owner, lag.size) for lag in work.lags])
+        progress("Indexing", total, total)

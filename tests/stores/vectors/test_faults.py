@@ -190,7 +190,7 @@ input()
         generation = rig.generation
         rig.add("ben", notes(1))
         rig.sync()
-        assert rig.state.pending()
+        assert rig.state.work().pending
         owner.kill()
 
     assert_recovers(rig)

@@ -79,7 +79,7 @@ def test_an_erased_users_vectors_leave_the_store(rig):
 
     assert rig.index.nearest(Partition(ana.key, 3), vector("note 0"), 5) == []
     assert rig.stored("ben") == {1, 2, 3}
-    assert not rig.state.pending()
+    assert not rig.state.work().pending
 
 
 def holds_vector(rig, text):
@@ -159,7 +159,7 @@ def test_lancedb_keeps_merging_once_it_has_a_quantised_copy(rig, monkeypatch):
         rig.add("ana", [note])
         rig.sync()
 
-    assert 1 <= rig.index._quantised_segments() <= 3
+    assert 1 <= lancedb._quantised_segments(rig.index._table.list_indices()) <= 3
     assert rig.index._table.stats()["fragment_stats"]["num_fragments"] <= 4
     assert rig.nearest("ana", "note 305", 1) == [306]
 
@@ -234,7 +234,7 @@ def test_embedded_chroma_is_left_to_its_owner_until_the_owner_closes(make_rig):
 
     guest.add("ana", ["late"])
     guest.sync()
-    assert guest.state.pending()
+    assert guest.state.work().pending
     assert guest.nearest("ana", "late", 1) == owner.nearest("ana", "late", 1) == [4]
 
     owner.close()

@@ -1,9 +1,9 @@
 """The ledger's side of the vector index: which generation is current, and what it has yet to be told."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, and_, bindparam, delete, exists, func, select, true, tuple_, update
+from sqlalchemy import Connection, and_, bindparam, delete, exists, func, null, select, true, tuple_, union_all, update
 
 from factkeep.domain.items import Owner
 from factkeep.stores.ledger.database import Database
@@ -34,6 +34,19 @@ class Lag(NamedTuple):
     size: int
 
 
+class Work(NamedTuple):
+    """All that the index has yet to be told, as of one instant."""
+
+    generation: Generation
+    lags: list[Lag]
+    erased: list[int]
+    """Owners whose vectors must go."""
+
+    @property
+    def pending(self) -> bool:
+        return bool(self.lags or self.erased)
+
+
 class Change(NamedTuple):
     stamp: int
     key: int
@@ -44,10 +57,22 @@ class Change(NamedTuple):
 _GENERATION = select(
     state.c.store, state.c.generation, state.c.embedder, func.coalesce(func.length(embedders.c.probe), 0)
 ).outerjoin_from(state, embedders, embedders.c.id == state.c.embedder)
-_MARK = _GENERATION.add_columns(owners.c.indexed, owners.c.version).join(owners, true())
-_MARK = _MARK.where(owners.c.key == bindparam("owner"))
+_STANDING = (
+    _GENERATION.add_columns(owners.c.indexed, owners.c.version)
+    .join(owners, true())
+    .where(owners.c.key == bindparam("owner"))
+)
 _PURGE = jobs.c.kind == PURGE
-_PENDING = select(exists().where(behind) | exists().where(_PURGE))
+_WAITING = union_all(
+    select(*owners.c["key", "indexed", "version", "size"]).where(behind),
+    select(jobs.c.owner, null(), null(), null()).where(_PURGE),
+).subquery()
+_WORK = _GENERATION.add_columns(*_WAITING.c).outerjoin(_WAITING, true()).order_by(_WAITING.c.key)
+_MARK = (
+    update(owners)
+    .where(owners.c.key == bindparam("owner"), exists().where(state.c.generation == bindparam("current")))
+    .values(indexed=bindparam("mark"))
+)
 _ITS_VECTOR = and_(
     vectors.c.owner == items.c.owner,
     vectors.c.item == items.c.key,
@@ -84,12 +109,13 @@ class IndexState:
         self._db = db
 
     def generation(self) -> Generation:
-        with self._db.read() as connection:
-            return Generation(*connection.execute(_GENERATION).one())
+        return self.work().generation
 
-    def pending(self) -> bool:
+    def work(self) -> Work:
         with self._db.read() as connection:
-            return bool(connection.scalar(_PENDING))
+            rows = connection.execute(_WORK).all()
+        lags = [Lag(*row[4:]) for row in rows if row.version]
+        return Work(Generation(*rows[0][:4]), lags, [row.key for row in rows if row.key and not row.version])
 
     def begin(self, name: str) -> None:
         with self._db.write() as connection:
@@ -100,20 +126,9 @@ class IndexState:
             connection.execute(update(state).values(store=backend))
             forget_index(connection)
 
-    def lags(self) -> list[Lag]:
-        query = select(owners.c.key, owners.c.indexed, owners.c.version, owners.c.size).where(behind)
-        with self._db.read() as connection:
-            return [Lag(*row) for row in connection.execute(query.order_by(owners.c.key))]
-
     def changes(self, lag: Lag, embedder: int) -> Iterator[Change]:
         """Oldest first. An item that changes again meanwhile is left for the owner's next lag."""
-        page = {
-            "owner": lag.owner,
-            "embedder": embedder,
-            "first": lag.indexed + 1,
-            "key": -1,
-            "last": lag.version,
-        }
+        page = {"owner": lag.owner, "embedder": embedder, "first": lag.indexed + 1, "key": -1, "last": lag.version}
         while True:
             with self._db.read() as connection:
                 changes = [Change(*row) for row in connection.execute(_CHANGES_AFTER, page)]
@@ -124,14 +139,9 @@ class IndexState:
 
     def mark(self, generation: Generation, indexed: Mapping[int, int]) -> None:
         """Sets owners' watermarks, unless the generation has ended, as it may if the lock was lost."""
-        current = exists().where(state.c.generation == generation.name)
-        query = update(owners).where(owners.c.key == bindparam("owner"), current).values(indexed=bindparam("mark"))
-        with self._db.write() as connection:
-            connection.execute(query, [{"owner": owner, "mark": mark} for owner, mark in indexed.items()])
-
-    def erased(self) -> Sequence[int]:
-        with self._db.read() as connection:
-            return connection.scalars(select(jobs.c.owner).where(_PURGE)).all()
+        if marks := [{"owner": owner, "mark": indexed[owner], "current": generation.name} for owner in sorted(indexed)]:
+            with self._db.write() as connection:
+                connection.execute(_MARK, marks)
 
     def purged(self, owner: int) -> None:
         with self._db.write() as connection:
@@ -140,7 +150,7 @@ class IndexState:
     def standing(self, owner: Owner) -> tuple[Generation, Lag] | None:
         """The generation and the owner's watermark in it, read together. None for an erased owner."""
         with self._db.read() as connection:
-            row = connection.execute(_MARK, {"owner": owner.key}).first()
+            row = connection.execute(_STANDING, {"owner": owner.key}).first()
         return (Generation(*row[:-2]), Lag(owner.key, row.indexed, row.version, owner.size)) if row else None
 
     def settled(self, lag: Lag, embedder: int) -> int:

@@ -44,10 +44,11 @@ class Generations:
         with self._opening:
             if index := self.opened(generation):
                 return index
-            self.release()
+            self._release()
             index = self._make(generation)
             if self._closed or not index or self.is_elsewhere(generation):
                 return None
+            # The process that built it may have had an extra that this one lacks.
             backend_for(store_of(generation.backend), self._settings)
             try:
                 if index.open(create=create):
@@ -86,38 +87,34 @@ class Generations:
         self.open(generation, create=True)
         return generation
 
-    def retire(self, generation: Generation, backend: str) -> Generation:
+    def retire(self, generation: Generation, backend: str) -> None:
         """Deletes it, and leaves the next one to be built in `backend`."""
-        self.drop(generation)
-        self._state.start_over(backend)
-        return generation._replace(backend=backend, name=None)
-
-    def drop(self, generation: Generation) -> None:
-        self.release()
+        self._release()
         if index := self._make(generation):
             try:
                 index.drop()
             except StorageError as error:
                 logger.warning("The old index %s could not be deleted. %s", generation.name, error)
+        self._state.start_over(backend)
 
     def sweep(self, generation: Generation) -> None:
         """Clears what is left here of earlier generations, which another machine may have retired."""
         with self._opening:
             if not self.opened(generation):
-                self.release()
+                self._release()
         for folder in self._root.glob(f"{self._prefix}_*"):
             if folder.name != generation.name:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def release(self) -> None:
+    def close(self) -> None:
+        self._closed = True
+        self._release()
+
+    def _release(self) -> None:
         with self._opening:
             held, self._open = self._open, None
             if held:
                 held[1].close()
-
-    def close(self) -> None:
-        self._closed = True
-        self.release()
 
     def _make(self, generation: Generation) -> VectorIndex | None:
         if not generation.backend or not generation.name:

@@ -1,7 +1,5 @@
 """LanceDB, in a folder that any number of processes read."""
 
-from __future__ import annotations
-
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -13,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from factkeep.models.embedder import Vectors
-from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition
+from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition, Resend
 
 _TABLE = "vectors"
 _QUANTISED = "quantised"
@@ -35,8 +33,7 @@ _INSTANT = timedelta(milliseconds=1)
 
 class LanceIndex:
     def __init__(self, folder: Path, width: int) -> None:
-        self.folder: Path | None = folder
-        self._path = folder
+        self.folder = folder
         self._width = width
 
     def open(self, *, create: bool) -> bool:
@@ -45,10 +42,10 @@ class LanceIndex:
         from lancedb.index import BTree
 
         with self._faults():
-            if not create and not self._path.is_dir():
+            if not create and not self.folder.is_dir():
                 raise FileNotFoundError("the folder is gone")
             # Without an interval of 0, reads miss what other processes write.
-            database = lancedb.connect(self._path, read_consistency_interval=timedelta(0))
+            database = lancedb.connect(self.folder, read_consistency_interval=timedelta(0))
             if create:
                 vector = pa.list_(pa.float32(), self._width)
                 schema = pa.schema({"id": pa.string(), "owner": pa.int64(), "key": pa.int64(), "vector": vector})
@@ -59,11 +56,11 @@ class LanceIndex:
             self._tended: int = self._table.version
             return True
 
-    def write(self, entries: Sequence[Entry]) -> None:
+    def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
         from lancedb.expr import col
 
         with self._faults():
-            if removed := [_id(entry) for entry in entries if entry.vector is None]:
+            if removed := [entry.id for entry in entries if entry.vector is None]:
                 self._table.delete(col("id").isin(removed))
             if kept := [entry for entry in entries if entry.vector is not None]:
                 merge = self._table.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
@@ -83,29 +80,29 @@ class LanceIndex:
 
     def tend(self, written: Sequence[Partition]) -> None:
         with self._faults():
-            if self._quantised_segments() >= _MOST_SEGMENTS:
-                self._rewrite()
+            indices, version = self._table.list_indices(), self._table.version
             # Version numbers are shared, so this also counts the writes of processes that came and went.
-            due = self._table.version // _LOOSE_VERSIONS != self._tended // _LOOSE_VERSIONS
-            if due or any(index.num_unindexed_rows >= _LOOSE_ROWS for index in self._table.list_indices()):
+            due = version // _LOOSE_VERSIONS != self._tended // _LOOSE_VERSIONS
+            if _quantised_segments(indices) >= _MOST_SEGMENTS:
+                self._rewrite()
+            elif due or any(index.num_unindexed_rows >= _LOOSE_ROWS for index in indices):
                 self._merge(_KEEP_VERSIONS)
-            if any(partition.size >= QUANTISED_SIZE for partition in written) and not self._quantised_segments():
+            if any(partition.size >= QUANTISED_SIZE for partition in written) and not _quantised_segments(indices):
                 self._quantise()
-            self._tended = self._table.version
+            self._tended = version
 
-    def compact(self) -> bool:
+    def compact(self, resend: Resend) -> None:
         with self._faults():
             self._rewrite()
             # A search that loses its version to this falls back on the ledger.
             time.sleep(2 * _INSTANT.total_seconds())
             self._merge(_INSTANT)
-        return True
 
     def close(self) -> None:
         """LanceDB holds no lock and no connection."""
 
     def drop(self) -> None:
-        shutil.rmtree(self._path, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _merge(self, keep_versions: timedelta, **options: float) -> None:
         options = {"target_rows_per_fragment": _FILE_ROWS, **options}
@@ -113,14 +110,11 @@ class LanceIndex:
 
     def _rewrite(self) -> None:
         """Merges with the quantised copy out of the way, as it holds on to removed rows and keeps files apart."""
-        if quantised := self._quantised_segments():
+        if quantised := _quantised_segments(self._table.list_indices()):
             self._table.drop_index(_QUANTISED)
         self._merge(_KEEP_VERSIONS, materialize_deletions_threshold=0.0)
         if quantised:
             self._quantise()
-
-    def _quantised_segments(self) -> int:
-        return sum(index.num_segments for index in self._table.list_indices() if index.name == _QUANTISED)
 
     def _quantise(self) -> None:
         from lancedb.index import IvfRq, IvfSq
@@ -139,7 +133,7 @@ class LanceIndex:
         values = np.array([entry.vector for entry in entries], dtype=np.float32).ravel()
         return pa.table(
             {
-                "id": [_id(entry) for entry in entries],
+                "id": [entry.id for entry in entries],
                 "owner": [entry.owner for entry in entries],
                 "key": [entry.key for entry in entries],
                 "vector": pa.FixedSizeListArray.from_arrays(values, self._width),
@@ -151,14 +145,11 @@ class LanceIndex:
         try:
             yield
         except (OSError, RuntimeError, ValueError) as error:
-            raise IndexLostError(
-                f"The LanceDB index in {self._path} cannot be used ({error}). It is rebuilt from the ledger; "
-                "if this goes on, check the folder's permissions and free space."
-            ) from error
+            raise IndexLostError.in_folder(self.folder, error) from error
 
 
-def _id(entry: Entry) -> str:
-    return f"{entry.owner}-{entry.key}"
+def _quantised_segments(indices: Sequence[Any]) -> int:
+    return sum(index.num_segments for index in indices if index.name == _QUANTISED)
 
 
 def _of(owner: int) -> Any:

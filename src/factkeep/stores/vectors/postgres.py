@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from factkeep.domain.errors import StorageError
 from factkeep.models.embedder import Vectors
 from factkeep.stores.ledger.database import Database
-from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition
+from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition, Resend
 
 # From this size an exact scan of one owner takes ten milliseconds, and a graph pays.
 GRAPH_SIZE = 10_000
@@ -27,7 +26,7 @@ class PostgresIndex:
     the ledger's eight bits kept, and it lifts the limit of 2,000 dimensions on an indexed `vector`.
     """
 
-    folder: Path | None = None
+    folder = None
 
     def __init__(self, db: Database, generation: str, width: int) -> None:
         self._db = db
@@ -45,20 +44,26 @@ class PostgresIndex:
             cursor.execute(f"SELECT FROM {self._table} LIMIT 0")
         return True
 
-    def write(self, entries: Sequence[Entry]) -> None:
+    def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
         from pgvector import HalfVector
+        from pgvector.psycopg import register_vector
 
-        with self._cursor() as cursor:
-            cursor.execute(
-                f"DELETE FROM {self._table} WHERE (owner, key) IN (SELECT * FROM unnest(%s::int8[], %s::int8[]))",
-                ([entry.owner for entry in entries], [entry.key for entry in entries]),
-            )
-            with cursor.copy(f"COPY {self._table} FROM STDIN (FORMAT BINARY)") as copy:
-                # As bytea, pgvector's wire format passes through without registering its types.
-                copy.set_types(["int8", "int8", "bytea"])
-                for owner, key, vector in entries:
-                    if vector is not None:
-                        copy.write_row((owner, key, HalfVector(vector).to_binary()))
+        with self._cursor(transaction=False) as cursor:
+            if removed := [entry for entry in entries if entry.vector is None]:
+                cursor.execute(
+                    f"DELETE FROM {self._table} WHERE (owner, key) IN (SELECT * FROM unnest(%b::int8[], %b::int8[]))",
+                    ([entry.owner for entry in removed], [entry.key for entry in removed]),
+                )
+            if kept := [(owner, key, HalfVector(vector)) for owner, key, vector in entries if vector is not None]:
+                if not cursor.adapters.types.get("halfvec"):
+                    register_vector(cursor.connection)
+                # Most changes to an item leave its vector alone, and rewriting one costs an insertion in the graph.
+                cursor.connection.execute(
+                    f"INSERT INTO {self._table} AS held SELECT * FROM unnest(%b::int8[], %b::int8[], %b::halfvec[]) "
+                    "ON CONFLICT (owner, key) DO UPDATE SET vector = excluded.vector "
+                    "WHERE held.vector <> excluded.vector",
+                    [list(column) for column in zip(*kept, strict=True)],
+                )
 
     def purge(self, owner: int) -> None:
         with self._cursor() as cursor:
@@ -98,9 +103,8 @@ class PostgresIndex:
                     f"WHERE owner = {partition.owner:d}"
                 )
 
-    def compact(self) -> bool:
+    def compact(self, resend: Resend) -> None:
         """Dead rows are autovacuum's to clear, as the ledger's are."""
-        return True
 
     def close(self) -> None:
         """The connections are the ledger's."""
@@ -117,7 +121,7 @@ class PostgresIndex:
 
     @contextmanager
     def _cursor(self, *, transaction: bool = True) -> Iterator[Any]:
-        """A psycopg cursor, since SQLAlchemy has no COPY."""
+        """A psycopg cursor, which sends vectors in binary and tells a lost table from other faults."""
         import psycopg
         from psycopg.errors import DataCorrupted, IndexCorrupted, UndefinedTable
 

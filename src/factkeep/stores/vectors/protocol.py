@@ -1,15 +1,25 @@
 """What a vector store must do. The indexer sees to it that there is one writer at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 from factkeep.domain.errors import StorageError
 from factkeep.models.embedder import Vectors
 
+Resend: TypeAlias = Callable[[Collection[int]], None]
+"""Has all of these owners' vectors written again. Until then the store is not asked about them."""
+
 
 class IndexLostError(StorageError):
     """The index is missing or damaged. Waiting will not help, and a rebuild will."""
+
+    @classmethod
+    def in_folder(cls, folder: Path, cause: BaseException) -> Self:
+        return cls(
+            f"The index in {folder} cannot be used ({cause}). It is rebuilt from the ledger; "
+            "if this goes on, check the folder's permissions and free space."
+        )
 
 
 class Entry(NamedTuple):
@@ -18,6 +28,10 @@ class Entry(NamedTuple):
     owner: int
     key: int
     vector: Vectors | None
+
+    @property
+    def id(self) -> str:
+        return f"{self.owner}-{self.key}"
 
 
 class Partition(NamedTuple):
@@ -40,14 +54,18 @@ class VectorIndex(Protocol):
     A fault is an `IndexLostError` if the data is gone, and else a `StorageError`.
     """
 
-    folder: Path | None
-    """Where it lives, if that is on this machine's disk."""
+    @property
+    def folder(self) -> Path | None:
+        """Where it lives, if that is on this machine's disk."""
 
     def open(self, *, create: bool) -> bool:
         """Connects, and with `create` starts it empty. False if another process has it to itself."""
 
-    def write(self, entries: Sequence[Entry]) -> None:
-        """Applies any number of entries for distinct items. Applying them again changes nothing."""
+    def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
+        """Applies any number of entries for distinct items. Applying them again changes nothing.
+
+        In the `background` nobody waits for it, so it spares the process's memory and interpreter before time.
+        """
 
     def purge(self, owner: int) -> None:
         """Removes all of an owner's vectors."""
@@ -58,8 +76,8 @@ class VectorIndex(Protocol):
     def tend(self, written: Sequence[Partition]) -> None:
         """Does whatever upkeep has become due through writes to these partitions."""
 
-    def compact(self) -> bool:
-        """Clears removed vectors off the disk where it can. False if a new generation is the way to do it."""
+    def compact(self, resend: Resend) -> None:
+        """Clears removed vectors off the disk where it can. It may clear others too, after `resend` for them."""
 
     def close(self) -> None:
         """Lets go of the index. Harmless if it is not open."""

@@ -1,82 +1,71 @@
-"""Looks after embedded Chroma's graph files, with checksums above all.
+"""Guards embedded Chroma's graph files.
 
 Chroma loads them unchecked: a damaged or half-written one crashes the process, or gives wrong answers.
 """
 
 import json
-import threading
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 _SAVED = "index_metadata.pickle"
+_PREALLOCATED = ("data_level0.bin", "length.bin")
 
 
 class Seal:
+    """Checksums of the saved graphs. For one thread at a time."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._path = folder / "seal.json"
-        self._writing = threading.Lock()
-        self._wiped: dict[Path, int] = {}
-        self._known: dict[Path, tuple[tuple[int, int], int]] = {}
+        self._known: dict[str, tuple[tuple[int, int], int]] = {}
+        self._zeroed: dict[str, int] = {}
 
-    def check(self) -> None:
-        """Raises `OSError` or `ValueError` unless the files are as the last write left them."""
-        # A write that is under way has just checked, and is changing them.
-        if self._writing.acquire(blocking=False):
-            try:
-                self._compare()
-            finally:
-                self._writing.release()
+    def write(self, checksums: dict[str, int]) -> None:
+        draft = self._path.with_suffix(".draft")
+        draft.write_text(json.dumps(checksums))
+        draft.replace(self._path)
 
     @contextmanager
     def broken(self) -> Iterator[None]:
-        """Checks the files, lets the block change them, and seals them again if it succeeds."""
-        with self._writing:
-            self._compare()
-            yield
-            self._wipe()
-            self.write()
+        """Checks the files, lets Chroma load and change them in the block, and seals them again if it succeeds."""
+        sealed = json.loads(self._path.read_text())
+        if sealed != self._inspect():
+            raise ValueError("its files are damaged, or a write was cut short")
+        yield
+        if (checksums := self._inspect()) != sealed:
+            self.write(checksums)
 
-    def wipe(self) -> None:
-        """Zeroes the files of graphs that are not saved yet.
+    def _inspect(self) -> dict[str, int]:
+        """The checksums of the saved graphs. Those not saved yet are scratch space, and are zeroed.
 
         Chroma fills them from uninitialised memory, which can hold anything that the process has freed: text that
         is stored encrypted, or a vector that was erased.
         """
-        with self._writing:
-            self._wipe()
+        checksums = {}
+        for graph in filter(os.DirEntry.is_dir, os.scandir(self._folder)):
+            files = {file.name: file for file in os.scandir(graph)}
+            if _SAVED in files:
+                checksums |= {f"{graph.name}/{name}": self._checksum(file) for name, file in files.items()}
+            else:
+                for name in files.keys() & _PREALLOCATED:
+                    self._zero(files[name])
+        return checksums
 
-    def write(self) -> None:
-        draft = self._path.with_suffix(".draft")
-        draft.write_text(json.dumps(self._checksums()))
-        draft.replace(self._path)
-
-    def _wipe(self) -> None:
-        for path in (*self._folder.glob("*/data_level0.bin"), *self._folder.glob("*/length.bin")):
-            status = path.stat()
-            if self._wiped.get(path) != status.st_mtime_ns and not path.with_name(_SAVED).exists():
-                with path.open("r+b") as file:
-                    file.write(bytes(status.st_size))
-                self._wiped[path] = path.stat().st_mtime_ns
-
-    def _compare(self) -> None:
-        if json.loads(self._path.read_text()) != self._checksums():
-            raise ValueError("its files are damaged, or a write was cut short")
-
-    def _checksums(self) -> dict[str, int]:
-        # Until a graph is saved with its metadata, its files are scratch space that a query rewrites.
-        saved = (path.parent for path in self._folder.glob(f"*/{_SAVED}"))
-        return {f"{graph.name}/{path.name}": self._checksum(path) for graph in saved for path in graph.iterdir()}
-
-    def _checksum(self, path: Path) -> int:
-        status = path.stat()
-        version = (status.st_size, status.st_mtime_ns)
-        if path not in self._known or self._known[path][0] != version:
+    def _checksum(self, file: os.DirEntry[str]) -> int:
+        version = (file.stat().st_size, file.stat().st_mtime_ns)
+        if file.path not in self._known or self._known[file.path][0] != version:
             checksum = 0
-            with path.open("rb") as file:
-                while block := file.read(1 << 20):
+            with Path(file).open("rb") as content:
+                while block := content.read(1 << 20):
                     checksum = zlib.crc32(block, checksum)
-            self._known[path] = (version, checksum)
-        return self._known[path][1]
+            self._known[file.path] = (version, checksum)
+        return self._known[file.path][1]
+
+    def _zero(self, file: os.DirEntry[str]) -> None:
+        if self._zeroed.get(file.path) != file.stat().st_mtime_ns:
+            with Path(file).open("r+b") as content:
+                content.write(bytes(file.stat().st_size))
+            self._zeroed[file.path] = Path(file).stat().st_mtime_ns

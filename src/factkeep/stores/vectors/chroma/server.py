@@ -1,16 +1,13 @@
 """Chroma as a server."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from factkeep.domain.errors import StorageError
 from factkeep.models.embedder import Vectors
-from factkeep.stores.vectors.chroma.shards import Shards, apply, client_settings
-from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition
+from factkeep.stores.vectors.chroma.shards import MOST_ROWS, SHARDS, Shards, by_shard, client_settings
+from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition, Resend
 
 if TYPE_CHECKING:
     from chromadb.api.client import Client
@@ -22,7 +19,7 @@ _REQUEST_SECONDS = 60
 class ChromaServer:
     """Collections on a server that any number of processes share."""
 
-    folder: Path | None = None
+    folder = None
 
     def __init__(self, url: str, generation: str) -> None:
         self._url = url.rstrip("/")
@@ -35,11 +32,11 @@ class ChromaServer:
             self._shards.start() if create else self._shards.check()
             return True
 
-    def write(self, entries: Sequence[Entry]) -> None:
+    def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
         with self._faults():
             self._shards.check()
-            for collection, batch, _ in self._shards.changes(entries):
-                apply(collection, batch)
+            for shard, group in by_shard(entries).items():
+                self._shards.write(shard, group, MOST_ROWS, displacing=lambda: None)
 
     def purge(self, owner: int) -> None:
         with self._faults():
@@ -52,9 +49,8 @@ class ChromaServer:
     def tend(self, written: Sequence[Partition]) -> None:
         """The server keeps its own graph up to date."""
 
-    def compact(self) -> bool:
-        """Not even a deleted collection leaves the server's files, so a new generation would not help."""
-        return True
+    def compact(self, resend: Resend) -> None:
+        """Not even a deleted collection leaves the server's files."""
 
     def close(self) -> None:
         if self._client:
@@ -64,7 +60,8 @@ class ChromaServer:
         try:
             with self._faults():
                 self._connect()
-                self._shards.drop()
+                for shard in range(SHARDS):
+                    self._shards.drop(shard)
         finally:
             self.close()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -19,11 +19,28 @@ if TYPE_CHECKING:
 
 # A filtered query takes time in proportion to its collection, so owners are spread over several. Each takes
 # four file handles and some megabytes, which rules out one for every owner.
-_SHARDS = 64
+SHARDS = 64
 # From this size an owner is likely to be most of their collection, and a filter costs more than it saves.
 _DOMINANT = 2_000
 # Chroma refuses more than 5,461 rows in a call.
-_BATCH = 5_000
+MOST_ROWS = 5_000
+
+
+def shard_of(owner: int) -> int:
+    return owner % SHARDS
+
+
+def by_shard(entries: Sequence[Entry]) -> dict[int, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[shard_of(entry.owner)].append(entry)
+    return groups
+
+
+def client_settings() -> Settings:
+    from chromadb.config import Settings
+
+    return Settings(anonymized_telemetry=False)
 
 
 class Shards:
@@ -31,42 +48,43 @@ class Shards:
 
     def __init__(self, client: Client, generation: str) -> None:
         self.client = client
-        self._generation = generation
-        self._collections: dict[int, Collection] = {}
+        self.opened: dict[int, Collection] = {}
+        self._prefix = f"factkeep_{generation}_"
 
     def start(self) -> None:
         """Makes the first collection, whose presence tells an empty generation from a lost one."""
-        self._collection(0, create=True)
+        self._collection(0)
 
     def check(self) -> None:
-        self.client.get_collection(self._name(0))
+        self.client.get_collection(f"{self._prefix}0")
 
-    def has_loaded(self, owner: int) -> bool:
-        return owner % _SHARDS in self._collections
-
-    def changes(self, entries: Sequence[Entry]) -> Iterator[tuple[Collection, list[Entry], bool]]:
-        """Batches of the entries that would change something, and whether each displaces a stored vector."""
-        shards = defaultdict(list)
-        for entry in entries:
-            shards[entry.owner % _SHARDS].append(entry)
-        for shard, group in shards.items():
-            collection = self._collection(shard, create=True)
-            for start in range(0, len(group), _BATCH):
-                batch = group[start : start + _BATCH]
-                found = collection.get([_id(entry) for entry in batch], include=["embeddings"])
-                stored = dict(zip(found["ids"], np.asarray(found["embeddings"]), strict=True))
-                batch = [entry for entry in batch if not _same(entry.vector, stored.get(_id(entry)))]
-                yield collection, batch, any(_id(entry) in stored for entry in batch)
+    def write(self, shard: int, entries: Sequence[Entry], rows: int, displacing: Callable[[], None]) -> None:
+        """Sends what would change something, `rows` at a time. Calls `displacing` before a stored vector goes."""
+        collection = self._collection(shard)
+        for start in range(0, len(entries), rows):
+            batch = entries[start : start + rows]
+            found = collection.get([entry.id for entry in batch], include=["embeddings"])
+            stored = dict(zip(found["ids"], np.asarray(found["embeddings"]), strict=True))
+            batch = [entry for entry in batch if not _same(entry.vector, stored.get(entry.id))]
+            if any(entry.id in stored for entry in batch):
+                displacing()
+            if removed := [entry.id for entry in batch if entry.vector is None]:
+                collection.delete(removed)
+            if kept := [entry for entry in batch if entry.vector is not None]:
+                collection.upsert(
+                    ids=[entry.id for entry in kept],
+                    embeddings=np.array([entry.vector for entry in kept]),
+                    metadatas=[{"owner": entry.owner} for entry in kept],
+                )
 
     def purge(self, owner: int) -> None:
-        self._collection(owner % _SHARDS, create=True).delete(where={"owner": owner})
+        self._collection(shard_of(owner)).delete(where={"owner": owner})
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
         from chromadb.errors import NotFoundError
 
-        shard = partition.owner % _SHARDS
         try:
-            collection = self._collection(shard, create=False)
+            collection = self._collection(shard_of(partition.owner), create=False)
         except NotFoundError:
             self.check()
             return []
@@ -82,55 +100,34 @@ class Shards:
         # The graph has nodes that no search reaches, which shows when nearly all are asked for.
         return _scan(collection, owned, vector)[:limit]
 
-    def drop(self) -> None:
+    def owners(self, shard: int) -> set[int]:
+        return {int(id.partition("-")[0]) for id in self._collection(shard).get(include=[])["ids"]}
+
+    def drop(self, shard: int) -> None:
         from chromadb.errors import NotFoundError
 
-        for shard in range(_SHARDS):
-            with suppress(NotFoundError):
-                self.client.delete_collection(self._name(shard))
+        self.opened.pop(shard, None)
+        with suppress(NotFoundError):
+            self.client.delete_collection(f"{self._prefix}{shard}")
 
-    def _collection(self, shard: int, *, create: bool) -> Collection:
+    def _collection(self, shard: int, *, create: bool = True) -> Collection:
         from langchain_chroma import Chroma
 
-        if shard not in self._collections:
-            self._collections[shard] = Chroma(
-                self._name(shard),
+        if shard not in self.opened:
+            self.opened[shard] = Chroma(
+                f"{self._prefix}{shard}",
                 client=self.client,
                 # Writes since the last save are replayed on loading, and slow every filter until then.
                 collection_configuration={"hnsw": {"space": "ip", "sync_threshold": 200}},
                 create_collection_if_not_exists=create,
             )._collection  # The wrapper has no call that takes ready-made vectors.
-        return self._collections[shard]
-
-    def _name(self, shard: int) -> str:
-        return f"factkeep_{self._generation}_{shard}"
-
-
-def client_settings() -> Settings:
-    from chromadb.config import Settings
-
-    return Settings(anonymized_telemetry=False)
-
-
-def _id(entry: Entry) -> str:
-    return f"{entry.owner}-{entry.key}"
+        return self.opened[shard]
 
 
 def _same(wanted: Vectors | None, stored: Vectors | None) -> bool:
     if wanted is None or stored is None:
         return wanted is stored
     return bool(np.allclose(wanted, stored, atol=1e-6))
-
-
-def apply(collection: Collection, batch: Sequence[Entry]) -> None:
-    if removed := [_id(entry) for entry in batch if entry.vector is None]:
-        collection.delete(removed)
-    if kept := [entry for entry in batch if entry.vector is not None]:
-        collection.upsert(
-            ids=[_id(entry) for entry in kept],
-            embeddings=np.array([entry.vector for entry in kept]),
-            metadatas=[{"owner": entry.owner} for entry in kept],
-        )
 
 
 def _query(collection: Collection, owner: int, vector: Vectors, limit: int, where: Where | None) -> list[Match]:
