@@ -5,7 +5,7 @@ from langgraph.types import Command
 
 from factkeep import ConfigurationError, StorageError
 from factkeep.graph.store import MemoryStore
-from factkeep.memory.maintenance import migrate
+from factkeep.memory.maintenance import backup, migrate, rekey
 from factkeep.settings import Settings
 from tests.maintenance.sample import KEY, THREAD, closest, contents, conversation, facts, fill, interrupted, once
 
@@ -90,6 +90,27 @@ def test_the_abandoned_files_refuse_every_write_and_say_why(make_memory, databas
         ):
             with pytest.raises(StorageError, match="moved to Postgres"):
                 write(memory)
+
+
+def test_the_abandoned_files_are_not_opened_again_and_doctor_says_to_delete_them(make_memory, database_url, tmp_path):
+    with make_memory() as old:
+        old.remember("I keep bees", user_id="ana")
+
+    migrate(old.settings, store="postgres", database_url=database_url)
+
+    for use in (
+        lambda: backup(old.settings, tmp_path / "stale.zip"),
+        lambda: rekey(old.settings, KEY),
+        lambda: migrate(old.settings),
+    ):
+        with pytest.raises(StorageError, match=r"moved to Postgres\. Set FACTKEEP_DATABASE_URL"):
+            use()
+    new = make_memory(database_url=database_url)
+    [finding] = new.vault.doctor(user_id="ana").findings
+    assert "Delete ledger.sqlite*" in finding.message
+    for path in old.settings.data_dir.glob("*.sqlite*"):
+        path.unlink()
+    assert not new.vault.doctor(user_id="ana").findings
 
 
 @pytest.mark.parametrize("step", ["Copying memories", "Copying threads", "Indexing"])

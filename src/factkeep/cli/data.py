@@ -1,5 +1,6 @@
-"""The verbs that work on the data as a whole: migrate, reindex, backup and restore."""
+"""The verbs that work on the data as a whole: migrate, reindex, rekey, backup and restore."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -34,7 +35,7 @@ def migrate(
     if database_url:
         typer.echo(
             "The data is in Postgres. Set FACTKEEP_DATABASE_URL and restart what uses it. The SQLite files in "
-            f"{settings.data_dir} now refuse writes, and `erase` does not reach them: delete them once you are sure."
+            f"{settings.data_dir} are closed, and `erase` does not reach them: delete them once you are sure."
         )
     if settings.store not in (None, used):
         typer.echo(f"Remove FACTKEEP_STORE={settings.store}, or the next process moves the index back.")
@@ -55,6 +56,21 @@ def reindex(
     typer.echo("Done. Restart what uses this data." if changed else "The data already uses this embedder.")
     if embeddings not in (None, settings.embeddings):
         typer.echo(f"Set FACTKEEP_EMBEDDINGS={embeddings}.")
+
+
+@app.command()
+def rekey() -> None:
+    """Encrypt the data, or change its key. The new key is asked for, or read from FACTKEEP_NEW_ENCRYPTION_KEY."""
+    from factkeep.memory import maintenance
+
+    settings = _settings()
+    # Never an option, which would stay in the shell's history and show in the list of processes.
+    key = os.environ.get("FACTKEEP_NEW_ENCRYPTION_KEY") or typer.prompt(
+        "New key", hide_input=True, confirmation_prompt=True
+    )
+    with progress_bars() as progress:
+        maintenance.rekey(settings, key, progress=progress)
+    typer.echo("Done. Set FACTKEEP_ENCRYPTION_KEY to the new key and restart what uses this data.")
 
 
 @app.command()

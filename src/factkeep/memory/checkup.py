@@ -11,6 +11,8 @@ from factkeep.domain.notes import Note
 from factkeep.memory.notes import Notes
 from factkeep.memory.parts import Parts
 from factkeep.stores.ledger import accounts
+from factkeep.stores.ledger.jobs import EMBED
+from factkeep.stores.transfer.source import left_behind
 from factkeep.vault import doctor
 from factkeep.vault.doctor import Checkup, Finding
 from factkeep.vault.naming import is_read_only
@@ -48,7 +50,8 @@ def _links(notes: Notes, found: Sequence[Note], user_id: str, *, fix: bool) -> I
 
 def _stores(parts: Parts, user_id: str, *, fix: bool) -> Iterator[Finding]:
     before = after = accounts.status(parts.ledger, user_id)
-    if fix and (before.failed or before.unembedded):
+    stuck = _embedding_has_failed(parts, user_id)
+    if fix and (before.failed or stuck):
         # What still fails is reported below.
         with suppress(FactkeepError):
             parts.worker.flush(user_id)
@@ -56,13 +59,23 @@ def _stores(parts: Parts, user_id: str, *, fix: bool) -> Iterator[Finding]:
     if before.failed:
         message = f"Extraction failed for {before.failed:,} of the messages. {after.last_error or ''}".strip()
         yield Finding("store", "", message, fixable=True, fixed=not after.failed)
-    if before.unembedded:
-        message = f"Only keywords find {before.unembedded:,} of the items, which wait for the embedder."
+    if stuck:
+        message = f"The embedder failed, so only keywords find {before.unembedded:,} of the items."
         yield Finding("store", "", message, fixable=True, fixed=not after.unembedded)
     try:
         parts.indexer.sync(wait=fix)
     except StorageError as error:
         yield Finding("store", "", str(error))
+    yield from (Finding("store", "", reminder) for reminder in left_behind(parts.settings))
+
+
+def _embedding_has_failed(parts: Parts, user_id: str) -> bool:
+    """Items that only wait their turn are no fault. They are embedded oldest first, so the oldest tells."""
+    jobs = parts.ledger.jobs
+    oldest = (
+        job for backlog in jobs.backlogs(EMBED, user_id) for job in jobs.next(EMBED, backlog, 1, after=0, due=None)
+    )
+    return any(job.attempts for job in oldest)
 
 
 def _changed(vault: Standing, note: Note) -> datetime:

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 GATHERING_SECONDS = 30.0
 """How long background work lets changes gather. A store takes about as long over one vector as over twenty."""
+STARTING_SECONDS = 5.0
+"""The same for the first changes. A command or a short script is over by then, and never loads a store's library."""
 ABANDONED_SECONDS = 4 * GATHERING_SECONDS
 """How long an index on another machine may make no progress before this one starts its own."""
 
@@ -45,7 +47,7 @@ class Indexer:
         # The settings move the index once. After that this process follows it, so no two fight over it.
         self._opening = True
         self._seen: Generation | None = None
-        self._gathering_until = 0.0
+        self._gathering_until = time.monotonic() + STARTING_SECONDS
         self._stalled: tuple[object, float] = (None, 0.0)
 
     @property
@@ -64,7 +66,7 @@ class Indexer:
         Without `wait` it is background work, which lets changes gather and gives way to a sync that is under way.
         Work for an index that another process owns is left to that process.
         """
-        if not self._is_stopping() and self._is_due(background=not wait):
+        if not self._is_stopping() and self._has_work(background=not wait):
             with self._sole_writer(wait=wait) as held:
                 if held:
                     self._update(progress, background=not wait)
@@ -96,7 +98,7 @@ class Indexer:
                 return
             try:
                 if index := self._catch_up(work, unreported, background=False):
-                    index.compact(partial(self._resend, work.generation))
+                    self._compact(index, work.generation)
                     return
             except IndexLostError as error:
                 logger.warning("%s", error)
@@ -112,11 +114,19 @@ class Indexer:
         # Chroma and LanceDB need thread pools, which Python shuts as it exits. The next process does the work.
         return self._closed or not threading.main_thread().is_alive()
 
-    def _is_due(self, *, background: bool) -> bool:
+    def _has_work(self, *, background: bool) -> bool:
         work = self._state.work()
-        if work.generation != self._seen or self._search.doubt or self._generations.is_missing(work.generation):
-            return True
-        return work.pending and not (background and time.monotonic() < self._gathering_until)
+        return (
+            work.generation != self._seen
+            or self._search.doubt is not None
+            or self._generations.is_missing(work.generation)
+            or self._is_due(work, background=background)
+        )
+
+    def _is_due(self, work: Work, *, background: bool) -> bool:
+        if background and time.monotonic() < self._gathering_until:
+            return False
+        return work.pending or self._generations.needs_compaction(work.generation)
 
     @contextmanager
     def _sole_writer(self, *, wait: bool) -> Iterator[bool]:
@@ -132,8 +142,13 @@ class Indexer:
     def _update(self, progress: Progress, *, background: bool) -> None:
         try:
             self._look_into_doubt()
-            if (work := self._settle()).pending:
-                self._catch_up(work, progress, background=background)
+            work = self._settle()
+            if not self._is_due(work, background=background):
+                return
+            index = self._catch_up(work, progress, background=background)
+            if index and self._generations.needs_compaction(work.generation) and not self._is_stopping():
+                self._compact(index, work.generation)
+                self._catch_up(self._state.work(), progress, background=background)
         except IndexLostError as error:
             if not self._is_stopping():
                 logger.warning("%s", error)
@@ -179,6 +194,10 @@ class Indexer:
         self._generations.retire(generation, backend_for(store or store_of(generation.backend), self._settings))
         return self._state.work()
 
+    def _compact(self, index: VectorIndex, generation: Generation) -> None:
+        index.compact(partial(self._resend, generation))
+        self._generations.note_compaction(generation)
+
     def _resend(self, generation: Generation, owners: Collection[int]) -> None:
         self._state.mark(generation, dict.fromkeys(owners, 0))
 
@@ -200,6 +219,8 @@ class Indexer:
             self._state.purged(owner)
         done, total = 0, sum(lag.size for lag in work.lags)
         for entries, marks in batches(self._state, work):
+            if any(entry.vector is None for entry in entries):
+                self._generations.note_removal(work.generation)
             index.write(entries, background=background)
             # Only after the write: a crash in between repeats it, which is harmless.
             self._state.mark(work.generation, marks)

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from sqlalchemy import URL, Engine, NullPool, create_engine
 
-from factkeep.domain.errors import ConfigurationError, InvalidInputError, StorageError
+from factkeep.domain.errors import InvalidInputError, StorageError
 from factkeep.stores.ledger.index_state import forget_index
 from factkeep.stores.ledger.migrations import checked_format
-from factkeep.stores.transfer.source import has_moved
 
 _BUSY_SECONDS = 120
 
@@ -18,8 +17,6 @@ def snapshot(database: Path, copy: Path) -> None:
     """The database as of one instant, without its free pages. Writers do not wait."""
     try:
         with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
-            if has_moved(connection):
-                raise ConfigurationError("This data has moved to Postgres. Back it up there, with `pg_dump`.")
             connection.execute("VACUUM INTO ?", [str(copy)])
     except sqlite3.Error as error:
         raise StorageError(f"Copying {database} failed: {error}. Check that there is space for it.") from error

@@ -11,7 +11,8 @@ from sqlalchemy import text
 from factkeep.domain.errors import ConfigurationError
 from factkeep.stores import indexer
 from factkeep.stores.ledger import accounts, index_state
-from factkeep.stores.vectors import backends, feed, lancedb, postgres
+from factkeep.stores.vectors import backends, feed, generations, lancedb, postgres
+from factkeep.stores.vectors.chroma.shards import shard_of
 from factkeep.stores.vectors.exact import wholes
 from factkeep.stores.vectors.protocol import Partition
 from tests.stores.vectors.rig import WIDTH, notes, packed, vector
@@ -59,12 +60,45 @@ def test_a_sync_that_is_cut_short_leaves_a_true_watermark(rig, monkeypatch):
         rig.add("ana", notes(5, start))
 
     with pytest.raises(ZeroDivisionError):
-        rig.indexer.sync(wait=False, progress=lambda *_: 1 / 0)
+        rig.indexer.sync(wait=True, progress=lambda *_: 1 / 0)
 
     assert rig.ledger.owner("ana").indexed == 1
     assert rig.nearest("ana", "note 6", 20) == rig.exact("ana", "note 6", 20)
     rig.sync()
     assert rig.stored("ana") == set(range(1, 21))
+
+
+def test_background_work_lets_changes_gather_and_a_flush_does_not(make_rig, backend, monkeypatch):
+    brief = make_rig(**backend)
+    brief.add("ana", notes(1))
+    brief.indexer.sync(wait=False)
+    assert brief.generation.name is None
+
+    monkeypatch.setattr(indexer, "STARTING_SECONDS", 0)
+    rig = make_rig(**backend)
+    for note in notes(3, start=1):
+        rig.add("ana", [note])
+        rig.indexer.sync(wait=False)
+    assert rig.stored("ana") == {1, 2}
+    assert rig.nearest("ana", "note 3", 1) == [4]
+
+    rig.sync()
+    assert rig.stored("ana") == {1, 2, 3, 4}
+
+
+def test_background_work_keeps_chroma_in_memory_only_for_searches(make_rig, monkeypatch):
+    for pause in ("STARTING_SECONDS", "GATHERING_SECONDS"):
+        monkeypatch.setattr(indexer, pause, 0)
+    rig = make_rig()
+    for start in (0, 150):
+        rig.add("ana", notes(150, start))
+        rig.indexer.sync(wait=False)
+        assert not rig.index._loaded
+
+    assert len(rig.stored("ana")) == 300
+    rig.add("ana", ["late"])
+    rig.indexer.sync(wait=False)
+    assert rig.index._loaded
 
 
 def test_an_erased_users_vectors_leave_the_store(rig):
@@ -108,6 +142,40 @@ def test_compaction_clears_a_removed_vector_off_the_disk(rig, make_rig, how, by_
     assert not holds_vector(rig, "secret")
     rig.sync()
     assert len(rig.stored("ben")) == 250
+
+
+@EMBEDDED
+def test_a_removed_vector_leaves_the_disk_within_a_day_unasked(rig, make_rig, backend, monkeypatch):
+    rig.add("ana", ["secret", *notes(30)])
+    rig.sync()
+    rig.remove("ana", [1])
+    rig.sync()
+    rig.close()
+    assert holds_vector(rig, "secret")
+
+    monkeypatch.setattr(generations, "COMPACTION_SECONDS", 0)
+    monkeypatch.setattr(indexer, "STARTING_SECONDS", 0)
+    tomorrow = make_rig(**backend)
+    tomorrow.indexer.sync(wait=False)
+
+    assert not holds_vector(rig, "secret")
+    assert len(tomorrow.stored("ana")) == 30
+
+
+def test_compacting_chroma_rebuilds_only_the_collection_that_lost_a_vector(make_rig):
+    rig, users = make_rig(), ("ana", "ben", "cem", "dan", "eva")
+    for user in users:
+        rig.add(user, notes(3))
+    rig.sync()
+    generation, shards = rig.generation, {user: shard_of(rig.ledger.owner(user).key) for user in users}
+    rig.remove("ana", [1])
+
+    rig.indexer.compact()
+
+    assert rig.generation == generation
+    assert all(bool(rig.ledger.owner(user).indexed) == (shards[user] != shards["ana"]) for user in users)
+    rig.sync()
+    assert [rig.stored(user) for user in users] == [{2, 3}, *[{1, 2, 3}] * 4]
 
 
 @pytest.mark.parametrize("backend", ["lancedb"], indirect=True)

@@ -18,7 +18,7 @@ def migrate(
     """Builds a new index in `store` (by default the one in use) without the embedder, and returns its name.
 
     With `database_url`, all that is in the data folder's SQLite files first moves to that Postgres database,
-    and the files refuse writes from then on. After an interruption, call it again.
+    and the files are refused from then on. After an interruption, call it again.
     """
     if database_url:
         settings = settings.model_copy(update={"database_url": SecretStr(database_url)})
@@ -32,6 +32,7 @@ def _move_to_postgres(new: Settings, store: StoreName | None, progress: Progress
     from factkeep.stores.transfer.run import transfer
 
     old = new.model_copy(update={"database_url": None, "store": None})
-    with opened(old) as (ledger, indexer):
+    # A run that was interrupted may have closed the old files already.
+    with opened(old, even_moved=True) as (ledger, indexer):
         backend = backend_for(store or new.store or indexer.store, new)
         transfer(old, new, ledger.codec, backend, indexer.set_aside(), progress)

@@ -9,16 +9,21 @@ from factkeep.settings import Settings
 from factkeep.stores.indexer import Indexer
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.database import LEDGER_FILE
+from factkeep.stores.transfer.source import refuse_if_moved
 
 
-def require_data(settings: Settings) -> None:
+def require_data(settings: Settings, *, even_moved: bool = False) -> None:
+    if not even_moved:
+        refuse_if_moved(settings)
     if not settings.database_url and not (settings.data_dir / LEDGER_FILE).exists():
         raise ConfigurationError(f"There is no data in {settings.data_dir}. Name its folder with --data-dir.")
 
 
 @contextmanager
-def opened(settings: Settings, embedder: Embedder | None = None) -> Iterator[tuple[Ledger, Indexer]]:
-    require_data(settings)
+def opened(
+    settings: Settings, embedder: Embedder | None = None, *, even_moved: bool = False
+) -> Iterator[tuple[Ledger, Indexer]]:
+    require_data(settings, even_moved=even_moved)
     # An embedder loads on first use, so a job that gives none never loads one.
     with (
         closing(Ledger(settings, embedder or Embedder(settings.embeddings))) as ledger,

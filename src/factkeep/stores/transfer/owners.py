@@ -1,36 +1,30 @@
 """Copies the ledger's rows as they are, sealed or not."""
 
-import sqlite3
 from collections.abc import Mapping
-from typing import Any
 
-from psycopg import Cursor
 from sqlalchemy import Table
 
 from factkeep.stores.ledger.schema import items, locks, metadata, owners, sources, state, vectors
+from factkeep.stores.transfer.copier import Copier
 
 # These hold nearly all the bytes, and change only together with their owner's version.
 _VERSIONED = (items, vectors, sources)
 TABLES = [table for table in metadata.sorted_tables if table is not locks]
 
 
-class OwnerCopier:
+class OwnerCopier(Copier[int]):
     step = "Copying memories"
 
-    def __init__(self, source: sqlite3.Connection, target: Cursor[Any]) -> None:
-        self._source = source
-        self._target = target
-
-    def fingerprints(self) -> Mapping[int, object]:
+    def _fingerprints(self) -> Mapping[int, object]:
         # A new encryption key seals every row anew, the salt among them, and raises no version.
         found = self._source.execute(f"SELECT key, version, salt FROM {owners.name}, {state.name}")
         return {owner: fingerprint for owner, *fingerprint in found}
 
-    def copy(self, owner: int) -> None:
+    def _copy(self, owner: int) -> None:
         for table in _VERSIONED:
-            self._copy(table, f"WHERE owner = {owner:d}")
+            self._copy_rows(table, f"WHERE owner = {owner:d}")
 
-    def delete(self, owner: int) -> None:
+    def _delete(self, owner: int) -> None:
         for table in _VERSIONED:
             self._target.execute(f"DELETE FROM {table.name} WHERE owner = %s", [owner])
 
@@ -39,9 +33,9 @@ class OwnerCopier:
         for table in TABLES:
             if table not in _VERSIONED:
                 self._target.execute(f"DELETE FROM {table.name}")
-                self._copy(table)
+                self._copy_rows(table)
 
-    def _copy(self, table: Table, where: str = "") -> None:
+    def _copy_rows(self, table: Table, where: str = "") -> None:
         columns = ", ".join(f'"{column.name}"' for column in table.c)
         with self._target.copy(f"COPY {table.name} ({columns}) FROM STDIN") as copy:
             for row in self._source.execute(f"SELECT {columns} FROM {table.name} {where}"):

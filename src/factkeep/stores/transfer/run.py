@@ -1,9 +1,9 @@
 """The order of a transfer: copy while others write, copy what they changed while they wait, then switch."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any
 
 import psycopg
 from sqlalchemy import Connection, exists, select, update
@@ -21,41 +21,10 @@ from factkeep.stores.transfer.owners import TABLES, OwnerCopier
 from factkeep.stores.transfer.source import closing_for_good, has_moved, open_source
 from factkeep.stores.transfer.threads import ThreadCopier
 
-Key = TypeVar("Key")
-
 _OTHER_USERS = r"""
     SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid() AND strpos(query, 'factkeep_') > 0
 """
-
-
-class _Copier(Protocol[Key]):
-    step: str
-
-    def fingerprints(self) -> Mapping[Key, object]:
-        """For each part of the source, something that changes whenever the part does."""
-
-    def copy(self, key: Key, /) -> None: ...
-
-    def delete(self, key: Key, /) -> None: ...
-
-
-class _Mirror(Generic[Key]):
-    def __init__(self, copier: _Copier[Key]) -> None:
-        self._copier = copier
-        self._copied: Mapping[Key, object] = {}
-
-    def refresh(self, progress: Progress) -> None:
-        # Fingerprints come first, so that a part that changes while it is copied is copied again.
-        present = self._copier.fingerprints()
-        for key, fingerprint in self._copied.items():
-            if present.get(key) != fingerprint:
-                self._copier.delete(key)
-        for done, (key, fingerprint) in enumerate(present.items(), 1):
-            if self._copied.get(key) != fingerprint:
-                self._copier.copy(key)
-            progress(self._copier.step, done, len(present))
-        self._copied = present
 
 
 def transfer(
@@ -77,17 +46,17 @@ def transfer(
         for settings in (old, new):
             open_checkpointer(settings, codec).close()
         with open_source(old.data_dir) as source, _exclusive(db) as (connection, target):
-            if _has_arrived(source, connection):
+            if _has_arrived(source, connection, fenced=has_moved(old.data_dir)):
                 return
             ledger = OwnerCopier(source, target)
-            mirrors = (_Mirror(ledger), _Mirror(ThreadCopier(source, target, codec)))
+            copiers = (ledger, ThreadCopier(source, target, codec))
             # The second round is short, and leaves less for the one that writers wait for.
             for report in (progress, unreported):
-                for mirror in mirrors:
-                    mirror.refresh(report)
+                for copier in copiers:
+                    copier.refresh(report)
             with without_index, closing_for_good(source):
-                for mirror in mirrors:
-                    mirror.refresh(unreported)
+                for copier in copiers:
+                    copier.refresh(unreported)
                 ledger.copy_the_rest()
                 connection.execute(update(state).values(store=backend))
                 forget_index(connection)
@@ -108,11 +77,11 @@ def _exclusive(db: Database) -> Iterator[tuple[Connection, psycopg.Cursor[Any]]]
         raise StorageError(f"Copying to Postgres failed: {cause}. Run `factkeep migrate` again.") from error
 
 
-def _has_arrived(source: sqlite3.Connection, target: Connection) -> bool:
+def _has_arrived(source: sqlite3.Connection, target: Connection, *, fenced: bool) -> bool:
     """Whether an earlier run finished. Refuses a database that holds, or is about to hold, other data."""
     [(salt,)] = source.execute(f"SELECT salt FROM {state.name}")
     theirs = target.scalar(select(state.c.salt))
-    if theirs == salt and has_moved(source):
+    if theirs == salt and fenced:
         return True
     if target.scalar(select(exists().select_from(owners) | exists().select_from(documents))):
         raise ConfigurationError("That database already holds factkeep data. Use an empty database.")

@@ -2,15 +2,16 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from factkeep.domain.errors import StorageError
+from factkeep.settings import Settings
 from factkeep.stores.ledger.database import LEDGER_FILE, THREADS_FILE
 
 _BUSY_SECONDS = 120
 _MOVED = (
-    "this data has moved to Postgres. Set FACTKEEP_DATABASE_URL and restart; "
+    "This data has moved to Postgres. Set FACTKEEP_DATABASE_URL and restart; "
     "if `factkeep migrate` was interrupted, run it again"
 )
 
@@ -45,6 +46,25 @@ def closing_for_good(source: sqlite3.Connection) -> Iterator[None]:
                     )
 
 
-def has_moved(source: sqlite3.Connection) -> bool:
-    fence = source.execute("SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'moved_*'")
-    return bool(fence.fetchall())
+def has_moved(data_dir: Path) -> bool:
+    """Whether the folder holds a ledger that a transfer has closed. A damaged one is for its opener to report."""
+    if (data_dir / LEDGER_FILE).exists():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(data_dir / LEDGER_FILE)) as ledger:
+            return bool(ledger.execute("SELECT 1 FROM sqlite_master WHERE name GLOB 'moved_*'").fetchall())
+    return False
+
+
+def refuse_if_moved(settings: Settings) -> None:
+    """The old files would answer with what has since been changed, forgotten or erased."""
+    if not settings.database_url and has_moved(settings.data_dir):
+        raise StorageError(f"{_MOVED}.")
+
+
+def left_behind(settings: Settings) -> tuple[str, ...]:
+    """A reminder of the old files, for as long as they are there."""
+    if not has_moved(settings.data_dir):
+        return ()
+    return (
+        f"{settings.data_dir} still holds all data as it was at the move to Postgres, out of reach of `forget` and "
+        f"`erase`. Delete {LEDGER_FILE}* and {THREADS_FILE}* there.",
+    )

@@ -16,6 +16,7 @@ from psycopg.types.json import Jsonb
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.stores.ledger.codec import Codec
+from factkeep.stores.transfer.copier import Copier
 
 _FINGERPRINTS = """
     SELECT thread_id, count(*), max(checkpoint_id), total(rowid), total(size) FROM (
@@ -36,18 +37,17 @@ _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 _ANY_KEYS = ormsgpack.OPT_NON_STR_KEYS
 
 
-class ThreadCopier:
+class ThreadCopier(Copier[str]):
     step = "Copying threads"
 
     def __init__(self, source: sqlite3.Connection, target: Cursor[Any], codec: Codec) -> None:
-        self._source = source
-        self._target = target
+        super().__init__(source, target)
         self._codec = codec
 
-    def fingerprints(self) -> Mapping[str, object]:
+    def _fingerprints(self) -> Mapping[str, object]:
         return {thread: fingerprint for thread, *fingerprint in self._source.execute(_FINGERPRINTS)}
 
-    def copy(self, thread: str) -> None:
+    def _copy(self, thread: str) -> None:
         if self._target.execute("SELECT FROM checkpoints WHERE thread_id = %s LIMIT 1", [thread]).rowcount:
             raise ConfigurationError(f"That database already has a thread {thread!r}. Use an empty database.")
         copied: set[tuple[str, str, str]] = set()
@@ -76,6 +76,6 @@ class ThreadCopier:
         writes = self._source.execute(_WRITES, [thread])
         self._target.executemany(PostgresSaver.UPSERT_CHECKPOINT_WRITES_SQL, writes)
 
-    def delete(self, thread: str) -> None:
+    def _delete(self, thread: str) -> None:
         for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes"):
             self._target.execute(f"DELETE FROM {table} WHERE thread_id = %s", [thread])

@@ -4,6 +4,9 @@ import logging
 import secrets
 import shutil
 import threading
+import time
+from contextlib import suppress
+from pathlib import Path
 
 from factkeep.domain.errors import StorageError
 from factkeep.settings import Settings
@@ -16,6 +19,8 @@ from factkeep.stores.vectors.protocol import VectorIndex
 logger = logging.getLogger(__name__)
 
 INDEX_FOLDER = "index"
+COMPACTION_SECONDS = 24 * 3600
+"""How long a removed vector may stay in an index folder's files before background work clears it."""
 
 
 class Generations:
@@ -106,6 +111,20 @@ class Generations:
             if folder.name != generation.name:
                 shutil.rmtree(folder, ignore_errors=True)
 
+    def note_removal(self, generation: Generation) -> None:
+        # An index on a server has no folder, and is its operator's to purge.
+        with suppress(OSError):
+            self._first_removal(generation).touch(exist_ok=False)
+
+    def note_compaction(self, generation: Generation) -> None:
+        self._first_removal(generation).unlink(missing_ok=True)
+
+    def needs_compaction(self, generation: Generation) -> bool:
+        try:
+            return time.time() - self._first_removal(generation).stat().st_mtime >= COMPACTION_SECONDS
+        except OSError:
+            return False
+
     def close(self) -> None:
         self._closed = True
         self._release()
@@ -123,6 +142,10 @@ class Generations:
         return self.opened(generation) or make_index(
             generation.backend, folder, generation.width, self._settings, self._db
         )
+
+    def _first_removal(self, generation: Generation) -> Path:
+        """A file whose age is that of the first removal since the last compaction, whichever process made it."""
+        return self._root / str(generation.name) / "removed"
 
     def _began_here(self, generation: Generation) -> bool:
         # Only a ledger in Postgres can be shared by machines that do not share a folder.

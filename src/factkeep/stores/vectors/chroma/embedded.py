@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, cast
 from filelock import FileLock, Timeout
 
 from factkeep.models.embedder import Vectors
+from factkeep.stores.vectors.chroma.allocator import returning_memory
 from factkeep.stores.vectors.chroma.seal import Seal
 from factkeep.stores.vectors.chroma.shards import MOST_ROWS, Shards, by_shard, client_settings, shard_of
 from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition, Resend
@@ -57,9 +58,10 @@ class EmbeddedChroma:
     def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
         rows = _BACKGROUND_ROWS if background else MOST_ROWS
         for shard, group in by_shard(entries).items():
-            with self._guarded(), self._seal.broken():
+            passing = background and time.monotonic() >= self._warm_until
+            with self._guarded(), self._seal.broken(), returning_memory() if passing else nullcontext():
                 self._shards.write(shard, group, rows, displacing=self._residue(shard).touch)
-                if background and time.monotonic() >= self._warm_until:
+                if passing:
                     self._unload()
 
     def purge(self, owner: int) -> None:
