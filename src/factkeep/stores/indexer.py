@@ -31,6 +31,8 @@ STARTING_SECONDS = 5.0
 """The same for the first changes. A command or a short script is over by then, and never loads a store's library."""
 ABANDONED_SECONDS = 4 * GATHERING_SECONDS
 """How long an index on another machine may make no progress before this one starts its own."""
+# Loading a store's library takes two seconds, and a search reads this many changes from the ledger in milliseconds.
+_WORTH_FEEDING = 1_000
 
 
 class Indexer:
@@ -70,6 +72,12 @@ class Indexer:
             with self._sole_writer(wait=wait) as held:
                 if held:
                     self._update(progress, background=not wait)
+
+    def finish(self) -> None:
+        """The last background work of a process. A few additions are left to the next, if the store is not open."""
+        if self._generations.opened(self._state.generation()) or self._state.has_much_or_removals(_WORTH_FEEDING):
+            self._gathering_until = 0.0
+        self.sync(wait=False)
 
     def move(self, store: StoreName | None, progress: Progress) -> None:
         """Builds a new index from the ledger, in `store` or else the one in use. Searches work throughout."""

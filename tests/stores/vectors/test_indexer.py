@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -84,6 +85,21 @@ def test_background_work_lets_changes_gather_and_a_flush_does_not(make_rig, back
 
     rig.sync()
     assert rig.stored("ana") == {1, 2, 3, 4}
+
+
+def test_a_closing_process_opens_the_store_only_for_a_removal_or_a_large_backlog(make_rig, backend, monkeypatch):
+    monkeypatch.setattr(indexer, "_WORTH_FEEDING", 3)
+
+    def is_left_by(change):
+        with closing(make_rig(**backend)) as rig:
+            change(rig)
+            rig.indexer.finish()
+            return rig.state.work().pending
+
+    assert is_left_by(lambda rig: rig.add("ana", notes(2)))
+    assert not is_left_by(lambda rig: rig.add("ben", notes(1)))
+    assert not is_left_by(lambda rig: rig.remove("ana", [1]))
+    assert not is_left_by(lambda rig: (rig.stored("ana"), rig.add("ana", ["with the store open"])))
 
 
 def test_background_work_keeps_chroma_in_memory_only_for_searches(make_rig, monkeypatch):

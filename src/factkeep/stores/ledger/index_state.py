@@ -73,6 +73,12 @@ _MARK = (
     .where(owners.c.key == bindparam("owner"), exists().where(state.c.generation == bindparam("current")))
     .values(indexed=bindparam("mark"))
 )
+_REMOVED = (
+    select(items.c.body.is_(None))
+    .join_from(owners, items, and_(items.c.owner == owners.c.key, items.c.stamp > owners.c.indexed))
+    .where(behind)
+    .limit(bindparam("most"))
+)
 _ITS_VECTOR = and_(
     vectors.c.owner == items.c.owner,
     vectors.c.item == items.c.key,
@@ -116,6 +122,12 @@ class IndexState:
             rows = connection.execute(_WORK).all()
         lags = [Lag(*row[4:]) for row in rows if row.version]
         return Work(Generation(*rows[0][:4]), lags, [row.key for row in rows if row.key and not row.version])
+
+    def has_much_or_removals(self, much: int) -> bool:
+        """Whether `much` items have changed since their owners' watermarks, or any has been removed."""
+        with self._db.read() as connection:
+            removed = connection.scalars(_REMOVED, {"most": much}).all()
+        return len(removed) == much or any(removed)
 
     def begin(self, name: str) -> None:
         with self._db.write() as connection:
