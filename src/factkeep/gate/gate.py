@@ -11,13 +11,12 @@ from factkeep.domain.errors import EmbeddingError, NotAllowedError
 from factkeep.domain.items import Held, Item, Message, Owner, Version
 from factkeep.domain.names import entities_in
 from factkeep.domain.proposals import Batch, Extraction, Proposal
-from factkeep.domain.results import Fact, Receipt
-from factkeep.domain.scope import GENERAL, Scope
+from factkeep.domain.results import Fact
+from factkeep.domain.scope import Scope
 from factkeep.domain.secrets import masked, masked_data
-from factkeep.gate import access, consent, forgetting, messages, reviewing, statements
+from factkeep.gate import access, consent, messages, statements
 from factkeep.gate.admission import admit, admit_all
 from factkeep.gate.drafts import NEW, Drafter, tool_draft
-from factkeep.gate.echoes import restatements
 from factkeep.gate.embedding import vectors_of
 from factkeep.gate.pinning import pinned_if_critical
 from factkeep.models.embedder import Embedder
@@ -162,49 +161,23 @@ class Gate:
                 consent.release(ledger, [key for key in work.jobs if key in work.read and work.read[key].withheld])
         return True
 
-    def propose(self, scope: Scope, proposal: Proposal, *, thread_id: str | None, words: str) -> Fact | str:
+    def propose(
+        self, scope: Scope, proposal: Proposal, *, thread_id: str | None, words: str, doubt: str | None = None
+    ) -> Fact | str:
         """Weighs a change that an agent's tool asks for, as if an extractor had. `words` are the user's latest.
 
-        Returns the fact, or a sentence for the model on why it has not changed.
+        With a `doubt` it is held for review. Returns the fact, or a sentence for the model on why it has not changed.
         """
         now = datetime.now().astimezone()
         version = self.stated(scope, Version(NEW, NEW, proposal.text, now, now, place=scope.place, writer="tool"))
         with self.writing(scope, [version], create=proposal.action == "add") as ledger:
             if not ledger.keeps(thread_id):
                 return "Nothing is stored: the user has turned memory off, or this thread is private."
-            outcome = admit(ledger, tool_draft(ledger, scope.place, proposal, version, thread_id, words))
+            draft = tool_draft(ledger, scope.place, proposal, version, thread_id, words)
+            outcome = admit(ledger, draft._replace(doubt=doubt))
         if isinstance(outcome, Held):
             return f"It waits for the user's approval. {outcome.why}"
         return Fact.of(outcome, ledger.owner) if outcome else "The user has rejected this before, so it is not stored."
-
-    def approve(self, scope: Scope, id: str, text: str | None) -> Fact:
-        text = text and self.masked_text(text)
-        with self.writing(scope) as ledger:
-            version = reviewing.approve(ledger, reviewing.take(ledger, scope.place, id), text)
-            ledger.log(scope.user_id, "approve", ledger.owner.id_of(version.fact))
-            return Fact.of(version, ledger.owner)
-
-    def reject(self, scope: Scope, id: str) -> None:
-        with self.removing(scope, "reject", id) as ledger:
-            reviewing.reject(ledger, reviewing.take(ledger, scope.place, id))
-
-    def forget(self, scope: Scope, id: str) -> Receipt:
-        with self.removing(scope, "forget", id) as ledger:
-            chosen = ledger.behind(scope.place, id)
-            elsewhere = restatements(ledger, [item for item in chosen if isinstance(item, Version)])
-            return forgetting.forget(ledger, chosen, elsewhere, watched=True)
-
-    def heed(self, scope: Scope, thread_id: str | None, text: str) -> Receipt | None:
-        """Does what a chat message asks, if it asks to forget a topic or the message before it."""
-        if topic := consent.topic_to_forget(text):
-            with self.removing(scope, "forget") as ledger:
-                seen = [item for item in ledger.within(GENERAL) if scope.place.sees(item.place)]
-                return forgetting.forget_topic(ledger, seen, topic)
-        if thread_id is not None and consent.retracts_last(text):
-            with self.removing(scope, "forget") as ledger:
-                last = ledger.messages([ledger.last_from_user(thread_id) or NEW])
-                return forgetting.forget(ledger, list(last.values()), watched=True)
-        return None
 
     @contextmanager
     def removing(self, scope: Scope, action: str, subject: str | None = None) -> Iterator[Transaction]:

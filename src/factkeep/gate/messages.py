@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.pastes import pasted
 from factkeep.domain.spans import BLANK, readable
 from factkeep.gate import afterwards
-from factkeep.gate.consent import kept_of
 from factkeep.gate.echoes import Claim, Claims
+from factkeep.gate.edits import edit
 from factkeep.gate.forgetting import forget
-from factkeep.gate.quotes import Source
-from factkeep.gate.versions import append, hide_superseded
+from factkeep.gate.requests import kept_of
 from factkeep.stores.ledger.transaction import Transaction
 
 _SPEECH = ("user", "assistant")
@@ -40,8 +38,8 @@ def save(ledger: Transaction, drafts: Sequence[Message], *, dated: bool, job: st
         if not known:
             (new if wanted else unwanted).append(message)
         elif not known.same_text and wanted:
-            _edit(ledger, message, dated=dated)
-            edited.append(message)
+            if edit(ledger, message, dated=dated):
+                edited.append(message)
         elif not known.same_text:
             forget(ledger, list(ledger.messages([key]).values()))
         keys.append(key)
@@ -106,36 +104,3 @@ def _is_foreign(item: Item) -> bool:
     if isinstance(item, Version):
         return False
     return item.tainted or item.origin not in _SPEECH or (item.origin == "user" and bool(pasted(item.text)))
-
-
-def _edit(ledger: Transaction, message: Message, *, dated: bool) -> None:
-    old = ledger.messages([message.key]).get(message.key)
-    if old is None:
-        ledger.replace(None, message, edited=True)
-        return
-    message = replace(
-        message,
-        at=message.at if dated else old.at,
-        answers=old.answers,
-        used=message.used or old.used,
-        metadata=message.metadata or old.metadata,
-    )
-    ledger.replace(old, message, edited=True)
-    ledger.release([h.version.key for h in ledger.held() if any(c.message == old.key for c in h.version.citations)])
-
-    source = Source(message)
-    citing = [item for item in ledger.resting_on([old.key]) if isinstance(item, Version)]
-    for version in citing:
-        moved = (source.cite(old.text[c.start : c.end]) if c.message == old.key else c for c in version.citations)
-        ledger.replace(version, replace(version, citations=tuple(filter(None, moved))))
-    for fact in {version.fact for version in citing}:
-        _reconsider(ledger, ledger.history(fact), {version.key for version in citing})
-
-
-def _reconsider(ledger: Transaction, history: list[Version], affected: set[int]) -> None:
-    for old, new in pairwise(history):
-        hide_superseded(ledger, old, new)
-    last = history[-1]
-    unsupported = last.key in affected and not last.citations and last.writer != "direct"
-    if unsupported and not last.retired:
-        append(ledger, history, replace(last, retired=True, reason="The message that it came from was edited."))

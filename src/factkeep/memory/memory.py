@@ -39,7 +39,8 @@ from factkeep.memory.audit import Audit
 from factkeep.memory.blocks import Blocks
 from factkeep.memory.consent import Consents
 from factkeep.memory.entities import Entities
-from factkeep.memory.erasure import delete_thread, erase, forget
+from factkeep.memory.erasure import delete_thread, erase
+from factkeep.memory.forgetting import forget
 from factkeep.memory.history import revisions
 from factkeep.memory.intake import Messages, drafts_of
 from factkeep.memory.notes import Notes

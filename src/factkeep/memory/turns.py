@@ -14,13 +14,13 @@ from factkeep.domain.inputs import checked_id
 from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
-from factkeep.gate.consent import retracts_last, topic_to_forget
+from factkeep.gate.requests import retracts_all, retracts_last, topic_to_forget
 from factkeep.memory import tracing
+from factkeep.memory.forgetting import heed
 from factkeep.memory.hearing import by_user, is_foreign_hit, since
 from factkeep.memory.intake import drafts_of
 from factkeep.memory.parts import Parts
 from factkeep.paging.speech import is_speech
-from factkeep.prompts import paging as prompts
 from factkeep.stores.ledger import accounts
 
 if TYPE_CHECKING:
@@ -66,19 +66,19 @@ class Turns:
         It returns the ids of the user's new messages, for `save`. If their last words ask that something be
         forgotten, it is, and there is also a notice to give the model in place of memories.
         """
-        parts = self._parts()
         start, end = _question(window)
         new = len(window) - len(since(window, seen))
         unanswered = end > new and not any(message.type == "ai" for message in window[end:])
-        asks = unanswered and by_user(window, scope.user_id)[end - 1]
-        notice = None
-        if asks and (receipt := parts.gate.heed(scope, thread_id, window[end - 1].text)):
-            parts.vaults.sync(scope.owner)
-            notice = Context(prompts.forgotten(receipt.facts, receipt.messages))
+        text = window[end - 1].text if unanswered and by_user(window, scope.user_id)[end - 1] else ""
+        forgets = retracts_last(text) or retracts_all(text) or topic_to_forget(text) is not None
         # A caller who keeps no thread sends the whole conversation each time, under new ids.
-        if keep and thread_id is not None:
-            self.save(scope, thread_id, window[new:start])
-        return [message.id for message in window[max(start, new) :] if message.id], notice
+        first = start if thread_id is None else new
+        # What is to be forgotten may have come in the same run of messages, so then those cannot wait.
+        waiting = max(end - 1 if forgets else start, new)
+        if keep:
+            self.save(scope, thread_id, window[first:waiting])
+        notice = heed(self._parts(), scope, thread_id, text) if forgets else None
+        return [message.id for message in window[waiting:] if message.id], Context(notice) if notice else None
 
     def save(self, scope: Scope, thread_id: str | None, messages: Sequence[BaseMessage]) -> None:
         if drafts := _drafts(scope, thread_id, messages):
@@ -181,11 +181,11 @@ def _question(window: Sequence[BaseMessage]) -> tuple[int, int]:
 
 
 def _drafts(scope: Scope, thread_id: str | None, messages: Sequence[BaseMessage]) -> list[Message]:
-    speech, names_forgotten = [], False
+    speech, retracts = [], False
     for message in filter(is_speech, messages):
-        # A request to forget names what is to go, and so does the reply to it.
+        # "Don't remember that" and its reply are left out, so that the last message saved is the one that it means.
         if message.type == "human":
-            names_forgotten = bool(topic_to_forget(message.text) or retracts_last(message.text))
-        if not names_forgotten:
+            retracts = retracts_last(message.text)
+        if not retracts:
             speech.append(message)
     return drafts_of(speech, place=scope.place, thread_id=thread_id, at=datetime.now().astimezone(), metadata={})

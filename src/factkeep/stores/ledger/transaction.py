@@ -1,7 +1,9 @@
 """Changes to one owner's memory, which commit together. The owner's row is locked throughout."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from sqlalchemy import Connection, Executable, Table, bindparam, delete, insert, select, update
 
@@ -38,6 +40,7 @@ _DELETE = {
 }
 _DELETE_JOB = _DELETE[jobs].where(jobs.c.kind == bindparam("of_kind"))
 _DELETE_SOURCE = _DELETE[sources].where(sources.c.item == bindparam("of_item"))
+_IN_HISTORY = attrgetter("at", "key")
 
 
 class Transaction(Reader):
@@ -55,6 +58,7 @@ class Transaction(Reader):
         self._inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
         self._held: dict[int, Held] | None = None
         self._unsaid: set[object] = set()
+        self._histories: dict[int, list[Version]] = {}
 
     @property
     def connection(self) -> Connection:
@@ -77,6 +81,12 @@ class Transaction(Reader):
     def was_rejected(self, draft: Version) -> bool:
         return rows.fact_identity(draft, self.codec) not in self._unsaid and super().was_rejected(draft)
 
+    def history(self, fact: int) -> list[Version]:
+        """Kept in step with the writes, so that many changes to one fact do not each read all the earlier ones."""
+        if fact not in self._histories:
+            self._histories[fact] = super().history(fact)
+        return list(self._histories[fact])
+
     def new_key(self) -> int:
         self._size += 1
         return self._size
@@ -88,6 +98,8 @@ class Transaction(Reader):
         self._insert(items, [{"key": i.key, "content": content(i), **self._columns(i)} for i in new])
         self._insert(sources, [{"source": source, "item": item.key} for item in new for source in _sources(item)])
         self._embed(new)
+        for item in new:
+            self._refile(None, item)
 
     def insert_removed(self, unwanted: Sequence[Message]) -> None:
         """Stores only that these messages were seen, as if they had been forgotten at once."""
@@ -101,6 +113,7 @@ class Transaction(Reader):
         """Rewrites an item, or with no `old` one that was removed. `edited` says that the caller sent new text."""
         content = {"content": self.codec.digest(new.text)} if edited else {}
         self._each(_UPDATE_ITEM, [new.key], **self._columns(new), **content)
+        self._refile(old, new)
         before, after = _sources(old) if old else set(), _sources(new)
         self._each(_DELETE_SOURCE, before - after, of_item=new.key)
         self._insert(sources, [{"source": source, "item": new.key} for source in after - before])
@@ -118,6 +131,7 @@ class Transaction(Reader):
                 cleared["identity"] = None
             self._each(_UPDATE_ITEM, [item.key], stamp=self._stamp(), **cleared)
             self._each(_DELETE_SOURCE, _sources(item), of_item=item.key)
+            self._refile(item, None)
         for table in (vectors, jobs):
             self._each(_DELETE[table], [item.key for item in gone])
 
@@ -204,6 +218,16 @@ class Transaction(Reader):
         if self._changed or self._size != self.owner.size:
             published = {"version": self._stamp(), "size": self._size, "clock": rows.micros(self.owner.now)}
             connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
+
+    def _refile(self, old: Item | None, new: Item | None) -> None:
+        if isinstance(old, Version) and (history := self._histories.get(old.fact)):
+            place = bisect_left(history, _IN_HISTORY(old), key=_IN_HISTORY)
+            if [version.key for version in history[place : place + 1]] == [old.key]:
+                del history[place]
+            else:
+                del self._histories[old.fact]
+        if isinstance(new, Version) and new.fact in self._histories:
+            insort(self._histories[new.fact], new, key=_IN_HISTORY)
 
     def _stamp(self) -> int:
         self._changed = True
