@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from factkeep import Entity, InvalidInputError, Link
+from factkeep import Entity, InvalidInputError, Link, build_graph
 from factkeep.graph import MemoryStore
 from factkeep.interchange import export_to, import_from
 from factkeep.testing import ScriptedChatModel
@@ -317,6 +317,17 @@ def test_an_export_file_is_private_and_replaces_nothing(memory):
         export_to(memory, "ana.md", user_id="ana", format="jsonl")
     assert Path("ana.md").read_text().startswith("# What is remembered of ana")
     assert Path("ana.md").stat().st_mode & 0o077 == 0
+
+
+def test_markdown_also_has_what_only_a_threads_checkpoints_hold(memory):
+    graph = build_graph(ScriptedChatModel(), memory=memory)
+    for user_id, text in (("ana", "I row."), ("ana", "Off the record, I am job hunting."), ("ben", "I ski.")):
+        graph.invoke({"messages": text}, {"configurable": {"thread_id": user_id, "user_id": user_id}})
+    remembered, _, rest = exported(memory, format="markdown").partition("Only in the threads' transcripts")
+    assert [("I row" in part, "job hunting" in part, "I ski" in part) for part in (remembered, rest)] == [
+        (True, False, False),
+        (False, True, False),
+    ]
 
 
 def test_markdown_tells_the_whole_story_and_remembered_text_stays_text(source):

@@ -92,6 +92,15 @@ def test_an_agent_writes_finds_reads_edits_moves_and_archives(memory, vault, des
     assert "Plan the shed" in desk.subjects()
 
 
+def test_an_agent_reads_the_notes_that_it_finds_in_the_users_spaces_and_no_others(memory):
+    for space in ("shop", "board"):
+        memory.spaces.create(space, user_id="bo")
+        memory.notes.write(f"Areas/{space}.md", f"The {space} opens at nine.", user_id="bo", space=space)
+    memory.spaces.grant("shop", "ana", "read", user_id="bo")
+    ours, theirs = results(memory, "Hi", *(tool_call("read_note", path=f"Areas/{n}.md") for n in ("shop", "board")))
+    assert ("opens at nine" in ours.text, theirs.status) == (True, "error")
+
+
 def test_a_page_can_be_kept_as_a_note_but_never_becomes_a_block_or_a_skill(memory, vault, desk):
     desk.save("skills/mail/SKILL.md", "---\ndescription: Mail\n---\nAsk before sending.\n")
     before = desk.files()

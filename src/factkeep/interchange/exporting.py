@@ -3,13 +3,14 @@
 import heapq
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Literal, TextIO
 
-from factkeep.domain.errors import InvalidInputError, StorageError
+from factkeep.domain.errors import InvalidInputError, NotFoundError, StorageError
 from factkeep.domain.items import Held, Message, Version
 from factkeep.domain.results import Event
 from factkeep.domain.scope import GENERAL, Scope
@@ -24,6 +25,7 @@ from factkeep.stores.ledger.documents import Document, Documents
 from factkeep.stores.ledger.reader import Reader
 
 _PAGE = 1000
+_SPEAKERS = {"human": "user", "ai": "assistant"}
 
 
 def export_to(
@@ -50,7 +52,7 @@ def export_to(
         if format == "jsonl":
             text = own.written(_lines(reader, user_id, shared, items))
         else:
-            text = markdown.written(reader, user_id, shared, items)
+            text = markdown.written(reader, user_id, shared, items, _transcripts(memory, user_id))
         if isinstance(target, str | os.PathLike):
             _save(Path(target).expanduser(), text)
         else:
@@ -62,6 +64,15 @@ def _shared(memory: Memory, user_id: str) -> Iterator[own.Shared]:
         with memory.gate.reading(Scope(user_id, space=space)) as reader:
             facts = reader.facts(GENERAL, reader.owner.now)
         yield from (own.Shared(own.bare(fact), space, access == "admin") for fact in facts if fact.author == user_id)
+
+
+def _transcripts(memory: Memory, user_id: str) -> Iterator[markdown.Transcript]:
+    """Without system messages and tool results, which are the app's."""
+    for thread_id in memory.threads.ids(user_id=user_id):
+        # A thread may have been claimed and have no checkpoint.
+        with suppress(NotFoundError):
+            said = (m for m in memory.threads.transcript(thread_id, user_id=user_id) if m.type in _SPEAKERS)
+            yield thread_id, [(_SPEAKERS[m.type], memory.gate.masked_text(m.text.strip())) for m in said]
 
 
 def _save(path: Path, text: Iterator[str]) -> None:

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import TypeAlias
 
-from factkeep.domain.items import Message, Version, standing
+from factkeep.domain.items import Version, standing
 from factkeep.domain.notes import SYSTEM, folder_of
 from factkeep.domain.spans import readable
 from factkeep.interchange.formats.own import Shared
@@ -18,8 +19,13 @@ _MARKUP = re.compile(r"[\\`*<\[&|~#]|(?<![^\W_])_|_(?![^\W_])|^[-+=>]|(?<=^\d)[.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PAGE = 1000
 
+Transcript: TypeAlias = tuple[str, Sequence[tuple[str, str]]]
+"""A thread's id, and who said what in it."""
 
-def written(reader: Reader, user_id: str, shared: Sequence[Shared], items: Sequence[Document]) -> Iterator[str]:
+
+def written(
+    reader: Reader, user_id: str, shared: Sequence[Shared], items: Sequence[Document], transcripts: Iterable[Transcript]
+) -> Iterator[str]:
     now = reader.owner.now
     yield f"# What is remembered of {_inline(user_id)}\n\nAs of {_day(now)}. Consent: {reader.owner.consent}.\n"
     facts: dict[int, list[Version]] = {}
@@ -45,6 +51,7 @@ def written(reader: Reader, user_id: str, shared: Sequence[Shared], items: Seque
         yield from _section(title, (f"### {_inline(note.path)}\n\n{_fenced(note.text)}\n" for note in chosen))
     yield from _section("Stored by apps", (_item(item) for item in items if not item.fact_id))
     yield from _section("Conversations and documents", (p for keys in threads.values() for p in _thread(reader, keys)))
+    yield from _section("Only in the threads' transcripts", (p for one in transcripts for p in _unkept(reader, *one)))
 
 
 def _section(title: str, parts: Iterator[str]) -> Iterator[str]:
@@ -80,13 +87,22 @@ def _thread(reader: Reader, keys: list[int]) -> Iterator[str]:
         messages = [message for _, message in sorted(reader.messages(keys[start : start + _PAGE]).items())]
         if not start:
             yield f"### {_inline(str(messages[0].metadata.get('title') or messages[0].thread_id or 'No thread'))}\n\n"
-        yield from map(_message, messages)
+        for message in messages:
+            who = f"**{_inline(message.speaker or message.origin)}**, {message.at:%Y-%m-%d %H:%M %z}"
+            yield _said(who, readable(message.text))
 
 
-def _message(message: Message) -> str:
-    text, who = readable(message.text), _inline(message.speaker or message.origin)
+def _unkept(reader: Reader, thread_id: str, transcript: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """What was private or off the record, or has been forgotten, and a checkpoint still holds."""
+    kept = {message.text for message in reader.thread(thread_id, since=0, limit=None)}
+    if unkept := [(who, text) for who, text in transcript if text and text not in kept]:
+        yield f"### {_inline(thread_id)}\n\n"
+        yield from (_said(f"**{who}**", text) for who, text in unkept)
+
+
+def _said(who: str, text: str) -> str:
     quoted = "\n".join(f"> {_inline(line)}".rstrip() for line in text.splitlines()) + "\n"
-    return f"**{who}**, {message.at:%Y-%m-%d %H:%M %z}\n\n{_fenced(text) if '```' in text else quoted}\n"
+    return f"{who}\n\n{_fenced(text) if '```' in text else quoted}\n"
 
 
 def _period(version: Version) -> str:

@@ -5,7 +5,7 @@ note is shown to the model as quoted data, and may hold what the model has read 
 """
 
 from factkeep.domain.blocks import DEFAULT_LIMIT, Block
-from factkeep.domain.errors import InvalidInputError, NotAllowedError
+from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from factkeep.domain.layout import role_of
 from factkeep.domain.notes import Note
 from factkeep.memory import Memory
@@ -13,6 +13,18 @@ from factkeep.memory.agency import Occasion, check_change
 from factkeep.vault.naming import is_read_only
 
 _WRITER = "agent"
+
+
+def read(memory: Memory, on: Occasion, name: str) -> Note:
+    """The user's note, else the one at this path in a space of theirs, since a search finds those too."""
+    user_id = on.scope.user_id
+    try:
+        return memory.vault.read(name, user_id=user_id)
+    except NotFoundError:
+        for space in memory.spaces.joined(user_id=user_id):
+            if note := memory.notes.find(name, user_id=user_id, space=space):
+                return note
+        raise
 
 
 def write(memory: Memory, on: Occasion, name: str, text: str, reason: str) -> Note:

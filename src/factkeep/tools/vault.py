@@ -37,7 +37,7 @@ def search_resource(call: Call, query: str, archived: bool = False) -> str:
 
 def read_note(call: Call, path: str, start: int = 0) -> str:
     """Read a note or skill."""
-    return page_of_text(masked(call.memory.vault.read(path, user_id=call.scope.user_id).text), start, call.room)
+    return page_of_text(masked(vault_agency.read(call.memory, call.occasion, path).text), start, call.room)
 
 
 def write_note(call: Call, path: str, text: str, reason: str = "") -> str:

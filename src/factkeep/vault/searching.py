@@ -22,7 +22,8 @@ def search_with_notes(vaults: Vaults, recall: Recall, scope: Scope, query: str, 
     `options` are those of `Recall.search`, and hold for linked notes too.
     """
     hits = recall.search(scope, query, **options)
-    links = [(hit, name) for hit in hits[:_FOLLOWED] if hit.kind == "note" for name in links_in(hit.text)]
+    own = (hit for hit in hits[:_FOLLOWED] if hit.kind == "note" and hit.space == scope.space)
+    links = [(hit, name) for hit in own for name in links_in(hit.text)]
     if not links:
         return hits
     paths, found = vaults.paths(scope.owner), {hit.id: hit for hit in hits}

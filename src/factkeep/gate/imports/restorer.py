@@ -13,8 +13,8 @@ from factkeep.domain.results import Event
 from factkeep.gate import filings
 from factkeep.gate.drafts import NEW
 from factkeep.gate.filings import Filing
-from factkeep.gate.forgetting import close_up
 from factkeep.gate.imports.importer import SPEECH, Importer, was_rejected
+from factkeep.gate.versions import close_up
 from factkeep.stores.ledger import interchange, marks
 from factkeep.stores.ledger.interchange import PARKED
 from factkeep.stores.ledger.reader import Reader
