@@ -69,7 +69,8 @@ def test_status_shows_failed_jobs_and_review_decides():
 def test_erase_asks_first():
     run("remember", "Keeps bees", "--user", "ana")
     assert CliRunner().invoke(app, ["erase", "--user", "ana"], input="n\n").exit_code == 1
-    assert "Erased 1 fact" in run("erase", "--user", "ana", input="y\n")
+    assert run("erase", "--user", "anna", "--yes") == "There is no user 'anna', so nothing was erased.\n"
+    assert "Erased 1 fact, 0 messages and 0 threads." in run("erase", "--user", "ana", input="y\n")
 
 
 def test_an_error_is_one_line_and_a_failing_exit_code():

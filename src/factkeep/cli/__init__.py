@@ -14,7 +14,6 @@ from factkeep.cli import (
     entities,
     facts,
     interchange,
-    keys,
     mcp,
     review,
     serve,
@@ -25,7 +24,7 @@ from factkeep.cli import (
 from factkeep.domain.errors import FactkeepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for verbs in (chat, facts, review, entities, consolidate, context, interchange, vault, mcp, serve, work, data, keys):
+for verbs in (chat, facts, review, entities, consolidate, context, interchange, vault, mcp, serve, work, data):
     app.add_typer(verbs.app)
 
 

@@ -92,7 +92,8 @@ def history(id: str, user: User = LOCAL_USER, json: Json = False) -> None:
 def forget(id: str, user: User = LOCAL_USER, json: Json = False) -> None:
     """Remove a fact or a message for good, with the words that it came from."""
     with open_memory() as memory:
-        _show_receipt("Forgot", memory.forget(id, user_id=user), json)
+        gone = memory.forget(id, user_id=user)
+    _show_receipt(f"Forgot {counted(gone.facts, 'fact')} and words in {counted(gone.messages, 'message')}.", gone, json)
 
 
 @app.command()
@@ -105,7 +106,10 @@ def erase(
     if not yes:
         typer.confirm(f"Erase everything of {user}'s? This cannot be undone", abort=True, err=True)
     with open_memory() as memory:
-        _show_receipt("Erased", memory.erase(user_id=user), json)
+        known = user in memory.ledger.user_ids()
+        gone = memory.erase(user_id=user)
+    counts = f"{counted(gone.facts, 'fact')}, {counted(gone.messages, 'message')} and {counted(gone.threads, 'thread')}"
+    _show_receipt(f"Erased {counts}." if known else f"There is no user {user!r}, so nothing was erased.", gone, json)
 
 
 def described(revision: "Revision") -> str:
@@ -121,20 +125,13 @@ def _hit_text(hit: "Hit", explain: bool) -> str:
 
 
 def _show_fact(verb: str, fact: "Fact", json: bool) -> None:
-    if json:
-        print_json(fact)
-    else:
-        typer.echo(f"{verb} {fact.id}: {plain(fact.text)}")
+    return print_json(fact) if json else typer.echo(f"{verb} {fact.id}: {plain(fact.text)}")
 
 
-def _show_receipt(verb: str, receipt: "Receipt", json: bool) -> None:
-    if json:
-        print_json(receipt)
-    else:
-        typer.echo(f"{verb} {counted(receipt.facts, 'fact')} and words in {counted(receipt.messages, 'message')}.")
-        if receipt.thread_ids:
-            typer.echo(plain(f"These threads' transcripts may still hold it: {', '.join(receipt.thread_ids)}."))
-        if receipt.purge_pending:
-            typer.echo("The vectors are purged by the process that owns the index, or when the store is back.")
-        for line in receipt.remains:
-            typer.echo(plain(line))
+def _show_receipt(done: str, receipt: "Receipt", json: bool) -> None:
+    lines = [done, *receipt.remains]
+    if receipt.thread_ids:
+        lines.append(f"These threads' transcripts may still hold it: {', '.join(receipt.thread_ids)}.")
+    if receipt.purge_pending:
+        lines.append("The vectors are purged by the process that owns the index, or when the store is back.")
+    return print_json(receipt) if json else typer.echo(plain("\n".join(lines)))
