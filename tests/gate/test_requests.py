@@ -1,8 +1,11 @@
 import pytest
 
+from factkeep import build_graph
 from factkeep.domain.scope import Scope
 from factkeep.memory.forgetting import heed
+from factkeep.testing import HashEmbeddings, ScriptedChatModel
 from tests.extractors import adding, every_statement
+from tests.graph.runs import at, last_prompt
 from tests.scan import files_holding
 
 
@@ -13,7 +16,13 @@ def asks(ana, text, **place):
 
 @pytest.mark.parametrize(
     "words",
-    ["Please forget what I said about my sister.", "Forget everything about Ines", "Forget that my sister is ill"],
+    [
+        "Please forget what I said about my sister.",
+        "Forget what I said about my sister and suggest a film.",
+        "Forget everything about Ines",
+        "Forget about my sister.",
+        "Forget that I have a sister",
+    ],
 )
 def test_forget_what_i_said_about_a_topic_removes_that_and_no_more(ana, words):
     ana.says(
@@ -26,7 +35,7 @@ def test_forget_what_i_said_about_a_topic_removes_that_and_no_more(ana, words):
 
 
 def test_a_topic_is_not_every_use_of_its_word(ana):
-    theirs = ["I work at Arden.", "Work is dreadful.", "I cycle to work.", "My work badge is green."]
+    theirs = ["I work at Arden.", "Work is dreadful.", "I cycle to work.", "My job badge is green."]
     others = [
         "That works for me.",
         "How does DNS work?",
@@ -42,7 +51,33 @@ def test_a_topic_is_not_every_use_of_its_word(ana):
     asks(ana, "Forget what I said about work")
     assert ana.facts() == [*others, "Is vegetarian"]
     assert files_holding(ana.memory, "Arden", "dreadful", "cycle", "badge", "nights") == []
+    assert ana.memory.history(ana.id_of("Is vegetarian"), user_id="ana")[0].evidence[0].quote == "I'm vegetarian"
     assert "His work is in The Hague" in ana.recalls("Escher Hague")
+
+
+def test_a_change_of_mind_keeps_to_its_thread_and_a_pinned_fact_goes_only_by_name(ana):
+    older = ["I take warfarin after dinner.", "I have dinner with Mum on Sundays."]
+    ana.says([("user", text) for text in older], every_statement, thread_id="older")
+    ana.says("Book dinner for 7pm.")
+    assert "facts 0, messages 1. Tell the user that 4 more" in asks(
+        ana, "Forget what I said about dinner. Lunch, then."
+    )
+    assert ana.facts() == older
+    assert "1 more on it were kept" in asks(ana, "Forget what I said about dinner.")
+    assert ana.facts() == older[:1]
+    asks(ana, "Forget that I take warfarin")
+    assert ana.facts() == []
+
+
+def test_the_other_facts_of_a_sentence_keep_their_quotes(ana):
+    def three(batch):
+        facts = {"Lives in Leeds": "I live in Leeds", "Has a sibling": "my sister Mira", "Has a cat": "with a cat"}
+        return [proposal for fact in facts.items() for proposal in adding(*fact)(batch)]
+
+    ana.says("I live in Leeds near my sister Mira with a cat.", three)
+    asks(ana, "Forget what I said about my sister.")
+    assert (ana.facts(), files_holding(ana.memory, "Mira")) == (["Lives in Leeds", "Has a cat"], [])
+    assert ana.memory.history(ana.id_of("Has a cat"), user_id="ana")[0].evidence[0].quote == "with a cat"
 
 
 def test_forgetting_a_topic_that_only_an_old_version_names_keeps_the_current_one(ana):
@@ -80,6 +115,7 @@ def test_forget_everything_about_me_leaves_only_the_users_own_notes_and_other_pr
         "Forget everything about me and start over",
         "Forget what I said about myself.",
         "Forget that I asked.",
+        "Forget that I asked to start over, and go on.",
         "Forget what I said about ferrets.",
     ],
 )
@@ -87,3 +123,30 @@ def test_a_request_that_is_unclear_or_matches_nothing_removes_nothing_and_says_s
     ana.says("I asked to start over.", every_statement)
     assert "Nothing was removed" in asks(ana, words)
     assert ana.facts() == ["I asked to start over."]
+
+
+def stored(make_memory, *turns):
+    """All that long-term memory holds after the turns, and the model's last prompt."""
+    memory, model = make_memory(embeddings=HashEmbeddings(), workers=0), ScriptedChatModel()
+    graph = build_graph(model, memory=memory)
+    for turn in turns:
+        graph.invoke({"messages": turn}, at("t"))
+        memory.flush()
+    return " ".join(hit.text for hit in memory.search("bees asthma York", user_id="ana", limit=20)), last_prompt(model)
+
+
+def test_forget_everything_about_me_does(make_memory):
+    left, prompt = stored(make_memory, "I keep bees.", "Forget everything about me.")
+    assert (left, "facts 1, messages 2" in prompt) == ("", True)
+
+
+def test_dont_remember_that_means_the_message_that_came_with_it(make_memory):
+    left, _ = stored(make_memory, "I keep bees.", ["I have asthma.", "Don't remember that."])
+    assert "bees" in left
+    assert "asthma" not in left
+
+
+def test_what_is_said_beside_a_request_is_kept(make_memory):
+    left, _ = stored(make_memory, "I keep bees.", "Forget what I said about bees. I live in York.")
+    assert "York" in left
+    assert "bees" not in left

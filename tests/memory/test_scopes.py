@@ -144,7 +144,13 @@ def test_grants_bound_what_a_member_can_do_and_revoking_works_at_once(memory, te
     memory.spaces.revoke("team", "teo", user_id="runa")
     with pytest.raises(NotFoundError):
         memory.facts(user_id="teo", space="team")
-    assert memory.spaces.members("team", user_id="ida") == {"ida": "read", "runa": "admin"}
+    assert memory.spaces.members("team", user_id="runa") == {"ida": "read", "runa": "admin"}
+    with pytest.raises(NotAllowedError, match="admin access"):
+        memory.spaces.members("team", user_id="ida")
+    with pytest.raises(NotAllowedError, match="admin access"):
+        memory.audit.trail(space="team", user_id="ida")
+    with pytest.raises(InvalidInputError, match="each user"):
+        memory.spaces.grant("team", "*", "read", user_id="runa")
 
 
 def test_nothing_private_reaches_a_space_until_it_is_shared(memory, team):
@@ -159,9 +165,14 @@ def test_erasing_a_member_takes_their_words_and_name_out_of_a_space(memory, team
     memory.remember("Lunch is at Quince's", user_id="wilhelmina", space="team")
     desks = memory.remember("Desks are on floor 2", user_id="wilhelmina", space="team")
     memory.update(desks.id, "Seats moved upstairs", revision=desks.revision, user_id="teo", space="team")
+    memory.notes.write("Areas/mine.md", "Quince is my cat.", user_id="wilhelmina", space="team")
+    ours = memory.notes.write("Areas/ours.md", "Bins on Monday.", user_id="wilhelmina", space="team")
+    memory.notes.write(ours.path, "Bins on Friday.", revision=ours.revision, user_id="teo", space="team")
     memory.spaces.revoke("team", "wilhelmina", user_id="runa")
-    memory.erase(user_id="wilhelmina")
-    left = [memory.facts(user_id="ida", space="team"), memory.audit.trail(user_id="ida", space="team")]
+    receipt = memory.erase(user_id="wilhelmina")
+    assert (receipt.facts, ["'team' keeps" in line for line in receipt.remains]) == (2, [True])
+    assert texts(memory.notes.list(user_id="ida", space="team")) == ["Bins on Friday."]
+    left = [memory.facts(user_id="ida", space="team"), memory.audit.trail(user_id="runa", space="team")]
     assert texts(left[0]) == ["Seats moved upstairs", "Stand-up is at 9"]
     assert "wilhelmina" not in repr(left)
     assert files_holding(memory, "wilhelmina", "Quince") == []

@@ -8,14 +8,15 @@ from factkeep.domain.items import Entity
 from factkeep.domain.scope import Place
 from factkeep.entities.aliases import folded
 from factkeep.entities.graph import Graph, mentions
+from factkeep.stores.ledger.namings import namings
 from factkeep.stores.ledger.transaction import Transaction
 
 
 def declare(ledger: Transaction, place: Place, names: Sequence[str]) -> None:
     """The first name becomes the entity's own. What the facts say is unchanged, so they get no new version."""
-    graph = Graph(ledger.facts(place, ledger.owner.now), ledger.owner)
+    graph = Graph(namings(ledger, place, ledger.owner.now))
     identities = set(map(graph.identity, names))
-    facts = {version.fact for identity in identities for version in graph.facts(identity)}
+    facts = {naming.fact for identity in identities for naming in graph.facts(identity)}
     if not facts:
         raise NotFoundError("entity", names[0])
     for version in (version for fact in facts for version in ledger.history(fact)):

@@ -6,9 +6,6 @@ from dataclasses import replace
 from factkeep.domain.items import Consent, Version
 from factkeep.gate.echoes import Claim, Claims, sentences_that, source_sentences
 from factkeep.gate.requests import declines as declines
-from factkeep.gate.requests import kept_of as kept_of
-from factkeep.gate.requests import retracts_last as retracts_last
-from factkeep.gate.requests import topic_to_forget as topic_to_forget
 from factkeep.stores.ledger.transaction import Transaction
 
 # The special categories of data protection law, with money and crime.

@@ -73,14 +73,13 @@ class Claims:
 
 def source_sentences(reader: Reader, versions: Iterable[Version]) -> Spans:
     """The whole sentences that the versions quote from."""
-    citations = [citation for version in versions for citation in version.citations]
-    messages = reader.messages({citation.message for citation in citations})
-    spans = {key: sentences(message.text) for key, message in messages.items()}
+    quoted = quoted_by(versions)
     found: Spans = defaultdict(set)
-    for key, start, end, *_ in citations:
-        within = spans.get(key, [])
-        first, last = bisect_right(within, start, key=itemgetter(1)), bisect_left(within, end, key=itemgetter(0))
-        found[key].update(within[first:last])
+    for key, message in reader.messages(quoted).items():
+        within = sentences(message.text)
+        for start, end in quoted[key]:
+            first, last = bisect_right(within, start, key=itemgetter(1)), bisect_left(within, end, key=itemgetter(0))
+            found[key].update(within[first:last])
     return found
 
 
@@ -124,6 +123,13 @@ def sentences_that(test: Callable[[str], object], text: str) -> set[Span]:
 def sentences_at(text: str, spans: Iterable[Span]) -> list[str]:
     parts = (text[start:end] for start, end in spans)
     return [part[start:end] for part in parts for start, end in sentences(part)]
+
+
+def quoted_by(versions: Iterable[Version]) -> Spans:
+    quoted: Spans = defaultdict(set)
+    for key, start, end, *_ in (citation for version in versions for citation in version.citations):
+        quoted[key].add((start, end))
+    return quoted
 
 
 def quotes_any(version: Version, spans: Spans) -> bool:

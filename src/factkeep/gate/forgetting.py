@@ -1,7 +1,6 @@
 """Removes facts and messages for good, with the words that they came from and all that rests on them."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from factkeep.domain.items import Item, Message, Version
@@ -13,12 +12,13 @@ from factkeep.gate.echoes import (
     Claims,
     Spans,
     joined,
+    quoted_by,
     quotes_any,
     sentences_at,
     source_sentences,
     within_earshot,
 )
-from factkeep.gate.versions import close_up as close_up
+from factkeep.gate.versions import close_up
 from factkeep.stores.ledger import marks
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -118,15 +118,15 @@ def _cut_messages(
     for message, prompted in heard:
         doomed[message.key] |= claims.spans_in(message, prompted=prompted, exact=True)
 
-    quoted = _quoted(versions)
-    surviving = [item for item in ledger.resting_on(quoted) if isinstance(item, Version)]
-    spared = _quoted([*surviving, *(held.version for held in ledger.held())])
+    sources = joined(named, quoted_by(versions))
+    surviving = [item for item in ledger.resting_on(sources) if isinstance(item, Version)]
+    spared = quoted_by([*surviving, *(held.version for held in ledger.held())])
     cut, emptied = [], set()
     for message, _ in heard:
-        # Another fact keeps its quote from a source message, unless that is the very words of a forgotten one.
-        ours = quoted[message.key]
+        # Another fact keeps its quote from a source message, unless those are the very words to be forgotten.
+        ours = sources[message.key]
         theirs = [span for span in spared[message.key] if ours and not any(overlaps(span, own) for own in ours)]
-        spans = without(doomed[message.key], without(theirs, named.get(message.key, ())))
+        spans = without(doomed[message.key], theirs)
         # The reply to a message that has gone can give it away in any words.
         if message.answers in emptied:
             spans = [(0, len(message.text))]
@@ -139,16 +139,3 @@ def _cut_messages(
             ledger.remove([message])
             emptied.add(message.key)
     return cut
-
-
-def _quoted(versions: Iterable[Version]) -> Spans:
-    quoted: Spans = defaultdict(set)
-    for key, start, end, *_ in (citation for version in versions for citation in version.citations):
-        quoted[key].add((start, end))
-    return quoted
-
-
-def forget_topic(ledger: Transaction, seen: Sequence[Item], topic: str) -> Receipt:
-    from factkeep.gate.topics import about
-
-    return forget(ledger, *about(ledger, seen, topic))

@@ -1,10 +1,10 @@
 """The words with which a user asks that something be forgotten, or not be remembered."""
 
 import re
+from typing import Literal, NamedTuple
 
 from factkeep.domain.pastes import pasted
 from factkeep.domain.spans import blank, readable
-from factkeep.domain.text import terms
 
 # "I don't remember that" is a lapse, and "don't save it" may be about a file.
 _DECLINES = re.compile(
@@ -18,23 +18,23 @@ _DECLINES = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _POLITE = r"\W*(?:(?:oh|ok|okay|actually|and|also|now|sorry|wait|please|(?:can|could|would) you|i want you to)\W+){0,4}"
-_NO_MORE = r"(?:\W+(?:please|now|thanks|thank you)){0,2}\W*$"
-# "Delete everything about pricing" may be about a file, so only "forget" does without "I said" or "you know".
-_ALL_ABOUT = (
-    r"(?:(?:forget|erase|delete) (?:what(?:ever)?|everything|anything|all)(?: that)? "
-    r"(?:(?:i|we)(?:['’]ve| have)?(?: just| ever)? (?:said|told you|mentioned|shared)"
-    r"|you(?:['’]ve| have)? (?:know|remember|stored|saved|learn(?:ed|t)))(?: earlier| before)?"
-    r"|forget (?:everything|all)|(?:erase|delete) everything(?= about me\b)) about"
-)
+_NO_MORE = r"(?:\W+(?:please|now|earlier|before|thanks|thank you)){0,2}\W*$"
+_WHATEVER = r"(?:forget|erase|delete) (?:what(?:ever)?|everything|anything|all)(?: that)?"
+_SAID = r"(?:said|told you|mentioned|shared)(?: earlier| before)?"
+_I_SAID = rf"{_WHATEVER} (?:i|we)(?:['’]ve| have)?(?: just| ever)? {_SAID}"
+_YOU_KNOW = rf"{_WHATEVER} you(?:['’]ve| have)? (?:know|remember|stored|saved|learn(?:ed|t))|forget (?:everything|all)"
 _FORGET_TOPIC = re.compile(
-    rf"{_POLITE}(?:{_ALL_ABOUT} |(?P<clause>forget that )(?=(?:i|my)\b))"
-    r"(?P<topic>[^.!?,;\n]{1,100}?)(?: please| earlier| before)?\s*(?:[.!?,;\n]|$)",
+    rf"{_POLITE}(?:(?P<plain>{_I_SAID}) about|(?:{_YOU_KNOW}) about|forget (?:that(?= i\b| my\b)|about(?= my\b))) "
+    r"(?P<topic>[^.!?,;\n]{1,100}?)(?: please| earlier| before)?"
+    r"\s*(?:[.!?,;\n]|$|(?=and (?:suggest|recommend|tell|give|show|help|find|explain|start|let|just|then)\b)(?<= ))",
     re.IGNORECASE,
 )
-_NO_TOPIC = re.compile(r"(?:me|myself|it|that|this|them)(?:$| (?:and|for|so)\b)", re.IGNORECASE)
+_NO_TOPIC = re.compile(r"(?:me|myself|it|that|this|them|i (?:asked|said \w+|mentioned \w+))$", re.IGNORECASE)
+_AFTERTHOUGHT = re.compile(r"\W*(?:(?:oh|ok|okay)\W+)?(?:actually|wait|sorry)\b", re.IGNORECASE)
+_ENDS = re.compile(_NO_MORE, re.IGNORECASE)
 _FORGET_ALL = re.compile(
-    rf"{_POLITE}(?=\w+ (?:everything|all)\b)"
-    rf"(?:{_ALL_ABOUT} (?:me|myself)|(?:forget|erase|delete) all (?:of )?your memories (?:of|about) me){_NO_MORE}",
+    rf"{_POLITE}(?=\w+ (?:everything|all)\b)(?:{_I_SAID}|{_YOU_KNOW}|(?:erase|delete) everything"
+    rf"|(?:forget|erase|delete) all (?:of )?your memories) (?:about|of) (?:me|myself){_NO_MORE}",
     re.IGNORECASE,
 )
 _FORGET_LAST = re.compile(
@@ -44,34 +44,46 @@ _FORGET_LAST = re.compile(
 )
 
 
+class Request(NamedTuple):
+    """A request to forget the last message, everything, or a topic."""
+
+    kind: Literal["last", "everything", "topic", "unclear"]
+    end: int
+    """Where in the message it ends."""
+    topic: str = ""
+    in_passing: bool = False
+    """It may be only a change of mind: "Actually, forget what I said about dinner. Let's do lunch"."""
+
+
+def to_forget(text: str) -> Request | None:
+    """The request that the message opens with. To mean the last message or everything, it must be all that it says."""
+    if retracts_last(text):
+        return Request("last", len(text))
+    if _FORGET_ALL.match(text):
+        return Request("everything", len(text))
+    if not (found := _FORGET_TOPIC.match(text)):
+        return None
+    alone = _ENDS.match(text, found.end("topic"))
+    # "Forget that I'm a beginner, and explain it in depth" is a figure of speech. Such forms count only alone.
+    if _NO_TOPIC.match(found["topic"]) or not (alone or found["plain"]):
+        return Request("unclear", found.end())
+    return Request("topic", found.end(), found["topic"], in_passing=not alone or bool(_AFTERTHOUGHT.match(text)))
+
+
+def retracts_last(text: str) -> bool:
+    return bool(_FORGET_LAST.match(text))
+
+
 def declines(text: str) -> bool:
     """Whether the user asks that this message not be remembered."""
     return bool(_DECLINES.search(text) and _DECLINES.search(blank(text, pasted(text))))
 
 
-def retracts_last(text: str) -> bool:
-    """Whether the whole message asks that the one before it be forgotten."""
-    return bool(_FORGET_LAST.match(text))
-
-
-def retracts_all(text: str) -> bool:
-    """Whether the whole message asks that everything be forgotten. With more to it, that may be a figure of speech."""
-    return bool(_FORGET_ALL.match(text))
-
-
-def topic_to_forget(text: str) -> str | None:
-    """The X in a message that opens with "forget what I said about X", or "" if X names nothing to look for."""
-    if not (request := _FORGET_TOPIC.match(text)):
-        return None
-    # "Forget that I asked" is a figure of speech too.
-    vague = len(terms(request["topic"])) < 2 if request["clause"] else _NO_TOPIC.match(request["topic"])
-    return "" if vague else request["topic"]
-
-
 def kept_of(text: str) -> str:
     """What may be stored of a user's message, with the rest blanked. A request to forget names what is forgotten."""
-    if declines(text) or retracts_last(text) or retracts_all(text):
-        return ""
-    request = _FORGET_TOPIC.match(text)
-    kept = blank(text, [request.span()]) if request else text
-    return kept if readable(kept) else ""
+    request = to_forget(text)
+    kept = blank(text, [(0, request.end)]) if request else text
+    return kept if readable(kept) and not declines(text) else ""
+
+
+retracts_all = topic_to_forget = to_forget

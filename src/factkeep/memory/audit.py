@@ -6,6 +6,7 @@ from factkeep.domain.inputs import checked_count
 from factkeep.domain.items import Item, Message, Owner
 from factkeep.domain.results import Event
 from factkeep.domain.scope import Scope
+from factkeep.gate import access
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
 
@@ -19,9 +20,10 @@ class Audit:
     def trail(
         self, *, user_id: str, space: str | None = None, limit: int | None = None, offset: int = 0
     ) -> list[Event]:
-        """What has happened to a user's memory, or a space's, newest first."""
-        start, end = _page(limit, offset)
-        with self._parts().gate.reading(Scope(user_id, space=space)) as reader:
+        """What has happened to a user's memory, or to a space that they are an admin of, newest first."""
+        scope, (start, end) = Scope(user_id, space=space), _page(limit, offset)
+        with self._parts().ledger.read(scope.owner) as reader:
+            access.check(reader, scope, "admin")
             events = {**reader.events(end), **dict(_events(reader.audited(end, facts=True), reader.owner))}
         return [events[key] for key in sorted(events, reverse=True)[start:end]]
 

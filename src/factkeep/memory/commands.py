@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from factkeep.domain.errors import FactkeepError, InvalidInputError, NotAllowedError
+from factkeep.domain.errors import ExtractionError, FactkeepError, InvalidInputError, NotAllowedError
 from factkeep.domain.scope import Scope
 
 if TYPE_CHECKING:
+    from factkeep.domain.results import Fact
     from factkeep.memory import Memory
     from factkeep.memory.sleeptime import Slept
     from factkeep.vault.doctor import Checkup
     from factkeep.vault.state import Standing
 
 HELP = """\
-- /init sets up your vault of notes.
+- /facts lists what is remembered, newest first.
 - /remember TEXT stores a fact.
+- /forget ID removes one for good.
+- /init sets up your vault of notes.
 - /sleeptime files decisions and lessons in your projects' notes, and tidies your memory.
 - /doctor checks your notes and the stores. /doctor --fix also mends what is safe to."""
 
-_COMMAND = re.compile(r"\s*/(init|remember|sleeptime|doctor|help)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_COMMAND = re.compile(r"\s*/(facts|remember|forget|init|sleeptime|doctor|help)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+_SHOWN_FACTS = 50
 _SHOWN_OF_A_KIND = 10
 
 
@@ -31,12 +36,26 @@ def is_command(text: str) -> bool:
     return bool(_COMMAND.fullmatch(text))
 
 
-def run_command(memory: Memory, text: str, scope: Scope, *, any_folder: bool = False) -> str | None:
+def run_command(
+    memory: Memory, text: str, scope: Scope, *, any_folder: bool = False, private: bool = False
+) -> str | None:
     """The answer, or None if `text` is no command. Only pass `any_folder` for someone who owns this machine."""
     if not (found := _COMMAND.fullmatch(text)):
         return None
     name, rest, user_id = found[1].lower(), (found[2] or "").strip(), scope.user_id
+    ids = {"user_id": user_id, **scope.place._asdict()}
     try:
+        if name == "facts" and not rest:
+            # The facts that there are can be shown even if the model is away.
+            with suppress(ExtractionError):
+                memory.flush(user_id=user_id)
+            return _of_facts(memory.facts(limit=_SHOWN_FACTS + 1, newest_first=True, **ids))
+        if name == "forget":
+            if not rest:
+                raise InvalidInputError("Say which: /forget ID. /facts gives the ids.")
+            gone = memory.forget(rest.strip("`"), **ids)
+            counts = f"Forgot {_counted(gone.facts, 'fact')}, and words in {_counted(gone.messages, 'message')}."
+            return " ".join([counts, *gone.remains])
         if name == "init":
             if rest and not any_folder:
                 raise NotAllowedError("Here /init takes no folder. To choose one, run `factkeep init FOLDER`.")
@@ -45,7 +64,9 @@ def run_command(memory: Memory, text: str, scope: Scope, *, any_folder: bool = F
         if name == "remember":
             if not rest:
                 raise InvalidInputError("Say what to remember: /remember TEXT")
-            return f"Remembered: {memory.remember(rest, user_id=user_id, **scope.place._asdict()).text}"
+            if private:
+                raise NotAllowedError("Nothing is stored: this thread is private. Use /remember in another.")
+            return f"Remembered: {memory.remember(rest, **ids).text}"
         if name == "sleeptime" and not rest:
             return of_sleep(memory.vault.sleeptime(user_id=user_id))
         if name == "doctor" and rest in ("", "--fix", "fix", "—fix"):
@@ -53,6 +74,12 @@ def run_command(memory: Memory, text: str, scope: Scope, *, any_folder: bool = F
     except FactkeepError as error:
         return str(error)
     return HELP
+
+
+def _of_facts(facts: Sequence[Fact]) -> str:
+    lines = [f"- {' '.join(fact.text.split())} (`{fact.id}`)" for fact in facts[:_SHOWN_FACTS]]
+    older = ["- And older ones, which `factkeep facts` lists."] if facts[_SHOWN_FACTS:] else []
+    return "\n".join(lines + older) or "No facts are remembered."
 
 
 def of_vault(vault: Standing, notes: int) -> str:

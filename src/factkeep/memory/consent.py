@@ -6,14 +6,12 @@ from typing import get_args
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import thread_name
 from factkeep.domain.items import Consent
-from factkeep.domain.results import Receipt
 from factkeep.domain.scope import Scope
 from factkeep.gate.forgetting import withdraw
 from factkeep.memory.forgetting import removing
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
 from factkeep.stores.ledger import accounts
-from factkeep.stores.ledger.transaction import Transaction
 
 
 class Consents:
@@ -35,14 +33,11 @@ class Consents:
     def make_private(self, thread_id: str, *, user_id: str) -> None:
         """Keeps a thread out of long-term memory for good, and forgets what it has left there so far."""
         parts, scope, thread_id = self._parts(), Scope(user_id), thread_name(thread_id)
-
-        def remove(ledger: Transaction) -> Receipt:
+        if accounts.claim_thread(parts.ledger, user_id, thread_id):
+            return
+        with removing(parts, scope, "private", thread_id) as (ledger, _):
             ledger.make_private(thread_id)
-            return withdraw(ledger, ledger.thread(thread_id, since=0, limit=None))
-
-        already = accounts.claim_thread(parts.ledger, user_id, thread_id)
-        if not already:
-            removing(parts, scope, remove, "private", thread_id)
+            withdraw(ledger, ledger.thread(thread_id, since=0, limit=None))
 
     aget = twin(get)
     aset = twin(set)

@@ -27,16 +27,14 @@ class Review:
         """What waits for a decision, oldest first."""
         scope = Scope(user_id, agent_id, project_id)
         with self._parts().ledger.read(user_id) as reader:
-            return [
-                ReviewItem(
-                    id=reader.owner.id_of(held.version.key),
-                    fact=next((Fact.of(last, reader.owner) for last in reader.history(held.version.fact)[-1:]), None),
-                    proposed=revisions(reader, [held.version])[0],
-                    why=held.why,
-                )
-                for held in reader.held()
-                if scope.place.sees(held.version.place)
-            ]
+            waiting = [held for held in reader.held() if scope.place.sees(held.version.place)]
+            proposals = revisions(reader, [held.version for held in waiting])
+            histories = map(reader.history, {held.version.fact for held in waiting} - {NEW})
+            facts = {history[-1].fact: Fact.of(history[-1], reader.owner) for history in histories if history}
+        return [
+            ReviewItem(reader.owner.id_of(held.version.key), facts.get(held.version.fact), proposed, held.why)
+            for held, proposed in zip(waiting, proposals, strict=True)
+        ]
 
     def approve(
         self,

@@ -37,6 +37,8 @@ class Spaces:
         """Gives a member "read", "write" or "admin" access. Only an admin may."""
         if access not in get_args(Access):
             raise InvalidInputError(f"access must be one of {', '.join(get_args(Access))}, not {access!r:.40}.")
+        if member == "*":
+            raise InvalidInputError('"*" does not stand for everyone. Grant each user, such as when they sign up.')
         self._set(Scope(user_id, space=checked_id(space, "space")), member, access)
 
     def revoke(self, space: str, member: str, *, user_id: str) -> None:
@@ -44,8 +46,10 @@ class Spaces:
         self._set(Scope(user_id, space=checked_id(space, "space")), member, None)
 
     def members(self, space: str, *, user_id: str) -> dict[str, Access]:
+        """Each member's access. Only an admin may ask, since a user id is often an e-mail address."""
         scope = Scope(user_id, space=checked_id(space, "space"))
-        with self._parts().gate.reading(scope) as reader:
+        with self._parts().ledger.read(scope.owner) as reader:
+            access.check(reader, scope, "admin")
             return {member: granted for member, granted in _members(reader, scope).items() if granted}
 
     def joined(self, *, user_id: str) -> dict[str, Access]:

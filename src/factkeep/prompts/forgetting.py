@@ -2,14 +2,19 @@
 
 from factkeep.domain.results import Receipt
 
-_REMOVED = "Removed from long-term memory, as asked: facts {facts}, messages {messages}.{remains}"
+_REMOVED = "Removed from long-term memory, as asked: facts {facts}, messages {messages}."
 _NOTHING = (
-    "Nothing was removed from long-term memory, since nothing in it matches the request. Tell the user so. They can "
-    'name it in the words that they used, or remove it all by sending only "Forget everything about me".'
+    "Nothing was removed from long-term memory. Tell the user so. They can send, with nothing else in the message, "
+    '"Forget everything about X", with X in the words that they used, or "Forget everything about me".'
 )
+_SPARED = (
+    " Tell the user that {spared} more on it were kept, being from other conversations or pinned for their safety. "
+    'Sending only "Forget that ...", with the whole statement, removes one.'
+)
+_NOTES = " Notes and documents stay until the user deletes them."
 
 
-def notice(receipt: Receipt, *, everything: bool = False) -> str:
-    remains = " Notes and documents stay until the user deletes them." if everything else ""
-    removed = _REMOVED.format(facts=receipt.facts, messages=receipt.messages, remains=remains)
-    return f"<memory_notice>{removed if everything or receipt.facts or receipt.messages else _NOTHING}</memory_notice>"
+def notice(receipt: Receipt, *, spared: int = 0, everything: bool = False) -> str:
+    removed = everything or receipt.facts or receipt.messages
+    text = _REMOVED.format(facts=receipt.facts, messages=receipt.messages) if removed else _NOTHING
+    return f"<memory_notice>{text}{_SPARED.format(spared=spared) * bool(spared)}{_NOTES * everything}</memory_notice>"

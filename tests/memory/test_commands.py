@@ -1,0 +1,13 @@
+from factkeep.domain.scope import Scope
+from factkeep.memory.commands import run_command
+from factkeep.testing import HashEmbeddings
+
+
+def test_facts_shows_what_was_just_said_and_forget_takes_its_id(make_memory):
+    memory, ana = make_memory(embeddings=HashEmbeddings(), workers=0), Scope("ana")
+    memory.add("I keep bees.", user_id="ana")
+    text, id, _ = run_command(memory, "/facts", ana).split("`")
+    assert "I keep bees." in text
+    assert run_command(memory, f"/forget {id}", ana) == "Forgot 1 fact, and words in 1 message."
+    assert "private" in run_command(memory, "/remember Keeps hens", ana, private=True)
+    assert run_command(memory, "/facts", ana) == "No facts are remembered."
