@@ -202,6 +202,41 @@ def test_the_agent_cannot_drop_or_quietly_change_a_pinned_fact(memory):
     assert everything(memory)[0] == ["Allergic to peanuts"]
 
 
+@pytest.mark.parametrize(
+    ("said", "forgotten"),
+    [
+        ("Please drop this: forget that I'm allergic to peanuts.", True),
+        ("Don't forget that I'm allergic to peanuts.", False),
+        ("Remove the peanuts from the recipe.", False),
+        ("Forget the film, I'm allergic to peanuts.", False),
+        ("Did you forget that I'm allergic to peanuts?", False),
+    ],
+)
+def test_a_pinned_fact_is_forgotten_only_when_the_user_plainly_asks(memory, said, forgotten):
+    allergy = memory.remember("Allergic to peanuts", **ANA)
+    forget = next(tool for tool in MEMORY_TOOLS if tool.name == "forget_fact")
+    forget.run(Call(memory, Occasion(Scope("ana"), latest=said)), {"id": allergy.id})
+    assert everything(memory)[0] == ([] if forgotten else ["Allergic to peanuts"])
+
+
+def test_a_yes_to_a_question_that_quotes_it_forgets_a_pinned_fact(memory):
+    allergy = memory.remember("Allergic to peanuts", **ANA)
+    run(memory, "Please tidy up", "Shall I forget that you are allergic to peanuts?")
+    run(memory, "Yes", tool_call("forget_fact", id=allergy.id))
+    assert everything(memory)[0] == []
+
+
+def test_a_fact_that_the_users_words_do_not_bear_out_waits_for_review_or_their_yes(memory):
+    saving = tool_call("remember_fact", text="The user is vegetarian")
+    run(memory, "Read the page", tool_call("browse"))
+    [result] = run(memory, "I don't eat meat", saving)
+    assert "waits for the user's approval" in result.text
+    assert (everything(memory)[0], len(memory.review.pending(**ANA))) == ([], 1)
+    run(memory, "Go on", "Shall I note that you are vegetarian?")
+    run(memory, "Yes", saving)
+    assert everything(memory)[0] == ["The user is vegetarian"]
+
+
 @pytest.mark.parametrize("policy", ["off", "ask_always", "ask_sensitive", "private", "declined"])
 def test_no_tool_gets_round_the_users_consent(memory, policy):
     if policy not in ("private", "declined"):

@@ -1,10 +1,10 @@
 """`memory.agency`: what a model may do to memory through its tools.
 
 A model repeats what it reads. So once it has read other people's text, a change goes through only as far as the
-user's own words bear it out. Each refusal is worded for the model.
+user's own words bear it out. A fact that they do not is held for review, and any other change is refused.
+Each refusal is worded for the model.
 """
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,21 +16,17 @@ from factkeep.domain.items import Message, Version
 from factkeep.domain.proposals import Proposal
 from factkeep.domain.results import Fact, Hit, Receipt
 from factkeep.domain.scope import Scope
-from factkeep.domain.text import sentences, terms
-from factkeep.gate import consent
-from factkeep.gate.trust import Words, vouched
+from factkeep.gate import consent, requests
+from factkeep.gate.trust import Words, mostly_vouched, vouched
+from factkeep.gate.wishes import asks_to_forget, asks_to_replace
 from factkeep.memory.archive import MEMORY_OFF, Archive
 from factkeep.memory.blocks import Blocks
+from factkeep.memory.forgetting import forget
 from factkeep.memory.parts import Parts
 
-_ASK = "Ask the user first: state it in a question that they can answer with yes."
-_DROPS = re.compile(
-    r"\b(?:forget|delete|remove|erase|drop|wipe|clear|no longer|any ?more|wrong|not true"
-    r"|oubli|supprim|effac|vergiss|lösch|olvid|borr|elimin|esque[cç]|apag|dimentic|cancell|забуд|удал)|忘|删|削除",
-    re.IGNORECASE,
-)
-_INQUIRES = re.compile(r"\W*(?:what|how|why|when|where|which|who|is|are|was|does|did)\b.*\?", re.IGNORECASE)
-_FILLER = frozenset(terms("user he she his her him them not no about"))
+_ASK = "Ask the user, in a question that states it and that they can answer with yes. Then call again."
+_UNSAID = "The user did not say it in these words, and has not confirmed it."
+_UNASKED = "The user did not ask for this change."
 
 
 @dataclass(frozen=True)
@@ -93,28 +89,30 @@ class Agency:
 
     def remember(self, on: Occasion, text: str) -> Fact | str:
         """The fact, or why it is not stored yet."""
-        _check_words(on, "", text)
-        return self._propose(on, Proposal("add", statement(text)))
+        return self._propose(on, "", Proposal("add", statement(text)))
 
     def correct(self, on: Occasion, id: str, text: str) -> Fact | str:
         with self._parts().gate.reading(on.scope) as reader:
             old = reader.history_in(on.scope.place, checked_id(id, "id"))[-1]
         # A plain fact is quoted data and keeps its history, so the user is not asked about it.
-        check = check_change if old.kind == "procedure" else _check_words
-        check(on, old.text, text)
-        return self._propose(on, Proposal("update", statement(text), target=id, kind=old.kind))
+        if old.kind == "procedure":
+            check_change(on, old.text, text)
+        return self._propose(on, old.text, Proposal("update", statement(text), target=id, kind=old.kind))
 
     def forget(self, on: Occasion, id: str) -> Receipt:
-        gate = self._parts().gate
-        with gate.reading(on.scope) as reader:
+        with self._parts().gate.reading(on.scope) as reader:
             item = reader.behind(on.scope.place, checked_id(id, "id"))[-1]
             going = [item, *reader.resting_on([item.fact if isinstance(item, Version) else item.key])]
         if isinstance(item, Message) and item.origin == "note":
             raise NotAllowedError("That is part of a note. Edit the note instead.")
-        if any(isinstance(one, Version) and one.pinned for one in going):
-            raise NotAllowedError("That is pinned. Tell the user to remove it themselves, with `factkeep forget`.")
+        for fact in going:
+            if isinstance(fact, Version) and fact.pinned and not asks_to_forget(on.latest, fact.text):
+                cure = "Only the user can remove it, in memory's own settings."
+                if on.latest:
+                    cure = "Ask the user whether to forget it, in a question that quotes it. After a yes, call again."
+                raise NotAllowedError(f"Nothing changed: {fact.text!r} is pinned. {cure}")
         check_change(on, item.text, "")
-        return gate.forget(on.scope, id)
+        return forget(self._parts(), on.scope, id)
 
     def check_consent(self, on: Occasion, text: str) -> None:
         """Refuses to keep `text` anywhere that has no review queue, unless the user's policy needs no review."""
@@ -138,34 +136,28 @@ class Agency:
             return label.removeprefix(f"{on.space}:"), on.space
         return label, on.scope.space
 
-    def _propose(self, on: Occasion, proposal: Proposal) -> Fact | str:
+    def _propose(self, on: Occasion, old: str, proposal: Proposal) -> Fact | str:
         _check_wanted(on)
-        return self._parts().gate.propose(on.scope, proposal, thread_id=on.thread_id, words=on.latest)
+        doubt = None
+        # A plain fact may be reworded as freely as an extractor's.
+        if on.words and not mostly_vouched(proposal.text, on.words, known=old):
+            doubt = _UNSAID
+        elif on.words and old and not asks_to_replace(on.latest, old, proposal.text):
+            doubt = _UNASKED
+        outcome = self._parts().gate.propose(on.scope, proposal, thread_id=on.thread_id, words=on.latest, doubt=doubt)
+        return f"{outcome} {_ASK}" if doubt and isinstance(outcome, str) else outcome
 
 
 def check_change(on: Occasion, old: str, new: str) -> None:
     """Refuses to turn `old` into `new`, of which either may be empty, if foreign text may be what asks for it."""
     if on.ask:
         on.ask(old, new)
-    _check_words(on, old, new)
-
-
-def _check_words(on: Occasion, old: str, new: str) -> None:
-    if on.words is None:
-        return
-    before, after, said = (set(terms(text)) - _FILLER for text in (old, new, on.latest))
-    added, dropped = after - before, before - after
-    if new.strip() and not vouched(new, f"{on.words.own}\n{old}", on.words.foreign):
-        raise NotAllowedError(f"Not stored: the user did not say this. Use their own words. Otherwise: {_ASK}")
-    # "I moved to Lisbon" asks for "Porto" to go, though it does not say so. It does not ask for a page to go.
-    superseded = bool(added & said) and len(dropped) <= 2 * len(added) + 1
-    # Nor does "What is wrong with my dentist's page?" ask for the dentist to go.
-    told = (on.latest[start:end] for start, end in sentences(on.latest))
-    unwanted = any(_DROPS.search(one) and not _INQUIRES.match(one) for one in told) and bool(said & (dropped or before))
-    if old and not (superseded or unwanted):
-        raise NotAllowedError(f"Nothing changed: the user did not ask for this. {_ASK}")
+    if on.words and new.strip() and not vouched(new, f"{on.words.own}\n{old}", on.words.foreign):
+        raise NotAllowedError(f"Nothing changed. {_UNSAID} {_ASK}")
+    if on.words and old and not asks_to_replace(on.latest, old, new):
+        raise NotAllowedError(f"Nothing changed. {_UNASKED} {_ASK}")
 
 
 def _check_wanted(on: Occasion) -> None:
-    if on.private or consent.declines(on.latest):
+    if on.private or requests.declines(on.latest):
         raise NotAllowedError("Nothing is stored: the user asked that this not be remembered.")
