@@ -9,5 +9,6 @@ def test_facts_shows_what_was_just_said_and_forget_takes_its_id(make_memory):
     text, id, _ = run_command(memory, "/facts", ana).split("`")
     assert "I keep bees." in text
     assert run_command(memory, f"/forget {id}", ana) == "Forgot 1 fact, and words in 1 message."
-    assert "private" in run_command(memory, "/remember Keeps hens", ana, private=True)
+    memory.consent.make_private("t", user_id="ana")
+    assert "private" in run_command(memory, "/remember Keeps hens", ana, thread_id="t")
     assert run_command(memory, "/facts", ana) == "No facts are remembered."

@@ -37,7 +37,7 @@ def is_command(text: str) -> bool:
 
 
 def run_command(
-    memory: Memory, text: str, scope: Scope, *, any_folder: bool = False, private: bool = False
+    memory: Memory, text: str, scope: Scope, *, any_folder: bool = False, thread_id: str | None = None
 ) -> str | None:
     """The answer, or None if `text` is no command. Only pass `any_folder` for someone who owns this machine."""
     if not (found := _COMMAND.fullmatch(text)):
@@ -64,8 +64,9 @@ def run_command(
         if name == "remember":
             if not rest:
                 raise InvalidInputError("Say what to remember: /remember TEXT")
-            if private:
-                raise NotAllowedError("Nothing is stored: this thread is private. Use /remember in another.")
+            with memory.gate.reading(Scope(user_id)) as reader:
+                if not reader.keeps(thread_id):
+                    raise NotAllowedError("Nothing is stored: you have turned memory off, or this thread is private.")
             return f"Remembered: {memory.remember(rest, **ids).text}"
         if name == "sleeptime" and not rest:
             return of_sleep(memory.vault.sleeptime(user_id=user_id))
