@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from factkeep.domain.items import Message
-from factkeep.domain.text import sentences
+from factkeep.domain.text import sentences, term_hash
 from factkeep.recall import english
 from factkeep.recall.matches import Match
 from factkeep.recall.need import Need, is_small_talk
@@ -26,6 +26,7 @@ _WEAK, _WITHIN_IF_WEAK = 7.0, 2.0
 _SAME_QUESTION = 0.8
 # A request may also tell something ("Book a table at Noma"), so it must be nearer.
 _SAME_REQUEST = 0.92
+_SMALL_TALK = frozenset(map(term_hash, english.SMALL_TALK))
 
 
 def relevant(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
@@ -40,7 +41,21 @@ def relevant(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
     # A question may have several parts, of which one matches far better than the others.
     best = fmean(result.total for result in (telling or ranked)[:2])
     least = max(best - _WITHIN, min(_WEAK, best - _WITHIN_IF_WEAK))
-    return [result for result in ranked if result.total >= least]
+    kept = [result for result in ranked if result.total >= least]
+    return kept if query.asks_conversation or query.asks_reply else _without_chatter(query, kept)
+
+
+def _without_chatter(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
+    """Drops the questions and replies that have no word to add to a statement, and questions on other subjects."""
+    statements = [result.match.reading for result in ranked if _is_statement(result.match)]
+    told = _SMALL_TALK.union(*(term.forms for term in query.terms), *(p.hashes for r in statements for p in r.passages))
+
+    def is_chatter(result: Ranked) -> bool:
+        passages = result.match.reading.passages
+        off_subject = result.total < _WEAK and not result.match.keywords and all(p.question for p in passages)
+        return not _is_statement(result.match) and (off_subject or all(p.hashes <= told for p in passages))
+
+    return [result for result in ranked if not (statements and is_chatter(result))]
 
 
 def _is_warranted(need: Need, matches: Sequence[Match], among: int) -> bool:
