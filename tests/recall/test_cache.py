@@ -28,7 +28,7 @@ class Counted:
     def __init__(self, memory, cache_mb):
         self.asked = 0
         self._memory = memory
-        self.recall = Recall(memory.ledger, memory.embedder, self._nearest, lambda owner: None, cache_mb=cache_mb)
+        self.recall = Recall(memory.ledger, memory.embedder, self._nearest, lambda *_: False, cache_mb=cache_mb)
 
     def _nearest(self, owner, vector, limit):
         self.asked += 1

@@ -453,6 +453,11 @@ class Memory:
         return self._parts().checkpointer
 
     @property
+    def store(self) -> str:
+        """The vector store in use: "chroma", "lancedb" or "postgres"."""
+        return self._parts().indexer.store
+
+    @property
     def gate(self) -> Gate:
         return self._parts().gate
 

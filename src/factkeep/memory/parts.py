@@ -13,6 +13,7 @@ from factkeep.memory.worker import Worker
 from factkeep.recall import Recall
 from factkeep.stores.indexer import Indexer
 from factkeep.stores.ledger import Ledger
+from factkeep.stores.transfer.source import refuse_if_moved
 from factkeep.vault.vaults import Vaults
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Parts:
         self.model = model
         self._opening = threading.Lock()
         self._checkpointer: Checkpointer | None = None
+        refuse_if_moved(settings)
         self.ledger = Ledger(settings, embedder)
         self.indexer = Indexer(self.ledger, settings)
         self.gate = Gate(self.ledger, embedder, extractor.name, settings)

@@ -89,7 +89,10 @@ class Worker:
         self._run_ripe(self._embedding)
         self._retention.apply(forced=False)
         self._ledger.db.sweep(now=self._finishing)
-        self._indexer.sync(wait=False)
+        if self._finishing:
+            self._indexer.finish()
+        else:
+            self._indexer.sync(wait=False)
 
     def _run_ripe(self, task: Task) -> None:
         quiet = timedelta(0) if self._finishing else task.quiet

@@ -10,8 +10,8 @@ from factkeep.recall.meanings import Nearest
 from factkeep.recall.shelf import Shelf
 from factkeep.stores.ledger.entries import Entries
 
-# A reading takes ten times the bytes of its item, so only the last few owners keep theirs.
-_READINGS_SHARE = 1 / 16
+# Text takes many times the bytes of its outline and vectors, so only the last few owners keep theirs.
+_TEXT_SHARE = 1 / 16
 
 
 class Cache:
@@ -25,12 +25,12 @@ class Cache:
         self._shelves: OrderedDict[int, Shelf] = OrderedDict()
         self._sizes: dict[int, int] = {}
         self._held = 0
-        self._read: dict[int, int] = {}
+        self._texts: dict[int, int] = {}
 
     @property
     def nbytes(self) -> int:
         with self._lock:
-            return self._held + sum(self._read.values())
+            return self._held + sum(self._texts.values())
 
     @contextmanager
     def shelf(self, owner: Owner) -> Iterator[Shelf]:
@@ -49,38 +49,38 @@ class Cache:
             self.drop(owner.key)
             raise
         with shelf.lock:
-            sizes = shelf.nbytes, shelf.readings_bytes
+            sizes = shelf.nbytes, shelf.text_bytes
         self._account(shelf, *sizes)
 
     def drop(self, owner_key: int) -> None:
         with self._lock:
             self._remove(owner_key)
 
-    def _account(self, shelf: Shelf, size: int, read: int) -> None:
-        key, room = shelf.owner.key, self._room * (1 - _READINGS_SHARE)
+    def _account(self, shelf: Shelf, size: int, text: int) -> None:
+        key, room = shelf.owner.key, self._room * (1 - _TEXT_SHARE)
         with self._lock:
             if self._shelves.get(key) is not shelf:
                 return
             self._held += size - self._sizes.get(key, 0)
             self._sizes[key] = size
-            self._read.pop(key, None)
-            self._read[key] = read
+            self._texts.pop(key, None)
+            self._texts[key] = text
             if size > room:
                 self._remove(key)
             while self._held > room:
                 self._remove(next(iter(self._shelves)))
-            while sum(self._read.values()) > self._room * _READINGS_SHARE:
-                self._drop_readings(next(iter(self._read)))
+            while sum(self._texts.values()) > self._room * _TEXT_SHARE:
+                self._drop_text(next(iter(self._texts)))
 
-    def _drop_readings(self, owner_key: int) -> None:
+    def _drop_text(self, owner_key: int) -> None:
         shelf = self._shelves[owner_key]
-        del self._read[owner_key]
+        del self._texts[owner_key]
         # One that is in use is counted again when that read ends.
         if shelf.lock.acquire(blocking=False):
-            shelf.drop_readings()
+            shelf.drop_text()
             shelf.lock.release()
 
     def _remove(self, owner_key: int) -> None:
         self._shelves.pop(owner_key, None)
-        self._read.pop(owner_key, None)
+        self._texts.pop(owner_key, None)
         self._held -= self._sizes.pop(owner_key, 0)

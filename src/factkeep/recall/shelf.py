@@ -36,7 +36,7 @@ class Shelf:
         self._room = room
         self.version = 0
         self._readings: OrderedDict[int, Reading] = OrderedDict()
-        self.readings_bytes = 0
+        self._readings_bytes = 0
         self._bodies: OrderedDict[int, bytes] = OrderedDict()
         self._bodies_bytes = 0
         self._vectors: VectorTable | None = None
@@ -46,8 +46,12 @@ class Shelf:
 
     @property
     def nbytes(self) -> int:
-        """Apart from `readings_bytes`."""
-        return self.catalog.nbytes + self._bodies_bytes + (self._vectors.nbytes if self._vectors else 0)
+        """Apart from `text_bytes`."""
+        return self.catalog.nbytes + (self._vectors.nbytes if self._vectors else 0)
+
+    @property
+    def text_bytes(self) -> int:
+        return self._readings_bytes + self._bodies_bytes
 
     def refresh(self, owner: Owner) -> None:
         """Reads what has changed since the last time, up to `owner.version` at least."""
@@ -86,17 +90,18 @@ class Shelf:
         for item in items:
             if (reading := Reading(item)).text:
                 self._readings[item.key] = reading
-                self.readings_bytes += reading.nbytes
+                self._readings_bytes += reading.nbytes
         found = {key: self._readings[key] for key in keys if key in self._readings}
         for key in found:
             self._readings.move_to_end(key)
-        while self.readings_bytes > self._room * _READINGS_SHARE:
+        while self._readings_bytes > self._room * _READINGS_SHARE:
             self._drop_reading(next(iter(self._readings)))
         return found
 
-    def drop_readings(self) -> None:
+    def drop_text(self) -> None:
         self._readings.clear()
-        self.readings_bytes = 0
+        self._bodies.clear()
+        self._readings_bytes = self._bodies_bytes = 0
 
     def _drop_body(self, key: int) -> None:
         if body := self._bodies.pop(key, None):
@@ -104,7 +109,7 @@ class Shelf:
 
     def _drop_reading(self, key: int) -> None:
         if reading := self._readings.pop(key, None):
-            self.readings_bytes -= reading.nbytes
+            self._readings_bytes -= reading.nbytes
 
     def _refresh_vectors(self, centre: Vectors) -> None:
         room = self._room - self._room // 8 - self.catalog.nbytes

@@ -270,7 +270,8 @@ class PostgresDatabase(Database):
         event.listen(self.engine, "do_execute", _ask_for_binary)
         event.listen(self.engine, "checkout", _drop_if_stale)
         # A lock's connection is held while its holder needs others, so it must not come from their pool.
-        self._lock_engine = create_engine(url, pool_size=2, max_overflow=-1, pool_pre_ping=True)
+        self._lock_engine = create_engine(url, pool_size=2, max_overflow=-1)
+        event.listen(self._lock_engine, "checkout", _drop_if_stale)
 
     def insert(self, table: Table) -> "postgresql.Insert":
         from sqlalchemy.dialects.postgresql import insert
