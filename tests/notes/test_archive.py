@@ -36,7 +36,7 @@ def test_a_folder_is_ingested_and_then_only_what_changed(memory, docs):
     assert (done.added, list(done.skipped)) == (2, [str(docs / "chart.png")])
     hit = memory.archive.search("anchoring lengths", **ANA)[0]
     assert (hit.kind, hit.text) == ("passage", "Guide > Anchoring\nPay out five lengths.")
-    assert (hit.metadata["path"], hit.metadata["line"]) == (str(docs / "guide.md"), 4)
+    assert (hit.metadata["path"], hit.metadata["line"]) == ("docs/guide.md", 4)
     assert memory.archive.ingest("docs", **ANA).unchanged == 2
 
     (docs / "guide.md").write_bytes((docs / "guide.md").read_bytes().replace(b"early", b"before dark"))
@@ -56,6 +56,31 @@ def test_a_file_that_is_no_longer_text_leaves_no_stale_passage(memory, docs):
     done = memory.archive.ingest(docs, **ANA)
     assert (done.removed, str(docs / "guide.md") in done.skipped) == (1, True)
     assert not any("Reef" in hit.text for hit in memory.archive.search("Reef early", **ANA))
+
+
+def test_a_folder_of_the_same_name_from_elsewhere_replaces_the_first_only_when_named(memory, docs, tmp_path):
+    def found():
+        return {hit.metadata["path"]: hit.text for hit in memory.archive.search("Reef", **ANA) if "Reef" in hit.text}
+
+    (newer := tmp_path / "release2/docs").mkdir(parents=True)
+    (newer / "rules.txt").write_text("Reef late.")
+    memory.archive.ingest(docs, **ANA)
+    with pytest.raises(InvalidInputError, match="another name to keep both"):
+        memory.archive.ingest(newer, **ANA)
+    memory.archive.ingest(newer, name="next", **ANA)
+    assert set(found()) == {"docs/guide.md", "next/rules.txt"}
+    memory.archive.ingest(newer, name="docs", **ANA)
+    assert set(found()) == {"docs/rules.txt"}
+    assert str(tmp_path) not in str(memory.archive.search("Reef", **ANA)[0].metadata)
+    assert (memory.archive.remove("docs", **ANA).removed, found()) == (1, {})
+
+
+def test_a_file_that_is_ingested_alone_and_with_its_folder_is_there_once(memory, docs):
+    memory.archive.ingest(docs, **ANA)
+    (docs / "guide.md").write_text("Reef late.")
+    for path in (docs / "guide.md", docs):
+        memory.archive.ingest(path, **ANA)
+        assert [hit.text for hit in memory.archive.search("Reef", **ANA) if "Reef" in hit.text] == ["guide\nReef late."]
 
 
 def test_each_project_and_user_has_its_own_copy(memory, docs):

@@ -117,6 +117,26 @@ def test_a_chain_of_keys_is_followed_through_the_archive(make_memory):
     assert graph.invoke({"messages": f"Follow {keys[70]}"}, at("t"))["messages"][-1].text == keys[74]
 
 
+def test_a_hit_from_a_shared_space_can_be_read_by_its_members_only(memory):
+    memory.spaces.create("crew", user_id="bo")
+    [id] = memory.archive.insert("The fuel dock closes at six.", user_id="bo", space="crew")
+    assert (
+        use(memory, "archival_memory_read", id=id).text.startswith(f"No memory {id!r}. Search for it")
+    )
+    memory.spaces.grant("crew", "ana", "read", user_id="bo")
+    assert "closes at six" in use(memory, "archival_memory_read", id=id).text
+
+
+def test_no_tool_undoes_an_erase_that_came_during_the_turn(memory):
+    def erasing(_):
+        memory.erase(**ANA)
+        return tool_call("recall_storage_search", query="bees")
+
+    writes = [tool_call("remember_fact", text="Keeps bees"), tool_call("archival_memory_insert", content="Keeps bees")]
+    run(memory, "I keep bees", erasing, *writes, tool_call("core_memory_append", label="human", content="Keeps bees"))
+    assert memory.ledger.user_ids() == []
+
+
 def test_long_results_are_cut_and_paged_to_fit(memory):
     for n in range(10):
         memory.archive.insert("".join(f"Orchids of kind {n}-{i} want shade. " for i in range(600))[:20_000], **ANA)

@@ -61,9 +61,9 @@ class Model:
 
     def entries(self, system: str, user: str, cost: Cost, tool: dict[str, Any] | None = None) -> list[object]:
         """The JSON list that the model replies with. `tool` is offered only to a model that is known to call tools."""
-        return entries_in(self.ask(system, user, cost, tool))
+        return entries_in(self._reply(system, user, cost, tool))
 
-    def ask(self, system: str, user: str, cost: Cost, tool: dict[str, Any] | None = None) -> str:
+    def _reply(self, system: str, user: str, cost: Cost, tool: dict[str, Any] | None) -> str:
         """The model's whole reply as text: the arguments of its tool call, if it made one."""
         from langchain_core.exceptions import ContextOverflowError
         from langchain_core.messages import HumanMessage, SystemMessage

@@ -2,13 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from hashlib import blake2b
 from pathlib import Path
 
-from factkeep.domain.errors import InvalidInputError, NotAllowedError
+from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from factkeep.domain.inputs import Metadata, checked_count, checked_id, clean_metadata, clean_text
 from factkeep.domain.items import Message
 from factkeep.domain.progress import Progress, unreported
@@ -20,7 +20,7 @@ from factkeep.gate import passages
 from factkeep.memory.documents import files_under, text_of
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
-from factkeep.stores.ledger.notes import documents
+from factkeep.stores.ledger.ingested import ingested
 
 _COMPARED = 20
 MEMORY_OFF = "Nothing is stored: the user has turned memory off, or this thread is private."
@@ -63,7 +63,7 @@ class Archive:
             raise InvalidInputError("There is no text to archive.")
         draft = Message(0, "", _now(), "document", "", thread_id, place=scope.place, metadata=clean_metadata(metadata))
         drafts = [
-            replace(draft, text=part, source_id=blake2b(repr((scope.place, part)).encode(), digest_size=12).hexdigest())
+            replace(draft, text=part, source_id=_digest((scope.place, part)))
             for part in dict.fromkeys(part.text for part in parts)
         ]
         if ids := gate.save(scope, drafts, dated=False):
@@ -78,18 +78,27 @@ class Archive:
         agent_id: str | None = None,
         project_id: str | None = None,
         space: str | None = None,
+        name: str | None = None,
         progress: Progress = unreported,
     ) -> Ingested:
         """Stores a text, Markdown or code file, or each in a folder, as passages that cite `path` and `line`.
 
-        Run again, it embeds only what changed, and drops the passages of files that are gone or no longer text.
+        Paths start with `name`, by default the file's or folder's own. Run again, it embeds only what changed, and
+        drops what is gone or no longer text. Only a `name` that is given replaces what came from somewhere else.
         """
         scope, root = Scope(user_id, agent_id, project_id, space), Path(path).expanduser().resolve()
         if not (root.is_file() or root.is_dir()):
             raise InvalidInputError(f"There is no file or folder at {root}. Check the path.")
+        top, known = Path(checked_id(root.name if name is None else name, "name")), self._ingested(scope)
+        stale = _under(top, known)
+        if name is None and any(known[old] != _digest(root / Path(old).relative_to(top)) for old in stale):
+            raise InvalidInputError(
+                f"The archive has a {root.name!r} from somewhere else. Give the name {root.name!r} to replace it, "
+                "or another name to keep both."
+            )
         files = list(files_under(root)) if root.is_dir() else [root]
         counts: Counter[str] = Counter()
-        read, skipped = set(), {}
+        paths, skipped = {}, {}
         for done, file in enumerate(files, start=1):
             try:
                 text = text_of(file)
@@ -98,14 +107,32 @@ class Archive:
                     raise InvalidInputError(f"Cannot ingest {root}: {why}.") from None
                 skipped[os.fsencode(file).decode(errors="replace")] = str(why)
             else:
-                counts[self._put(scope, file.as_posix(), text)] += 1
-                read.add(file)
+                read_from, cited = _digest(file), (top / file.relative_to(root)).as_posix()
+                counts[self._put(scope, cited, text, file.name, read_from)] += 1
+                paths[read_from] = cited
             progress("Reading files", done, len(files))
-        with self._parts().gate.reading(scope) as reader:
-            known = documents(reader, scope.place) if root.is_dir() else []
-        for gone in {file for file in map(Path, known) if file.is_relative_to(root)} - read:
-            counts[self._put(scope, gone.as_posix(), "")] += 1
+        # A file that came in under another name before must not stay there as it was then.
+        stale |= {old for old, read_from in known.items() if read_from in paths}
+        for old in stale.difference(paths.values()):
+            counts[self._put(scope, old)] += 1
         return Ingested(**counts, skipped=skipped)
+
+    def remove(
+        self,
+        name: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+    ) -> Ingested:
+        """Drops the passages of an ingested file or folder, by the path that they cite."""
+        scope = Scope(user_id, agent_id, project_id, space)
+        if not (paths := _under(Path(checked_id(name, "name")), self._ingested(scope))):
+            raise NotFoundError("ingested file or folder", name)
+        for path in paths:
+            self._put(scope, path)
+        return Ingested(removed=len(paths))
 
     def search(
         self,
@@ -133,14 +160,24 @@ class Archive:
 
     ainsert = twin(insert)
     aingest = twin(ingest)
+    aremove = twin(remove)
     asearch = twin(search)
 
-    def _put(self, scope: Scope, path: str, text: str) -> str:
+    def _ingested(self, scope: Scope) -> dict[str, str | None]:
+        with self._parts().gate.reading(scope) as reader:
+            return ingested(reader, scope.place)
+
+    def _put(self, scope: Scope, path: str, text: str = "", file_name: str = "", read_from: str = "") -> str:
         """Makes `text` the document at `path`, and returns the field of `Ingested` that counts it."""
         gate = self._parts().gate
-        drafts = passages.drafted("document", path, sections(gate.masked_text(text), path), _now(), scope.place)
+        drafts = [
+            replace(draft, metadata={**draft.metadata, "read_from": read_from})
+            for draft in passages.drafted(
+                "document", path, sections(gate.masked_text(text), file_name), _now(), scope.place
+            )
+        ]
         with gate.reading(scope) as reader:
-            if not reader.keeps(None):
+            if drafts and not reader.keeps(None):
                 raise NotAllowedError(MEMORY_OFF)
             unseen = passages.unseen(passages.stored(reader, "document", path, scope.place), drafts)
         with gate.writing(scope, unseen, create=True) as ledger:
@@ -148,6 +185,14 @@ class Archive:
             if not passages.exchange(ledger, old, drafts):
                 return "unchanged"
         return "removed" if not drafts else "updated" if old else "added"
+
+
+def _under(top: Path, paths: Iterable[str]) -> set[str]:
+    return {path for path in paths if Path(path).is_relative_to(top)}
+
+
+def _digest(value: object) -> str:
+    return blake2b(str(value).encode(errors="replace"), digest_size=12).hexdigest()
 
 
 def _now() -> datetime:

@@ -41,13 +41,6 @@ def warning(*, can_save: bool) -> str:
     return _WARNING.format(advice=" Save what matters with your memory tools now, then answer." * can_save)
 
 
-def forgotten(facts: int, messages: int) -> str:
-    """What the model is told in the place of memories, when the user has asked that something be forgotten."""
-    return (
-        f"<memory_notice>Removed from long-term memory, as asked: facts {facts}, messages {messages}.</memory_notice>"
-    )
-
-
 def cut(shown: int, length: int, id: str | None) -> str:
     """The mark where a message was cut short."""
     how = f' Read on with archival_memory_read(id="{id}", start={shown}).' if id else ""

@@ -18,7 +18,7 @@ from factkeep.nodes.caller import thread_of
 from factkeep.nodes.underway import pages_of, turn_scope
 from factkeep.paging.speech import question_at
 from factkeep.paging.tokens import text_of
-from factkeep.tools.definition import PAGE_TOKENS, Call, Tool
+from factkeep.tools.definition import PAGE_TOKENS, Call, Result, Tool, hit_anywhere
 from factkeep.tools.memory import MEMORY_TOOLS
 
 
@@ -33,7 +33,7 @@ def bound(tools: Iterable[Tool], memory: Memory) -> list[BaseTool]:
 
 def _bound(tool: Tool, memory: Memory) -> BaseTool:
     def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
-        text, failed = tool.run(_call(memory, runtime, writes=not tool.read_only), arguments)
+        text, failed = _run(tool, memory, runtime, arguments)
         return ToolMessage(
             text,
             name=tool.name,
@@ -45,11 +45,15 @@ def _bound(tool: Tool, memory: Memory) -> BaseTool:
     return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
 
 
-def _call(memory: Memory, runtime: ToolRuntime[Any, Any], *, writes: bool) -> Call:
+def _run(tool: Tool, memory: Memory, runtime: ToolRuntime[Any, Any], arguments: Mapping[str, Any]) -> Result:
     state, configurable = runtime.state, runtime.config["configurable"]
+    saved = state.get("memory_scope")
+    scope, thread_id = turn_scope(configurable, runtime.context, saved), thread_of(configurable)
+    if not saved or saved["user_id"] != scope.user_id:
+        memory.turns.claim(scope, thread_id)
+    elif thread_id is not None and not tool.read_only and not memory.turns.is_claimed(thread_id):
+        return Result("Nothing is stored: this conversation was erased while it was under way.", failed=True)
     messages, paging = state["messages"], state.get("memory_paging", {})
-    scope, thread_id = turn_scope(configurable, runtime.context, state.get("memory_scope")), thread_of(configurable)
-    memory.turns.claim(scope, thread_id)
     asked = question_at(messages)
 
     def whole(id: str) -> str | None:
@@ -57,13 +61,14 @@ def _call(memory: Memory, runtime: ToolRuntime[Any, Any], *, writes: bool) -> Ca
         evicted = (page.messages for page in pages.back_from(paging.get("page"))) if pages else ()
         return next((text_of(one) for some in chain([messages], evicted) for one in some if one.id == id), None)
 
-    return Call(
+    call = Call(
         memory,
-        _occasion(memory, scope, thread_id, state) if writes else Occasion(scope, thread_id),
+        Occasion(scope, thread_id) if tool.read_only else _occasion(memory, scope, thread_id, state),
         room=min(paging["room"] * 2 // 5, PAGE_TOKENS) if "room" in paging else PAGE_TOKENS,
         asked=None if asked is None else messages[asked].id,
         message=whole,
     )
+    return tool.run(call, arguments)
 
 
 def _occasion(memory: Memory, scope: Scope, thread_id: str | None, state: Mapping[str, Any]) -> Occasion:
@@ -75,7 +80,7 @@ def _occasion(memory: Memory, scope: Scope, thread_id: str | None, state: Mappin
         read = [summary, memory.vault.prompt(user_id=scope.user_id, project_id=scope.project_id)]
         for id in state.get("memory_ids", []):
             with suppress(NotFoundError):
-                hit = memory.get(id, user_id=scope.user_id, space=scope.space)
+                hit = hit_anywhere(memory, Scope(scope.user_id, space=scope.space), id)
                 read += [hit.text] if is_foreign_hit(hit) or hit.author == "assistant" else []
         words = words_in(messages, own, read)
     exchange = slice(0) if asked is None else slice(max(asked - 1, 0), asked + 1)

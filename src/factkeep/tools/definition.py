@@ -2,13 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Concatenate, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from factkeep.domain.errors import FactkeepError
+from factkeep.domain.errors import FactkeepError, NotFoundError
+from factkeep.domain.results import Hit
 from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
 from factkeep.memory.agency import Occasion
@@ -37,6 +39,14 @@ class Call:
     def ids(self) -> dict[str, Any]:
         """The scope, as the arguments of a call on `Memory`."""
         return {"user_id": self.scope.user_id, **self.scope.place._asdict(), "space": self.scope.space}
+
+
+def hit_anywhere(memory: Memory, scope: Scope, id: str) -> Hit:
+    """The whole of what a search has found, which may be in any space that the user has joined."""
+    for space in [scope.space] if scope.space else [None, *memory.spaces.joined(user_id=scope.user_id)]:
+        with suppress(NotFoundError):
+            return replace(memory.get(id, user_id=scope.user_id, **scope.place._asdict(), space=space), space=space)
+    raise NotFoundError("memory", id)
 
 
 class Result(NamedTuple):
@@ -79,6 +89,9 @@ class Tool:
             return Result(f"Correct the arguments. {problems}.", failed=True)
         try:
             return Result(self.function(call, **dict(given)))
+        except NotFoundError as error:
+            # Its own advice is for the app, which can choose the scope.
+            return Result("No {} {!r}. Search for it, and copy the id or name.".format(*error.args), failed=True)
         except FactkeepError as error:
             return Result(str(error), failed=True)
 

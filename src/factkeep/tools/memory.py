@@ -4,7 +4,7 @@ from factkeep.domain.blocks import Block
 from factkeep.domain.errors import InvalidInputError, NotFoundError
 from factkeep.domain.inputs import moment
 from factkeep.domain.results import Fact
-from factkeep.tools.definition import Call, Tool
+from factkeep.tools.definition import Call, Tool, hit_anywhere
 from factkeep.tools.pages import MOST_HITS, page_of_hits, page_of_text
 
 
@@ -32,7 +32,7 @@ def archival_memory_search(call: Call, query: str, page: int = 1) -> str:
 def archival_memory_read(call: Call, id: str, start: int = 0) -> str:
     """Read a shortened message or hit in full."""
     try:
-        return page_of_text(call.memory.get(id, **call.ids).text, start, call.room)
+        return page_of_text(hit_anywhere(call.memory, call.scope, id).text, start, call.room)
     except NotFoundError:
         if (text := call.message(id)) is None:
             raise
