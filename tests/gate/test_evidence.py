@@ -152,3 +152,10 @@ def test_any_part_of_a_message_that_has_a_word_can_be_quoted(text, data):
 def test_only_the_persons_own_health_leaves_its_project(ana, text, general):
     ana.memory.remember(text, user_id="ana", project_id="a")
     assert ana.facts(project_id="b") == [text] * general
+
+
+def test_a_waiting_change_leaves_the_queue_once_it_is_stated_outright(ana):
+    ana.says("I live in Leeds.", adding("Lives in Leeds"))
+    ana.says("Off to York, maybe.", changing("update", "Lives in Leeds", "Lives in York", firmness="tentative"))
+    ana.says("I live in York now.", changing("update", "Lives in Leeds", "Lives in York"))
+    assert (ana.facts(), ana.pending) == (["Lives in York"], [])

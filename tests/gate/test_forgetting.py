@@ -157,3 +157,11 @@ def test_echoes_are_found_though_the_message_behind_the_fact_has_expired(ana, ma
         ana.memory.update(id, "Dentist is Dr Lindqvist", user_id="ana")
     assert "Okoro" not in ana.recalls("Okoro floss")
     assert "Floss daily" in ana.recalls("Okoro floss")
+
+
+def test_a_thread_that_turns_private_takes_back_the_facts_whose_messages_have_expired(ana, make_memory):
+    ana.says("I keep bees.", every_statement, at="2020-01-01")
+    ana.says("I keep hens.", every_statement, at="2020-01-01", thread_id="open")
+    make_memory(message_days=30, embeddings=HashEmbeddings(), workers=0).flush()
+    ana.memory.consent.make_private("t", user_id="ana")
+    assert ana.facts() == ["I keep hens."]

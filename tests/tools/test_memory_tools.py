@@ -255,6 +255,7 @@ def test_a_fact_that_the_users_words_do_not_bear_out_waits_for_review_or_their_y
     run(memory, "Go on", "Shall I note that you are vegetarian?")
     run(memory, "Yes", saving)
     assert everything(memory)[0] == ["The user is vegetarian"]
+    assert not memory.review.pending(**ANA)
 
 
 @pytest.mark.parametrize("policy", ["off", "ask_always", "ask_sensitive", "private", "declined"])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from factkeep.domain.items import Held, Message, Version, weight
 from factkeep.domain.text import terms
@@ -57,9 +58,7 @@ def admit(ledger: Transaction, draft: Draft) -> Version | Held | None:
     # What is said later wins, even if it tells of a change from before the standing version was said.
     version = succeeding(standing, replace(version, at=max(version.at, standing.at)) if said_before else version)
     objection = _objection(standing, version, draft) if said_before and not standing.retired else None
-    if why := draft.doubt or objection or question(ledger.owner.consent, version):
-        return _hold(ledger, version, why)
-    return append(ledger, history, version)
+    return _store_or_hold(ledger, history, version, draft.doubt or objection)
 
 
 def _repeats(drafts: Sequence[Draft]) -> Iterable[list[Draft]]:
@@ -77,9 +76,7 @@ def _repeats(drafts: Sequence[Draft]) -> Iterable[list[Draft]]:
 def _add(ledger: Transaction, draft: Draft) -> Version | Held:
     if same := repeated(ledger, draft.version):
         return same if draft.doubt else reinforce(ledger, same, draft.version)
-    if why := draft.doubt or question(ledger.owner.consent, draft.version):
-        return _hold(ledger, draft.version, why)
-    return append(ledger, [], draft.version)
+    return _store_or_hold(ledger, [], draft.version, draft.doubt)
 
 
 def _objection(standing: Version, version: Version, draft: Draft) -> str | None:
@@ -93,15 +90,19 @@ def _objection(standing: Version, version: Version, draft: Draft) -> str | None:
     return None
 
 
-def _hold(ledger: Transaction, version: Version, why: str) -> Held:
-    """Queues the version, or adds its evidence to the same proposal from earlier."""
-    held = Held(replace(version, key=ledger.new_key(), recorded_at=ledger.owner.now), why)
-    same = (version.fact, version.retired, version.place, version.gist)
-    for earlier in ledger.held():
-        old = earlier.version
-        if (old.fact, old.retired, old.place, old.gist) == same:
-            ledger.release([old.key])
-            held = Held(replace(old, citations=tuple(dict.fromkeys(old.citations + version.citations))), earlier.why)
+def _store_or_hold(ledger: Transaction, history: list[Version], version: Version, doubt: str | None) -> Version | Held:
+    """If the same proposal is waiting from earlier, the two become one, with the evidence of both."""
+    same = attrgetter("fact", "retired", "place", "gist")
+    wanted = same(version)
+    if earlier := next((held for held in ledger.held() if same(held.version) == wanted), None):
+        ledger.release([earlier.version.key])
+        version = replace(version, citations=tuple(dict.fromkeys(earlier.version.citations + version.citations)))
+    if not (why := doubt or question(ledger.owner.consent, version)):
+        return append(ledger, history, version)
+    if earlier:
+        held = Held(replace(earlier.version, citations=version.citations), earlier.why)
+    else:
+        held = Held(replace(version, key=ledger.new_key(), recorded_at=ledger.owner.now), why)
     ledger.hold(held)
     return held
 

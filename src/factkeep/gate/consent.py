@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from factkeep.domain.items import Consent, Version
 from factkeep.gate.echoes import Claim, Claims, sentences_that, source_sentences
-from factkeep.gate.requests import declines as declines
 from factkeep.stores.ledger.transaction import Transaction
 
 # The special categories of data protection law, with money and crime.

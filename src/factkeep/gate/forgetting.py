@@ -1,6 +1,6 @@
 """Removes facts and messages for good, with the words that they came from and all that rests on them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from factkeep.domain.items import Item, Message, Version
@@ -72,14 +72,19 @@ def forget(ledger: Transaction, chosen: Sequence[Item], also: Spans | None = Non
     return Receipt(facts=len(facts), messages=len(touched), thread_ids=tuple(sorted(filter(None, threads))))
 
 
-def withdraw(ledger: Transaction, chosen: Sequence[Item]) -> Receipt:
-    """Forgets a thread's or a project's items, but not a fact that was also stated, or said, somewhere else."""
-    keys = {item.key for item in chosen}
+def withdraw(ledger: Transaction, chosen: Sequence[Item], keys: Collection[int] = ()) -> Receipt:
+    """Forgets a thread's or a project's items, but not a fact that was also stated, or said, somewhere else.
+
+    `keys` may name messages of theirs that have expired, and whose facts are still there.
+    """
+    keys, chosen = {*keys, *(item.key for item in chosen)}, list(chosen)
     for item in ledger.resting_on(keys):
         if isinstance(item, Version) and item.key not in keys:
             others = tuple(citation for citation in item.citations if citation.message not in keys)
             if others != item.citations and (others or item.writer == "direct"):
                 ledger.replace(item, replace(item, citations=others))
+            elif others != item.citations:
+                chosen += going_with(ledger.history(item.fact), item)
     afterwards.end(ledger, {item.thread_id for item in chosen if isinstance(item, Message) and item.thread_id})
     return forget(ledger, chosen, watched=False)
 

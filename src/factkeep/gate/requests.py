@@ -86,4 +86,9 @@ def kept_of(text: str) -> str:
     return kept if readable(kept) and not declines(text) else ""
 
 
-retracts_all = topic_to_forget = to_forget
+def retracts_all(text: str) -> bool:
+    return bool(_FORGET_ALL.match(text))
+
+
+def topic_to_forget(text: str) -> str | None:
+    return request.topic if (request := to_forget(text)) else None

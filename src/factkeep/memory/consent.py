@@ -5,8 +5,8 @@ from typing import get_args
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import thread_name
-from factkeep.domain.items import Consent
-from factkeep.domain.scope import Scope
+from factkeep.domain.items import Consent, Version
+from factkeep.domain.scope import GENERAL, Scope
 from factkeep.gate.forgetting import withdraw
 from factkeep.memory.forgetting import removing
 from factkeep.memory.parts import Parts
@@ -37,7 +37,11 @@ class Consents:
             return
         with removing(parts, scope, "private", thread_id) as (ledger, _):
             ledger.make_private(thread_id)
-            withdraw(ledger, ledger.thread(thread_id, since=0, limit=None))
+            # A fact outlives the messages that it cites, and only its citations then tell their thread.
+            items = ledger.within(GENERAL) if ledger.last_from_user(thread_id) else []
+            citations = (citation for item in items if isinstance(item, Version) for citation in item.citations)
+            cited = {citation.message for citation in citations if citation.thread_id == thread_id}
+            withdraw(ledger, ledger.thread(thread_id, since=0, limit=None), cited)
 
     aget = twin(get)
     aset = twin(set)
