@@ -2,15 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from factkeep.cli import session
 from factkeep.cli.display import progress_bars
-
-if TYPE_CHECKING:
-    from factkeep.settings import Settings
+from factkeep.cli.session import load_settings
 
 app = typer.Typer()
 
@@ -28,7 +25,7 @@ def migrate(
     """Move to another vector store, or from SQLite to Postgres. With no option, rebuild the index."""
     from factkeep.memory import maintenance
 
-    settings = _settings()
+    settings = load_settings()
     with progress_bars() as progress:
         used = maintenance.migrate(settings, store=store, database_url=database_url, progress=progress)
     typer.echo(f"The index is in {used}.")
@@ -50,7 +47,7 @@ def reindex(
     """Embed everything again with another embedder."""
     from factkeep.memory import maintenance
 
-    settings = _settings()
+    settings = load_settings()
     with progress_bars() as progress:
         changed = maintenance.reindex(settings, embeddings, progress=progress)
     typer.echo("Done. Restart what uses this data." if changed else "The data already uses this embedder.")
@@ -63,7 +60,7 @@ def rekey() -> None:
     """Encrypt the data, or change its key. The new key is asked for, or read from FACTKEEP_NEW_ENCRYPTION_KEY."""
     from factkeep.memory import maintenance
 
-    settings = _settings()
+    settings = load_settings()
     # Never an option, which would stay in the shell's history and show in the list of processes.
     key = os.environ.get("FACTKEEP_NEW_ENCRYPTION_KEY") or typer.prompt(
         "New key", hide_input=True, confirmation_prompt=True
@@ -79,7 +76,7 @@ def backup(archive: Annotated[Path, typer.Argument(help="The zip file to create.
     from factkeep.memory import maintenance
 
     with progress_bars() as progress:
-        maintenance.backup(_settings(), archive, progress=progress)
+        maintenance.backup(load_settings(), archive, progress=progress)
     typer.echo(f"Backed up to {archive}.")
 
 
@@ -91,13 +88,7 @@ def restore(
     """Put a backup in the data folder."""
     from factkeep.memory import maintenance
 
-    settings = _settings()
+    settings = load_settings()
     with progress_bars() as progress:
         maintenance.restore(settings, archive, replace=replace, progress=progress)
     typer.echo(f"Restored to {settings.data_dir}.")
-
-
-def _settings() -> "Settings":
-    from factkeep.settings import Settings
-
-    return Settings.load(data_dir=session.data_dir)

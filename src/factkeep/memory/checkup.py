@@ -63,7 +63,7 @@ def _stores(parts: Parts, user_id: str, *, fix: bool) -> Iterator[Finding]:
         message = f"The embedder failed, so only keywords find {before.unembedded:,} of the items."
         yield Finding("store", "", message, fixable=True, fixed=not after.unembedded)
     try:
-        parts.indexer.sync(wait=fix)
+        parts.indexer.sync(wait=True)
     except StorageError as error:
         yield Finding("store", "", str(error))
     yield from (Finding("store", "", reminder) for reminder in left_behind(parts.settings))

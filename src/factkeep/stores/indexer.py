@@ -214,8 +214,7 @@ class Indexer:
         if not work.generation.width:
             return None
         if work.generation.name is None:
-            self._seen = self._generations.begin(work.generation)
-            work = work._replace(generation=self._seen)
+            work = work._replace(generation=self._generations.begin(work.generation))
         if index := self._generations.open(work.generation):
             self._feed(index, work, progress, background=background)
         self._gathering_until = time.monotonic() + GATHERING_SECONDS

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import make_url, text
 
 from factkeep.domain.errors import StorageError
 from factkeep.stores.vectors import search
@@ -131,6 +131,26 @@ def test_a_dropped_postgres_table_is_rebuilt(filled):
         connection.execute(text(f"DROP TABLE factkeep_index_{filled.generation.name}"))
 
     assert_recovers(filled)
+
+
+def test_a_role_that_may_not_create_the_extension_is_told_so_each_time(make_rig, database_url, caplog):
+    administrator, url = make_rig(database_url=database_url, store="postgres"), make_url(database_url)
+    role = f"app_{url.database}"
+    with administrator.ledger.db.write() as connection:
+        connection.execute(text(f"CREATE ROLE {role} LOGIN"))
+        connection.execute(text(f"GRANT ALL ON SCHEMA public TO {role}"))
+        connection.execute(text(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}"))
+    rig = make_rig(database_url=url.set(username=role).render_as_string(hide_password=False), store="postgres")
+    rig.add("ana", notes(COUNT))
+
+    for _ in range(2):
+        with pytest.raises(StorageError, match=r"permission denied.*CREATE EXTENSION vector"):
+            rig.sync()
+    assert "lost" not in caplog.text
+
+    with administrator.ledger.db.write() as connection:
+        connection.execute(text("CREATE EXTENSION vector"))
+    assert_recovers(rig)
 
 
 @pytest.mark.parametrize("backend", ["postgres"], indirect=True)

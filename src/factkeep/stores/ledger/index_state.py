@@ -129,7 +129,7 @@ class IndexState:
             removed = connection.scalars(_REMOVED, {"most": much}).all()
         return len(removed) == much or any(removed)
 
-    def begin(self, name: str) -> None:
+    def begin(self, name: str | None) -> None:
         with self._db.write() as connection:
             connection.execute(update(state).values(generation=name))
 

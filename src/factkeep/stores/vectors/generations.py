@@ -89,7 +89,15 @@ class Generations:
             except OSError as error:
                 raise StorageError(f"Cannot write to the data folder ({error}). Check its free space.") from error
         self._state.begin(name)
-        self.open(generation, create=True)
+        try:
+            self.open(generation, create=True)
+        except StorageError:
+            # Or the next attempt would take an index that never began for one that is lost.
+            with suppress(StorageError):
+                if index:
+                    index.drop()
+            self._state.begin(None)
+            raise
         return generation
 
     def retire(self, generation: Generation, backend: str) -> None:

@@ -132,10 +132,13 @@ class PostgresIndex:
                 except psycopg.OperationalError:
                     connection.invalidate()
                     raise
-        except (UndefinedTable, DataCorrupted, IndexCorrupted) as error:
-            raise IndexLostError(f"The index in Postgres is lost ({error}). It is rebuilt from the ledger.") from error
         except psycopg.Error as error:
+            cause = str(error).partition("\n")[0]
+            if isinstance(error, UndefinedTable | DataCorrupted | IndexCorrupted):
+                raise IndexLostError(
+                    f"The index in Postgres is lost ({cause}). It is rebuilt from the ledger."
+                ) from error
             raise StorageError(
-                f"The index in Postgres failed ({error}). Check that the server runs, has "
-                "pgvector 0.8 or later, and lets this role run `CREATE EXTENSION vector`."
+                f"The index in Postgres failed ({cause}). Check that the server runs and has pgvector 0.8 or later, "
+                "and that this role or an administrator has run `CREATE EXTENSION vector`."
             ) from error
