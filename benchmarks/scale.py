@@ -27,7 +27,7 @@ WIDTH = 384
 USER_SIZE = 200
 CANDIDATES = 100
 CACHE_MB = 8
-# Chroma holds every vector in memory and builds its graph at about 1,000 a second.
+# Chroma holds the vectors that it searches in memory, and builds its graph at about 1,000 a second.
 CHROMA_LIMIT = 100_000
 
 _TOPICS, _WORDS_A_TOPIC, _WORDS_A_TEXT = 200, 50, 10
@@ -166,10 +166,18 @@ def benchmark(sets: Sequence[DataSet], rounds: int) -> None:
 
 
 def report(store: str, sets: Sequence[DataSet]) -> None:
+    crowds = [data for data in sets if data.user_size == USER_SIZE]
+
+    def ratio(name: str) -> str:
+        if len(crowds) < 2 or not name.endswith("(ms)"):
+            return ""
+        smallest, *_, largest = (float(data.figures[name].split()[0]) for data in crowds)
+        return f"{largest / smallest:.2f}"
+
     rows = [
-        [store, *(f"{data.users:,} × {data.user_size:,}" for data in sets)],
-        ["---"] * (len(sets) + 1),
-        *([name, *(data.figures[name] for data in sets)] for name in sets[0].figures),
+        [store, *(f"{data.users:,} × {data.user_size:,}" for data in sets), "most users over fewest"],
+        ["---"] * (len(sets) + 2),
+        *([name, *(data.figures[name] for data in sets), ratio(name)] for name in sets[0].figures),
     ]
     print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n", end="\n\n", flush=True)
 

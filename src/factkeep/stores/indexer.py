@@ -17,10 +17,10 @@ from factkeep.models.embedder import Vectors
 from factkeep.settings import Settings, StoreName
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.index_state import Generation, IndexState, Work
-from factkeep.stores.vectors.backends import backend_for, store_of
 from factkeep.stores.vectors.feed import batches
 from factkeep.stores.vectors.generations import Generations
 from factkeep.stores.vectors.protocol import IndexLostError, Partition, VectorIndex
+from factkeep.stores.vectors.removals import Removals
 from factkeep.stores.vectors.search import Search
 
 logger = logging.getLogger(__name__)
@@ -29,8 +29,6 @@ GATHERING_SECONDS = 30.0
 """How long background work lets changes gather. A store takes about as long over one vector as over twenty."""
 STARTING_SECONDS = 5.0
 """The same for the first changes. A command or a short script is over by then, and never loads a store's library."""
-ABANDONED_SECONDS = 4 * GATHERING_SECONDS
-"""How long an index on another machine may make no progress before this one starts its own."""
 # Loading a store's library takes two seconds, and a search reads this many changes from the ledger in milliseconds.
 _WORTH_FEEDING = 1_000
 
@@ -40,23 +38,17 @@ class Indexer:
 
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self._db = ledger.db
-        self._settings = settings
         self._state = IndexState(ledger.db)
         self._generations = Generations(ledger, settings)
         self._search = Search(self._state, self._generations)
         self._writing = threading.Lock()
         self._closed = False
-        # The settings move the index once. After that this process follows it, so no two fight over it.
-        self._opening = True
-        self._seen: Generation | None = None
         self._gathering_until = time.monotonic() + STARTING_SECONDS
-        self._stalled: tuple[object, float] = (None, 0.0)
 
     @property
     def store(self) -> str:
         """The name of the store in use."""
-        chosen = self._settings.store if self._opening else None
-        return chosen or store_of(self._state.generation().backend)
+        return self._generations.store
 
     def nearest(self, owner: Owner, vector: Vectors, limit: int) -> list[int]:
         """The keys of the owner's closest items, best first. A store's fault costs time, not results."""
@@ -82,8 +74,7 @@ class Indexer:
     def move(self, store: StoreName | None, progress: Progress) -> None:
         """Builds a new index from the ledger, in `store` or else the one in use. Searches work throughout."""
         with self._sole_writer(wait=True):
-            self._start_over(store or self.store)
-            self._opening = False
+            self._generations.start_over(store)
             self._update(progress, background=False)
 
     @contextmanager
@@ -101,7 +92,7 @@ class Indexer:
         An index that is another process's, or is damaged, is deleted whole.
         """
         with self._sole_writer(wait=True):
-            work = self._settle()
+            work = self._generations.settle()
             if work.generation.name is None:
                 return
             try:
@@ -110,7 +101,7 @@ class Indexer:
                     return
             except IndexLostError as error:
                 logger.warning("%s", error)
-            self._start_over()
+            self._generations.start_over()
 
     def close(self) -> None:
         """Stops a running sync after its batch, and lets go of the store."""
@@ -124,17 +115,13 @@ class Indexer:
 
     def _has_work(self, *, background: bool) -> bool:
         work = self._state.work()
-        return (
-            work.generation != self._seen
-            or self._search.doubt is not None
-            or self._generations.is_missing(work.generation)
-            or self._is_due(work, background=background)
-        )
+        in_order = self._generations.is_settled(work.generation) and not self._search.doubt
+        return not in_order or self._is_due(work, background=background)
 
     def _is_due(self, work: Work, *, background: bool) -> bool:
         if background and time.monotonic() < self._gathering_until:
             return False
-        return work.pending or self._generations.needs_compaction(work.generation)
+        return work.pending or self._removals(work.generation).are_overdue()
 
     @contextmanager
     def _sole_writer(self, *, wait: bool) -> Iterator[bool]:
@@ -150,17 +137,17 @@ class Indexer:
     def _update(self, progress: Progress, *, background: bool) -> None:
         try:
             self._look_into_doubt()
-            work = self._settle()
+            work = self._generations.settle()
             if not self._is_due(work, background=background):
                 return
             index = self._catch_up(work, progress, background=background)
-            if index and self._generations.needs_compaction(work.generation) and not self._is_stopping():
+            if index and self._removals(work.generation).are_overdue() and not self._is_stopping():
                 self._compact(index, work.generation)
                 self._catch_up(self._state.work(), progress, background=background)
         except IndexLostError as error:
             if not self._is_stopping():
                 logger.warning("%s", error)
-                self._catch_up(self._start_over(), progress, background=background)
+                self._catch_up(self._generations.start_over(), progress, background=background)
 
     def _look_into_doubt(self) -> None:
         doubt = self._search.doubt
@@ -172,39 +159,12 @@ class Indexer:
                 index.nearest(doubt.partition, doubt.vector, 1)
         self._search.doubt = None
 
-    def _settle(self) -> Work:
-        """What there is to do, once a generation that is unwanted, missing or abandoned has been retired."""
-        work = self._state.work()
-        if self._opening and backend_for(self.store, self._settings) != work.generation.backend:
-            work = self._start_over(self.store)
-        elif self._generations.is_missing(work.generation):
-            logger.warning("The index folder is gone. It is rebuilt from the ledger.")
-            work = self._start_over()
-        elif self._is_abandoned(work):
-            logger.warning("No process keeps the index up to date, so this one builds its own.")
-            work = self._start_over()
-        self._opening = False
-        if work.generation != self._seen:
-            self._generations.sweep(work.generation)
-            self._seen = work.generation
-        return work
-
-    def _is_abandoned(self, work: Work) -> bool:
-        if not work.lags or not self._generations.is_elsewhere(work.generation):
-            return False
-        position = (work.generation.name, work.lags[0].owner, work.lags[0].indexed)
-        if position != self._stalled[0]:
-            self._stalled = (position, time.monotonic())
-        return time.monotonic() - self._stalled[1] >= ABANDONED_SECONDS
-
-    def _start_over(self, store: str | None = None) -> Work:
-        generation = self._state.generation()
-        self._generations.retire(generation, backend_for(store or store_of(generation.backend), self._settings))
-        return self._state.work()
+    def _removals(self, generation: Generation) -> Removals:
+        return Removals(self._generations.folder(generation))
 
     def _compact(self, index: VectorIndex, generation: Generation) -> None:
         index.compact(partial(self._resend, generation))
-        self._generations.note_compaction(generation)
+        self._removals(generation).clear()
 
     def _resend(self, generation: Generation, owners: Collection[int]) -> None:
         self._state.mark(generation, dict.fromkeys(owners, 0))
@@ -227,7 +187,7 @@ class Indexer:
         done, total = 0, sum(lag.size for lag in work.lags)
         for entries, marks in batches(self._state, work):
             if any(entry.vector is None for entry in entries):
-                self._generations.note_removal(work.generation)
+                self._removals(work.generation).note()
             index.write(entries, background=background)
             # Only after the write: a crash in between repeats it, which is harmless.
             self._state.mark(work.generation, marks)

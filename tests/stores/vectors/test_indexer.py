@@ -12,7 +12,7 @@ from sqlalchemy import text
 from factkeep.domain.errors import ConfigurationError
 from factkeep.stores import indexer
 from factkeep.stores.ledger import accounts, index_state
-from factkeep.stores.vectors import backends, feed, generations, lancedb, postgres
+from factkeep.stores.vectors import backends, feed, generations, lancedb, postgres, removals
 from factkeep.stores.vectors.chroma.shards import shard_of
 from factkeep.stores.vectors.exact import wholes
 from factkeep.stores.vectors.protocol import Partition
@@ -169,7 +169,7 @@ def test_a_removed_vector_leaves_the_disk_within_a_day_unasked(rig, make_rig, ba
     rig.close()
     assert holds_vector(rig, "secret")
 
-    monkeypatch.setattr(generations, "COMPACTION_SECONDS", 0)
+    monkeypatch.setattr(removals, "OVERDUE_SECONDS", 0)
     monkeypatch.setattr(indexer, "STARTING_SECONDS", 0)
     tomorrow = make_rig(**backend)
     tomorrow.indexer.sync(wait=False)
@@ -344,7 +344,7 @@ def test_machines_that_share_only_a_ledger_do_not_fight_over_the_index(
         here.sync()
     assert here.generation == generation
 
-    monkeypatch.setattr(indexer, "ABANDONED_SECONDS", 0)
+    monkeypatch.setattr(generations, "ABANDONED_SECONDS", 0)
     there.add("ana", ["while the first machine is down"])
     there.sync()
     here.sync()

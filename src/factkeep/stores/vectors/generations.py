@@ -1,4 +1,4 @@
-"""The life of an index: begin a generation, open it, retire it."""
+"""The life of an index: which generation there should be, and beginning, opening and retiring one."""
 
 import logging
 import secrets
@@ -12,32 +12,44 @@ from factkeep.domain.errors import StorageError
 from factkeep.settings import Settings
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.database import make_data_dir
-from factkeep.stores.ledger.index_state import Generation, IndexState
+from factkeep.stores.ledger.index_state import Generation, IndexState, Work
 from factkeep.stores.vectors.backends import backend_for, make_index, store_of
 from factkeep.stores.vectors.protocol import VectorIndex
 
 logger = logging.getLogger(__name__)
 
 INDEX_FOLDER = "index"
-COMPACTION_SECONDS = 24 * 3600
-"""How long a removed vector may stay in an index folder's files before background work clears it."""
+ABANDONED_SECONDS = 120.0
+"""How long an index on another machine may make no progress before this one starts its own."""
 
 
 class Generations:
-    """Keeps at most one generation open. `begin`, `retire` and `sweep` need the ledger's "index" lock."""
+    """Keeps at most one open. `settle`, `begin`, `start_over` and `retire` need the ledger's "index" lock."""
 
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self._db = ledger.db
         self._state = IndexState(ledger.db)
-        # Several ledgers may use one data folder, such as one in Postgres and the SQLite file that it came from.
-        self._prefix = ledger.codec.digest("index", ledger.db.engine.name).hex()[:8]
         self._settings = settings
         self._root = settings.data_dir / INDEX_FOLDER
+        # Several ledgers may use one data folder, such as one in Postgres and the SQLite file that it came from.
+        self._prefix = ledger.codec.digest("index", ledger.db.engine.name).hex()[:8]
         # Names the last generation begun here. It is outside the index folder, so as to outlive it.
         self._note = settings.data_dir / f"index-{self._prefix}.txt"
         self._opening = threading.RLock()
         self._open: tuple[str | None, VectorIndex] | None = None
         self._closed = False
+        # The settings move the index once. After that this process follows it, so no two fight over it.
+        self._following = False
+        self._settled: Generation | None = None
+        self._stalled: tuple[object, float] = (None, 0.0)
+
+    @property
+    def store(self) -> str:
+        chosen = None if self._following else self._settings.store
+        return chosen or store_of(self._state.generation().backend)
+
+    def folder(self, generation: Generation) -> Path:
+        return self._root / str(generation.name)
 
     def opened(self, generation: Generation) -> VectorIndex | None:
         """The index, if this process has it open already."""
@@ -51,7 +63,7 @@ class Generations:
                 return index
             self._release()
             index = self._make(generation)
-            if self._closed or not index or self.is_elsewhere(generation):
+            if self._closed or not index or self._is_elsewhere(generation):
                 return None
             # The process that built it may have had an extra that this one lacks.
             backend_for(store_of(generation.backend), self._settings)
@@ -65,17 +77,24 @@ class Generations:
                     index.close()
             return self.opened(generation)
 
-    def is_elsewhere(self, generation: Generation) -> bool:
-        """Whether it is on a disk or a server that this process has no way to."""
-        if generation.name is None:
-            return False
-        index = self._make(generation)
-        return not index or (_has_no_folder(index) and not self._began_here(generation))
+    def is_settled(self, generation: Generation) -> bool:
+        return generation == self._settled and not self._is_missing(generation)
 
-    def is_missing(self, generation: Generation) -> bool:
-        """Whether its folder should be here and is not."""
-        index = self._make(generation)
-        return index is not None and _has_no_folder(index) and self._began_here(generation)
+    def settle(self) -> Work:
+        """What there is to do, once a generation that is unwanted, missing or abandoned has been retired."""
+        work = self._state.work()
+        if not self._following and backend_for(self.store, self._settings) != work.generation.backend:
+            work = self.start_over()
+        elif self._is_missing(work.generation):
+            logger.warning("The index folder is gone. It is rebuilt from the ledger.")
+            work = self.start_over()
+        elif self._is_abandoned(work):
+            logger.warning("No process keeps the index up to date, so this one builds its own.")
+            work = self.start_over()
+        if work.generation != self._settled:
+            self._sweep(work.generation)
+        self._following, self._settled = True, work.generation
+        return work
 
     def begin(self, generation: Generation) -> Generation:
         """Starts a new, empty one. The ledger hears first, so that no crash leaves an orphan."""
@@ -94,23 +113,48 @@ class Generations:
         except StorageError:
             # Or the next attempt would take an index that never began for one that is lost.
             with suppress(StorageError):
-                if index:
-                    index.drop()
+                self._drop(generation)
             self._state.begin(None)
             raise
         return generation
 
+    def start_over(self, store: str | None = None) -> Work:
+        """Retires the current one, for a successor in `store` or else the one in use."""
+        self.retire(self._state.generation(), backend_for(store or self.store, self._settings))
+        self._following = True
+        return self._state.work()
+
     def retire(self, generation: Generation, backend: str) -> None:
         """Deletes it, and leaves the next one to be built in `backend`."""
-        self._release()
-        if index := self._make(generation):
-            try:
-                index.drop()
-            except StorageError as error:
-                logger.warning("The old index %s could not be deleted. %s", generation.name, error)
+        try:
+            self._drop(generation)
+        except StorageError as error:
+            logger.warning("The old index %s could not be deleted. %s", generation.name, error)
         self._state.start_over(backend)
 
-    def sweep(self, generation: Generation) -> None:
+    def close(self) -> None:
+        self._closed = True
+        self._release()
+
+    def _make(self, generation: Generation) -> VectorIndex | None:
+        if not generation.backend or not generation.name:
+            return None
+        return self.opened(generation) or make_index(
+            generation.backend, self.folder(generation), generation.width, self._settings, self._db
+        )
+
+    def _release(self) -> None:
+        with self._opening:
+            held, self._open = self._open, None
+            if held:
+                held[1].close()
+
+    def _drop(self, generation: Generation) -> None:
+        self._release()
+        if index := self._make(generation):
+            index.drop()
+
+    def _sweep(self, generation: Generation) -> None:
         """Clears what is left here of earlier generations, which another machine may have retired."""
         with self._opening:
             if not self.opened(generation):
@@ -119,41 +163,23 @@ class Generations:
             if folder.name != generation.name:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def note_removal(self, generation: Generation) -> None:
-        # An index on a server has no folder, and is its operator's to purge.
-        with suppress(OSError):
-            self._first_removal(generation).touch(exist_ok=False)
+    def _is_missing(self, generation: Generation) -> bool:
+        """Whether its folder should be here and is not."""
+        index = self._make(generation)
+        return index is not None and _has_no_folder(index) and self._began_here(generation)
 
-    def note_compaction(self, generation: Generation) -> None:
-        self._first_removal(generation).unlink(missing_ok=True)
+    def _is_elsewhere(self, generation: Generation) -> bool:
+        """Whether it is on a disk or a server that this process has no way to."""
+        index = self._make(generation)
+        return not index or (_has_no_folder(index) and not self._began_here(generation))
 
-    def needs_compaction(self, generation: Generation) -> bool:
-        try:
-            return time.time() - self._first_removal(generation).stat().st_mtime >= COMPACTION_SECONDS
-        except OSError:
+    def _is_abandoned(self, work: Work) -> bool:
+        if not (work.lags and work.generation.name and self._is_elsewhere(work.generation)):
             return False
-
-    def close(self) -> None:
-        self._closed = True
-        self._release()
-
-    def _release(self) -> None:
-        with self._opening:
-            held, self._open = self._open, None
-            if held:
-                held[1].close()
-
-    def _make(self, generation: Generation) -> VectorIndex | None:
-        if not generation.backend or not generation.name:
-            return None
-        folder = self._root / generation.name
-        return self.opened(generation) or make_index(
-            generation.backend, folder, generation.width, self._settings, self._db
-        )
-
-    def _first_removal(self, generation: Generation) -> Path:
-        """A file whose age is that of the first removal since the last compaction, whichever process made it."""
-        return self._root / str(generation.name) / "removed"
+        position = (work.generation.name, work.lags[0].owner, work.lags[0].indexed)
+        if position != self._stalled[0]:
+            self._stalled = (position, time.monotonic())
+        return time.monotonic() - self._stalled[1] >= ABANDONED_SECONDS
 
     def _began_here(self, generation: Generation) -> bool:
         # Only a ledger in Postgres can be shared by machines that do not share a folder.

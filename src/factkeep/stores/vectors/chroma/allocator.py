@@ -22,11 +22,12 @@ def returning_memory() -> Iterator[None]:
     if tuned or platform.libc_ver()[0] != "glibc":
         yield
         return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_THRESHOLD, _LOWEST)
+    glibc = ctypes.CDLL(None)
+    glibc.mallopt(_M_MMAP_THRESHOLD, _LOWEST)
     try:
         yield
     finally:
         # Setting a threshold ends glibc's own adjustment, so this is where that would have ended up.
-        mallopt(_M_MMAP_THRESHOLD, _HIGHEST)
-        mallopt(_M_TRIM_THRESHOLD, 2 * _HIGHEST)
+        glibc.mallopt(_M_MMAP_THRESHOLD, _HIGHEST)
+        glibc.mallopt(_M_TRIM_THRESHOLD, 2 * _HIGHEST)
+        glibc.malloc_trim(0)

@@ -44,7 +44,7 @@ class Seal:
         Chroma fills them from uninitialised memory, which can hold anything that the process has freed: text that
         is stored encrypted, or a vector that was erased.
         """
-        checksums = {}
+        checksums: dict[str, int] = {}
         for graph in filter(os.DirEntry.is_dir, os.scandir(self._folder)):
             files = {file.name: file for file in os.scandir(graph)}
             if _SAVED in files:
