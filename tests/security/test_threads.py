@@ -53,6 +53,18 @@ def test_input_that_a_guard_blocks_is_not_remembered(memory):
     assert memory.search("email", user_id="ana") == []
 
 
+async def test_a_caller_who_names_another_user_cannot_read_or_edit_the_thread(memory):
+    graph, bo = build_graph(ScriptedChatModel(), memory=memory), as_user("bo")
+    await graph.ainvoke({"messages": "I live at 5 Elm St"}, as_user("ana"))
+    for call in (graph.get_state, graph.get_state_history, lambda config: graph.update_state(config, {})):
+        with pytest.raises(NotFoundError):
+            call(bo)
+    for waited in (graph.aget_state(bo), anext(graph.aget_state_history(bo)), graph.aupdate_state(bo, {})):
+        with pytest.raises(NotFoundError):
+            await waited
+    assert graph.get_state(as_user("ana")).values == graph.get_state({"configurable": {"thread_id": "t"}}).values != {}
+
+
 def test_a_task_that_a_model_gives_a_subagent_is_not_the_users_word(memory):
     helper = create_agent(ScriptedChatModel("Done."), middleware=[MemoryMiddleware(memory)])
 

@@ -181,14 +181,11 @@ class Receipt:
     """Removed whole, or with words cut out."""
     threads: int = 0
     thread_ids: tuple[str, ...] = ()
-    """After `forget`: the threads whose transcripts said or used it, and still hold it until `delete_thread`.
-
-    After `erase`: the user's threads that no known checkpointer had. One of the app's own may have them.
-    """
+    """The threads whose transcripts may still hold it. `delete_thread` removes one, if its checkpointer is known."""
     purge_pending: bool = False
-    """After `erase`: the vectors are still in a store that is away or that another process owns. It purges them."""
+    """After `erase`: the vector store is away, and the purge is queued."""
     remains: tuple[str, ...] = ()
-    """What is left in a vault's folder or git history, which is the user's to remove."""
+    """What was out of reach, such as a vault's git history, and is the user's to remove."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,7 +59,7 @@ def build_graph(
         memory: By default a `Memory` that extracts with `model`, or with `FACTKEEP_MEMORY_MODEL` if that is set.
         default_user: Whose memory a run uses if it names nobody. Without it, such a run is an error.
         context_window: In tokens. By default `FACTKEEP_CONTEXT_WINDOW`, else what the model's profile says.
-        commands: Answer /init, /remember, /sleeptime and /doctor in place of the model.
+        commands: Answer commands, such as /remember and /facts, in place of the model.
         checkpointer: By default the memory's. False keeps no threads.
         store: By default a `MemoryStore` over the memory. LangGraph Server brings its own store and checkpointer.
     """

@@ -6,10 +6,10 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import RunControl
-from langgraph.types import All, Command, StateSnapshot, StateUpdate
+from langgraph.types import All, Command, StateSnapshot
 
 from factkeep.graph.lifting import Lift
-from factkeep.graph.ownership import GuardedGraph, is_subgraph_run, with_configurable
+from factkeep.graph.ownership import GuardedGraph, Supersteps, is_subgraph_run, with_configurable
 from factkeep.nodes.agent import AGENT, CALL_KEY, AgentCall
 from factkeep.nodes.caller import thread_of
 
@@ -52,14 +52,12 @@ class MemoryGraph(GuardedGraph):
     async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         return _with_agents_values(await super().aget_state(config, subgraphs=True), subgraphs)
 
-    def bulk_update_state(self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig:
+    def bulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
         """While the agent is paused, an update goes to it, unless it is made as one of this graph's nodes."""
         target = _update_target(super().get_state(config, subgraphs=True), supersteps)
         return super().bulk_update_state(target or config, supersteps)
 
-    async def abulk_update_state(
-        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
-    ) -> RunnableConfig:
+    async def abulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
         target = _update_target(await super().aget_state(config, subgraphs=True), supersteps)
         return await super().abulk_update_state(target or config, supersteps)
 
@@ -103,7 +101,7 @@ def _address(snapshot: StateSnapshot) -> RunnableConfig:
     return {"configurable": {key: snapshot.config["configurable"][key] for key in ("thread_id", "checkpoint_ns")}}
 
 
-def _update_target(snapshot: StateSnapshot, supersteps: Sequence[Sequence[StateUpdate]]) -> RunnableConfig | None:
+def _update_target(snapshot: StateSnapshot, supersteps: Supersteps) -> RunnableConfig | None:
     agent = _paused_agent(snapshot)
     ours = any(update.as_node in (*NODES, "__start__", "__end__", "__copy__") for step in supersteps for update in step)
     return agent.config if agent and not ours else None

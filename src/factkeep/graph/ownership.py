@@ -2,9 +2,9 @@
 
 import time
 from asyncio import shield, sleep, to_thread
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
 from contextlib import aclosing
-from typing import Any, Self, cast
+from typing import Any, Self, TypeAlias, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import ensure_config
@@ -12,12 +12,15 @@ from langgraph._internal._constants import CONFIG_KEY_TASK_ID
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command
+from langgraph.types import Command, StateSnapshot, StateUpdate
 
+from factkeep.domain.errors import NotFoundError
 from factkeep.graph.queueing import PAUSE_SECONDS, Place
 from factkeep.memory import Memory
 from factkeep.nodes.agent import Graph
 from factkeep.nodes.caller import CLAIM_KEY, Claim, named_scope, required_scope, thread_of
+
+Supersteps: TypeAlias = Sequence[Sequence[StateUpdate]]
 
 # Splitting a longer text into sentences would hold up the event loop.
 _LONGEST_GUESS = 2000
@@ -64,6 +67,33 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
                     yield part
         finally:
             await shield(to_thread(place.leave))
+
+    def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+        return super().get_state(self._checked(config), subgraphs=subgraphs)
+
+    async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+        return await super().aget_state(await to_thread(self._checked, config), subgraphs=subgraphs)
+
+    def get_state_history(self, config: RunnableConfig, **options: Any) -> Iterator[StateSnapshot]:
+        return super().get_state_history(self._checked(config), **options)
+
+    async def aget_state_history(self, config: RunnableConfig, **options: Any) -> AsyncIterator[StateSnapshot]:
+        async for snapshot in super().aget_state_history(await to_thread(self._checked, config), **options):
+            yield snapshot
+
+    def bulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
+        return super().bulk_update_state(self._checked(config), supersteps)
+
+    async def abulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
+        return await super().abulk_update_state(await to_thread(self._checked, config), supersteps)
+
+    def _checked(self, config: RunnableConfig) -> RunnableConfig:
+        """A call that names no user is the app's own, and may look at any thread."""
+        configurable = self._configurable(config)
+        scope, thread_id = named_scope(configurable, None), thread_of(configurable)
+        if scope and thread_id and self.memory.turns.user_of(thread_id) not in (None, scope.user_id):
+            raise NotFoundError("thread", thread_id)
+        return config
 
     def _enter(self, input: Any, config: RunnableConfig | None, context: object) -> tuple[Place, RunnableConfig]:
         """The run's place in the queue, and the config to run with once it has been taken. It does not block."""

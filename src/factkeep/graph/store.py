@@ -119,7 +119,7 @@ class _View:
         if scope := named_scope(configurable, runtime.context if runtime else None):
             return scope
         thread_id = thread_of(configurable)
-        user_id = thread_id and self._documents.user_of(thread_id)
+        user_id = thread_id and self._memory.turns.user_of(thread_id)
         return Scope(user_id) if user_id else None
 
 

@@ -144,7 +144,7 @@ class Threads:
         """The thread's latest state and its pages, from whichever checkpointer has it."""
         from factkeep.stores.checkpointers.pages import Pages
 
-        if checked_id(thread_id, "thread_id") in self.ids(user_id=user_id):
+        if self._turns.user_of(checked_id(thread_id, "thread_id")) == Scope(user_id).user_id:
             for saver in self._turns.savers():
                 if saved := saver.get_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}):
                     return saved.checkpoint["channel_values"], Pages(saver, thread_id)

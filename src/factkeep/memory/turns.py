@@ -14,7 +14,7 @@ from factkeep.domain.inputs import checked_id
 from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
-from factkeep.gate.requests import retracts_all, retracts_last, topic_to_forget
+from factkeep.gate.requests import retracts_last, to_forget
 from factkeep.memory import tracing
 from factkeep.memory.forgetting import heed
 from factkeep.memory.hearing import by_user, is_foreign_hit, since
@@ -56,7 +56,10 @@ class Turns:
             accounts.claim_thread(self._parts().ledger, scope.user_id, thread_id, begun_by=begun_by)
 
     def is_claimed(self, thread_id: str) -> bool:
-        return accounts.is_claimed(self._parts().ledger, thread_id)
+        return self.user_of(thread_id) is not None
+
+    def user_of(self, thread_id: str) -> str | None:
+        return accounts.thread_user(self._parts().ledger, thread_id)
 
     def begin(
         self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], seen: str | None, *, keep: bool
@@ -70,7 +73,7 @@ class Turns:
         new = len(window) - len(since(window, seen))
         unanswered = end > new and not any(message.type == "ai" for message in window[end:])
         text = window[end - 1].text if unanswered and by_user(window, scope.user_id)[end - 1] else ""
-        forgets = retracts_last(text) or retracts_all(text) or topic_to_forget(text) is not None
+        forgets = to_forget(text) is not None
         # A caller who keeps no thread sends the whole conversation each time, under new ids.
         first = start if thread_id is None else new
         # What is to be forgotten may have come in the same run of messages, so then those cannot wait.

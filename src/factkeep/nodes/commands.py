@@ -1,4 +1,4 @@
-"""Answers /init, /remember, /sleeptime and /doctor in place of the model."""
+"""Answers commands, such as /remember and /facts, in place of the model."""
 
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
@@ -6,11 +6,13 @@ from typing import Any, cast
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage
+from langgraph.config import get_config
 
 from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
 from factkeep.memory.commands import is_command, run_command
 from factkeep.memory.hearing import by_user
+from factkeep.nodes.caller import thread_of
 from factkeep.nodes.state import MemoryState
 
 _SOURCE = "factkeep_command"
@@ -47,5 +49,6 @@ class CommandMiddleware(AgentMiddleware[MemoryState, Any]):
         scope = Scope(**cast(dict[str, Any], state["memory_scope"]))
         answer = "Only the user whose memory this is can run its commands."
         if by_user(state["messages"], scope.user_id)[-1]:
-            answer = run_command(self._memory, state["messages"][-1].text, scope) or ""
+            thread_id = thread_of(get_config()["configurable"])
+            answer = run_command(self._memory, state["messages"][-1].text, scope, thread_id=thread_id) or ""
         return ModelResponse([AIMessage(answer, additional_kwargs={"lc_source": _SOURCE})])

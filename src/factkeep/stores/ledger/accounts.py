@@ -18,7 +18,7 @@ _STORED = (
 
 
 _HOLDER = (
-    select(owners.c.digest, threads.c.private)
+    select(owners.c.name, threads.c.private)
     .join(threads, threads.c.owner == owners.c.key)
     .where(threads.c.digest == bindparam("thread"))
 )
@@ -42,14 +42,16 @@ def claim_thread(
             claim = {"digest": digest, "owner": owner and owner.key, "name": rows.sealed(thread_id, ledger.codec)}
             connection.execute(ledger.db.insert(threads).values(private=False, **claim).on_conflict_do_nothing())
             found = connection.execute(_HOLDER, {"thread": digest}).one()
-    if found.digest != ledger.codec.digest("user", user_id):
+    if rows.unsealed(found.name, ledger.codec) != user_id:
         raise NotFoundError("thread", thread_id)
     return bool(found.private)
 
 
-def is_claimed(ledger: Ledger, thread_id: str) -> bool:
+def thread_user(ledger: Ledger, thread_id: str) -> str | None:
+    """Who has claimed the thread, if anyone has."""
     with ledger.db.read() as connection:
-        return bool(connection.execute(_HOLDER, {"thread": ledger.codec.digest("thread", thread_id)}).first())
+        found = connection.execute(_HOLDER, {"thread": ledger.codec.digest("thread", thread_id)}).first()
+    return rows.unsealed(found.name, ledger.codec) if found else None
 
 
 def holding_older(ledger: Ledger, messages: datetime | None, facts: datetime | None) -> list[str]:

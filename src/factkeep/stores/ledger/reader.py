@@ -129,8 +129,8 @@ class Reader:
         """What the user or the assistant said that has all the term hashes of any one of `wanted`."""
         packed = [[struct.pack("<I", term) for term in some] for some in wanted]
         speech = select(items.c.key, items.c.terms).where(_OWNED, items.c.kind.in_(("user", "assistant")))
-        found = ((key, self.codec.open(terms)) for key, terms in (self.rows(speech) if wanted else ()) if terms)
-        keys = [key for key, terms in found if any(all(term in terms for term in some) for some in packed)]
+        found = [(key, self.codec.open(terms)) for key, terms in (self.rows(speech) if wanted else ()) if terms]
+        keys = {key for some in packed for key, terms in found if all(map(terms.__contains__, some))}
         return list(self.messages(keys).values())
 
     def history(self, fact: int) -> list[Version]:
