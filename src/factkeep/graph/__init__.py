@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from factkeep.graph.build import MemoryContext, build_graph
 from factkeep.graph.consent import ConsentMiddleware
+from factkeep.graph.facts import facts_namespace
 from factkeep.graph.middleware import MemoryMiddleware
 from factkeep.graph.ownership import guard_threads
-from factkeep.graph.shelf import facts_namespace
 from factkeep.graph.store import MemoryStore
 
 if TYPE_CHECKING:

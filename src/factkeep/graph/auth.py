@@ -9,7 +9,7 @@ from langgraph_sdk.auth.types import AuthContext, FilterType, StudioUser
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.scope import Scope
-from factkeep.graph.shelf import facts_namespace
+from factkeep.graph.facts import facts_namespace
 from factkeep.memory import Memory
 
 

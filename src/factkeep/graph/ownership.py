@@ -15,7 +15,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from factkeep.domain.errors import NotFoundError
-from factkeep.graph.queueing import PAUSE_SECONDS, Place
+from factkeep.graph.queueing import PAUSE_SECONDS, Slot
 from factkeep.memory import Memory
 from factkeep.nodes.agent import Graph
 from factkeep.nodes.caller import CLAIM_KEY, Claim, named_scope, required_scope, thread_of
@@ -49,24 +49,24 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return cls(**attributes)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Generator[Any]:
-        place, config = self._enter(input, config, options.get("context"))
+        slot, config = self._enter(input, config, options.get("context"))
         try:
-            while not place.take():
+            while not slot.take():
                 time.sleep(PAUSE_SECONDS)
             yield from super().stream(input, config, **options)
         finally:
-            place.leave()
+            slot.leave()
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncGenerator[Any]:
-        place, config = self._enter(input, config, options.get("context"))
+        slot, config = self._enter(input, config, options.get("context"))
         try:
-            while not await to_thread(place.take):  # noqa: ASYNC110 - Another process may hold the lock.
+            while not await to_thread(slot.take):  # noqa: ASYNC110 - Another process may hold the lock.
                 await sleep(PAUSE_SECONDS)
             async with aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts:
                 async for part in parts:
                     yield part
         finally:
-            await shield(to_thread(place.leave))
+            await shield(to_thread(slot.leave))
 
     def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         return super().get_state(self._checked(config), subgraphs=subgraphs)
@@ -95,11 +95,11 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             raise NotFoundError("thread", thread_id)
         return config
 
-    def _enter(self, input: Any, config: RunnableConfig | None, context: object) -> tuple[Place, RunnableConfig]:
+    def _enter(self, input: Any, config: RunnableConfig | None, context: object) -> tuple[Slot, RunnableConfig]:
         """The run's place in the queue, and the config to run with once it has been taken. It does not block."""
         configurable = self._configurable(config)
         if is_subgraph_run(configurable):
-            return Place(self.memory, None, None, None), config or {}
+            return Slot(self.memory, None, None, None), config or {}
         if isinstance(context, dict) and isinstance(self.context_schema, type):
             context = self.context_schema(**context)
         if input is None or isinstance(input, Command):
@@ -110,9 +110,9 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         thread_id = thread_of(configurable)
         # A server brings its own saver, and queues its runs itself.
         saver = None if CONFIG_KEY_CHECKPOINTER in configurable else self.checkpointer
-        place = Place(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
+        slot = Slot(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
         claim = Claim(id(self.memory), scope, thread_id, rewinds=bool(configurable.get("checkpoint_id")))
-        return place, with_configurable(config, CLAIM_KEY, claim)
+        return slot, with_configurable(config, CLAIM_KEY, claim)
 
     def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
         return ensure_config(self.config, config)["configurable"]

@@ -15,7 +15,7 @@ WAIT_SECONDS = 60
 PAUSE_SECONDS = 0.02
 
 
-class Place:
+class Slot:
     """A run's place in its thread's queue. Only a run that has a `saver` of its own has to wait."""
 
     def __init__(

@@ -21,7 +21,7 @@ from langgraph.store.base import (
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.filters import matcher
 from factkeep.domain.scope import Scope
-from factkeep.graph.shelf import ROOT, Shelf, facts_namespace, user_of
+from factkeep.graph.facts import ROOT, Facts, facts_namespace, user_of
 from factkeep.memory import Memory
 from factkeep.nodes.caller import named_scope, thread_of
 from factkeep.stores.ledger.documents import Document, Documents, Namespace
@@ -69,16 +69,16 @@ class _View:
         document = self._documents.get(namespace, key)
         if document and not document.fact_id:
             return _item(document)
-        shelf = self._shelf(namespace)
-        return shelf.get(key) if shelf else None
+        facts = self._facts(namespace)
+        return facts.get(key) if facts else None
 
     def _put(self, op: PutOp) -> None:
         if not self._sees(op.namespace):
             raise NotFoundError("namespace", ".".join(op.namespace))
-        if shelf := self._shelf(op.namespace):
+        if facts := self._facts(op.namespace):
             if op.value and isinstance(op.value.get("text"), str):
-                return shelf.put(op.key, op.value)
-            shelf.delete(op.key)
+                return facts.put(op.key, op.value)
+            facts.delete(op.key)
         if op.value is None:
             return self._documents.delete(op.namespace, op.key)
         user_id = user_of(op.namespace[:2]) or (self._scope.user_id if self._scope else None)
@@ -87,8 +87,8 @@ class _View:
     def _search(self, op: SearchOp) -> list[SearchItem]:
         prefix, matches, end = tuple(op.namespace_prefix), matcher(op.filter), op.offset + op.limit
         items = [_item(d) for d in self._documents.under(prefix) if not d.fact_id and self._sees(d.namespace)]
-        for shelf in filter(None, map(self._shelf, self._fact_namespaces(prefix))):
-            items += shelf.search(op.query, end, matches) if op.query else shelf.all()
+        for facts in filter(None, map(self._facts, self._fact_namespaces(prefix))):
+            items += facts.search(op.query, end, matches) if op.query else facts.all()
         items.sort(key=lambda item: (-(item.score or 0), -item.updated_at.timestamp(), item.namespace, item.key))
         return [item for item in items if matches(item.value)][op.offset : end]
 
@@ -103,9 +103,9 @@ class _View:
         user_ids = [self._scope.user_id] if self._scope else self._memory.ledger.user_ids()
         return set(map(facts_namespace, user_ids))
 
-    def _shelf(self, namespace: Namespace) -> Shelf | None:
+    def _facts(self, namespace: Namespace) -> Facts | None:
         user_id = user_of(namespace)
-        return Shelf(self._memory, self._scope or Scope(user_id)) if user_id else None
+        return Facts(self._memory, self._scope or Scope(user_id)) if user_id else None
 
     def _sees(self, namespace: Namespace) -> bool:
         return self._scope is None or user_of(namespace[:2]) in (None, self._scope.user_id)

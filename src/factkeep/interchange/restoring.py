@@ -101,7 +101,7 @@ def _store_items(memory: Memory, importer: Importer, items: Sequence[own.StoreIt
     if not items:
         return
     # It loads LangGraph.
-    from factkeep.graph.shelf import user_of
+    from factkeep.graph.facts import user_of
 
     user_id, dry_run = importer.scope.user_id, importer.terms.dry_run
     documents, owner = Documents(memory.ledger), memory.ledger.owner(user_id)

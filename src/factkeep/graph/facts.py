@@ -29,7 +29,7 @@ def user_of(namespace: Namespace) -> str | None:
     return user_id if user_id.strip() and facts_namespace(user_id) == namespace else None
 
 
-class Shelf:
+class Facts:
     """An item's value is the fact's `text` beside its metadata. Its key is the one it was put under, else its id."""
 
     def __init__(self, memory: Memory, scope: Scope) -> None:
