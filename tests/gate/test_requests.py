@@ -9,9 +9,9 @@ from tests.graph.runs import at, last_prompt
 from tests.scan import files_holding
 
 
-def asks(ana, text, **place):
+def asks(ana, text, thread_id="t", **place):
     """What the model is told when the user says this in the chat."""
-    return heed(ana.memory._parts(), Scope("ana", **place), "t", text)
+    return heed(ana.memory._parts(), Scope("ana", **place), thread_id, text)
 
 
 @pytest.mark.parametrize(
@@ -28,8 +28,9 @@ def test_forget_what_i_said_about_a_topic_removes_that_and_no_more(ana, words):
     ana.says(
         "My sister Ines is ill. I keep bees.", adding("Ines is unwell", "My sister Ines is ill"), reply="Poor Ines."
     )
+    ana.says("What do you know about my sister Ines?", thread_id="now")
     assert asks(ana, "I always forget what I said about Ines") is None
-    assert "facts 1, messages 2" in asks(ana, words)
+    assert "facts 1, messages 3" in asks(ana, words, "now")
     assert files_holding(ana.memory, "Ines") == []
     assert "I keep bees" in ana.recalls("bees")
 
@@ -115,6 +116,7 @@ def test_forget_everything_about_me_leaves_only_the_users_own_notes_and_other_pr
         "Forget everything about me and start over",
         "Forget what I said about myself.",
         "Forget that I asked.",
+        "Here it is. Forget what I said about starting over.",
         "Forget that I asked to start over, and go on.",
         "Forget what I said about ferrets.",
     ],

@@ -120,9 +120,7 @@ def test_a_chain_of_keys_is_followed_through_the_archive(make_memory):
 def test_a_hit_from_a_shared_space_can_be_read_by_its_members_only(memory):
     memory.spaces.create("crew", user_id="bo")
     [id] = memory.archive.insert("The fuel dock closes at six.", user_id="bo", space="crew")
-    assert (
-        use(memory, "archival_memory_read", id=id).text.startswith(f"No memory {id!r}. Search for it")
-    )
+    assert use(memory, "archival_memory_read", id=id).text.startswith(f"No memory {id!r}. Search for it")
     memory.spaces.grant("crew", "ana", "read", user_id="bo")
     assert "closes at six" in use(memory, "archival_memory_read", id=id).text
 

@@ -122,8 +122,9 @@ def _is_echo(ledger: Transaction, version: Version) -> bool:
     prompts = ledger.items({key for reply in replies for key in (*reply.used, reply.answers) if key})
     told = [item.text for item in prompts.values() if isinstance(item, Message)]
     recalled = [old.text for key in prompts for old in ledger.history(key)]
+    claim = Claim(version.text)
     return (
         any(reply.tainted for reply in replies)
-        or any(map(Claim(version.text).restated_by, told + recalled))
+        or any(claim.restated_in(set(terms(text))) for text in told + recalled)
         or bool(ledger.saying(replace(version, author="user")))
     )

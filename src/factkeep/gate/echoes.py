@@ -29,17 +29,15 @@ class Claim:
         names = " ".join(entity.name for entity in entities_in(text))
         self.names = self._telling.intersection(terms(names))
 
-    def restated_by(self, sentence: str) -> bool:
-        return self._restated(self.terms.intersection(terms(sentence)))
-
     def given_away_by(self, said: set[str], origin: Origin, *, prompted: bool, exact: bool) -> bool:
         """One word is enough in a reply that the claim `prompted`. If `exact`, the user must have said all of it."""
         shared = self.terms & said
         if origin == "assistant":
-            return bool(shared & (self._telling if prompted else self.names)) or self._restated(shared)
-        return 1 < len(shared) == len(self.terms) if exact else self._restated(shared)
+            return bool(shared & (self._telling if prompted else self.names)) or self.restated_in(said)
+        return 1 < len(shared) == len(self.terms) if exact else self.restated_in(said)
 
-    def _restated(self, shared: set[str]) -> bool:
+    def restated_in(self, said: set[str]) -> bool:
+        shared = self.terms & said
         return bool(shared & self._telling) and len(shared) >= RESTATED * len(self.terms)
 
 
@@ -54,7 +52,7 @@ class Claims:
 
     def restated_by(self, sentence: str) -> bool:
         said = set(terms(sentence))
-        return any(claim.given_away_by(said, "user", prompted=False, exact=False) for claim in self._near(said))
+        return any(claim.restated_in(said) for claim in self._near(said))
 
     def spans_in(self, message: Message, *, prompted: bool, exact: bool = False) -> set[Span]:
         """The sentences that give any of the claims away."""

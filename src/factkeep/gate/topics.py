@@ -43,6 +43,8 @@ def about(reader: Reader, items: Sequence[Item], topic: str, *, near: str | None
     mine = [m for m in items if isinstance(m, Message) and m.origin == "user" and wanted <= _terms(m.text)]
     everywhere = {m.key: m for m in mine if _statements_on(wanted, m.text)}
     here = {key: m for key, m in everywhere.items() if near and m.thread_id == near}
+    # "What do you know about my sister?" is not what the user takes back.
+    here = {} if all(message.text.endswith("?") for message in here.values()) else here
     said = here or everywhere
     statements = {key: _statements_on(wanted, message.text) for key, message in said.items()}
 
