@@ -18,12 +18,11 @@ def unwanted(messages: Sequence[Said]) -> set[int]:
         asked = messages[start].text
         words = {word for said in messages[start:end] for word in terms(said.text)} if topics else set()
         named = any(topic <= words for word in words for topic in topics.get(word, ()))
-        is_request = requests.kept_of(asked) != asked
-        if is_request or named or last or everything:
+        request = requests.to_forget(asked)
+        if request or named or last or everything or requests.declines(asked):
             found.update(range(start, end))
-        end, last = start, is_request and requests.retracts_last(asked)
-        if is_request:
-            everything = everything or requests.retracts_all(asked)
-            if topic := frozenset(terms(requests.topic_to_forget(asked) or "")):
-                topics[min(topic)].add(topic)
+        kind = request.kind if request else None
+        end, last, everything = start, kind == "last", everything or kind == "everything"
+        if request and (topic := frozenset(terms(request.topic))):
+            topics[min(topic)].add(topic)
     return found

@@ -14,7 +14,6 @@ from factkeep.domain.scope import Scope
 from factkeep.gate import consent, messages, versions
 from factkeep.gate.gate import Gate
 from factkeep.stores.ledger import Ledger, accounts, interchange, marks
-from factkeep.stores.ledger.documents import Documents
 from factkeep.stores.ledger.interchange import PARKED
 from factkeep.stores.ledger.marks import Mark
 from factkeep.stores.ledger.reader import Reader
@@ -100,7 +99,7 @@ class Importer:
     def claim(self, thread_id: str) -> bool:
         """Makes the user the owner of a thread that can go on, so that nobody else can. False if somebody is."""
         if self.terms.dry_run:
-            return Documents(self._ledger).user_of(thread_id) in (None, self.scope.user_id)
+            return accounts.thread_user(self._ledger, thread_id) in (None, self.scope.user_id)
         try:
             accounts.claim_thread(self._ledger, self.scope.user_id, thread_id)
         except NotFoundError:

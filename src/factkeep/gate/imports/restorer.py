@@ -247,12 +247,12 @@ class Restorer:
         said = [(self._messages[e.message.key], e) for e in entries if e.message.origin in SPEECH]
         ledger.enqueue(PARKED, [key for key, e in said if e.message.key in new and e.parked])
         queued = [key for key, e in said if e.message.key in new and e.queued]
-        if self._importer.terms.agreed:
-            self._importer.queue(ledger, sorted({*queued, *interchange.parked(ledger, [key for key, _ in said])}))
-        elif self._importer.terms.free:
+        terms = self._importer.terms
+        if terms.free:
             ledger.enqueue(self._gate.job, queued)
         else:
-            self._importer.queue(ledger, queued)
+            parked = interchange.parked(ledger, [key for key, _ in said]) if terms.agreed else ()
+            self._importer.queue(ledger, sorted({*queued, *parked}))
 
 
 def _told(version: Version) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, and_, delete, select, true
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.stores.ledger import Ledger, rows
-from factkeep.stores.ledger.schema import documents, owners, threads
+from factkeep.stores.ledger.schema import documents
 
 Namespace: TypeAlias = tuple[str, ...]
 
@@ -92,13 +92,6 @@ class Documents:
     def delete(self, namespace: Namespace, key: str) -> None:
         with self._db.write() as connection:
             connection.execute(delete(documents).where(self._addressed(namespace, key)))
-
-    def user_of(self, thread_id: str) -> str | None:
-        """Whose run writes a document, when all that is known is its thread."""
-        owner = select(owners.c.name).join(threads, threads.c.owner == owners.c.key)
-        with self._db.read() as connection:
-            name = connection.scalar(owner.where(threads.c.digest == self._codec.digest("thread", thread_id)))
-        return rows.unsealed(name, self._codec) if name else None
 
     def _select(self, where: ColumnElement[bool]) -> list[Document]:
         with self._db.read() as connection:

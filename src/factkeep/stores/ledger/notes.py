@@ -5,14 +5,13 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, func, insert, select, update
+from sqlalchemy import Row, bindparam, delete, insert, select, update
 
 from factkeep.domain.notes import Note, folder_of
-from factkeep.domain.scope import Place
 from factkeep.stores.ledger import Ledger, marks, rows
 from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, items, notes
+from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, notes
 from factkeep.stores.ledger.transaction import Transaction
 
 _ALL = select(notes.c.body).where(notes.c.owner == bindparam("owner"))
@@ -64,18 +63,6 @@ def history(reader: Reader, path: str) -> list[Note]:
             if until is not None and (note.moved_from or not note.previous):
                 break
     return [found[revision] for revision in sorted(found)]
-
-
-def documents(reader: Reader, place: Place) -> list[str]:
-    """The paths of the files that were ingested at `place`."""
-    here = (
-        items.c.agent == reader.codec.short(place.agent_id),
-        items.c.project == reader.codec.short(place.project_id),
-    )
-    live = (items.c.owner == reader.owner.key, items.c.kind == "document", items.c.body.is_not(None))
-    keys = reader.connection.scalars(select(func.min(items.c.key)).where(*live, *here).group_by(items.c.thread)).all()
-    firsts = (first for first in reader.messages(keys).values() if "path" in first.metadata)
-    return [first.metadata["path"] for first in firsts if (first.thread_id or "").startswith("document:")]
 
 
 def attachments(ledger: Ledger) -> list[Any]:
