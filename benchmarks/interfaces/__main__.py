@@ -55,7 +55,7 @@ def measure(data: Data, name: str, options: argparse.Namespace) -> dict[str, flo
     wanted = set(options.features or interface.features) - (SQLITE_ONLY if data.database_url else set())
     if features := [feature for feature in interface.features if feature in wanted]:
         started = time.monotonic()
-        with data.fresh(), interface.open(data) as call:
+        with data.fresh(settled=interface.calls == 1), interface.open(data) as call:
             # Else a full collection, of all that this script has imported, falls on whichever call is running.
             gc.collect()
             gc.freeze()
@@ -76,7 +76,7 @@ def run(options: argparse.Namespace, scratch: Path, postgres: Postgres | None) -
         for store in (store for store in STORES if store in options.stores):
             data.move_to(store, postgres)
             for name in options.interfaces:
-                if name in ("library", "maintenance") and size == options.size:
+                if name in ("library", "maintenance") and not any(key[1] == name for key in timings):
                     # This process pays for its imports here, and not in the one call that a slow feature gets.
                     measure(data, name, options)
                 for feature, seconds in measure(data, name, options).items():

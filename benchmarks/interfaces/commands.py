@@ -18,23 +18,20 @@ from benchmarks.interfaces.data import NOTE, USER, Data, Interface
 _FACTKEEP = (sys.executable, "-m", "factkeep.cli")
 _AS = f"--user={USER}"
 
+# Most of a verb's time is its start, so `update`, `history`, `status` and `ingest` would only repeat their neighbours.
 _VERBS = {
     "search": lambda d: ("search", d.talk.question(), _AS),
     "context": lambda d: ("context", d.talk.question(), _AS),
     "facts": lambda d: ("facts", _AS),
-    "history": lambda d: ("history", d.fact(), _AS),
-    "status": lambda d: ("status",),
     "entities": lambda d: ("entities", _AS),
     "review list": lambda d: ("review", _AS),
     "export": lambda d: ("export", d.path(".jsonl"), _AS),
     "backup": lambda d: ("backup", d.path(".zip")),
     "doctor": lambda d: ("doctor", _AS),
     "remember": lambda d: ("remember", d.talk.statement(), _AS),
-    "update": lambda d: ("update", d.fact(), d.talk.statement(), _AS),
     "forget": lambda d: ("forget", d.fact(), _AS),
     "consolidate": lambda d: ("consolidate", _AS),
     "migrate": lambda d: ("migrate",),
-    "ingest": lambda d: ("ingest", d.document(), _AS),
     "import": lambda d: ("import", d.claude_export(), _AS),
     "erase": lambda d: ("erase", "--yes", _AS),
 }
@@ -158,5 +155,5 @@ INTERFACES = {
     "cli": Interface(_cli, _VERBS, calls=1),
     "mcp": Interface(_mcp, _TOOLS),
     "http": Interface(_http, _ROUTES),
-    "inspector": Interface(_inspector, _PAGES, calls=4),
+    "inspector": Interface(_inspector, _PAGES, calls=3),
 }

@@ -64,12 +64,13 @@ class Data:
         self._copy_database("{}", "saved")
 
     @contextmanager
-    def fresh(self) -> Iterator[None]:
+    def fresh(self, *, settled: bool) -> Iterator[None]:
         """What is done in this block is undone after it."""
         self.talk, self._facts, self._held = Talk("asked", self.size), list(self._fact_ids), list(self._held_ids)
         # A copied vault is read anew, which is no part of any feature.
-        with self.memory() as memory:
-            memory.search("anything", user_id=USER)
+        if settled:
+            with self.memory() as memory:
+                memory.vault.doctor(user_id=USER)
         yield
         shutil.rmtree(self.folder)
         shutil.copytree(self._saved, self.folder)
