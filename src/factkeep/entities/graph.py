@@ -35,7 +35,7 @@ def mentions(version: Version | Naming) -> Sequence[Entity]:
 class Graph:
     """Entities are known here by their identity, which `find` gives. A `reader` fetches the facts to be shown."""
 
-    def __init__(self, facts: Iterable[Naming], _: object = None) -> None:
+    def __init__(self, facts: Iterable[Naming]) -> None:
         self.all = list(facts)
         self._aliases = Aliases(entity for fact in self.all for entity in fact.entities if entity.aliases)
         self.identity = cache(self._aliases.identity)
