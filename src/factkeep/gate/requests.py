@@ -90,11 +90,3 @@ def kept_of(text: str) -> str:
     request = to_forget(text)
     kept = blank(text, [request.span]) if request else text
     return kept if readable(kept) and not declines(text) else ""
-
-
-def retracts_all(text: str) -> bool:
-    return bool(_FORGET_ALL.match(text))
-
-
-def topic_to_forget(text: str) -> str | None:
-    return request.topic if (request := to_forget(text)) else None
