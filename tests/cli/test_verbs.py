@@ -66,6 +66,14 @@ def test_status_shows_failed_jobs_and_review_decides():
     assert run("review", "--reject", item["id"]) == "Nothing waits for review.\n"
 
 
+def test_a_document_is_ingested_under_a_name_and_removed_by_it():
+    Path("notes.md").write_text("Pay out five lengths of chain.")
+    assert "1 file added" in run("ingest", "notes.md", "--name", "boat.md")
+    assert json.loads(run("search", "chain", "--json"))[0]["metadata"]["path"] == "boat.md"
+    assert "1 removed" in run("ingest", "boat.md", "--remove")
+    assert run("search", "chain") == "Nothing found for local.\n"
+
+
 def test_erase_asks_first():
     run("remember", "Keeps bees", "--user", "ana")
     assert CliRunner().invoke(app, ["erase", "--user", "ana"], input="n\n").exit_code == 1

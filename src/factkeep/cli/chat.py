@@ -43,7 +43,8 @@ def chat(
         typer.secho(f"Chatting as {user} in thread {thread}. /help lists the commands; /quit leaves.", dim=True)
         with suppress(KeyboardInterrupt):
             for line in _lines():
-                if (answer := run_command(memory, line, Scope(user, agent, project), any_folder=True)) is not None:
+                answer = run_command(memory, line, Scope(user, agent, project), any_folder=True, thread_id=thread)
+                if answer is not None:
                     typer.echo(plain(answer))
                 else:
                     _show_recalled(memory, _reply(graph, line, config), user)

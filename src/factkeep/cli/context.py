@@ -43,11 +43,19 @@ def ingest(
     user: User = LOCAL_USER,
     agent: Agent = None,
     project: Project = None,
+    space: Annotated[str | None, typer.Option(help="A shared space, in place of the user's own memory.")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="What its paths start with. Give it to replace a source from elsewhere.")
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Drop the passages that cite this path.")] = False,
     json: Json = False,
 ) -> None:
     """Archive documents as passages that cite their place. Run it again to take in what changed."""
     with open_memory() as memory, progress_bars() as progress:
-        done = memory.archive.ingest(path, progress=progress, **scope(user, agent, project))
+        if remove:
+            done = memory.archive.remove(name or str(path), space=space, **scope(user, agent, project))
+        else:
+            done = memory.archive.ingest(path, space=space, name=name, progress=progress, **scope(user, agent, project))
     if json:
         return print_json(done)
     for file, why in list(done.skipped.items())[:_SKIPS_SHOWN]:
