@@ -47,7 +47,7 @@ def test_a_backup_restores_everything_elsewhere(make_memory, tmp_path, settings,
     copy = make_memory(data_dir=tmp_path / "copy", encryption_key=key)
     assert contents(copy) == contents(original)
     copy.flush()
-    assert copy.indexer.store == store
+    assert copy.store == store
     assert closest(copy, "desk floor 5") == "My desk is on floor 5"
     assert stat.S_IMODE(archive.stat().st_mode) == 0o600
     with ZipFile(archive) as zipped:

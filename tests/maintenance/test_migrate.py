@@ -25,7 +25,7 @@ def test_the_index_moves_through_every_store_beside_a_running_app(make_memory, d
         assert migrate(with_no_embedder(memory), store=store, progress=meanwhile) == store
 
         assert memory.ledger.owner("ana").indexed > 0
-        assert memory.indexer.store == store
+        assert memory.store == store
         assert closest(memory, "bees") == "I keep bees"
         assert closest(memory, f"Moved to {store}") == f"Moved to {store}"
 
@@ -42,7 +42,7 @@ def test_everything_moves_to_postgres(make_memory, database_url, store, key):
     new = make_memory(database_url=database_url, encryption_key=key)
     assert contents(new) == before
     assert steps == {"Copying memories", "Copying threads", "Indexing"}
-    assert new.indexer.store == store
+    assert new.store == store
     assert new.ledger.owner("ana").indexed == new.ledger.owner("ana").version
     resumed = conversation(new).invoke(Command(resume="yes"), THREAD)
     assert (resumed["said"][-2:], resumed["log"]) == (["ask", "yes"], [1, 3, 5, 7])
@@ -99,6 +99,7 @@ def test_the_abandoned_files_are_not_opened_again_and_doctor_says_to_delete_them
     migrate(old.settings, store="postgres", database_url=database_url)
 
     for use in (
+        lambda: make_memory().search("bees", user_id="ana"),
         lambda: backup(old.settings, tmp_path / "stale.zip"),
         lambda: rekey(old.settings, KEY),
         lambda: migrate(old.settings),

@@ -20,7 +20,7 @@ def status(
     with open_memory() as memory:
         state = memory.status(user_id=user)
         place = "Postgres" if memory.settings.database_url else memory.settings.data_dir
-        set_up = f"{place} (store: {memory.indexer.store}, extractor: {memory.extractor.name})"
+        set_up = f"{place} (store: {memory.store}, extractor: {memory.extractor.name})"
     if json:
         return print_json(state)
     lines = {
