@@ -149,3 +149,10 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(ana, tm
     )
     assert run.returncode == 0, run.stdout + run.stderr
     assert "generated" in run.stdout
+
+
+def test_several_memories_come_at_once_and_never_another_users(new_user):
+    ana, bo = new_user(), new_user()
+    ids = [ana.remember("Keeps bees").id, bo.remember("Keeps wasps").id, "nope", ana.remember("Rows").id]
+    assert [hit["text"] for hit in ana.api.get("memories", params={"id": ids}).json()] == ["Keeps bees", "Rows"]
+    assert ana.api.get("memories").json() == []

@@ -1,12 +1,15 @@
 """Messages in, hits out, and forgetting."""
 
-from typing import Any
+from contextlib import suppress
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
+from pydantic import Field
 
+from factkeep.domain.errors import NotFoundError
 from factkeep.domain.results import Context, Hit, Receipt
 from factkeep.memory.turns import CONTEXT_TOKENS
-from factkeep.server.api.inputs import InPlace, Input, InScope, Limit, Served, Time, User
+from factkeep.server.api.inputs import InPlace, Input, InScope, Limit, Scope, Served, Time, User
 
 router = APIRouter(tags=["memories"])
 
@@ -34,6 +37,10 @@ class Question(Input):
     now: Time = None
 
 
+class Several(Scope):
+    id: list[str] = Field(default=[], max_length=1000)
+
+
 @router.post("/messages")
 def add(memory: Served, user: User, place: InPlace, body: Conversation) -> list[str]:
     """Saves messages, each a string or an object with `role` and `content`, and returns their ids."""
@@ -50,6 +57,16 @@ def search(memory: Served, user: User, scope: InScope, body: Search) -> list[Hit
 def context(memory: Served, user: User, place: InPlace, body: Question) -> Context:
     """What the graph would give its model for this message."""
     return memory.context(user_id=user, **dict(place), **dict(body))
+
+
+@router.get("/memories")
+def get_several(memory: Served, user: User, query: Annotated[Several, Query()]) -> list[Hit]:
+    """`get` for each `id`, less those that do not exist."""
+    found = []
+    for id in query.id:
+        with suppress(NotFoundError):
+            found.append(memory.get(id, user_id=user, **query.model_dump(exclude={"id"})))
+    return found
 
 
 @router.get("/memories/{id}")

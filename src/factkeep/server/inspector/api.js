@@ -2,9 +2,11 @@
 
 export const setKey = (key) => sessionStorage.setItem("key", key);
 
-/** A query string without the parameters that have no value. */
+/** A query string without the parameters that have no value. A list repeats its parameter. */
 export function queryString(parameters = {}) {
-  const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
+  const given = Object.entries(parameters)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => value != null && value !== "");
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
