@@ -102,8 +102,11 @@ def resident(texts: list[str], scratch: Path, turns: int) -> None:
         print(f"{stack}, MB resident by turns: {sizes}")
 
 
-async def converse(name: str, turn: Callable[[str, str], object], texts: list[str]) -> None:
-    """Runs the conversations at once, and watches how late a timer on the same loop gets."""
+async def converse(name: str, turn: Callable[[str, str], object], texts: list[str], settle: Callable[[], None]) -> None:
+    """Runs the conversations at once, and watches how late a timer on the same loop gets.
+
+    The time includes the extraction and indexing that `settle` waits for.
+    """
     delays = []
 
     async def watch() -> None:
@@ -117,10 +120,12 @@ async def converse(name: str, turn: Callable[[str, str], object], texts: list[st
             await turn(f"user{number}", text)
 
     await turn("warm-up", texts[-1])
+    settle()
     watcher, started = asyncio.create_task(watch()), time.perf_counter()
     await asyncio.gather(*map(talk, range(CONVERSATIONS)))
-    rate = CONVERSATIONS * TURNS_A_THREAD / (time.perf_counter() - started)
     watcher.cancel()
+    settle()
+    rate = CONVERSATIONS * TURNS_A_THREAD / (time.perf_counter() - started)
     print(f"{name}: {rate:.1f} turns a second; the loop was late by {median(delays):.0f} ms, at most {max(delays):.0f}")
 
 
@@ -131,10 +136,10 @@ def crowd(texts: list[str], scratch: Path) -> None:
         def our_turn(user: str, text: str) -> object:
             return graph.ainvoke({"messages": text}, {"configurable": {"thread_id": user, "user_id": user}})
 
-        asyncio.run(converse("factkeep", our_turn, texts))
+        asyncio.run(converse("factkeep", our_turn, texts, ours.settle))
     # SqliteSaver has no async methods, and mem0ai's own async calls also run on threads.
     with open_turns("stock", new_site(scratch)) as turn:
-        asyncio.run(converse("stock", lambda user, text: asyncio.to_thread(turn, user, user, text), texts))
+        asyncio.run(converse("stock", lambda user, text: asyncio.to_thread(turn, user, user, text), texts, lambda: None))
 
 
 def key(history: History, scratch: Path) -> None:

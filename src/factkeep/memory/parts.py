@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from factkeep.gate import Gate
+from factkeep.memory.baton import Baton
 from factkeep.memory.retention import Retention
 from factkeep.memory.tasks import Embedding, Extracting
 from factkeep.memory.worker import Worker
@@ -40,6 +41,8 @@ class Parts:
         self.embedder = embedder
         self.extractor = extractor
         self.model = model
+        # Calls over a network are better overlapped.
+        self.baton = Baton(wanted=embedder.is_local and not settings.database_url and not reranker)
         self._opening = threading.Lock()
         self._checkpointer: Checkpointer | None = None
         refuse_if_moved(settings)

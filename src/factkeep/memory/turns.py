@@ -86,7 +86,8 @@ class Turns:
     def save(self, scope: Scope, thread_id: str | None, messages: Sequence[BaseMessage]) -> None:
         if drafts := _drafts(scope, thread_id, messages):
             # Claiming a thread made its owner, so one who is missing now has been erased since.
-            self._parts().gate.save(scope, drafts, dated=False, create=thread_id is None)
+            with self._parts().baton.held():
+                self._parts().gate.save(scope, drafts, dated=False, create=thread_id is None)
 
     def left_behind(self, scope: Scope, thread_id: str, window: Sequence[BaseMessage]) -> list[str]:
         """For a run from an earlier checkpoint, the ids of what the thread had gone on to say."""
@@ -116,7 +117,8 @@ class Turns:
             window={*left, *(message.id for message in window if message.id)},
             shown={message.content for message in window[:start] if isinstance(message.content, str)},
         )
-        return tracing.recalling(recall)
+        with self._parts().baton.held():
+            return tracing.recalling(recall)
 
     def any_foreign(self, scope: Scope, hits: Sequence[Hit]) -> bool:
         """Whether any of the hits is other people's text, or a reply that was written after reading some."""
@@ -146,7 +148,8 @@ class Turns:
         said = [*window[:end][-1:], *(message for message in window[given:] if message.type == "ai")]
         if drafts := _drafts(scope, thread_id, said):
             drafts = [replace(draft, tainted=tainted and draft.origin == "assistant") for draft in drafts]
-            self._parts().gate.save(scope, drafts, dated=False, used=used, embed=False, create=False)
+            with self._parts().baton.held():
+                self._parts().gate.save(scope, drafts, dated=False, used=used, embed=False, create=False)
 
     def delete(self, thread_ids: Collection[str]) -> None:
         """Deletes the threads' checkpoints."""

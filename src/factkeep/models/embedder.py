@@ -67,6 +67,11 @@ class Embedder:
             return self._embeddings or "the default local model"
         return type(self._embeddings).__name__
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it is the default model, which runs in this process."""
+        return self._embeddings is None
+
     @cached_property
     def probe(self) -> bytes:
         """The packed vector of a fixed sentence. Its length is the model's width."""
@@ -98,7 +103,7 @@ class Embedder:
 
     def queries(self, texts: Sequence[str]) -> Vectors:
         """For each text, the unit vector to search with."""
-        if self._embeddings is None:
+        if self.is_local:
             # The default model reads questions and documents alike, so a message just saved costs nothing.
             packed = [b"".join(self._rows(spoken_passage_texts(text))) for text in texts]
         else:
