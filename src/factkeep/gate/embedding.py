@@ -1,12 +1,10 @@
 """Makes the vectors that go into the ledger. No model ever runs while an owner is locked."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from factkeep.domain.items import Item
 from factkeep.models.embedder import Embedder
 from factkeep.stores.ledger import Ledger
-
-Embed = Callable[[Sequence[Item]], Mapping[str, bytes]]
 
 
 def vectors_of(embedder: Embedder, drafts: Sequence[Item]) -> Mapping[str, bytes]:

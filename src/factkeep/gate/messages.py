@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from factkeep.domain.items import Item, Message, Version
+from factkeep.domain.items import Message
 from factkeep.domain.pastes import pasted
 from factkeep.domain.spans import BLANK, readable
 from factkeep.gate import afterwards
@@ -79,7 +79,7 @@ class _Thread:
         if message.origin != "assistant":
             return message, True
 
-        recalled = self._ledger.items(message.used)
+        recalled = self._ledger.live(message.used)
         question = self._question
         # Whatever was forgotten while the model wrote cannot be looked for in its reply.
         forgotten = len(recalled) < len(message.used) or (self._asked and (not question or BLANK in question.text))
@@ -91,7 +91,7 @@ class _Thread:
         reply = replace(
             afterwards.screened(self._ledger, message, question),
             answers=self._asked,
-            tainted=self._tainted or any(map(_is_foreign, recalled.values())),
+            tainted=self._tainted,
             hidden=tuple(sorted(outdated.spans_in(message, prompted=True))) if outdated else (),
         )
         return reply, not forgotten and bool(readable(reply.text))
@@ -100,7 +100,5 @@ class _Thread:
         return self._recent.get(key) or self._ledger.messages([key]).get(key)
 
 
-def _is_foreign(item: Item) -> bool:
-    if isinstance(item, Version):
-        return False
+def _is_foreign(item: Message) -> bool:
     return item.tainted or item.origin not in _SPEECH or (item.origin == "user" and bool(pasted(item.text)))

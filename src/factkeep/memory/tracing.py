@@ -42,7 +42,9 @@ def _traced(
     from langchain_core.runnables import config as configs
 
     config = configs.ensure_config()
-    run = configs.get_callback_manager_for_config(config).on_chain_start(None, inputs, name=name)
+    if not (callbacks := configs.get_callback_manager_for_config(config)).handlers:
+        return step()
+    run = callbacks.on_chain_start(None, inputs, name=name)
     try:
         with configs.set_config_context(configs.patch_config(config, callbacks=run.get_child())) as context:
             result = context.run(step)

@@ -96,10 +96,12 @@ class Embedder:
         rows = iter(self._rows([text for group in groups for text in group]))
         return [b"".join(islice(rows, len(group))) for group in groups]
 
-    def expect(self, text: str) -> None:
-        """Starts on a user's message while the caller gets ready to save it. A provider is sent nothing."""
-        if text and isinstance(self._model, MiniLM):
-            self._model.begin([part for part in spoken_passage_texts(text) if part not in self._recent])
+    def expect(self, text: str) -> bool:
+        """Starts on a message or a query, if that is free, while the caller does other work. Says whether it has."""
+        if not (text and isinstance(self._model, MiniLM)):
+            return False
+        self._model.begin([part for part in spoken_passage_texts(text) if part not in self._recent])
+        return True
 
     def queries(self, texts: Sequence[str]) -> Vectors:
         """For each text, the unit vector to search with."""

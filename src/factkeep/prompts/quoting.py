@@ -5,11 +5,12 @@ import re
 
 # JSON leaves these as they are, and a model may read each as a line break.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 def quoted(text: str) -> str:
     """`text` as a JSON string on one line, so that nothing in it can pass for the prompt's own structure."""
-    return _LINE_BREAKS.sub(r"\\n", json.dumps(text, ensure_ascii=False))
+    return _LINE_BREAKS.sub(r"\\n", _JSON.encode(text))
 
 
 def shortened(text: str, limit: int) -> str:

@@ -51,7 +51,8 @@ _RANGE = re.compile(r" (?:to|until|till|through|-|–) ", re.I)
 def mentions(text: str, today: date) -> list[Mention]:
     """The dates in `text`, in order. A day that is not on the calendar, such as 30 February, is left out."""
     found: list[Mention] = []
-    for pattern, read, relative in _FORMS:
+    folded = text.lower()
+    for pattern, read, relative in (form for cue, forms in _FORMS if cue.search(folded) for form in forms):
         for match in pattern.finditer(text):
             if any(overlaps(match.span(), mention.span) for mention in found):
                 continue
@@ -161,7 +162,7 @@ def _form(pattern: str, read: _Reader, *, relative: bool) -> tuple[re.Pattern[st
 # The first form to claim some words keeps them. A month or year alone needs a preposition: "may", "march" and
 # "2048" are also other things.
 _AFTER = "(?:(?<=in )|(?<=of )|(?<=during )|(?<=since )|(?<=between )|(?<=from )|(?<=early )|(?<=late )|(?<=mid-))"
-_FORMS = (
+_ON_THE_CALENDAR = (
     _form(rf"{_YEAR}[-/.](?P<month>[01]?[0-9])[-/.]{_DAY}", _calendar, relative=False),
     _form(rf"(?:{_YEAR}年)?(?P<month>[01]?[0-9])月(?:(?P<day>[0-3]?[0-9])[日号])?", _calendar, relative=False),
     _form(rf"{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _calendar, relative=False),
@@ -170,6 +171,8 @@ _FORMS = (
     _form(rf"last {_MONTH}", _last_month_named, relative=True),
     _form(rf"(?:{_AFTER}|(?<=and )|(?<=to )(?!ma\w+ \w)){_MONTH}(?! i\b| you\b| be\b)", _calendar, relative=False),
     _form(rf"(?:{_AFTER}|(?<=and )|(?<=to )){_YEAR}", _calendar, relative=False),
+)
+_FROM_TODAY = (
     _form(rf"{_COUNT} (?:ago|back)", _ago, relative=True),
     _form(rf"(?:last|past) {_COUNT}", _lately, relative=True),
     _form(r"(?:past|(?<=the )last) (?P<unit>week|month|year)(?! of| before)", _lately, relative=True),
@@ -180,4 +183,9 @@ _FORMS = (
     _form(r"day before yesterday", _days_back(2), relative=True),
     _form(r"yesterday|last night", _days_back(1), relative=True),
     _form(r"today|this (?:morning|afternoon)", _days_back(0), relative=True),
+)
+# Most texts name no date, and one look for a cue spares trying each form.
+_FORMS = (
+    (re.compile("|".join(("[0-9]", *_MONTHS))), _ON_THE_CALENDAR),
+    (re.compile("day|week|month|year|night|morning|afternoon"), _FROM_TODAY),
 )

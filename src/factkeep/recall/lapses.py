@@ -17,6 +17,8 @@ def without_lapsed(shelf: Shelf, view: View, ranked: Sequence[Ranked]) -> list[R
     """The results less the words behind expired facts. The shelf's lock must be held."""
     catalog = shelf.catalog
     ended = np.flatnonzero(view.ended(catalog) & catalog.visible)
+    if not len(ended):
+        return list(ranked)
     ended = ended[np.isin(catalog.source[ended], [result.match.reading.item.key for result in ranked])]
     facts = (reading.item for reading in shelf.readings(ended.tolist()).values())
     lapsed = [c for fact in facts if isinstance(fact, Version) and fact.expires == fact.until for c in fact.citations]

@@ -53,6 +53,11 @@ class Shelf:
     def text_bytes(self) -> int:
         return self._readings_bytes + self._bodies_bytes
 
+    @property
+    def lacks_vectors(self) -> bool:
+        """Whether there are any for `load_vectors` to read."""
+        return self._wants_vectors and self._vectors_fit and self._vectors_version < self.version
+
     def refresh(self, owner: Owner) -> None:
         """Reads what has changed since the last time, up to `owner.version` at least."""
         if owner.version <= self.version:
@@ -70,10 +75,26 @@ class Shelf:
                 self._drop_body(next(iter(self._bodies)))
         self.owner, self.version = owner, owner.version
 
+    def load_vectors(self, centre: Vectors) -> None:
+        room = self._room - self._room // 8 - self.catalog.nbytes
+        table = self._vectors
+        if table is not None:
+            changed = np.flatnonzero(self.catalog.stamp > self._vectors_version).tolist()
+            found = {key: data for page in self._entries.vectors(self.owner, changed) for key, data in page}
+            table.put([(key, found.get(key, b"")) for key in changed])
+        else:
+            table = VectorTable(centre)
+            for page in self._entries.vectors(self.owner):
+                table.put(page)
+                if table.nbytes > room:
+                    break
+        self._vectors_fit = table.nbytes <= room
+        self._vectors, self._vectors_version = table if self._vectors_fit else None, self.version
+
     def meanings(self, vector: Vectors, centre: Vectors) -> Meanings:
         """How the owner's items compare with a query's vector."""
-        if self._wants_vectors and self._vectors_fit and self._vectors_version < self.version:
-            self._refresh_vectors(centre)
+        if self.lacks_vectors:
+            self.load_vectors(centre)
         # A large owner's vectors are loaded once a second search shows that the first was not the only one.
         self._wants_vectors = True
         if self._vectors is None:
@@ -110,19 +131,3 @@ class Shelf:
     def _drop_reading(self, key: int) -> None:
         if reading := self._readings.pop(key, None):
             self._readings_bytes -= reading.nbytes
-
-    def _refresh_vectors(self, centre: Vectors) -> None:
-        room = self._room - self._room // 8 - self.catalog.nbytes
-        table = self._vectors
-        if table is not None:
-            changed = np.flatnonzero(self.catalog.stamp > self._vectors_version).tolist()
-            found = {key: data for page in self._entries.vectors(self.owner, changed) for key, data in page}
-            table.put([(key, found.get(key, b"")) for key in changed])
-        else:
-            table = VectorTable(centre)
-            for page in self._entries.vectors(self.owner):
-                table.put(page)
-                if table.nbytes > room:
-                    break
-        self._vectors_fit = table.nbytes <= room
-        self._vectors, self._vectors_version = table if self._vectors_fit else None, self.version

@@ -55,7 +55,7 @@ class View:
         if self.window:
             in_thread = np.flatnonzero(catalog.thread == self.thread)
             held = np.zeros(len(catalog), np.bool_)
-            held[in_thread] = np.isin(catalog.source_id[in_thread], [hash(id) for id in self.window])
+            held[in_thread] = list(map(set(map(hash, self.window)).__contains__, catalog.source_id[in_thread].tolist()))
             seen &= ~(held | held[catalog.source])
         return seen
 

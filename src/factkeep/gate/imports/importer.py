@@ -91,7 +91,7 @@ class Importer:
         with self.writing([draft for drafts in new for draft in drafts]) as ledger:
             for drafts in new:
                 keys = messages.save(ledger, drafts, dated=True, job=None)
-                kept = interchange.live(ledger, keys)
+                kept = ledger.live(keys)
                 said = [key for key, draft in zip(keys, drafts, strict=True) if key in kept and draft.origin in SPEECH]
                 self.queue(ledger, said)
             self.queue(ledger, sorted(interchange.parked(ledger, waiting)))

@@ -21,7 +21,6 @@ _PAGE = 1000
 # A note's sections are cut from the note again.
 _KEPT = (items.c.owner == bindparam("owner"), items.c.body.is_not(None), items.c.kind != "note")
 _NEXT_PAGE = select(items.c.body).where(*_KEPT, items.c.key > bindparam("after")).order_by(items.c.key).limit(_PAGE)
-_LIVE = select(items.c.key).where(*_KEPT, among(items.c.key))
 _JOBS = select(jobs.c.item).where(jobs.c.owner == bindparam("owner"), among(jobs.c.item))
 _PARKED = _JOBS.where(jobs.c.kind == PARKED)
 _QUEUED = _JOBS.where(jobs.c.kind.startswith(EXTRACT))
@@ -53,10 +52,6 @@ def every_item(reader: Reader) -> Iterator[Item]:
     while page := [rows.item_from(row, reader.codec) for row in reader.rows(_NEXT_PAGE, after=after)]:
         yield from page
         after = page[-1].key
-
-
-def live(reader: Reader, keys: Collection[int]) -> set[int]:
-    return {row.key for row in reader.rows_in(_LIVE, keys)}
 
 
 def parked(reader: Reader, keys: Collection[int]) -> set[int]:

@@ -26,6 +26,7 @@ _IN_LIMIT = 10_000
 _OWNED = items.c.owner == bindparam("owner")
 _ITEMS = select(items.c.body).where(_OWNED, items.c.body.is_not(None))
 _BY_KEY = _ITEMS.where(among(items.c.key))
+_LIVE = _BY_KEY.with_only_columns(items.c.key)
 _BY_IDENTITY = _ITEMS.where(items.c.identity == bindparam("identity"))
 _BY_FACT = _ITEMS.where(items.c.fact == bindparam("fact"))
 _KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, among(items.c.identity))
@@ -70,6 +71,10 @@ class Reader:
         """Those of the items that still exist, by key."""
         found = (rows.item_from(row, self.codec) for row in self.rows_in(_BY_KEY, keys))
         return {item.key: item for item in found}
+
+    def live(self, keys: Collection[int]) -> set[int]:
+        """The keys of `items`, with no need to read them."""
+        return {row.key for row in self.rows_in(_LIVE, keys)}
 
     def messages(self, keys: Collection[int]) -> dict[int, Message]:
         return {key: item for key, item in self.items(keys).items() if isinstance(item, Message)}
