@@ -139,7 +139,9 @@ def crowd(texts: list[str], scratch: Path) -> None:
         asyncio.run(converse("factkeep", our_turn, texts, ours.settle))
     # SqliteSaver has no async methods, and mem0ai's own async calls also run on threads.
     with open_turns("stock", new_site(scratch)) as turn:
-        asyncio.run(converse("stock", lambda user, text: asyncio.to_thread(turn, user, user, text), texts, lambda: None))
+        asyncio.run(
+            converse("stock", lambda user, text: asyncio.to_thread(turn, user, user, text), texts, lambda: None)
+        )
 
 
 def key(history: History, scratch: Path) -> None:
