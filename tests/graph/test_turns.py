@@ -213,7 +213,7 @@ def test_erasing_a_user_deletes_their_threads_and_no_others(with_memory, memory,
     memory.erase(user_id="ana")
 
     assert agent.get_state(at("t1")).values == {}
-    assert texts(agent.get_state(at("t2")).values) == ["Hello", "OK."]
+    assert texts(agent.get_state(at("t2", "ben")).values) == ["Hello", "OK."]
     assert b"canary-plum" not in stored_bytes(memory, "checkpoints.sqlite*")
 
 

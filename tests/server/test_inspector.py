@@ -210,6 +210,8 @@ def test_blocks_and_notes_are_edited(page, ana):
 def test_a_reply_shows_its_memories_in_the_words_they_had_then(page, ana):
     fact = ana.remember(f"Likes quince {HTML}")
     turn = [HumanMessage("Fruit?", id="q"), AIMessage(f"Try this {HTML}", id="a")]
+    ana.memory.turns.claim(Scope(ana.id), TAG)
+    ana.memory.turns.save(Scope(ana.id), TAG, turn[:1])
     ana.memory.turns.finish(Scope(ana.id), TAG, turn, used=[fact.id])
     visit(page, ana, "Replies")
     expect(page.locator(".rows .text")).to_have_text([f"Try this {HTML}", f"Likes quince {HTML}"])

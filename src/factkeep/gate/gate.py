@@ -101,28 +101,33 @@ class Gate:
         return replace(item, text=masked(item.text), metadata=item.metadata and masked_data(item.metadata))
 
     def save(
-        self,
-        scope: Scope,
-        drafts: Sequence[Message],
-        *,
-        dated: bool,
-        used: Collection[str] = (),
-        embed: bool = True,
-        create: bool = True,
+        self, scope: Scope, drafts: Sequence[Message], *, dated: bool, embed: bool = True, create: bool = True
     ) -> list[str]:
         """Saves one thread's messages, unless it is private or the user has memory off.
 
-        `used` names what was recalled into the replies among them. Without `embed` they are found by keywords
-        at once, and by meaning when the worker has embedded them. Without `create`, an erased user stays so.
+        Without `embed` they are found by keywords at once, and by meaning when the worker has embedded them.
+        Without `create` they belong to a turn under way, and are dropped if its user has been erased since.
         """
         drafts = [self.masked(draft) for draft in drafts]
         with self.writing(scope, self._unseen(scope, drafts) if embed else (), create=create) as ledger:
-            if not ledger.owner.key or not ledger.keeps(drafts[0].thread_id):
+            if not ledger.owner.key or not ledger.keeps(drafts[0].thread_id, if_claimed=not create):
                 return []
-            if recalled := tuple(dict.fromkeys(filter(None, map(ledger.owner.key_of, used)))):
-                drafts = [replace(draft, used=recalled) if draft.origin == "assistant" else draft for draft in drafts]
-            keys = messages.save(ledger, drafts, dated=dated, job=self.job)
-            return list(map(ledger.owner.id_of, keys))
+            return list(map(ledger.owner.id_of, messages.save(ledger, drafts, dated=dated, job=self.job)))
+
+    def reply(self, scope: Scope, drafts: Sequence[Message], used: Collection[str]) -> None:
+        """Saves a turn's replies, with the ids of what was recalled into them. The question leads, if it has text."""
+        with self.writing(scope) as ledger:
+            if ledger.owner.key and ledger.keeps(drafts[0].thread_id, if_claimed=True):
+                recalled = tuple(dict.fromkeys(filter(None, map(ledger.owner.key_of, used))))
+                drafts = [replace(self.masked(draft), used=recalled) for draft in drafts]
+                messages.save(ledger, drafts, dated=False, job=self.job, replying=True)
+
+    def refuse(self, scope: Scope, drafts: Sequence[Message]) -> None:
+        """Stores only that these messages were seen, so that they stay out if they are given again."""
+        with self.writing(scope) as ledger:
+            if ledger.owner.key and ledger.keeps(drafts[0].thread_id, if_claimed=True):
+                new = (draft for draft, known in zip(drafts, ledger.known(drafts), strict=True) if not known)
+                ledger.insert_removed([replace(self.masked(draft), key=ledger.new_key()) for draft in new])
 
     def remember(self, scope: Scope, draft: Version, *, dated: bool) -> Fact:
         draft = self.stated(scope, draft)

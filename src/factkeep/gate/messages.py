@@ -18,11 +18,14 @@ _SPEECH = ("user", "assistant")
 _LOOK_BACK = 4
 
 
-def save(ledger: Transaction, drafts: Sequence[Message], *, dated: bool, job: str | None) -> list[int]:
+def save(
+    ledger: Transaction, drafts: Sequence[Message], *, dated: bool, job: str | None, replying: bool = False
+) -> list[int]:
     """Stores one thread's drafts, queues `job` for what was said anew, and returns their keys.
 
     Unless the caller `dated` them, new messages are dated now and edited ones keep their date. What the user
-    asks not to be remembered is stored as already forgotten, and so is the reply to it.
+    asks not to be remembered is stored as already forgotten, and so is the reply to it. When `replying`, the
+    user's message only says what is answered: it stays as it is stored, and without it nothing is saved.
     """
     drafts = [replace(d, text=kept_of(d.text) or d.text) if d.origin == "user" else d for d in drafts]
     thread = _Thread(ledger, drafts)
@@ -31,6 +34,11 @@ def save(ledger: Transaction, drafts: Sequence[Message], *, dated: bool, job: st
     unwanted: list[Message] = []
     edited: list[Message] = []
     for draft, known in zip(drafts, ledger.known(drafts), strict=True):
+        if replying and draft.origin == "user":
+            if not known:
+                return []
+            thread.follow(replace(draft, key=known.key, tainted=False), stored=True)
+            continue
         key = known.key if known else ledger.new_key()
         at = draft.at if dated else ledger.owner.now.astimezone()
         withheld = draft.origin in _SPEECH and ledger.owner.consent != "automatic"

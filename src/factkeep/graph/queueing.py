@@ -25,7 +25,7 @@ class Slot:
         self._scope, self._thread_id, self._saver = scope, thread_id, saver
         self._deadline = time.monotonic() + WAIT_SECONDS
         self._release: Release | None = None
-        self._owned = False
+        self._claimed = self._owned = False
         # A cancelled run may reach `leave` while `take` is still at work on another thread.
         self._mutex = threading.Lock()
 
@@ -34,12 +34,14 @@ class Slot:
         with self._mutex:
             if (thread_id := self._thread_id) is None:
                 return True
-            if self._scope:
+            # Only once: a claim made while waiting would undo an erasure of the turn that is running.
+            if self._scope and not self._claimed:
                 self._turns.claim(self._scope, thread_id, self._saver)
+                self._claimed = True
             if not self._saver:
                 return True
             self._release = self._memory.checkpointer.lock_thread(thread_id)
-            self._owned = bool(self._release and (self._scope or self._turns.is_claimed(thread_id)))
+            self._owned = bool(self._release and (self._claimed or self._turns.is_claimed(thread_id)))
         if not self._release and time.monotonic() > self._deadline:
             raise ConflictError(
                 f"Another turn has been running on the thread {thread_id!r} for over {WAIT_SECONDS} seconds, so "

@@ -134,7 +134,7 @@ class Threads:
             with gate.reading(scope) as reader:
                 automatic = reader.owner.consent == "automatic"
             if automatic:
-                gate.save(scope, drafts, dated=False, embed=False)
+                gate.save(scope, drafts, dated=False, embed=False, create=False)
 
     aids = twin(ids)
     atranscript = twin(transcript)

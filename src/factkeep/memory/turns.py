@@ -62,22 +62,29 @@ class Turns:
         return accounts.thread_user(self._parts().ledger, thread_id)
 
     def begin(
-        self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], seen: str | None, *, keep: bool
+        self,
+        scope: Scope,
+        thread_id: str | None,
+        window: Sequence[BaseMessage],
+        seen: str | None,
+        *,
+        keep: bool,
+        resent: bool,
     ) -> tuple[list[str], Context | None]:
         """Takes in what has been said since `seen`, on a thread that has been claimed.
 
-        It returns the ids of the user's new messages, for `save`. If their last words ask that something be
-        forgotten, it is, and there is also a notice to give the model in place of memories.
+        It returns the ids of the new messages, for `save`. If the user's last words ask that something be forgotten,
+        it is, and there is also a notice to give the model in place of memories. A caller who keeps no thread has
+        `resent` the whole conversation, under new ids.
         """
         start, end = _question(window)
         new = len(window) - len(since(window, seen))
         unanswered = end > new and not any(message.type == "ai" for message in window[end:])
         text = window[end - 1].text if unanswered and by_user(window, scope.user_id)[end - 1] else ""
         forgets = to_forget(text) is not None
-        # A caller who keeps no thread sends the whole conversation each time, under new ids.
-        first = start if thread_id is None else new
+        first = start if resent else new
         # What is to be forgotten may have come in the same run of messages, so then those cannot wait.
-        waiting = max(end - 1 if forgets else start, new)
+        waiting = max(end - 1, first) if forgets else first
         if keep:
             self.save(scope, thread_id, window[first:waiting])
         notice = heed(self._parts(), scope, thread_id, text) if forgets else None
@@ -88,6 +95,16 @@ class Turns:
             # Claiming a thread made its owner, so one who is missing now has been erased since.
             with self._parts().baton.held():
                 self._parts().gate.save(scope, drafts, dated=False, create=thread_id is None)
+
+    def refuse(self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], seen: str | None) -> set[str]:
+        """Keeps a question that was turned away out of memory for good, though it stays in the thread.
+
+        It returns the ids of its messages.
+        """
+        given = window[: _given(window, seen)]
+        if drafts := _drafts(scope, thread_id, question := given[slice(*_question(given))]):
+            self._parts().gate.refuse(scope, drafts)
+        return {message.id for message in question if message.id}
 
     def left_behind(self, scope: Scope, thread_id: str, window: Sequence[BaseMessage]) -> list[str]:
         """For a run from an earlier checkpoint, the ids of what the thread had gone on to say."""
@@ -141,15 +158,14 @@ class Turns:
         tainted: bool = False,
     ) -> None:
         """Saves the replies, `tainted` if they follow foreign text. The worker embeds and extracts."""
-        given = len(window) - len(since(window, seen)) or _question(window)[1]
+        given = _given(window, seen)
         end = _question(window[:given])[1]
-        # The question goes in again, in case a middleware has since redacted it. A user's message that appeared
-        # during the turn does not: a tool or a middleware wrote it.
+        # A user's message that appeared during the turn is not the question: a tool or a middleware wrote it.
         said = [*window[:end][-1:], *(message for message in window[given:] if message.type == "ai")]
-        if drafts := _drafts(scope, thread_id, said):
-            drafts = [replace(draft, tainted=tainted and draft.origin == "assistant") for draft in drafts]
+        drafts = [replace(draft, tainted=tainted) for draft in _drafts(scope, thread_id, said)]
+        if any(draft.origin == "assistant" for draft in drafts):
             with self._parts().baton.held():
-                self._parts().gate.save(scope, drafts, dated=False, used=used, embed=False, create=False)
+                self._parts().gate.reply(scope, drafts, used)
 
     def delete(self, thread_ids: Collection[str]) -> None:
         """Deletes the threads' checkpoints."""
@@ -173,6 +189,11 @@ def _user_in(saver: BaseCheckpointSaver[Any] | None, thread_id: str) -> str | No
         return None
     user_id = (saved.checkpoint["channel_values"].get("memory_scope") or saved.metadata).get("user_id")
     return None if user_id is None else str(user_id)
+
+
+def _given(window: Sequence[BaseMessage], seen: str | None) -> int:
+    """How many of the messages were there when the turn began."""
+    return len(window) - len(since(window, seen)) or _question(window)[1]
 
 
 def _question(window: Sequence[BaseMessage]) -> tuple[int, int]:

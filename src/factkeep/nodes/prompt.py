@@ -32,21 +32,22 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
         call = self._window.prepare(request)
         try:
-            return _with_update(handler(call.request), call)
+            return _answered(handler(call.request), call)
         except ContextOverflowError:
             call = self._window.prepare(request, refused=call)
-            return _with_update(handler(call.request), call)
+            return _answered(handler(call.request), call)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
         call = await to_thread(self._window.prepare, request)
         try:
-            return _with_update(await handler(call.request), call)
+            return _answered(await handler(call.request), call)
         except ContextOverflowError:
             call = await to_thread(self._window.prepare, request, refused=call)
-            return _with_update(await handler(call.request), call)
+            return _answered(await handler(call.request), call)
 
 
-def _with_update(response: ModelResponse[Any], call: Prepared) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
+def _answered(response: ModelResponse[Any], call: Prepared) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
+    call.held.unanswered = False
     return ExtendedModelResponse(response, Command(update=call.update)) if call.update else response

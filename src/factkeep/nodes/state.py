@@ -16,7 +16,7 @@ class MemoryState(AgentState[Any]):
     memory_seen: NotRequired[Annotated[str | None, PrivateStateAttr]]
     """The id of the last message that memory has dealt with."""
     memory_unsaved: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
-    """The ids of the user's messages until the model has answered them, and then none. None if nothing is kept."""
+    """The ids of the new messages until the model has answered them, and then none. None if nothing is kept."""
     memory_left: NotRequired[Annotated[list[str], PrivateStateAttr]]
     """The ids of the messages on branches that the thread has left."""
     memory_options: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
@@ -25,4 +25,4 @@ class MemoryState(AgentState[Any]):
     """Whether the model has read text in this thread that was neither the user's nor its own."""
     memory_paging: NotRequired[Annotated[Paging, PrivateStateAttr]]
     memory_ticket: NotRequired[Annotated[str, UntrackedValue, PrivateStateAttr]]
-    """Names the recalled text in this process. It is not saved, so a resumed run recalls afresh."""
+    """Names what this process holds for the turn. It is not saved, so a resumed run recalls afresh."""

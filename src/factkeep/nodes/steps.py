@@ -1,11 +1,9 @@
 """What memory does in a turn. The graph's nodes and `MemoryMiddleware`'s hooks are these methods."""
 
 import json
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
-from uuid import uuid4
 
 from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.config import get_config
@@ -20,22 +18,20 @@ from factkeep.memory.hearing import is_foreign, since
 from factkeep.memory.turns import CONTEXT_TOKENS
 from factkeep.nodes.caller import CLAIM_KEY, Claim, options_of, required_scope, thread_of
 from factkeep.nodes.commands import asks_command
+from factkeep.nodes.held import Held, Holder, as_read
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.underway import turn_scope
 from factkeep.paging.budget import Budget
 
-# Only a run that failed or paused leaves its text behind, and one that outlives its text recalls again.
-_MAX_HELD = 1024
-
 
 class Steps:
-    """Each method blocks. Recalled text waits here between them, since state is checkpointed."""
+    """Each method blocks."""
 
     def __init__(self, memory: Memory, default_user: str | None = None, *, commands: bool = False) -> None:
         self.memory = memory
         self._commands = commands
         self._default_user = default_user
-        self._held: OrderedDict[str, Context] = OrderedDict()
+        self.holder = Holder()
 
     def retrieve(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Makes sure whose turn it is, and recalls what bears on the user's message."""
@@ -54,36 +50,43 @@ class Steps:
         if options.get("private") and thread_id is not None:
             self.memory.consent.make_private(thread_id, user_id=scope.user_id)
 
-        update = {"memory_scope": asdict(scope), "memory_unsaved": None, **_seen(state)}
-        if options != state.get("memory_options", {}):
-            update["memory_options"] = options
-        context = Context() if self._commands and asks_command(state["messages"]) else None
+        messages, unsaved = state["messages"], None
+        context = Context() if self._commands and asks_command(messages) else None
         if context is None and not delegated:
-            keep = not options.get("private")
-            unsaved, context = turns.begin(scope, thread_id, state["messages"], state.get("memory_seen"), keep=keep)
-            update["memory_unsaved"] = unsaved if keep else None
+            keep, saved = not options.get("private"), bool(saver) and thread_id is not None
+            new, context = turns.begin(
+                scope, thread_id, messages, state.get("memory_seen"), keep=keep, resent=not saved
+            )
+            # A turn that stopped before its first model call has left its messages to this one.
+            unsaved = list(dict.fromkeys([*(state.get("memory_unsaved") or ()), *new])) if keep else None
+        left, waiting = self._left_behind(state, scope, thread_id), set(unsaved or ())
         if context is None:
             # The window is known only at the model call, and is nearly always what it was at the last.
             last = state.get("memory_paging", {}).get("budget")
-            update |= self._left_behind(state, scope, thread_id)
-            left = update.get("memory_left", state.get("memory_left", ()))
             tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
-            context = turns.recall(scope, None if delegated else thread_id, state["messages"], tokens, left)
-        return update | self._hold(state, scope, context, [])
+            context = turns.recall(scope, None if delegated else thread_id, messages, tokens, left)
+        return {
+            "memory_scope": asdict(scope),
+            "memory_unsaved": unsaved,
+            **({"memory_options": options} if options != state.get("memory_options", {}) else {}),
+            **_seen(state),
+            **self._recalled(state, scope, Held(context, [one for one in messages if one.id in waiting]), [], left),
+        }
 
-    def save(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
-        """Saves what the user said, just before the model reads it.
+    def save(self, state: MemoryState, runtime: Runtime[Any], sent: Sequence[AnyMessage]) -> dict[str, Any]:
+        """Saves what the user said, just before the model is `sent` it.
 
         By now the app's guardrails have had their say, so what they refused or redacted never reaches memory.
         """
-        if not (unsaved := set(state.get("memory_unsaved") or ())):
+        held = self.holder.get(state)
+        held.unanswered = True
+        if not (unsaved := state.get("memory_unsaved")):
             return {}
-        self.memory.turns.save(*self.turn(state, runtime), [one for one in state["messages"] if one.id in unsaved])
+        if not held.saved:
+            held.unsaved = as_read(unsaved, held.unsaved, state["messages"], sent)
+            self.memory.turns.save(*self.turn(state, runtime), held.unsaved)
+            held.saved = True
         return {"memory_unsaved": []}
-
-    def held(self, state: MemoryState) -> Context | None:
-        """What this run recalled, or None if it has to `recall`."""
-        return self._held.get(state.get("memory_ticket", ""))
 
     def recall(
         self, state: MemoryState, runtime: Runtime[Any], shown: Sequence[AnyMessage], tokens: int
@@ -93,23 +96,28 @@ class Steps:
         It is for a turn whose window has changed, or that resumes, maybe elsewhere and after a `forget`.
         """
         scope, thread_id = self.turn(state, runtime)
-        update = self._left_behind(state, scope, thread_id)
-        left = update.get("memory_left", state.get("memory_left", ()))
-        context = self.memory.turns.recall(scope, thread_id, shown, tokens, left)
-        self._held.pop(state.get("memory_ticket", ""), None)
+        held, left = self.holder.get(state), self._left_behind(state, scope, thread_id)
+        held.context = self.memory.turns.recall(scope, thread_id, shown, tokens, left)
         # What the model has seen in this turn stays on the record.
         earlier = state.get("memory_ids", []) if since(state["messages"], state.get("memory_seen")) else []
-        return context, update | self._hold(state, scope, context, earlier)
+        return held.context, self._recalled(state, scope, held, earlier, left)
 
     def extract(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Saves the reply and returns. The worker extracts facts later."""
-        self._held.pop(state.get("memory_ticket", ""), None)
+        turns, held, unsaved = self.memory.turns, self.holder.pop(state), state.get("memory_unsaved")
         scope, thread_id = self.turn(state, runtime)
-        update = {"memory_unsaved": None, **_seen(state)}
-        if state.get("memory_unsaved") == []:
-            seen, used = state.get("memory_seen"), state.get("memory_ids", [])
+        seen, update = state.get("memory_seen"), {"memory_unsaved": None, **_seen(state)}
+        if unsaved == [] or held.saved:
+            # After a call that failed, the last message is a middleware's apology.
+            messages = state["messages"][:-1] if held.unanswered else _with_answer(state)
             tainted = bool(update.get("memory_tainted") or state.get("memory_tainted"))
-            self.memory.turns.finish(scope, thread_id, _with_answer(state), seen, used=used, tainted=tainted)
+            turns.finish(scope, thread_id, messages, seen, used=state.get("memory_ids", []), tainted=tainted)
+        elif unsaved and held.unanswered:
+            # It was the saving that failed, and the caller must hear of it.
+            turns.save(scope, thread_id, held.unsaved)
+        elif unsaved:
+            refused = turns.refuse(scope, thread_id, state["messages"], seen)
+            update["memory_unsaved"] = [id for id in unsaved if id not in refused] or None
         return update
 
     def turn(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[Scope, str | None]:
@@ -120,22 +128,24 @@ class Steps:
             self.memory.turns.claim(scope, thread_of(configurable))
         return scope, thread_of(configurable)
 
-    def _left_behind(self, state: MemoryState, scope: Scope, thread_id: str | None) -> dict[str, Any]:
-        """The update that keeps a branch that the thread has left out of this one's prompts."""
-        claim = get_config()["configurable"].get(CLAIM_KEY)
+    def _left_behind(self, state: MemoryState, scope: Scope, thread_id: str | None) -> list[str]:
+        """The ids of the messages on branches that the thread has left, which stay out of this one's prompts."""
+        claim, left = get_config()["configurable"].get(CLAIM_KEY), state.get("memory_left", [])
         if thread_id is None or not (isinstance(claim, Claim) and claim.rewinds):
-            return {}
-        left = self.memory.turns.left_behind(scope, thread_id, state["messages"])
-        return {"memory_left": sorted({*state.get("memory_left", ()), *left})} if left else {}
+            return left
+        return sorted({*left, *self.memory.turns.left_behind(scope, thread_id, state["messages"])})
 
-    def _hold(self, state: MemoryState, scope: Scope, context: Context, earlier_ids: list[str]) -> dict[str, Any]:
-        ticket = uuid4().hex
-        self._held[ticket] = context
-        if len(self._held) > _MAX_HELD:
-            self._held.popitem(last=False)
-        ids = dict.fromkeys([*(hit.id for hit in context.hits), *earlier_ids])
-        update: dict[str, Any] = {"memory_ids": list(ids), "memory_ticket": ticket}
-        if not state.get("memory_tainted") and self.memory.turns.any_foreign(scope, context.hits):
+    def _recalled(
+        self, state: MemoryState, scope: Scope, held: Held, earlier_ids: list[str], left: list[str]
+    ) -> dict[str, Any]:
+        """The update for a turn that has just recalled."""
+        hits = held.context.hits if held.context else ()
+        update: dict[str, Any] = {"memory_ids": list(dict.fromkeys([*(hit.id for hit in hits), *earlier_ids]))}
+        if held is not self.holder.get(state):
+            update["memory_ticket"] = self.holder.put(held)
+        if left != state.get("memory_left", []):
+            update["memory_left"] = left
+        if not state.get("memory_tainted") and self.memory.turns.any_foreign(scope, hits):
             update["memory_tainted"] = True
         return update
 

@@ -13,6 +13,7 @@ from langgraph.config import get_config
 from factkeep.domain.scope import Scope
 from factkeep.memory.hearing import COPY, OWN, is_marked
 from factkeep.models.chat import named_model
+from factkeep.nodes.held import Held
 from factkeep.nodes.layout import laid_out
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.steps import Steps
@@ -37,6 +38,7 @@ class Prepared(NamedTuple):
     """For the state, if the call succeeds."""
     queue: int
     """What the messages cost."""
+    held: Held
 
 
 class Window:
@@ -51,7 +53,7 @@ class Window:
         state = cast(MemoryState, {**request.state, **(refused.update if refused else {})})
         state["messages"] = request.state["messages"]
         scope, thread_id = self._steps.turn(state, request.runtime)
-        update = (refused.update if refused else {}) | self._steps.save(state, request.runtime)
+        update = (refused.update if refused else {}) | self._steps.save(state, request.runtime, request.messages)
         tools = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
         instructions = cost([request.system_message] if request.system_message else [])
         budget = Budget.of(
@@ -71,7 +73,7 @@ class Window:
         fit = pager.fit(request.messages, before, min(room, refused.queue // 2) if refused else room)
         self._shelve(state, scope, thread_id, fit)
 
-        recalled = self._steps.held(state)
+        recalled = self._steps.holder.get(state).context
         moved = fit.paging.get("through") != before.get("through")
         # Text with no hits is a notice, which stands.
         if not recalled or recalled.tokens > budget.recalled or (moved and (recalled.hits or not recalled.text)):
@@ -94,7 +96,12 @@ class Window:
             update["memory_tainted"] = True
         if spare := pager.spare(paging):
             update["messages"] = [RemoveMessage(id=id) for id in spare]
-        return Prepared(laid_out(request, stable, fit.shown, passing), update, fit.tokens)
+        return Prepared(
+            laid_out(request, stable, fit.shown, passing),
+            update,
+            fit.tokens,
+            self._steps.holder.get(cast(MemoryState, state | update)),
+        )
 
     def _summariser(self, request: ModelRequest[Any]) -> BaseChatModel:
         model = self._memory.model or request.model

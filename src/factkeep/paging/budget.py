@@ -1,11 +1,13 @@
 """How a window is shared out."""
 
-from typing import NamedTuple, Self
+from __future__ import annotations
 
-from langchain_core.language_models import BaseChatModel
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from factkeep.domain.errors import ConfigurationError
-from factkeep.models.chat import window_of
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 UNKNOWN_WINDOW = 16_000
 """For a model that does not tell its window, beside the app's instructions and tools. Few have less."""
@@ -24,7 +26,11 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, model: BaseChatModel | None, window: int | None, instructions: int = 0, tools: int = 0) -> Self:
-        window = window or (model and window_of(model)) or UNKNOWN_WINDOW + instructions + tools
+        if model and not window:
+            from factkeep.models.chat import window_of  # It loads LangChain's models, which `factkeep context` skips.
+
+            window = window_of(model)
+        window = window or UNKNOWN_WINDOW + instructions + tools
         asked = getattr(model, "max_tokens", None)
         reply = max(min(window // 8, 16_000), min(asked, window // 4) if isinstance(asked, int) else 0)
         budget = cls(window, reply, instructions, tools)

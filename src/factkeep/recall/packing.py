@@ -11,7 +11,6 @@ from factkeep.domain.results import Context, Hit
 from factkeep.prompts import memories
 from factkeep.prompts.quoting import shortened
 from factkeep.recall.excerpts import excerpt
-from factkeep.recall.hits import ranked_hit
 from factkeep.recall.ranking import Ranked
 
 STANDING_SHARE = 0.5
@@ -64,7 +63,7 @@ class Packer:
             if position and room < _SHORTEST_EXCERPT:
                 break
             length = min(_EXCERPT if position else _FIRST_EXCERPT, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
-            hit = ranked_hit(result, excerpt(result.match, result.source.keywords, length))
+            hit = result.hit(excerpt(result.match, result.source.keywords, length))
             self._add(result.match.reading.item, hit, self._max_tokens)
 
     def context(self, degraded: str | None) -> Context:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from factkeep.domain.items import Owner, Version
+from factkeep.domain.results import Hit
 from factkeep.recall import english, signals
 from factkeep.recall.arrays import Keys, Mask
 from factkeep.recall.candidates import shortlist
@@ -18,7 +19,7 @@ from factkeep.recall.query import Query
 from factkeep.recall.readings import Reading
 from factkeep.recall.shelf import Shelf
 from factkeep.recall.view import View
-from factkeep.recall.weights import MEANING_WEIGHT, WEIGHTS, total_of
+from factkeep.recall.weights import MEANING_WEIGHT, WEIGHTS, score_of, total_of
 
 # Twice as many of either adds under 0.002 to recall@10 on LoCoMo and LongMemEval.
 SHORTLIST = 96
@@ -43,6 +44,11 @@ class Ranked(NamedTuple):
     total: float
     reasons: Mapping[str, float]
     """What each signal added to `total`."""
+
+    def hit(self, text: str | None = None) -> Hit:
+        """As a caller sees it, with `text` in place of the item's whole text."""
+        item, source = self.match.reading.item, self.source
+        return Hit.of(item, source.owner, score_of(self.total), self.reasons, text=text, space=source.space)
 
 
 class Ranking:

@@ -18,7 +18,6 @@ from factkeep.models.embedder import Embedder
 from factkeep.recall.cache import Cache
 from factkeep.recall.finding import Finder, links, merged, read
 from factkeep.recall.focus import focus
-from factkeep.recall.hits import ranked_hit
 from factkeep.recall.lapses import without_lapsed
 from factkeep.recall.meanings import Nearest
 from factkeep.recall.need import Need
@@ -107,7 +106,7 @@ class Recall:
                 # A link that could not make the list is not worth following.
                 least = ranked[-1].total if len(ranked) >= limit else -math.inf
                 found += [*ranked, *links(shelf, sought, ranked, least)]
-        hits = map(ranked_hit, self._reranked(query, merged(found))[:limit])
+        hits = map(Ranked.hit, self._reranked(query, merged(found))[:limit])
         return [hit for hit in hits if min_score is None or hit.score >= min_score]
 
     def context(

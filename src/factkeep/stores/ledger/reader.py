@@ -102,10 +102,11 @@ class Reader:
         """The key of the user's last message in the thread, even if it has been forgotten."""
         return next((row.key for row in self.rows(_LAST_FROM_USER, thread=self.codec.short(thread_id))), None)
 
-    def keeps(self, thread_id: str | None) -> bool:
-        """Whether the owner lets anything from this thread into long-term memory."""
+    def keeps(self, thread_id: str | None, *, if_claimed: bool = False) -> bool:
+        """Whether the owner lets anything from this thread into long-term memory. Erasing them ends their claims."""
         found = () if thread_id is None else self.rows(_IS_PRIVATE, digest=self.codec.digest("thread", thread_id))
-        return self.owner.consent != "off" and not any(row.private for row in found)
+        lost = if_claimed and thread_id is not None and not found
+        return self.owner.consent != "off" and not lost and not any(row.private for row in found)
 
     def was_rejected(self, draft: Version) -> bool:
         return bool(self.rows(_REJECTED, identity=rows.fact_identity(draft, self.codec)))
