@@ -1,7 +1,7 @@
 """Whose memory a call may touch."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from factkeep.domain.inputs import checked_id
 
@@ -47,6 +47,11 @@ class Scope:
     def owner(self) -> str:
         """The ledger's name for whoever owns this memory."""
         return self.user_id if self.space is None else SPACE_MARK + self.space
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        """The user, agent and project, as keywords for `Memory`'s calls."""
+        return {"user_id": self.user_id, **self.place._asdict()}
 
     @property
     def place(self) -> Place:

@@ -6,14 +6,13 @@ from factkeep.domain.errors import NotAllowedError, NotFoundError
 from factkeep.domain.items import Access
 from factkeep.domain.scope import Scope
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.sharing import grants_of
 
 
 def check(reader: Reader, scope: Scope, needed: Access) -> None:
     """Inside a transaction on the space this holds until the commit, since revoking takes the same lock."""
     if scope.space is None:
         return
-    held = {grant.space: grant.access for grant in grants_of(reader.connection, reader.codec, scope.user_id)}
+    held = {grant.space: grant.access for grant in reader.grants(scope.user_id)}
     if (access := held.get(scope.space)) is None:
         raise NotFoundError("space", scope.space)
     if get_args(Access).index(access) < get_args(Access).index(needed):

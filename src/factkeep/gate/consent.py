@@ -44,7 +44,7 @@ def release(ledger: Transaction, keys: list[int]) -> None:
     quoted = source_sentences(ledger, (v for v in waiting if any(c.message in keys for c in v.citations)))
     claims = Claims(Claim(version.text) for version in waiting)
     for message in withheld:
-        asked = ledger.messages([message.answers or 0]).get(message.answers or 0)
+        asked = ledger.message(message.answers)
         # A reply to a guarded message may give it away in any words.
         if not (asked and (asked.hidden or asked.withheld)):
             hidden = {*message.hidden, *quoted[message.key], *sentences_that(_SENSITIVE.search, message.text)}

@@ -13,7 +13,7 @@ from factkeep.stores.ledger.transaction import Transaction
 
 def edit(ledger: Transaction, message: Message, *, dated: bool) -> bool:
     """Stores the new text, less what was forgotten from the old. Returns whether there is anything new to extract."""
-    old = ledger.messages([message.key]).get(message.key)
+    old = ledger.message(message.key)
     message = afterwards.screened_edit(ledger, message, old)
     left = bool(readable(message.text))
     if old is None:

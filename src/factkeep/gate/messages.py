@@ -105,7 +105,7 @@ class _Thread:
         return reply, not forgotten and bool(readable(reply.text))
 
     def _stored(self, key: int) -> Message | None:
-        return self._recent.get(key) or self._ledger.messages([key]).get(key)
+        return self._recent.get(key) or self._ledger.message(key)
 
 
 def _is_foreign(item: Message) -> bool:

@@ -35,7 +35,7 @@ class Facts:
     def __init__(self, memory: Memory, scope: Scope) -> None:
         self._memory = memory
         self._user_id = scope.user_id
-        self._scope: dict[str, Any] = {"user_id": scope.user_id, **scope.place._asdict()}
+        self._scope = scope.ids
         self._namespace = facts_namespace(scope.user_id)
         self._documents = Documents(memory.ledger)
 

@@ -27,7 +27,7 @@ _ONLY_ADD = {"core_memory_append", "archival_memory_insert", "remember_fact"}
 def recall_context(call: Call, message: str) -> str:
     """Get the core blocks, standing instructions, allergies and memories that bear on the user's message."""
     blocks = [block for block in call.memory.blocks.shown(call.scope, None) if block.text]
-    recalled = call.memory.context(message, user_id=call.scope.user_id, **call.scope.place._asdict()).text
+    recalled = call.memory.context(message, **call.scope.ids).text
     return "\n\n".join(filter(None, (core_memory(blocks), recalled))) or "Nothing is remembered that bears on this."
 
 

@@ -82,10 +82,7 @@ class Agency:
     def archive(self, on: Occasion, text: str) -> list[str]:
         """Foreign text is welcome here, since a passage is never taken for the user's word."""
         self.check_consent(on, text)
-        scope = on.scope
-        return self._archive.insert(
-            text, user_id=scope.user_id, **scope.place._asdict(), space=scope.space, thread_id=on.thread_id
-        )
+        return self._archive.insert(text, **on.scope.ids, space=on.scope.space, thread_id=on.thread_id)
 
     def remember(self, on: Occasion, text: str) -> Fact | str:
         """The fact, or why it is not stored yet."""

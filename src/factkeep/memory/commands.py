@@ -43,17 +43,16 @@ def run_command(
     if not (found := _COMMAND.fullmatch(text)):
         return None
     name, rest, user_id = found[1].lower(), (found[2] or "").strip(), scope.user_id
-    ids = {"user_id": user_id, **scope.place._asdict()}
     try:
         if name == "facts" and not rest:
             # The facts that there are can be shown even if the model is away.
             with suppress(ExtractionError):
                 memory.flush(user_id=user_id)
-            return _of_facts(memory.facts(limit=_SHOWN_FACTS + 1, newest_first=True, **ids))
+            return _of_facts(memory.facts(limit=_SHOWN_FACTS + 1, newest_first=True, **scope.ids))
         if name == "forget":
             if not rest:
                 raise InvalidInputError("Say which: /forget ID. /facts gives the ids.")
-            gone = memory.forget(rest.strip("`"), **ids)
+            gone = memory.forget(rest.strip("`"), **scope.ids)
             counts = f"Forgot {_counted(gone.facts, 'fact')}, and words in {_counted(gone.messages, 'message')}."
             return " ".join([counts, *gone.remains])
         if name == "init":
@@ -67,7 +66,7 @@ def run_command(
             with memory.gate.reading(Scope(user_id)) as reader:
                 if not reader.keeps(thread_id):
                     raise NotAllowedError("Nothing is stored: you have turned memory off, or this thread is private.")
-            return f"Remembered: {memory.remember(rest, **ids).text}"
+            return f"Remembered: {memory.remember(rest, **scope.ids).text}"
         if name == "sleeptime" and not rest:
             return of_sleep(memory.vault.sleeptime(user_id=user_id))
         if name == "doctor" and rest in ("", "--fix", "fix", "—fix"):

@@ -13,7 +13,6 @@ from factkeep.memory.forgetting import removing
 from factkeep.memory.parts import Parts
 from factkeep.memory.turns import Turns
 from factkeep.stores.ledger import accounts, notes
-from factkeep.stores.ledger.sharing import grants_of
 from factkeep.stores.transfer.source import left_behind
 from factkeep.vault.leaving import erase_folder
 
@@ -35,7 +34,7 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
     # Checkpoints and spaces go first: the user's own rows name them, should this be interrupted and run again.
     threads = set(accounts.thread_ids(parts.ledger, scope.user_id))
     with parts.ledger.read(scope.user_id) as reader:
-        spaces = [grant.space for grant in grants_of(reader.connection, reader.codec, scope.user_id)]
+        spaces = [grant.space for grant in reader.grants(scope.user_id)]
         if scope.place != GENERAL:
             threads &= {item.thread_id for item in reader.within(scope.place) if isinstance(item, Message)}
     found = {id for id in threads for saver in turns.savers() if saver.get_tuple({"configurable": {"thread_id": id}})}
@@ -67,7 +66,7 @@ def _leave(parts: Parts, scope: Scope) -> Receipt:
     """Takes what the user alone wrote out of a space, and their name off what others have also written."""
     user_id = scope.user_id
     with parts.ledger.write(scope.owner, create=False) as ledger:
-        grants = grants_of(ledger.connection, ledger.codec, scope.owner)
+        grants = ledger.grants(scope.owner)
         revisions = notes.since(ledger, 0)
         written = {note.path for note in revisions if note.author == user_id}
         alone = {path for path in written if all(note.author == user_id for note in notes.history(ledger, path))}

@@ -14,7 +14,7 @@ from factkeep.gate.drafts import NEW
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.sharing import grants_of, set_grant
+from factkeep.stores.ledger.sharing import set_grant
 
 
 class Spaces:
@@ -55,7 +55,7 @@ class Spaces:
     def joined(self, *, user_id: str) -> dict[str, Access]:
         """The user's spaces, and their access to each."""
         with self._parts().gate.reading(Scope(user_id)) as reader:
-            return {g.space: g.access for g in grants_of(reader.connection, reader.codec, user_id) if g.access}
+            return {g.space: g.access for g in reader.grants(user_id) if g.access}
 
     def share(self, fact_id: str, space: str, *, user_id: str) -> Fact:
         """Copies the text of one of the user's facts into a space. Its quotes, history and metadata stay private."""
@@ -96,4 +96,4 @@ class Spaces:
 
 
 def _members(reader: Reader, scope: Scope) -> dict[str, Access | None]:
-    return {grant.member: grant.access for grant in grants_of(reader.connection, reader.codec, scope.owner)}
+    return {grant.member: grant.access for grant in reader.grants(scope.owner)}

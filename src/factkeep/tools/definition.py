@@ -38,14 +38,14 @@ class Call:
     @property
     def ids(self) -> dict[str, Any]:
         """The scope, as the arguments of a call on `Memory`."""
-        return {"user_id": self.scope.user_id, **self.scope.place._asdict(), "space": self.scope.space}
+        return {**self.scope.ids, "space": self.scope.space}
 
 
 def hit_anywhere(memory: Memory, scope: Scope, id: str) -> Hit:
     """The whole of what a search has found, which may be in any space that the user has joined."""
     for space in [scope.space] if scope.space else [None, *memory.spaces.joined(user_id=scope.user_id)]:
         with suppress(NotFoundError):
-            return replace(memory.get(id, user_id=scope.user_id, **scope.place._asdict(), space=space), space=space)
+            return replace(memory.get(id, **scope.ids, space=space), space=space)
     raise NotFoundError("memory", id)
 
 

@@ -16,6 +16,7 @@ from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.schema import bookmarks, events, items, rejections, reviews, sources, threads
+from factkeep.stores.ledger.sharing import Grant, grants_of
 
 T = TypeVar("T")
 
@@ -78,6 +79,9 @@ class Reader:
 
     def messages(self, keys: Collection[int]) -> dict[int, Message]:
         return {key: item for key, item in self.items(keys).items() if isinstance(item, Message)}
+
+    def message(self, key: int | None) -> Message | None:
+        return self.messages([key]).get(key) if key else None
 
     def known(self, drafts: Sequence[Message]) -> list[Known | None]:
         """For each draft, the stored message with its thread and id."""
@@ -196,6 +200,9 @@ class Reader:
         statement = select(reviews.c.body).where(reviews.c.owner == self.owner.key).order_by(reviews.c.key)
         bodies = (rows.unsealed(body, self.codec) for body in self.connection.scalars(statement))
         return [Held(cast(Version, rows.restored(version)), why) for version, why in bodies]
+
+    def grants(self, name: str) -> list[Grant]:
+        return grants_of(self.connection, self.codec, name)
 
     def bookmark(self, name: str) -> Any:
         """What `Transaction.set_bookmark` last stored under `name`, or None."""
