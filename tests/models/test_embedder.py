@@ -92,3 +92,19 @@ def test_an_unknown_provider_fails_on_first_use_and_is_named():
     embedder = Embedder("nonesuch:model")
     with pytest.raises(EmbeddingError, match="nonesuch:model"):
         embedder.queries(["bees"])
+
+
+def test_a_head_start_and_other_threads_change_no_vector():
+    texts = [
+        f"I planted {n} oaks by the river. The first {n + 1} were eaten by deer. Will any last?" for n in range(12)
+    ]
+    alone, hurried = Embedder(None), Embedder(None)
+    assert not hurried.expect(texts[0])
+    assert hurried.probe
+
+    def embed(text):
+        assert hurried.expect(text)
+        return hurried.embed([said(text)])[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(embed, texts * 2)) == alone.embed(list(map(said, texts))) * 2

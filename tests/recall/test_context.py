@@ -213,3 +213,12 @@ def test_what_is_asked_twice_gets_its_answer_and_not_itself(make_memory, fact, r
     memory.add(request_, user_id="u", thread_id="second")
     memory.flush()
     assert recalled(memory.context(request_, user_id="u")) == [fact]
+
+
+def test_old_questions_and_replies_that_add_nothing_to_a_statement_are_left_out(memory):
+    chat = [("I live in Leeds.", "Very good."), ("Where do I live?", "Leeds."), ("Who won the cup?", "Nobody yet.")]
+    for number, (said, reply) in enumerate(chat):
+        memory.add([("user", said), ("assistant", reply)], user_id="bo", thread_id=f"t{number}")
+    memory.flush()
+
+    assert recalled(memory.context("Which city do I live in?", user_id="bo")) == ["I live in Leeds."]
