@@ -70,6 +70,21 @@ def test_a_message_whose_turn_fails_before_the_model_is_saved_with_the_next(with
     assert [text for _, text in said(memory, "t")] == ["I keep bees", "Hello", "Hi."]
 
 
+def test_such_a_message_is_the_one_that_the_user_then_takes_back(memory):
+    @before_model
+    def flaky(state, runtime):
+        if "asthma" in state["messages"][-1].text:
+            raise TimeoutError
+
+    graph = build_graph(ScriptedChatModel("Hi."), memory=memory, middleware=[flaky])
+    graph.invoke({"messages": "I keep bees"}, at("t"))
+    with pytest.raises(TimeoutError):
+        graph.invoke({"messages": "I have asthma"}, at("t"))
+    graph.invoke({"messages": "Don't remember that"}, at("t"))
+
+    assert [text for _, text in said(memory, "t")] == ["I keep bees", "Hi."]
+
+
 def test_messages_that_are_summarised_away_as_they_arrive_are_still_saved(with_memory, memory):
     folding = SummarizationMiddleware(ScriptedChatModel("A summary."), trigger=("messages", 2), keep=("messages", 1))
     sent = ["I keep bees", "I live in Graz", "Hello"]

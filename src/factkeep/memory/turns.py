@@ -83,6 +83,9 @@ class Turns:
         text = window[end - 1].text if unanswered and by_user(window, scope.user_id)[end - 1] else ""
         forgets = to_forget(text) is not None
         first = start if resent else new
+        if retracts_last(text):
+            # It may mean a message whose turn stopped before it was saved.
+            first = min(first, start)
         # What is to be forgotten may have come in the same run of messages, so then those cannot wait.
         waiting = max(end - 1, first) if forgets else first
         if keep:
