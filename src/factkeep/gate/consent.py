@@ -7,6 +7,8 @@ from factkeep.domain.items import Consent, Version
 from factkeep.gate.echoes import Claim, Claims, sentences_that, source_sentences
 from factkeep.stores.ledger.transaction import Transaction
 
+MEMORY_OFF = "Nothing is stored: the user has turned memory off, or this thread is private."
+
 # The special categories of data protection law, with money and crime.
 _SENSITIVE_CATEGORIES = frozenset(
     {"sensitive", "allergy", "medication", "health", "sexuality", "religion", "politics", "ethnicity", "finance"}

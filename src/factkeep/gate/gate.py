@@ -177,7 +177,7 @@ class Gate:
         version = self.stated(scope, Version(NEW, NEW, proposal.text, now, now, place=scope.place, writer="tool"))
         with self.writing(scope, [version], create=proposal.action == "add") as ledger:
             if not ledger.keeps(thread_id):
-                return "Nothing is stored: the user has turned memory off, or this thread is private."
+                return consent.MEMORY_OFF
             draft = tool_draft(ledger, scope.place, proposal, version, thread_id, words)
             outcome = admit(ledger, draft._replace(doubt=doubt))
         if isinstance(outcome, Held):

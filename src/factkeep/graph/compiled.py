@@ -5,11 +5,12 @@ from contextlib import aclosing, closing
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._config import patch_configurable
 from langgraph.runtime import RunControl
 from langgraph.types import All, Command, StateSnapshot
 
 from factkeep.graph.lifting import Lift
-from factkeep.graph.ownership import GuardedGraph, Supersteps, is_subgraph_run, with_configurable
+from factkeep.graph.ownership import GuardedGraph, Supersteps, is_subgraph_run
 from factkeep.nodes.agent import AGENT, CALL_KEY, AgentCall
 from factkeep.nodes.caller import thread_of
 
@@ -77,7 +78,7 @@ class MemoryGraph(GuardedGraph):
         options["interrupt_after"], after = split_breakpoints(options.get("interrupt_after"))
         update = input.update if isinstance(input, Command) and input.resume is not None else None
         call = AgentCall(before, after, update)
-        config = with_configurable(config, CALL_KEY, call)
+        config = patch_configurable(config, {CALL_KEY: call})
         if nested:
             return graph, config, Lift(options, "values", tuple(configurable["checkpoint_ns"].split("|")), call)
         return graph, config, Lift(options, self.stream_mode, (), call)

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import Any, Self, TypeAlias, cast
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._config import ensure_config
+from langgraph._internal._config import ensure_config, patch_configurable
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
@@ -112,14 +112,10 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         saver = None if CONFIG_KEY_CHECKPOINTER in configurable else self.checkpointer
         slot = Slot(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
         claim = Claim(id(self.memory), scope, thread_id, rewinds=bool(configurable.get("checkpoint_id")))
-        return slot, with_configurable(config, CLAIM_KEY, claim)
+        return slot, patch_configurable(config, {CLAIM_KEY: claim})
 
     def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
         return ensure_config(self.config, config)["configurable"]
-
-
-def with_configurable(config: RunnableConfig | None, key: str, value: object) -> RunnableConfig:
-    return {**(config or {}), "configurable": (config or {}).get("configurable", {}) | {key: value}}
 
 
 def _last_text(input: Any) -> str:

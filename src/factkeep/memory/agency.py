@@ -19,7 +19,7 @@ from factkeep.domain.scope import Scope
 from factkeep.gate import consent, requests
 from factkeep.gate.trust import Words, mostly_vouched, vouched
 from factkeep.gate.wishes import asks_to_forget, asks_to_replace
-from factkeep.memory.archive import MEMORY_OFF, Archive
+from factkeep.memory.archive import Archive
 from factkeep.memory.blocks import Blocks
 from factkeep.memory.forgetting import forget
 from factkeep.memory.parts import Parts
@@ -118,7 +118,7 @@ class Agency:
         draft = Version(0, 0, clean_text(text), now, now)
         with self._parts().gate.reading(Scope(on.scope.user_id)) as reader:
             if not reader.keeps(on.thread_id):
-                raise NotAllowedError(MEMORY_OFF)
+                raise NotAllowedError(consent.MEMORY_OFF)
             if draft.text and (why := consent.question(reader.owner.consent, draft)):
                 raise NotAllowedError(f"{why} Use remember_fact, which asks them.")
             if reader.was_rejected(draft):

@@ -17,13 +17,13 @@ from factkeep.domain.scope import Scope
 from factkeep.domain.sections import sections
 from factkeep.domain.tables import Table
 from factkeep.gate import passages
+from factkeep.gate.consent import MEMORY_OFF
 from factkeep.memory.documents import files_under, text_of
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
 from factkeep.stores.ledger.ingested import ingested
 
 _COMPARED = 20
-MEMORY_OFF = "Nothing is stored: the user has turned memory off, or this thread is private."
 
 
 @dataclass(frozen=True, slots=True)

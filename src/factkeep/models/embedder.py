@@ -173,9 +173,14 @@ def whole(data: bytes, width: int) -> Vectors:
 
 def unit(rows: Vectors) -> Vectors:
     """A vector, or each row, at length 1. Zeros stay zeros."""
-    lengths = np.sqrt(np.einsum("...i,...i", rows, rows))
-    scaled: Vectors = rows / np.maximum(lengths, 1e-9)[..., None]
-    return scaled
+    divisors: Vectors = np.maximum(lengths(rows), 1e-9)[..., None]
+    return rows / divisors
+
+
+def lengths(rows: Vectors) -> Vectors:
+    """Of a vector, or of each row."""
+    found: Vectors = np.sqrt(np.einsum("...i,...i", rows, rows))
+    return found
 
 
 def _pack(rows: Vectors) -> list[bytes]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph._internal._config import patch_configurable
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand
 from langgraph.graph.state import CompiledStateGraph
@@ -88,7 +89,7 @@ class _Run:
         self.arguments: dict[str, Any] = {
             "input": Command(update=call.update) if call.update else as_input(state, graph.channels),
             # A graph that one of the agent's tools calls must not take this call for its own.
-            "config": {**config, "configurable": config["configurable"] | {CALL_KEY: AgentCall()}},
+            "config": patch_configurable(config, {CALL_KEY: AgentCall()}),
             "stream_mode": ["values", "tasks"],
             "interrupt_before": call.interrupt_before,
             "interrupt_after": call.interrupt_after,

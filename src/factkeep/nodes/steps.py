@@ -73,7 +73,9 @@ class Steps:
             **self._recalled(state, scope, Held(context, [one for one in messages if one.id in waiting]), [], left),
         }
 
-    def save(self, state: MemoryState, runtime: Runtime[Any], sent: Sequence[AnyMessage]) -> dict[str, Any]:
+    def save(
+        self, state: MemoryState, scope: Scope, thread_id: str | None, sent: Sequence[AnyMessage]
+    ) -> dict[str, Any]:
         """Saves what the user said, just before the model is `sent` it.
 
         By now the app's guardrails have had their say, so what they refused or redacted never reaches memory.
@@ -84,7 +86,7 @@ class Steps:
             return {}
         if not held.saved:
             held.unsaved = as_read(unsaved, held.unsaved, state["messages"], sent)
-            self.memory.turns.save(*self.turn(state, runtime), held.unsaved)
+            self.memory.turns.save(scope, thread_id, held.unsaved)
             held.saved = True
         return {"memory_unsaved": []}
 

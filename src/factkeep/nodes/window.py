@@ -53,7 +53,7 @@ class Window:
         state = cast(MemoryState, {**request.state, **(refused.update if refused else {})})
         state["messages"] = request.state["messages"]
         scope, thread_id = self._steps.turn(state, request.runtime)
-        update = (refused.update if refused else {}) | self._steps.save(state, request.runtime, request.messages)
+        update = (refused.update if refused else {}) | self._steps.save(state, scope, thread_id, request.messages)
         tools = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
         instructions = cost([request.system_message] if request.system_message else [])
         budget = Budget.of(

@@ -48,10 +48,10 @@ class Finder:
     def rank(self, shelf: Shelf, view: View, query: Query) -> list[Ranked]:
         with shelf.lock:
             allowed, version = view.allowed(shelf.catalog, query), shelf.version
+            if not allowed.any():
+                return []
             if shelf.lacks_vectors and self._embedder.expect(query.text):
                 shelf.load_vectors(self._embedder.centre)
-        if not allowed.any():
-            return []
         # The embedder may be slow, so it runs with the shelf free.
         vector = self._vector(query)
         with shelf.lock:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from factkeep.models.embedder import Vectors, unit
+from factkeep.models.embedder import Vectors, lengths, unit
 from factkeep.recall.arrays import Keys, Mask, Scores, grown, top
 
 # The shortlist compares the signs of at most this many components.
@@ -89,10 +89,10 @@ class VectorTable:
         starts = np.cumsum(counts) - counts
         # This is `centred`, in place: a user's first search waits for it.
         rows = raw.astype(np.float32)
-        to_unit = 1 / np.maximum(_lengths(rows), 1e-9)
+        to_unit = 1 / np.maximum(lengths(rows), 1e-9)
         rows *= to_unit[:, None]
         rows -= self._centre
-        distance = _lengths(rows)
+        distance = lengths(rows)
         gain = (distance > _NO_DIRECTION) / np.maximum(distance, _NO_DIRECTION)
         rows *= gain[:, None]
 
@@ -105,7 +105,7 @@ class VectorTable:
         for word, signs in zip(self._signs, _signs(rows).T, strict=True):
             word[new] = signs
         self._first[keys], self._count[keys] = new.start + starts, counts
-        self._sum_length[keys] = _lengths(_sums(rows, starts, counts))
+        self._sum_length[keys] = lengths(_sums(rows, starts, counts))
         self._used = new.stop
 
     def nearest(self, direction: Vectors, allowed: Mask, count: int) -> Keys:
@@ -132,11 +132,6 @@ class VectorTable:
         best, last = np.maximum.reduceat(padded, starts), padded[ends - 1]
         best, whole, last = (np.maximum(cosine, 0) * embedded for cosine in (best, whole, last))
         return Cosines(best, whole, last, embedded, each.tolist(), ends.tolist())
-
-
-def _lengths(rows: Vectors) -> Vectors:
-    lengths: Vectors = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return lengths
 
 
 def _sums(rows: Vectors, starts: Keys, counts: Keys) -> Vectors:

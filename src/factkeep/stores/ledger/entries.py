@@ -91,7 +91,7 @@ class Entries:
             yield from self._pages(_SOME_VECTORS, some=keys[start : start + _PAGE], **whose)
 
     def item(self, body: bytes) -> Item:
-        return rows.restored(rows.unsealed(body, self._codec))
+        return rows.item_from(body, self._codec)
 
     def items(self, owner: Owner, keys: Collection[int]) -> dict[int, Item]:
         """Those of the items that still exist."""

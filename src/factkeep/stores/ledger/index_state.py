@@ -115,7 +115,8 @@ class IndexState:
         self._db = db
 
     def generation(self) -> Generation:
-        return self.work().generation
+        with self._db.read() as connection:
+            return Generation(*connection.execute(_GENERATION).one())
 
     def work(self) -> Work:
         with self._db.read() as connection:

@@ -49,7 +49,7 @@ def outline(reader: Reader) -> list[tuple[int, int | None]]:
 def every_item(reader: Reader) -> Iterator[Item]:
     """Messages, passages and versions by key, a page in memory at a time."""
     after = 0
-    while page := [rows.item_from(row, reader.codec) for row in reader.rows(_NEXT_PAGE, after=after)]:
+    while page := [rows.item_from(row.body, reader.codec) for row in reader.rows(_NEXT_PAGE, after=after)]:
         yield from page
         after = page[-1].key
 

@@ -70,7 +70,7 @@ class Reader:
 
     def items(self, keys: Collection[int]) -> dict[int, Item]:
         """Those of the items that still exist, by key."""
-        found = (rows.item_from(row, self.codec) for row in self.rows_in(_BY_KEY, keys))
+        found = (rows.item_from(row.body, self.codec) for row in self.rows_in(_BY_KEY, keys))
         return {item.key: item for item in found}
 
     def live(self, keys: Collection[int]) -> set[int]:
@@ -126,7 +126,7 @@ class Reader:
         """The latest replies and, with `facts`, versions."""
         kinds = (rows.FACT, "assistant") if facts else ("assistant",)
         statement = _ITEMS.where(items.c.kind.in_(kinds)).order_by(items.c.key.desc()).limit(limit)
-        return [rows.item_from(row, self.codec) for row in self.rows(statement)]
+        return [rows.item_from(row.body, self.codec) for row in self.rows(statement)]
 
     def events(self, limit: int | None = None) -> dict[int, Event]:
         """The latest of what `Transaction.log` recorded. Their keys are in sequence with those of items."""
@@ -173,7 +173,7 @@ class Reader:
     def within(self, place: Place) -> list[Item]:
         """Everything that was stored under the agent and project that `place` names."""
         statement = _ITEMS.where(*(column == value for column, value in self._named(place)))
-        return [rows.item_from(row, self.codec) for row in self.rows(statement)]
+        return [rows.item_from(row.body, self.codec) for row in self.rows(statement)]
 
     def facts(
         self, place: Place, when: datetime, limit: int | None = None, offset: int = 0, *, newest_first: bool = False
@@ -225,7 +225,7 @@ class Reader:
         return [(column, self.codec.short(name)) for column, name in columns if name]
 
     def _all(self, _: type[T], statement: Select[Any], **given: object) -> list[T]:
-        return [cast(T, rows.item_from(row, self.codec)) for row in self.rows(statement, **given)]
+        return [cast(T, rows.item_from(row.body, self.codec)) for row in self.rows(statement, **given)]
 
     def rows(self, statement: Select[*tuple[Any, ...]], **given: object) -> Sequence[Row[*tuple[Any, ...]]]:
         return self.connection.execute(statement, {"owner": self.owner.key, **given}).all()

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import orjson
-from sqlalchemy import Row
 
 from factkeep.domain.items import Citation, Entity, Item, Link, Message, Version
 from factkeep.domain.scope import Place
@@ -79,9 +78,8 @@ def columns_of(item: Item, codec: Codec) -> dict[str, object]:
     }
 
 
-def item_from(row: Row[*tuple[Any, ...]], codec: Codec) -> Item:
-    """The item in a row that has a `body`."""
-    return restored(unsealed(row.body, codec))
+def item_from(body: bytes, codec: Codec) -> Item:
+    return restored(unsealed(body, codec))
 
 
 def plain(item: Item) -> dict[str, object]:

@@ -50,7 +50,7 @@ class Staging:
                 page = connection.execute(query.where(items.c.key > after)).all()
             if not page:
                 return
-            yield [Unstaged(rows.item_from(row, self._codec), row.stamp) for row in page]
+            yield [Unstaged(rows.item_from(row.body, self._codec), row.stamp) for row in page]
             after = page[-1].key
 
     def stage(self, owner: int, embedded: Mapping[tuple[int, int], bytes]) -> None:
