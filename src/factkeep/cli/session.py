@@ -44,14 +44,12 @@ def load_settings() -> "Settings":
 
     settings = Settings.load(data_dir=data_dir)
     for name, value in dotenv().items():
-        if value and not name.upper().startswith("FACTKEEP_"):
+        if not name.upper().startswith("FACTKEEP_"):
             os.environ.setdefault(name, value)
     return settings
 
 
-def dotenv() -> dict[str, str | None]:
-    from dotenv import dotenv_values
+def dotenv() -> dict[str, str]:
+    from factkeep.settings import env_files, read_env
 
-    from factkeep.settings import project_root
-
-    return dotenv_values(project_root() / ".env", encoding="utf-8-sig")
+    return read_env(*env_files())
