@@ -1,4 +1,4 @@
-"""Measures answer accuracy: python -m benchmarks.answers DATA --model openai:gpt-5-mini
+"""Measures answer accuracy: python -m benchmarks.answers DATA --model provider:model
 
 DATA is a folder with LoCoMo and LongMemEval in it. Each history goes through `Memory.add`. The model answers each
 question from `Memory.context` alone, and a judge compares that with the published answer.

@@ -1,4 +1,4 @@
-"""Measures extraction: python -m benchmarks.extraction DATA [--model openai:gpt-5-mini]
+"""Measures extraction: python -m benchmarks.extraction DATA [--model provider:model]
 
 DATA is a folder with Memora and LongMemEval in it. With no model this measures `verbatim`, and costs nothing.
 """

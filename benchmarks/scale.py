@@ -86,7 +86,7 @@ def timed(call: Callable[..., object], *arguments: object, **options: object) ->
 
 def exact_share(memory: Memory, user: str, query: str) -> float:
     """How much of the exact top 10 is the store's top 10."""
-    owner, [vector] = memory.ledger.owner(user), memory.embedder.queries([query])
+    owner, vector = memory.ledger.owner(user), memory.embedder.query(query)
     pages = IndexState(memory.ledger.db).vectors(owner)
     exact = best((match for page in pages for match in closest(page, vector, 10)), 10)
     return len(set(exact) & set(memory.indexer.nearest(owner, vector, CANDIDATES)[:10])) / 10
@@ -95,7 +95,7 @@ def exact_share(memory: Memory, user: str, query: str) -> float:
 def uncached(memory: Memory, user: str, text: str, query: str) -> dict[str, float]:
     add = timed(memory.add, text, user_id=user, thread_id="t0")
     indexed = add + timed(memory.indexer.sync, wait=True)
-    owner, [vector] = memory.ledger.owner(user), memory.embedder.queries([query])
+    owner, vector = memory.ledger.owner(user), memory.embedder.query(query)
     return {
         "add": add,
         "add and index": indexed,

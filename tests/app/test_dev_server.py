@@ -28,7 +28,7 @@ class App:
 
     def restart(self):
         self.running.close()
-        env = self.provider.env | {"FACTKEEP_MODEL": "openai:gpt-5-mini", "FACTKEEP_POLICY": "every_turn"}
+        env = self.provider.env | {"FACTKEEP_MODEL": "openai:gpt-6-luna", "FACTKEEP_POLICY": "every_turn"}
         self.client = get_sync_client(url=self.running.enter_context(dev_server(self.folder, env)), api_key=None)
 
     def prompt_for(self, text, thread_id=None, **options):
@@ -182,7 +182,7 @@ def test_with_logins_the_identity_is_the_user_through_a_pause_and_a_resume(tmp_p
     (folder / "nodes/agent.py").write_text((folder / "nodes/agent.py").read_text() + TOOL)
     config = json.loads((folder / "langgraph.json").read_text()) | {"auth": {"path": "./auth.py:auth"}}
     (folder / "langgraph.json").write_text(json.dumps(config))
-    settings = {"FACTKEEP_MODEL": "openai:gpt-5-mini", "FACTKEEP_EXTRACTOR": "verbatim"}
+    settings = {"FACTKEEP_MODEL": "openai:gpt-6-luna", "FACTKEEP_EXTRACTOR": "verbatim"}
 
     with Provider() as provider, dev_server(folder, provider.env | settings) as url:
         provider.script(Call("look"), "Done.")

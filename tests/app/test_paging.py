@@ -6,7 +6,7 @@ from tests.providers import Call, Provider
 
 
 def test_the_app_has_the_memory_tools_and_pages_a_long_thread(tmp_path):
-    settings = {"FACTKEEP_MODEL": "openai:gpt-5-mini", "FACTKEEP_EXTRACTOR": "verbatim"}
+    settings = {"FACTKEEP_MODEL": "openai:gpt-6-luna", "FACTKEEP_EXTRACTOR": "verbatim"}
     with Provider() as provider:
         provider.script(Call("core_memory_append", {"label": "human", "content": "Keeps ferrets"}), "OK.")
         with dev_server(copy_app(tmp_path), provider.env | settings | {"FACTKEEP_CONTEXT_WINDOW": "4000"}) as url:

@@ -92,7 +92,7 @@ def test_a_providers_key_is_read_from_the_projects_dotenv(monkeypatch):
         provider.script("Hello from the provider.")
         for name in provider.env:
             monkeypatch.delenv(name, raising=False)
-        lines = {**provider.env, "FACTKEEP_MODEL": "openai:gpt-5-mini", "FACTKEEP_EXTRACTOR": "verbatim"}
+        lines = {**provider.env, "FACTKEEP_MODEL": "openai:gpt-6-luna", "FACTKEEP_EXTRACTOR": "verbatim"}
         Path(".env").write_text("".join(f"{name}={value}\r\n" for name, value in lines.items()), "utf-8-sig")
         assert "Hello from the provider." in factkeep("chat", input="Hello\n").stdout
 

@@ -89,7 +89,7 @@ def test_four_processes_of_eight_threads_lose_and_double_nothing(start, open_mem
     assert len(stated) == len(histories) + 1
 
     owner = memory.ledger.owner("u0")
-    everyone = memory.embedder.queries(["Everyone states this"])[0]
+    everyone = memory.embedder.query("Everyone states this")
     nearest = memory.indexer.nearest(owner, everyone, 5)
     assert len(set(nearest)) == len(nearest)
     assert memory.get(owner.id_of(nearest[0]), user_id="u0").text == "Everyone states this"

@@ -127,7 +127,7 @@ def test_a_missing_model_is_refused_at_once(opened, name):
 
 @with_a_model
 @pytest.mark.parametrize(
-    ("model", "cure"), [("openai:gpt-5-mini", "OPENAI_API_KEY"), ("groq:llama", "langchain-groq"), ("x", "provider")]
+    ("model", "cure"), [("openai:gpt-6-luna", "OPENAI_API_KEY"), ("groq:llama", "langchain-groq"), ("x", "provider")]
 )
 def test_a_model_that_cannot_load_says_what_to_do(opened, monkeypatch, name, model, cure):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
@@ -142,7 +142,7 @@ import sys
 from factkeep.extraction import open_extractor
 from factkeep.settings import Settings
 from tests.extraction.batches import batch
-open_extractor("mem0", "openai:gpt-5-mini", Settings())
+open_extractor("mem0", "openai:gpt-6-luna", Settings())
 assert open_extractor("verbatim", None, Settings()).extract(batch("I keep bees")).proposals
 assert not {"mem0", "langchain", "langchain_core"} & sys.modules.keys()
 """

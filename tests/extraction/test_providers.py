@@ -4,10 +4,10 @@ import pytest
 
 from factkeep.domain.errors import ExtractionError
 from tests.extraction.batches import batch
-from tests.providers import APIS, RATE_LIMIT, TIME_OUT, CutOff, Data, Failure, Provider, Refusal
+from tests.providers import APIS, OPENAI_MODEL, RATE_LIMIT, TIME_OUT, CutOff, Data, Failure, Provider, Refusal
 
 BEES = Data({"facts": [{"action": "add", "text": "Keeps bees", "quotes": [{"message": 1, "text": "I keep bees"}]}]})
-CALLS_TOOLS = {"openai": "gpt-4o", "anthropic": "claude-haiku-4-5"}
+CALLS_TOOLS = {"openai": OPENAI_MODEL, "openai-chat": OPENAI_MODEL, "anthropic": "claude-haiku-4-5"}
 
 both_apis = pytest.mark.parametrize("api", APIS)
 both_extractors = pytest.mark.parametrize("name", ["llm", "mem0"])
@@ -63,7 +63,7 @@ def test_a_gateway_that_rejects_tools_is_asked_without_them_from_then_on(opened,
 @both_apis
 @both_extractors
 def test_a_model_named_by_a_string_is_loaded_on_first_use(opened, provider, monkeypatch, api, name):
-    extractor = opened(name, f"{api}:{CALLS_TOOLS[api]}")
+    extractor = opened(name, f"{api.removesuffix('-chat')}:{CALLS_TOOLS[api]}")
     for variable, value in provider.env.items():
         monkeypatch.setenv(variable, value)
     provider.script(BEES)

@@ -99,7 +99,9 @@ class Snack(BaseModel):
 @pytest.mark.parametrize("strategy", [ProviderStrategy, ToolStrategy])
 def test_structured_output_works_turn_after_turn(provider, api, memory, strategy):
     provider.script(Data({"name": "figs"}))
-    graph = build_graph(provider.model(api), memory=memory, response_format=strategy(Snack))
+    # The latest Claude models always think, and so cannot be made to call a tool.
+    older = {"model": "claude-haiku-4-5"} if (api, strategy) == ("anthropic", ToolStrategy) else {}
+    graph = build_graph(provider.model(api, **older), memory=memory, response_format=strategy(Snack))
 
     assert [graph.invoke(ASK, at("t"))["structured_response"] for _ in range(2)] == [Snack(name="figs")] * 2
 
@@ -118,7 +120,7 @@ def test_a_failed_call_reaches_the_caller_and_the_thread_goes_on(provider, api, 
     provider.script(fault)
     impatient = provider.model(api, timeout=0.2 if fault is TIME_OUT else 30)
 
-    with pytest.raises(getattr({"openai": openai, "anthropic": anthropic}[api], error)):
+    with pytest.raises(getattr(anthropic if api == "anthropic" else openai, error)):
         build_graph(impatient, memory=memory).invoke(ASK, at("t"))
     assert memory.status().messages == 1
 

@@ -21,7 +21,7 @@ except FactkeepError as error:
 
 
 def test_the_ready_made_graph_is_built_on_first_use_from_the_settings_and_needs_a_user(tmp_path):
-    (tmp_path / ".env").write_text("FACTKEEP_MODEL=openai:gpt-5-mini\nFACTKEEP_EXTRACTOR=verbatim\n")
+    (tmp_path / ".env").write_text("FACTKEEP_MODEL=openai:gpt-6-luna\nFACTKEEP_EXTRACTOR=verbatim\n")
 
     with Provider() as provider:
         output = subprocess.check_output([sys.executable, "-c", SCRIPT], env=os.environ | provider.env, text=True)

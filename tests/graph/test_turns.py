@@ -294,6 +294,6 @@ def test_the_default_memory_extracts_with_the_agents_model():
 
 
 def test_a_cheaper_model_may_be_named_for_the_default_memory(monkeypatch):
-    monkeypatch.setenv("FACTKEEP_MEMORY_MODEL", "openai:gpt-5-nano")
+    monkeypatch.setenv("FACTKEEP_MEMORY_MODEL", "openai:gpt-6-luna")
 
-    assert build_graph(ScriptedChatModel()).memory.model == "openai:gpt-5-nano"
+    assert build_graph(ScriptedChatModel()).memory.model == "openai:gpt-6-luna"

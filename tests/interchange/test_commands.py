@@ -23,7 +23,7 @@ def export():
 @pytest.fixture
 def model(monkeypatch):
     model = ScriptedChatModel('{"facts": []}')
-    monkeypatch.setenv("FACTKEEP_MODEL", "openai:gpt-5-mini")
+    monkeypatch.setenv("FACTKEEP_MODEL", "openai:gpt-6-luna")
     monkeypatch.setattr("langchain.chat_models.init_chat_model", lambda *_, **__: model)
     return model
 
@@ -48,7 +48,7 @@ def test_import_says_what_it_did_and_export_writes_it_out():
 
 
 def test_import_states_the_cost_and_with_nobody_to_ask_spends_nothing(model):
-    assert "about 1 call to openai:gpt-5-mini" in run("import", "conversations.json", "--dry-run").stdout
+    assert "about 1 call to openai:gpt-6-luna" in run("import", "conversations.json", "--dry-run").stdout
     result = run("import", "conversations.json", input="y\n")
     assert "about 1 call" in result.stderr
     assert "Imported from chatgpt: 2 messages." in result.stdout

@@ -91,7 +91,7 @@ class App:
         """The store itself holds each item once, under the embedder in use."""
         memory.flush()
         generations = memory.indexer._generations
-        [query] = memory.embedder.queries(["line 7"])
+        query = memory.embedder.query("line 7")
         for user in USERS:
             owner = memory.ledger.owner(user)
             index = generations.open(memory.indexer._state.generation())

@@ -91,6 +91,7 @@ def test_many_flushes_in_two_memories_extract_a_turn_once(make_memory, storage):
 
 
 def test_closing_gives_up_on_a_hung_extractor_and_keeps_the_work(make_memory, monkeypatch):
+    monkeypatch.setattr(worker, "_LAST_CALL_SECONDS", 0.3)
     monkeypatch.setattr(worker, "_CLOSING_SECONDS", 0.3)
     hung = Blocked(lambda batch: [])
     with make_memory(extractor=Proposing(hung)) as memory:

@@ -25,7 +25,7 @@ def local():
 
 def test_the_local_model_puts_a_question_near_its_answer(local):
     dog, tax = (whole(data, WIDTH) for data in local.embed([said("My beagle is nine."), said("Tax is due in May.")]))
-    [question] = local.queries(["How old is my dog?"])
+    question = local.query("How old is my dog?")
     assert question @ dog > question @ tax + 0.3
 
 
@@ -49,9 +49,16 @@ def test_each_sentence_gets_a_unit_row_and_a_short_one_shares_the_next():
     assert np.linalg.norm(unpack(data, 64), axis=1) == pytest.approx([1, 1])
 
 
+def watched():
+    """A model and its embedder, past the fixed sentences that any embedder sends first."""
+    embedder = Embedder(model := Watched())
+    assert embedder.probe
+    model.texts.clear()
+    return model, embedder
+
+
 def test_a_text_that_was_just_embedded_is_not_embedded_again():
-    model = Watched()
-    embedder = Embedder(model)
+    model, embedder = watched()
     embedder.embed([said("I keep three hives of bees. My sister lives in Graz.")])
     embedder.embed([said("My sister lives in Graz.")] * 2)
     assert model.texts == ["I keep three hives of bees.", "My sister lives in Graz."]
@@ -59,8 +66,8 @@ def test_a_text_that_was_just_embedded_is_not_embedded_again():
 
 @pytest.mark.parametrize(("origin", "most_characters"), [("user", 128_000), ("assistant", 720)])
 def test_the_work_for_a_huge_message_is_bounded(origin, most_characters):
-    model = Watched()
-    Embedder(model).embed([said(" ".join(f"This is sentence {n}." for n in range(40_000)), origin)])
+    model, embedder = watched()
+    embedder.embed([said(" ".join(f"This is sentence {n}." for n in range(40_000)), origin)])
     assert 0 < sum(map(len, model.texts)) <= most_characters
 
 
@@ -85,13 +92,13 @@ def test_a_query_vector_of_another_width_is_an_error():
     embedder.embed([said("I keep bees.")])
     model.size = 32
     with pytest.raises(EmbeddingError, match="two widths"):
-        embedder.queries(["bees"])
+        embedder.query("bees")
 
 
 def test_an_unknown_provider_fails_on_first_use_and_is_named():
     embedder = Embedder("nonesuch:model")
     with pytest.raises(EmbeddingError, match="nonesuch:model"):
-        embedder.queries(["bees"])
+        embedder.query("bees")
 
 
 def test_a_head_start_and_other_threads_change_no_vector():

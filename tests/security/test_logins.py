@@ -33,7 +33,7 @@ def test_one_login_reaches_nothing_of_anothers(tmp_path):
         build_graph(ScriptedChatModel(), memory=memory).invoke(
             {"messages": "My boat is called Tern."}, {"configurable": {"thread_id": from_a_notebook, "user_id": "ana"}}
         )
-    settings = {"FACTKEEP_MODEL": "openai:gpt-5-mini", "FACTKEEP_EXTRACTOR": "verbatim"}
+    settings = {"FACTKEEP_MODEL": "openai:gpt-6-luna", "FACTKEEP_EXTRACTOR": "verbatim"}
 
     with Provider() as provider, dev_server(folder, provider.env | settings) as url:
         provider.script("Noted.")

@@ -1,12 +1,13 @@
 """Core blocks: the notes under system/, which are always in the prompt. The front matter is Letta's."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
 from factkeep.domain import front_matter
 from factkeep.domain.notes import Note
+from factkeep.domain.secrets import masked
 
 DEFAULT_LIMIT = 5000
 
@@ -54,3 +55,15 @@ def _settings(head: str) -> tuple[str, int, bool]:
         int(limit) if limit.isdecimal() and len(limit) < 10 else DEFAULT_LIMIT,
         str(given.get("read_only")).lower() in ("true", "yes", "on", "1"),
     )
+
+
+# Blocks are shown for every model call, and a full one takes half a millisecond to scan.
+@lru_cache(maxsize=256)
+def masked_block(block: Block) -> Block:
+    """A file that was written by hand is stored as it is, with any secret in it."""
+    return replace(block, text=masked(block.text), description=masked(block.description))
+
+
+def drop_cached() -> None:
+    _settings.cache_clear()
+    masked_block.cache_clear()

@@ -170,6 +170,8 @@ class Context:
     tokens: int = 0
     degraded: str | None = None
     """Why recall had to go by keywords alone, if it did."""
+    omitted: int = 0
+    """How many pinned facts and standing instructions did not fit their share of the budget."""
 
 
 @dataclass(frozen=True, slots=True)

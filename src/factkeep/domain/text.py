@@ -71,7 +71,8 @@ def terms(text: str) -> list[str]:
     gives its pairs of characters.
     """
     if not hasattr(_local, "stemmer"):
-        _local.stemmer = Stemmer.Stemmer("english")
+        # With no cache, which would keep the words of a user who has been erased.
+        _local.stemmer = Stemmer.Stemmer("english", 0)
     stems: list[str] = _local.stemmer.stemWords([word for word in _words(text) if word not in _STOP_WORDS])
     return stems
 

@@ -24,6 +24,9 @@ class LastGraph:
 
     _kept: _Kept | None = None
 
+    def drop(self) -> None:
+        self._kept = None
+
     def read(self, reader: Reader, place: Place, when: datetime, room: int) -> Graph:
         """The graph of what is true at `when`. It is kept if it takes no more than `room` bytes."""
         kept, of = self._kept, (reader.owner.key, reader.owner.version, place)

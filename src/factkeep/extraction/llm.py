@@ -3,8 +3,8 @@
 from factkeep.domain.items import Entity, Link, Message
 from factkeep.domain.names import entities_in
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
+from factkeep.domain.words import plain
 from factkeep.extraction.changes import Changes
-from factkeep.extraction.english.words import plain
 from factkeep.extraction.entries import Entry, readable
 from factkeep.extraction.model import Cost, Model
 from factkeep.extraction.windows import Window, read_windows

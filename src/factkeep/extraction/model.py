@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from factkeep.domain.errors import ExtractionError
 from factkeep.domain.proposals import Extraction, Proposal
 from factkeep.extraction.replies import entries_in
+from factkeep.models.deadlines import in_background, result_within
 from factkeep.recall.packing import tokens_in
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from langchain_core.messages import AIMessage
     from langchain_core.runnables import Runnable
 
-# LangChain's clients wait for ever by default, which would hold a worker for ever.
+# A model that the app made may have no time-out, and some clients ignore theirs.
 _TIMEOUT_SECONDS = 180
 _STOP_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
@@ -65,11 +66,11 @@ class Model:
 
     def _reply(self, system: str, user: str, cost: Cost, tool: dict[str, Any] | None) -> str:
         """The model's whole reply as text: the arguments of its tool call, if it made one."""
-        from langchain_core.exceptions import ContextOverflowError
         from langchain_core.messages import HumanMessage, SystemMessage
         from langchain_core.messages.utils import count_tokens_approximately
 
         from factkeep.models.chat import window_of
+        from factkeep.models.overflow import is_overflow
 
         model, prompt = self._loaded, [SystemMessage(system), HumanMessage(user)]
         # Ollama would not refuse it, but read part of it without a word.
@@ -79,10 +80,10 @@ class Model:
                 "(`num_ctx` on Ollama)."
             )
         try:
-            reply = self._invoke(model, prompt, tool)
-        except ContextOverflowError as error:
-            raise TooLongError(f"The messages do not fit the extraction model's context: {error}") from error
+            reply = result_within(in_background(lambda: self._invoke(model, prompt, tool)), _TIMEOUT_SECONDS)
         except Exception as error:  # A provider may raise anything.
+            if is_overflow(error):
+                raise TooLongError(f"The messages do not fit the extraction model's context: {error}") from error
             raise ExtractionError(f"The extraction model failed: {type(error).__name__}: {error}") from error
         usage = reply.usage_metadata
         cost.calls += 1
@@ -96,10 +97,10 @@ class Model:
     def _loaded(self) -> BaseChatModel:
         from factkeep.models.chat import named_model
 
-        return named_model(self._model, timeout=_TIMEOUT_SECONDS) if isinstance(self._model, str) else self._model
+        return named_model(self._model) if isinstance(self._model, str) else self._model
 
     def _invoke(self, model: BaseChatModel, prompt: LanguageModelInput, tool: dict[str, Any] | None) -> AIMessage:
-        from langchain_core.exceptions import ModelInvalidRequestError
+        from factkeep.models.overflow import is_overflow
 
         profile = model.profile or {}
         if tool is None or self._rejects_tools or not profile.get("tool_calling"):
@@ -108,8 +109,10 @@ class Model:
         forced = profile.get("tool_choice", True) and not getattr(model, "thinking", None)
         try:
             return _quietly(model.bind_tools([tool], tool_choice=tool["name"] if forced else None), prompt)
-        except (ModelInvalidRequestError, NotImplementedError):
-            # A gateway can serve a well-known model's name without its tool calling.
+        except Exception as error:
+            if is_overflow(error) or getattr(error, "is_retryable", False):
+                raise
+            # A profile can promise more than the model, its client or a gateway does, and each refuses in its own way.
             reply = _quietly(model, prompt)
             self._rejects_tools = True
             return reply

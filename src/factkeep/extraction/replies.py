@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from factkeep.domain.errors import ExtractionError
+from factkeep.domain.reasoning import without_reasoning
 
 _LIST_KEYS = ("facts", "memory", "memories", "changes", "proposals", "operations")
 _ENTRY_KEYS = frozenset({"text", "fact", "action"})
@@ -15,8 +16,7 @@ _ONLY_AN_EMPTY_LIST = re.compile(r"\A\s*\[\s*\]\s*\Z|```(?:json)?\s*+\[\s*\]\s*`
 
 def entries_in(reply: str) -> list[object]:
     """The entries of `{"facts": [...]}`, of a bare list or of a lone entry, among any prose or code fences."""
-    # A reasoning model's drafts are not its answer.
-    answer = reply.rpartition("</think>")[2].partition("<think>")[0]
+    answer = without_reasoning(reply)
     lists = [entries for value in _values(answer) if (entries := _entries(value)) is not None]
     if not lists and not _ONLY_AN_EMPTY_LIST.search(answer):
         # The reply is left out because errors are logged and stored, and it may repeat what the user said.

@@ -7,17 +7,18 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, time
 
+from factkeep.domain import timing
 from factkeep.domain.items import Message
 from factkeep.domain.names import entities_in
 from factkeep.domain.pastes import pasted
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
 from factkeep.domain.spans import BLANK, blank
 from factkeep.domain.text import sentences, terms
-from factkeep.extraction.english import timing, traits
+from factkeep.domain.words import is_english, plain, words_in
+from factkeep.extraction.english import traits
 from factkeep.extraction.english.requests import is_command, is_standing, to_remember
 from factkeep.extraction.english.smalltalk import is_pleasantry
 from factkeep.extraction.english.statements import introduces, is_particular, own_statement
-from factkeep.extraction.english.words import is_english, plain, words_in
 from factkeep.prompts.portions import pieces
 
 _LONGEST_FACT = 600

@@ -6,6 +6,8 @@ from dataclasses import replace
 from operator import attrgetter
 
 from factkeep.domain.items import Held, Message, Version, weight
+from factkeep.domain.safety import safety_category
+from factkeep.domain.scope import GENERAL
 from factkeep.domain.text import terms
 from factkeep.gate.consent import question
 from factkeep.gate.drafts import NEW, Draft
@@ -55,8 +57,12 @@ def admit(ledger: Transaction, draft: Draft) -> Version | Held | None:
     if _is_another_allergy(standing, version):
         return _add(ledger, draft._replace(version=replace(version, fact=NEW)))
 
+    newly_critical = version.pinned and not any(version.place) and not safety_category(standing.text, standing.category)
     # What is said later wins, even if it tells of a change from before the standing version was said.
     version = succeeding(standing, replace(version, at=max(version.at, standing.at)) if said_before else version)
+    if newly_critical and version.writer != "tool":
+        # The user has told of an allergy or a medicine where the fact had none, and those hold everywhere.
+        version = replace(version, place=GENERAL)
     objection = _objection(standing, version, draft) if said_before and not standing.retired else None
     return _store_or_hold(ledger, history, version, draft.doubt or objection)
 

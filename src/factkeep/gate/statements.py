@@ -8,8 +8,10 @@ from typing import NamedTuple, Self
 from factkeep.domain.errors import ConflictError, InvalidInputError
 from factkeep.domain.inputs import Metadata, checked_count, checked_id, clean_metadata, moment, statement
 from factkeep.domain.items import Version, standing
+from factkeep.domain.safety import safety_category
 from factkeep.domain.scope import Scope
 from factkeep.gate import versions
+from factkeep.gate.rewording import carried_over
 from factkeep.stores.ledger.transaction import Transaction
 
 # A version that starts this near to when it was recorded was given no date of its own.
@@ -17,7 +19,7 @@ _UNDATED = timedelta(hours=1)
 
 
 class Change(NamedTuple):
-    """A caller's change to a fact. None keeps the metadata and the pin, and dates the change now."""
+    """A caller's change to a fact. None keeps the metadata and the pin, and dates new words now."""
 
     id: str
     text: str
@@ -57,7 +59,7 @@ def state(ledger: Transaction, draft: Version) -> Version:
     )
     if restated == version:
         return version
-    restated = replace(restated, at=max(draft.at, version.at), writer=draft.writer)
+    restated = replace(restated, writer=draft.writer)
     return versions.append(ledger, ledger.history(version.fact), restated)
 
 
@@ -69,20 +71,41 @@ def change(ledger: Transaction, scope: Scope, given: Change, draft: Version) -> 
         raise InvalidInputError("In a shared space, pass revision=fact.revision, so that a clash can be caught.")
     if given.revision not in (None, last.key) and given.revision != standing(history, ledger.owner.now).key:
         raise ConflictError(f"{last.author} changed fact {given.id} since you read it. Read it again, then update.")
-    following = versions.succeeding(last, draft)
+    current = standing(history, ledger.owner.now)
+    if (
+        given.at is None
+        and draft.gist == current.gist
+        and (current.holds_at(ledger.owner.now) or given.pinned is not None)
+    ):
+        return _amend(ledger, history, current, given, draft)
+    # A fact that the user unpinned stays so, unless its new words make it a safety fact.
+    pinned = last.pinned or (draft.pinned and not safety_category(last.text, last.category))
     draft = replace(
-        following,
+        versions.succeeding(last, draft),
         at=given.at or ledger.owner.now,
         kind=last.kind,
-        pinned=following.pinned if given.pinned is None else given.pinned,
+        pinned=pinned if given.pinned is None else given.pinned,
         metadata=last.metadata if given.metadata is None else draft.metadata,
     )
     if draft.at < last.at and abs(last.recorded_at - last.at) < _UNDATED:
         history = _backdated(ledger, history, draft.at)
-    if draft.gist == last.gist:
-        expires = last.expires if last.expires and last.expires > draft.at else None
-        draft = replace(draft, expires=expires, citations=last.citations, entities=last.entities, links=last.links)
-    return versions.append(ledger, history, draft)
+    return versions.append(ledger, history, carried_over(last, draft))
+
+
+def _amend(ledger: Transaction, history: list[Version], current: Version, given: Change, draft: Version) -> Version:
+    """The fact says what it said, so it keeps its date. It gets a version only if something about it differs."""
+    amended = replace(
+        current,
+        text=draft.text,
+        pinned=current.pinned if given.pinned is None else given.pinned,
+        metadata=current.metadata if given.metadata is None else draft.metadata,
+        archived=False,
+    )
+    if amended == current:
+        return current
+    creator = current.creator or current.author
+    by_whom = replace(amended, author=draft.author, creator=creator if creator != draft.author else None)
+    return versions.append(ledger, history, replace(by_whom, writer=draft.writer, reason=""))
 
 
 def _backdated(ledger: Transaction, history: list[Version], at: datetime) -> list[Version]:

@@ -62,7 +62,7 @@ def succeeding(standing: Version, draft: Version) -> Version:
         creator=creator if creator != draft.author else None,
         category=draft.category or standing.category,
         pinned=draft.pinned or standing.pinned,
-        place=draft.place if draft.pinned and not any(draft.place) else standing.place,
+        place=standing.place,
         metadata={**standing.metadata, **draft.metadata},
     )
 

@@ -18,6 +18,7 @@ from factkeep.graph.compiled import NODES, MemoryGraph, split_breakpoints
 from factkeep.graph.consent import ConsentMiddleware
 from factkeep.graph.store import MemoryStore
 from factkeep.memory import Memory
+from factkeep.models.chat import named_model
 from factkeep.models.local_chat import LocalChatModel
 from factkeep.nodes.agent import AGENT, AgentNode, Graph
 from factkeep.nodes.commands import CommandMiddleware
@@ -71,7 +72,7 @@ def build_graph(
     asking = [one for one in middleware if isinstance(one, ConsentMiddleware)]
     middleware = [one for one in middleware if one not in asking]
     agent = create_agent(
-        model,
+        named_model(model) if isinstance(model, str) else model,
         tools,
         # Last, so that the caller's middleware neither sees recalled text nor copies it into the state.
         middleware=[

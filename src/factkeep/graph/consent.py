@@ -1,6 +1,5 @@
 """Asks the user in the chat before a memory is kept."""
 
-import logging
 from asyncio import to_thread
 from collections.abc import Mapping
 from typing import Any
@@ -10,15 +9,12 @@ from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph.types import interrupt
 
-from factkeep.domain.errors import EmbeddingError, ExtractionError
 from factkeep.domain.results import ReviewItem
 from factkeep.memory import Memory
 from factkeep.nodes.caller import thread_of
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.underway import turn_scope
 from factkeep.paging.speech import question_at
-
-logger = logging.getLogger("factkeep")
 
 _HOW = 'Resume with "approve", "reject", or a dict from each id to one of those or to {"text": "other words"}.'
 
@@ -58,10 +54,7 @@ class ConsentMiddleware(AgentMiddleware[MemoryState, Any]):
         await to_thread(self.after_agent, state, runtime)
 
     def _pending(self, user_id: str, thread_id: str, message_id: str | None) -> list[ReviewItem]:
-        try:
-            self._memory.flush(user_id=user_id)
-        except (ExtractionError, EmbeddingError) as error:
-            logger.warning("Extraction failed with %s, so the user is asked later.", type(error).__name__)
+        self._memory.turns.catch_up(user_id)
         return [
             item
             for item in self._memory.review.pending(user_id=user_id)

@@ -7,24 +7,27 @@ from typing import Annotated, Any, NotRequired, cast
 
 from langchain.agents.middleware import hook_config
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AnyMessage, RemoveMessage
+from langchain_core.messages import AnyMessage
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
+from langgraph.types import Overwrite
 
 from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.memory import Memory
+from factkeep.memory.turns import UnstorableMessageError
 from factkeep.nodes.caller import thread_of
 from factkeep.nodes.prompt import RecallMiddleware
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.steps import Steps
 
 _MOST_TURNS = 4096
+_REFUSALS = {error.__name__: error for error in (NotFoundError, UnstorableMessageError)}
 
 
 class _State(MemoryState):
-    memory_refusal: NotRequired[Annotated[tuple[str, str], UntrackedValue, PrivateStateAttr]]
+    memory_refusal: NotRequired[Annotated[tuple[str, ...], UntrackedValue, PrivateStateAttr]]
     memory_turn: NotRequired[Annotated[str, UntrackedValue, PrivateStateAttr]]
 
 
@@ -36,6 +39,8 @@ class MemoryMiddleware(RecallMiddleware):
     """
 
     state_schema = _State
+    # Deep Agents replaces any middleware of its own that has the same name, and it has a `MemoryMiddleware`.
+    name = "FactkeepMemory"
 
     def __init__(
         self, memory: Memory | None = None, *, default_user: str | None = None, context_window: int | None = None
@@ -48,9 +53,9 @@ class MemoryMiddleware(RecallMiddleware):
         try:
             update = self._steps.retrieve(state, runtime)
         except NotFoundError as refusal:
-            intruding = _since(state["messages"], state.get("memory_seen"))
-            removals = [RemoveMessage(id=message.id) for message in intruding if message.id]
-            return {"messages": removals, "memory_refusal": refusal.args, "jump_to": "end"}
+            return _refusing(state, len(_since(state["messages"], state.get("memory_seen"))), refusal)
+        except UnstorableMessageError as refusal:
+            return _refusing(state, 1, refusal)
         if thread := _saved_thread():
             self._latest_turns[thread] = update["memory_turn"] = update["memory_ticket"]
             if len(self._latest_turns) > _MOST_TURNS:
@@ -59,7 +64,7 @@ class MemoryMiddleware(RecallMiddleware):
 
     def after_agent(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         if refusal := cast(_State, state).get("memory_refusal"):
-            raise NotFoundError(*refusal)
+            raise _REFUSALS[refusal[0]](*refusal[1:])
         update = self._steps.extract(state, runtime)
         if (turn := cast(_State, state).get("memory_turn")) and self._latest_turns.get(_saved_thread(), turn) != turn:
             raise ConflictError(
@@ -74,6 +79,12 @@ class MemoryMiddleware(RecallMiddleware):
 
     async def aafter_agent(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         return await to_thread(self.after_agent, state, runtime)
+
+
+def _refusing(state: MemoryState, count: int, error: Exception) -> dict[str, Any]:
+    """Takes the last messages out of the thread, and leaves it to `after_agent` to raise the error."""
+    kept = state["messages"][: len(state["messages"]) - count]
+    return {"messages": Overwrite(kept), "memory_refusal": (type(error).__name__, *error.args), "jump_to": "end"}
 
 
 def _saved_thread() -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, 
 from contextlib import aclosing
 from typing import Any, Self, TypeAlias, cast
 
+from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._config import ensure_config, patch_configurable
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID
@@ -17,6 +18,7 @@ from langgraph.types import Command, StateSnapshot, StateUpdate
 from factkeep.domain.errors import NotFoundError
 from factkeep.graph.queueing import PAUSE_SECONDS, Slot
 from factkeep.memory import Memory
+from factkeep.memory.turns import check_storable
 from factkeep.nodes.agent import Graph
 from factkeep.nodes.caller import CLAIM_KEY, Claim, named_scope, required_scope, thread_of
 
@@ -106,6 +108,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             scope = named_scope(configurable, context)
         else:
             scope = required_scope(configurable, context, self.default_user)
+            check_storable(_messages_in(input))
             self.memory.embedder.expect(_last_text(input))
         thread_id = thread_of(configurable)
         # A server brings its own saver, and queues its runs itself.
@@ -116,6 +119,15 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
         return ensure_config(self.config, config)["configurable"]
+
+
+def _messages_in(input: Any) -> Sequence[BaseMessage]:
+    """Input that is not a list of messages is for the graph itself to make sense of."""
+    given = input.get("messages", []) if isinstance(input, dict) else []
+    try:
+        return convert_to_messages(given if isinstance(given, list) else [given])
+    except (ValueError, NotImplementedError):
+        return []
 
 
 def _last_text(input: Any) -> str:

@@ -7,6 +7,7 @@ from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import Metadata, checked_id, clean_metadata, clean_text, statement, storable
 from factkeep.domain.items import Entity, Link, Message, Version
 from factkeep.domain.notes import Note, checked_path
+from factkeep.domain.reasoning import without_reasoning
 from factkeep.domain.scope import Place
 from factkeep.gate.drafts import NEW
 from factkeep.gate.imports.importer import WRITER, Chain, Importer
@@ -61,7 +62,8 @@ def _messages(importer: Importer, chat: Chat, origin: Metadata, now: datetime) -
             importer.report.skip(_UNWANTED, thread_id)
             continue
         try:
-            id, text = checked_id(said.id, "its id"), statement(said.text)
+            answer = without_reasoning(said.text) if said.origin == "assistant" else said.text
+            id, text = checked_id(said.id, "its id"), statement(answer)
         except InvalidInputError:
             importer.report.skip(_UNSTORABLE, f"{thread_id:.80}, message {said.id:.80}")
         else:

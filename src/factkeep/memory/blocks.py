@@ -5,15 +5,13 @@ from __future__ import annotations
 import builtins
 import dataclasses
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 
 from factkeep.domain import front_matter
-from factkeep.domain.blocks import DEFAULT_BLOCKS, DEFAULT_LIMIT, Block
+from factkeep.domain.blocks import DEFAULT_BLOCKS, DEFAULT_LIMIT, Block, masked_block
 from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from factkeep.domain.inputs import checked_count, checked_id, clean_text
 from factkeep.domain.notes import SYSTEM
 from factkeep.domain.scope import Scope
-from factkeep.domain.secrets import masked
 from factkeep.memory.notes import Notes
 from factkeep.memory.parts import Parts
 from factkeep.memory.twins import twin
@@ -36,7 +34,7 @@ class Blocks:
         shared = self.list(user_id=scope.user_id, space=space) if space else []
         named = (dataclasses.replace(block, label=f"{space}:{block.label}") for block in shared if block.revision)
         blocks = [*self.list(user_id=scope.user_id, space=scope.space), *named]
-        return [*map(_masked, blocks)] if self._parts().settings.mask_secrets else blocks
+        return [*map(masked_block, blocks)] if self._parts().settings.mask_secrets else blocks
 
     def get(self, label: str, *, user_id: str, space: str | None = None) -> Block:
         if block := self._find(label, user_id, space):
@@ -126,13 +124,6 @@ class Blocks:
             block.path, lambda file: _filed(block, file, changed, {}), user_id=user_id, space=space, writer=writer
         )
         return Block.of(note)
-
-
-# Blocks are shown for every model call, and a full one takes half a millisecond to scan.
-@lru_cache(maxsize=256)
-def _masked(block: Block) -> Block:
-    """A file that was written by hand is stored as it is, with any secret in it."""
-    return dataclasses.replace(block, text=masked(block.text), description=masked(block.description))
 
 
 def _filed(block: Block, file: str | None, change: Callable[[Block], str], fields: Mapping[str, object]) -> str:

@@ -8,8 +8,10 @@ from functools import partial
 
 from factkeep.domain.errors import FactkeepError, StorageError
 from factkeep.domain.notes import Note
+from factkeep.domain.scope import Scope
 from factkeep.memory.notes import Notes
 from factkeep.memory.parts import Parts
+from factkeep.memory.turns import CONTEXT_TOKENS
 from factkeep.stores.ledger import accounts
 from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.transfer.source import left_behind
@@ -27,11 +29,18 @@ def checkup(parts: Parts, notes: Notes, user_id: str, *, fix: bool) -> Checkup:
         *_stores(parts, user_id, fix=fix),
         *(Finding("file", path, _sentence(why)) for path, why in sorted(now.problems.items())),
         *costly,
+        *_overfull(parts, user_id),
         *doctor.misfiled(found, partial(_changed, now), datetime.now().astimezone()),
         *doctor.duplicates(found),
         *_links(notes, found, user_id, fix=fix),
     )
     return Checkup(findings, len(found), tokens)
+
+
+def _overfull(parts: Parts, user_id: str) -> Iterator[Finding]:
+    if omitted := parts.recall.context(Scope(user_id), "", max_tokens=CONTEXT_TOKENS, now=None).omitted:
+        message = f"{omitted:,} of the pinned facts and standing instructions do not fit the prompt. Unpin some."
+        yield Finding("store", "", message)
 
 
 def _links(notes: Notes, found: Sequence[Note], user_id: str, *, fix: bool) -> Iterator[Finding]:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from factkeep.domain.errors import ExtractionError, FactkeepError, InvalidInputError, NotAllowedError
+from factkeep.domain.errors import FactkeepError, InvalidInputError, NotAllowedError
 from factkeep.domain.scope import Scope
 
 if TYPE_CHECKING:
@@ -45,9 +44,7 @@ def run_command(
     name, rest, user_id = found[1].lower(), (found[2] or "").strip(), scope.user_id
     try:
         if name == "facts" and not rest:
-            # The facts that there are can be shown even if the model is away.
-            with suppress(ExtractionError):
-                memory.flush(user_id=user_id)
+            memory.turns.catch_up(user_id)
             return _of_facts(memory.facts(limit=_SHOWN_FACTS + 1, newest_first=True, **scope.ids))
         if name == "forget":
             if not rest:

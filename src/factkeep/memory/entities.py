@@ -10,7 +10,6 @@ from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import When, checked_count, checked_id, moment
 from factkeep.domain.scope import Scope
 from factkeep.entities import Edge, EntityGraph, Node, Profile
-from factkeep.entities.cache import LastGraph
 from factkeep.entities.graph import Graph
 from factkeep.gate.aliases import declare
 from factkeep.memory.parts import Parts
@@ -23,7 +22,6 @@ class Entities:
 
     def __init__(self, parts: Callable[[], Parts]) -> None:
         self._parts = parts
-        self._last = LastGraph()
 
     def list(
         self,
@@ -101,6 +99,6 @@ class Entities:
         parts, when = self._parts(), moment(as_of, "as_of", end_of_day=True)
         with parts.gate.reading(scope) as reader:
             yield (
-                self._last.read(reader, scope.place, when or reader.owner.now, parts.settings.cache_mb * 2**20),
+                parts.last_graph.read(reader, scope.place, when or reader.owner.now, parts.settings.cache_mb * 2**20),
                 reader,
             )

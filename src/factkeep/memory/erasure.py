@@ -1,17 +1,18 @@
 """Erasing a user, or a thread's transcript, in every place that holds any of it."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 
-from factkeep.domain.errors import StorageError
-from factkeep.domain.items import Message, Version
+from factkeep.domain.errors import NotFoundError, StorageError
+from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.results import Receipt
 from factkeep.domain.scope import GENERAL, Scope
 from factkeep.gate import afterwards, forgetting
 from factkeep.gate.notes import purge
 from factkeep.memory.forgetting import removing
 from factkeep.memory.parts import Parts
-from factkeep.memory.turns import Turns
+from factkeep.memory.turns import Turns, user_in
 from factkeep.stores.ledger import accounts, notes
 from factkeep.stores.transfer.source import left_behind
 from factkeep.vault.leaving import erase_folder
@@ -22,9 +23,11 @@ ERASED_USER = "an erased user"
 
 
 def delete_thread(parts: Parts, turns: Turns, scope: Scope, thread_id: str) -> None:
-    """A thread that only `add` has seen has no checkpoints, and nothing to delete."""
-    if turns.is_claimed(thread_id):
-        turns.claim(scope, thread_id)
+    """A thread that no turn has claimed is the user's, unless its checkpoints name somebody else."""
+    owners = {turns.user_of(thread_id)} - {None} or {user_in(saver, thread_id) for saver in turns.savers()} - {None}
+    if owners - {scope.user_id}:
+        raise NotFoundError("thread", thread_id)
+    if owners or _is_saved(turns, thread_id):
         turns.delete([thread_id])
     with parts.gate.writing(scope) as ledger:
         afterwards.end(ledger, [thread_id])
@@ -32,12 +35,16 @@ def delete_thread(parts: Parts, turns: Turns, scope: Scope, thread_id: str) -> N
 
 def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
     # Checkpoints and spaces go first: the user's own rows name them, should this be interrupted and run again.
-    threads = set(accounts.thread_ids(parts.ledger, scope.user_id))
+    claimed = set(accounts.thread_ids(parts.ledger, scope.user_id))
     with parts.ledger.read(scope.user_id) as reader:
         spaces = [grant.space for grant in reader.grants(scope.user_id)]
-        if scope.place != GENERAL:
-            threads &= {item.thread_id for item in reader.within(scope.place) if isinstance(item, Message)}
-    found = {id for id in threads for saver in turns.savers() if saver.get_tuple({"configurable": {"thread_id": id}})}
+        named = _threads_of(reader.within(scope.place))
+    # Anybody can name any thread in `add`, so its checkpoints go only if they name the user too.
+    unclaimed = {id for id in named - claimed if _is_saved(turns, id) and not turns.is_claimed(id)}
+    users = {id: {user_in(saver, id) for saver in turns.savers()} - {None} for id in unclaimed}
+    threads = claimed if scope.place == GENERAL else claimed & named
+    threads |= {id for id in unclaimed if users[id] == {scope.user_id}}
+    found = {id for id in threads if _is_saved(turns, id)}
     turns.delete(threads)
     if scope.place == GENERAL:
         receipts = [_leave(parts, replace(scope, space=space)) for space in spaces]
@@ -50,16 +57,33 @@ def erase(parts: Parts, turns: Turns, scope: Scope) -> Receipt:
     else:
         with removing(parts, scope, "erase") as (ledger, remains):
             receipts = [forgetting.withdraw(ledger, ledger.within(scope.place))]
-    parts.recall.drop(reader.owner.key)
+    parts.drop_cached(reader.owner.key)
+    for cache in list(turns.caches):
+        cache.drop(scope.user_id)
     parts.ledger.db.scrub(thorough=True)
     return Receipt(
         facts=sum(receipt.facts for receipt in receipts),
         messages=sum(receipt.messages for receipt in receipts),
         threads=len(found),
-        thread_ids=tuple(sorted(threads - found)),
+        thread_ids=tuple(sorted(threads - found | {id for id in unclaimed if not users[id]})),
         purge_pending=_purge(parts),
         remains=(*remains, *(line for receipt in receipts for line in receipt.remains)),
     )
+
+
+def _threads_of(items: Iterable[Item]) -> set[str]:
+    """A fact outlives the messages that it cites, so the citations are asked too."""
+    named: set[str | None] = set()
+    for item in items:
+        if isinstance(item, Version):
+            named.update(citation.thread_id for citation in item.citations)
+        elif item.origin not in ("note", "document"):
+            named.add(item.thread_id)
+    return {id for id in named if id}
+
+
+def _is_saved(turns: Turns, thread_id: str) -> bool:
+    return any(saver.get_tuple({"configurable": {"thread_id": thread_id}}) for saver in turns.savers())
 
 
 def _leave(parts: Parts, scope: Scope) -> Receipt:

@@ -10,6 +10,7 @@ from uuid import uuid4
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import Metadata, checked_id, clean_text
 from factkeep.domain.items import Message, Origin
+from factkeep.domain.reasoning import without_reasoning
 from factkeep.domain.scope import Place
 
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ def drafts_of(
                 f"{label} has the role {role!r:.40}. Use user, assistant, tool, document or system, "
                 "and put a speaker's name in `name`."
             )
-        origin, text = _ORIGINS[role.strip().lower()], clean_text(_text(content, label), label)
+        origin, text = _ORIGINS[role.strip().lower()], _text(content, label)
+        text = clean_text(without_reasoning(text) if origin == "assistant" else text, label)
         if origin and text:
             source_id = uuid4().hex if id is None else checked_id(str(id), f"The id of {label}")
             speaker = checked_id(name, f"The name of {label}") if name else None

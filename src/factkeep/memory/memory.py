@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import atexit
 import os
-import threading
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import partial
@@ -44,7 +42,7 @@ from factkeep.memory.forgetting import forget
 from factkeep.memory.history import revisions
 from factkeep.memory.intake import Messages, drafts_of
 from factkeep.memory.notes import Notes
-from factkeep.memory.parts import Parts
+from factkeep.memory.parts import Opener, Parts
 from factkeep.memory.review import Review
 from factkeep.memory.spaces import Spaces
 from factkeep.memory.threads import Threads
@@ -102,7 +100,8 @@ class Memory:
         elif not isinstance(extractor, Extractor):
             raise ConfigurationError("Your own extractor needs a `name` and an `extract(batch)` method.")
         self.extractor = extractor
-        self.embedder = Embedder(embeddings or self.settings.embeddings)
+        self.embedder = Embedder(embeddings or self.settings.embeddings, self.settings.embedding_timeout)
+        self._parts = Opener(partial(Parts, self.settings, self.embedder, extractor, self.model, reranker))
         self.turns = Turns(self._parts)
         self.review = Review(self._parts)
         self.entities = Entities(self._parts)
@@ -115,11 +114,6 @@ class Memory:
         self.agency = Agency(self._parts)
         self.threads = Threads(self._parts, self.turns, self.settings.context_window)
         self.vault = Vault(self._parts)
-        self._reranker = reranker
-        self._opening = threading.Lock()
-        self._opened: Parts | None = None
-        self._closed = False
-        self._process = 0
 
     def add(
         self,
@@ -182,7 +176,10 @@ class Memory:
             place=scope.place,
             metadata=clean_metadata(metadata),
         )
-        return self._parts().gate.remember(scope, draft, dated=at is not None)
+        fact = self._parts().gate.remember(scope, draft, dated=at is not None)
+        if pinned or kind == "procedure":
+            self._warn_if_overfull(scope)
+        return fact
 
     def search(
         self,
@@ -350,7 +347,11 @@ class Memory:
         """`update` for each dict of `id`, `text`, and any of its options. All happen, or none."""
         if not isinstance(changes, Iterable):
             raise InvalidInputError(f"changes must be a list of dicts, not {type(changes).__name__}.")
-        return self._parts().gate.update(Scope(user_id, agent_id, project_id, space), list(map(Change.read, changes)))
+        scope, checked = Scope(user_id, agent_id, project_id, space), list(map(Change.read, changes))
+        facts = self._parts().gate.update(scope, checked)
+        if any(change.pinned for change in checked):
+            self._warn_if_overfull(scope)
+        return facts
 
     def history(
         self,
@@ -423,11 +424,7 @@ class Memory:
 
     def close(self) -> None:
         """Finishes what queued work it can in a bounded time; the rest waits for the next process."""
-        with self._opening:
-            parts, self._opened, self._closed = self._opened, None, True
-        if parts and self._process == os.getpid():
-            atexit.unregister(self.close)
-            parts.close()
+        self._parts.close()
 
     aadd = twin(add)
     aflush = twin(flush)
@@ -483,17 +480,7 @@ class Memory:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _parts(self) -> Parts:
-        if self._opened and self._process != os.getpid():
-            raise ConfigurationError(
-                "This Memory was opened before the process forked, and its connections and threads are the parent's. "
-                "Make the Memory and the graph in each worker: with gunicorn, leave out --preload."
-            )
-        with self._opening:
-            if self._closed:
-                raise ConfigurationError("This Memory is closed. Make a new one.")
-            if self._opened is None:
-                self._opened = Parts(self.settings, self.embedder, self.extractor, self.model, self._reranker)
-                self._process = os.getpid()
-                atexit.register(self.close)
-            return self._opened
+    def _warn_if_overfull(self, scope: Scope) -> None:
+        """Building a context logs a warning if the pinned facts do not fit."""
+        if scope.space is None:
+            self._parts().recall.context(scope, "", max_tokens=CONTEXT_TOKENS, now=None)

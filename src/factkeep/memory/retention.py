@@ -9,6 +9,7 @@ from factkeep.gate import afterwards
 from factkeep.gate.forgetting import forget
 from factkeep.settings import Settings
 from factkeep.stores.ledger import Ledger, accounts
+from factkeep.stores.ledger.interchange import awaiting_extraction
 
 _INTERVAL_SECONDS = 3600
 
@@ -43,6 +44,8 @@ class Retention:
             forget(ledger, stale, watched=False)
             # Facts outlive the messages that they came from, without their quotes.
             messages = ledger.said_before(messages_before)
+            waiting = awaiting_extraction(ledger, messages_before) if messages_before else set()
+            messages = [message for message in messages if message.key not in waiting]
             ledger.remove(messages)
             threads = {message.thread_id for message in messages if message.thread_id}
             ended = {thread for thread in threads if not ledger.thread(thread, since=0, limit=1)}

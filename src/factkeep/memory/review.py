@@ -52,7 +52,7 @@ class Review:
             if text is not None:
                 _forget(ledger, draft)
                 bare = replace(draft, retired=False, reason="", citations=(), entities=(), links=())
-                draft = parts.gate.stated(scope, replace(bare, text=statement(text)))
+                draft = replace(parts.gate.stated(scope, replace(bare, text=statement(text))), place=bare.place)
             same = draft.fact == NEW and repeated(ledger, draft)
             version = reinforce(ledger, same, draft) if same else append(ledger, ledger.history(draft.fact), draft)
             ledger.log(user_id, "approve", ledger.owner.id_of(version.fact))

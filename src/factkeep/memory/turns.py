@@ -2,33 +2,53 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakSet
 
+from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import checked_id
 from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
-from factkeep.domain.scope import Scope
+from factkeep.domain.scope import GENERAL, Scope
 from factkeep.gate.requests import retracts_last, to_forget
 from factkeep.memory import tracing
 from factkeep.memory.forgetting import heed
 from factkeep.memory.hearing import by_user, is_foreign_hit, since
 from factkeep.memory.intake import drafts_of
 from factkeep.memory.parts import Parts
-from factkeep.paging.speech import is_speech
+from factkeep.paging.speech import is_speech, is_users
 from factkeep.stores.ledger import accounts
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
     from langgraph.checkpoint.base import BaseCheckpointSaver
 
+logger = logging.getLogger("factkeep")
+
 CONTEXT_TOKENS = 800
 _HISTORY_MESSAGES = 4
+
+
+class UnstorableMessageError(InvalidInputError):
+    """A run's input has a message that is too long, or whose id or name is malformed."""
+
+
+class UserCache(Protocol):
+    def drop(self, user_id: str) -> None: ...
+
+
+def check_storable(messages: Sequence[BaseMessage]) -> None:
+    said = [message for message in messages if is_users(message)]
+    try:
+        drafts_of(said, place=GENERAL, thread_id=None, at=datetime.now(UTC), metadata={})
+    except InvalidInputError as error:
+        raise UnstorableMessageError(str(error)) from None
 
 
 class Turns:
@@ -39,6 +59,10 @@ class Turns:
     def __init__(self, parts: Callable[[], Parts]) -> None:
         self._parts = parts
         self._savers: WeakSet[BaseCheckpointSaver[Any]] = WeakSet()
+        self.caches: WeakSet[UserCache] = WeakSet()
+
+    def drop_on_erase(self, cache: UserCache) -> None:
+        self.caches.add(cache)
 
     def track(self, saver: BaseCheckpointSaver[Any]) -> None:
         """Has `erase` delete a user's threads from this checkpointer too."""
@@ -52,8 +76,12 @@ class Turns:
     def claim(self, scope: Scope, thread_id: str | None, saver: BaseCheckpointSaver[Any] | None = None) -> None:
         """Raises `NotFoundError` if the thread is another user's, here or by its checkpoints in `saver`."""
         if thread_id is not None:
-            begun_by = partial(_user_in, saver, checked_id(thread_id, "thread_id"))
+            begun_by = partial(user_in, saver, checked_id(thread_id, "thread_id"))
             accounts.claim_thread(self._parts().ledger, scope.user_id, thread_id, begun_by=begun_by)
+
+    def catch_up(self, user_id: str) -> None:
+        """Extracts what the user has said so far, if the model answers in the time that a reply can wait."""
+        self._parts().worker.flush_for_reply(user_id)
 
     def is_claimed(self, thread_id: str) -> bool:
         return self.user_of(thread_id) is not None
@@ -97,7 +125,14 @@ class Turns:
         if drafts := _drafts(scope, thread_id, messages):
             # Claiming a thread made its owner, so one who is missing now has been erased since.
             with self._parts().baton.held():
-                self._parts().gate.save(scope, drafts, dated=False, create=thread_id is None)
+                self._parts().gate.save(
+                    # A hosted embedder is left to the worker, so that the reply waits for one call: the query's.
+                    scope,
+                    drafts,
+                    dated=False,
+                    embed=self._parts().embedder.is_local,
+                    create=thread_id is None,
+                )
 
     def refuse(self, scope: Scope, thread_id: str | None, window: Sequence[BaseMessage], seen: str | None) -> set[str]:
         """Keeps a question that was turned away out of memory for good, though it stays in the thread.
@@ -182,7 +217,7 @@ class Turns:
                     saver.delete_thread(thread_id)
 
 
-def _user_in(saver: BaseCheckpointSaver[Any] | None, thread_id: str) -> str | None:
+def user_in(saver: BaseCheckpointSaver[Any] | None, thread_id: str) -> str | None:
     """Whom a thread's last checkpoint names. LangGraph copies `configurable` into its metadata."""
     saved = None
     # Some savers can only be awaited.
@@ -211,11 +246,17 @@ def _question(window: Sequence[BaseMessage]) -> tuple[int, int]:
 
 
 def _drafts(scope: Scope, thread_id: str | None, messages: Sequence[BaseMessage]) -> list[Message]:
-    speech, retracts = [], False
+    drafts: dict[str, Message] = {}
+    now, retracts = datetime.now().astimezone(), False
     for message in filter(is_speech, messages):
         # "Don't remember that" and its reply are left out, so that the last message saved is the one that it means.
         if message.type == "human":
             retracts = retracts_last(message.text)
         if not retracts:
-            speech.append(message)
-    return drafts_of(speech, place=scope.place, thread_id=thread_id, at=datetime.now().astimezone(), metadata={})
+            try:
+                for draft in drafts_of(message, place=scope.place, thread_id=thread_id, at=now, metadata={}):
+                    drafts[draft.source_id] = draft
+            except InvalidInputError:
+                # It is in the thread already, and raising here would fail every later turn.
+                logger.warning("A message that is too long or has a malformed id stays out of long-term memory.")
+    return list(drafts.values())

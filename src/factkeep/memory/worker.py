@@ -3,23 +3,27 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from factkeep.domain.errors import EmbeddingError, ExtractionError, FactkeepError
 from factkeep.memory.retention import Retention
 from factkeep.memory.tasks import Task
+from factkeep.models.deadlines import CircuitBreaker
 from factkeep.stores.indexer import Indexer
 from factkeep.stores.ledger import Ledger
-from factkeep.stores.ledger.jobs import SET_ASIDE, Backlog
+from factkeep.stores.ledger.jobs import SET_ASIDE, Backlog, Job
 
 logger = logging.getLogger("factkeep")
 
 # Polling, and not a signal from each write, also finds other processes' work and gathers writes into batches.
 _POLL_SECONDS = 1.0
 _IDLE_SECONDS = 300.0
+_REPLY_WAITS_SECONDS = 20.0
 _CLOSING_SECONDS = 10.0
+# A model call that is under way has been paid for, and the next process would only pay for it again.
+_LAST_CALL_SECONDS = 60.0
 # Owners share this many locks, which keeps each owner's jobs in order without a lock file apiece.
 _LANES = 64
 
@@ -44,6 +48,8 @@ class Worker:
         self._retention = retention
         self._deadline: float | None = None
         self._finishing = False
+        self._breaker = CircuitBreaker()
+        self._running: dict[int, Sequence[Job]] = {}
         self._extractors = [_Loop("factkeep-extract", self._extract) for _ in range(threads)]
         self._upkeep = _Loop("factkeep-upkeep", self._keep_up)
         self._idlers = []
@@ -69,6 +75,13 @@ class Worker:
             self._ledger.db.sweep(now=True)
             self._indexer.sync(wait=True)
 
+    def flush_for_reply(self, user_id: str) -> None:
+        """`flush`, for as long as a reply can wait. What is slower or fails goes on in the background."""
+        try:
+            self._breaker.call(partial(self.flush, user_id), _REPLY_WAITS_SECONDS)
+        except (ExtractionError, EmbeddingError, TimeoutError) as error:
+            logger.warning("The reply goes on without the latest facts: %s.", type(error).__name__)
+
     def close(self, *, finish: bool) -> None:
         """Stops the threads, after one more round with `finish`. What takes too long is left in the queue."""
         self._finishing = finish
@@ -80,7 +93,19 @@ class Worker:
                 loop.stop(once_more=finish)
             for loop in loops:
                 loop.join(self._deadline - time.monotonic())
+            if loops is self._extractors:
+                self._finish_running()
         self._deadline = 0
+
+    def _finish_running(self) -> None:
+        """Waits for the extractions that have begun. One that takes too long counts as failed, so that it shows."""
+        until = time.monotonic() + _LAST_CALL_SECONDS
+        for loop in self._extractors:
+            loop.join(until - time.monotonic())
+        for owner, jobs in list(self._running.items()):
+            logger.warning("Extraction did not finish before closing. It stays queued; see `factkeep status`.")
+            error = "The process closed before the extraction model answered. Call flush(), or run `factkeep worker`."
+            self._ledger.jobs.fail(self._extracting.kind, owner, jobs, error, datetime.now(UTC))
 
     def _extract(self) -> None:
         self._run_ripe(self._extracting)
@@ -114,6 +139,8 @@ class Worker:
                     break
                 # A batch that keeps failing goes a turn at a time, so that a refused message is set aside alone.
                 chosen = task.choose(backlog, queued[:2] if queued[0].attempts >= SET_ASIDE - 1 else queued)
+                running = self._running if task is self._extracting and not forced else {}
+                running[backlog.owner] = chosen
                 try:
                     task.run(backlog, chosen)
                 except Exception as error:  # noqa: BLE001 - A model or a user's extractor may raise anything.
@@ -122,6 +149,8 @@ class Worker:
                     failure = failure or error
                     if chosen[0].attempts < SET_ASIDE:
                         break
+                finally:
+                    del running[backlog.owner]
                 done = chosen[-1].item
         return failure
 

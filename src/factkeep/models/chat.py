@@ -1,13 +1,13 @@
 """Chat models: loading one by name, and what is known of it."""
 
-from typing import Any
-
 from langchain_core.language_models import BaseChatModel
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.models.local_chat import LocalChatModel
 from factkeep.settings import Settings
 
+# LangChain's clients wait for ever by default.
+_TIMEOUT_SECONDS = 300
 _LOCAL_WINDOW = 2_400
 _OLLAMA_WINDOW = 4_096
 
@@ -17,11 +17,11 @@ def chat_model(settings: Settings) -> BaseChatModel:
     return named_model(settings.model) if settings.model else LocalChatModel()
 
 
-def named_model(name: str, **options: Any) -> BaseChatModel:
+def named_model(name: str) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
     try:
-        model: BaseChatModel = init_chat_model(name, **options)
+        model: BaseChatModel = init_chat_model(name, timeout=_TIMEOUT_SECONDS)
     except Exception as error:  # Each provider has its own error for a missing package or key.
         raise ConfigurationError(
             f"Cannot start the model {name}: {str(error).strip().rstrip('.')}. Name it in FACTKEEP_MODEL as "

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import logging
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
 from itertools import islice
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from factkeep.domain.errors import EmbeddingError
 from factkeep.domain.items import Item
+from factkeep.models.deadlines import CircuitBreaker, in_background, result_within
 from factkeep.models.minilm import MiniLM
 from factkeep.models.passages import passage_texts, spoken_passage_texts
+from factkeep.settings import EMBEDDING_TIMEOUT
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
+logger = logging.getLogger("factkeep")
+
 Vectors: TypeAlias = NDArray[np.float32]
+T = TypeVar("T")
 
 _PROBE = "Memory keeps what was said, when it was said, and by whom."
 _SAME_MODEL = 0.98
@@ -44,20 +52,26 @@ _EVERYDAY = (
 _RECENT_TEXTS = 512
 # Bounds the floats in flight, and the size of one request to a provider.
 _TEXTS_A_CALL = 512
+_SECONDS_A_TEXT = 0.05
+_BACKGROUND_PATIENCE = 20
 
 
 class Embedder:
     """Loads its model on first use, and is safe to share between threads.
 
-    Any failure of the model, or an answer that is not one finite vector for each text, is an `EmbeddingError`.
+    A model that fails, passes its deadline or does not answer with vectors raises `EmbeddingError`.
     """
 
-    def __init__(self, embeddings: str | Embeddings | None) -> None:
+    def __init__(self, embeddings: str | Embeddings | None, timeout: float = EMBEDDING_TIMEOUT) -> None:
         self._embeddings = embeddings
+        self._timeout = timeout
+        self._breaker = CircuitBreaker()
         self._model: Embeddings | MiniLM | None = None
-        self._width = 0
         self._loading = threading.Lock()
-        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        self._batch_size = _TEXTS_A_CALL
+        self._calibration: tuple[bytes, Vectors] | None = None
+        # By digest, so that no text outlives its message here.
+        self._recent: LRUCache[bytes, bytes] = LRUCache(_RECENT_TEXTS)
         self._recent_lock = threading.Lock()
 
     @property
@@ -72,16 +86,15 @@ class Embedder:
         """Whether it is the default model, which runs in this process."""
         return self._embeddings is None
 
-    @cached_property
+    @property
     def probe(self) -> bytes:
         """The packed vector of a fixed sentence. Its length is the model's width."""
-        return self._rows([_PROBE])[0]
+        return (self._calibration or self._guarded(self._calibrate, len(_EVERYDAY)))[0]
 
-    @cached_property
+    @property
     def centre(self) -> Vectors:
         """Where this model puts everyday talk on average. Some models put all texts near one point."""
-        mean: Vectors = unpack(b"".join(self._rows(_EVERYDAY)), len(self.probe)).mean(axis=0)
-        return mean
+        return (self._calibration or self._guarded(self._calibrate, len(_EVERYDAY)))[1]
 
     def matches(self, probe: bytes) -> bool:
         """Whether `probe` came from this model, give or take rounding on other hardware."""
@@ -90,61 +103,143 @@ class Embedder:
             return False
         return probe == self.probe or float(whole(probe, width) @ whole(self.probe, width)) > _SAME_MODEL
 
-    def embed(self, items: Sequence[Item]) -> list[bytes]:
-        """For each item, one packed row for each of its `passages`. Its visible text must not be empty."""
+    def embed(self, items: Sequence[Item], *, background: bool = False) -> list[bytes]:
+        """For each item, one packed row for each of its `passages`. Its visible text must not be empty.
+
+        Nobody waits for work in the `background`, so that is given longer, and is tried even during an outage.
+        """
         groups = [passage_texts(item) for item in items]
-        rows = iter(self._rows([text for group in groups for text in group]))
+        rows = iter(self._rows([text for group in groups for text in group], background=background))
         return [b"".join(islice(rows, len(group))) for group in groups]
 
     def expect(self, text: str) -> bool:
         """Starts on a message or a query, if that is free, while the caller does other work. Says whether it has."""
         if not (text and isinstance(self._model, MiniLM)):
             return False
-        self._model.begin([part for part in spoken_passage_texts(text) if part not in self._recent])
+        self._model.begin([part for part in spoken_passage_texts(text) if _digest(part) not in self._recent])
         return True
 
-    def queries(self, texts: Sequence[str]) -> Vectors:
-        """For each text, the unit vector to search with."""
+    def query(self, text: str) -> Vectors:
+        """The unit vector to search with."""
         if self.is_local:
             # The default model reads questions and documents alike, so a message just saved costs nothing.
-            packed = [b"".join(self._rows(spoken_passage_texts(text))) for text in texts]
-        else:
-            packed = self._checked(lambda model: [model.embed_query(text) for text in texts], len(texts))
-        return np.array([whole(data, len(self.probe)) for data in packed])
+            return whole(b"".join(self._rows(spoken_passage_texts(text))), len(self.probe))
+        key = _digest(text, b"query")
+        with self._recent_lock:
+            packed = self._recent.get(key)
+        if packed is None:
+            packed = self._guarded(partial(self._embed_query, text), 1)
+            with self._recent_lock:
+                self._recent[key] = packed
+        return whole(packed, len(packed))
 
-    def _rows(self, texts: Sequence[str]) -> list[bytes]:
+    def drop_cached(self) -> None:
         with self._recent_lock:
-            known = {text: self._recent[text] for text in texts if text in self._recent}
-        new = [text for text in dict.fromkeys(texts) if text not in known]
-        for start in range(0, len(new), _TEXTS_A_CALL):
-            part = new[start : start + _TEXTS_A_CALL]
-            known.update(zip(part, self._documents(part), strict=True))
+            self._recent.clear()
+        if isinstance(self._model, MiniLM):
+            self._model._begun = {}
+
+    def _rows(self, texts: Sequence[str], *, background: bool = False) -> list[bytes]:
+        keys = {text: _digest(text) for text in texts}
         with self._recent_lock:
-            for text in texts[-_RECENT_TEXTS:]:
-                self._recent[text] = known[text]
-                self._recent.move_to_end(text)
-            while len(self._recent) > _RECENT_TEXTS:
-                self._recent.popitem(last=False)
+            known = {text: self._recent[key] for text, key in keys.items() if key in self._recent}
+        new = [text for text in keys if text not in known]
+        while new:
+            part, new = new[: self._batch_size], new[self._batch_size :]
+            rows = self._guarded(partial(self._embed_documents, part), len(part), background=background)
+            known.update(zip(part, rows, strict=True))
+        with self._recent_lock:
+            self._recent.update((keys[text], known[text]) for text in texts[-_RECENT_TEXTS:])
         return [known[text] for text in texts]
 
-    def _documents(self, texts: list[str]) -> list[bytes]:
-        return self._checked(lambda model: model.embed_documents(texts), len(texts))
-
-    def _checked(self, call: Callable[[Embeddings | MiniLM], object], count: int) -> list[bytes]:
+    def _guarded(self, call: Callable[[], T], texts: int, *, background: bool = False) -> T:
+        """Runs a call to the model under its deadline. The default model needs none."""
+        seconds = self._timeout + _SECONDS_A_TEXT * texts
         try:
-            rows = np.asarray(call(self._loaded()), dtype=np.float32)
+            self._loaded()
+            if self.is_local:
+                return call()
+            if background:
+                return result_within(self._breaker.start(call, seconds), _BACKGROUND_PATIENCE * seconds)
+            return self._breaker.call(call, seconds)
+        except EmbeddingError:
+            raise
         except Exception as error:  # A provider may raise anything.
             raise EmbeddingError(
                 f"The embedder ({self.name}) failed: {error}. Check FACTKEEP_EMBEDDINGS and the connection."
             ) from error
-        if rows.ndim != 2 or len(rows) != count or not rows.size or not np.isfinite(rows).all():
-            raise EmbeddingError(
-                f"The embedder ({self.name}) did not give one finite vector for each text. Check or replace it."
-            )
-        self._width = self._width or rows.shape[1]
-        if rows.shape[1] != self._width:
+
+    def _calibrate(self) -> tuple[bytes, Vectors]:
+        if self._calibration is None:
+            probe, *everyday = self._split_on_failure([_PROBE, *_EVERYDAY])
+            if not probe:
+                raise self._malformed()
+            self._calibration = probe, unpack(b"".join(filter(None, everyday)) or probe, len(probe)).mean(axis=0)
+        return self._calibration
+
+    def _embed_query(self, text: str) -> bytes:
+        # A process's first query needs the calibration too. They go side by side, so that it waits only once.
+        calibrating = None if self._calibration else in_background(self._calibrate)
+        [row] = self._checked([self._loaded().embed_query(text)], 1)
+        if calibrating:
+            calibrating.result()
+        if not row:
+            raise self._malformed()
+        self._check_widths([row])
+        return row
+
+    def _embed_documents(self, texts: list[str]) -> list[bytes]:
+        """A text that the model cannot embed gets zeros, and is found by keywords alone."""
+        width = len(self._calibrate()[0])
+        rows = self._split_on_failure(texts)
+        self._check_widths(rows)
+        if not all(rows):
+            self._check_working()
+            logger.warning("The embedder (%s) cannot embed a text, so only keywords find that one.", self.name)
+        return [row or bytes(width) for row in rows]
+
+    def _split_on_failure(self, texts: list[str]) -> list[bytes | None]:
+        """Tries a batch that fails in halves, to find a text that the model refuses or the most that it takes."""
+        try:
+            return self._checked(self._loaded().embed_documents(texts), len(texts))
+        except Exception as error:
+            if texts == [_PROBE] or getattr(error, "status_code", None) == 429:
+                raise
+        self._check_working()
+        # Once more, since the first failure may have been a short outage.
+        with suppress(Exception):
+            return self._checked(self._loaded().embed_documents(texts), len(texts))
+        if len(texts) == 1:
+            return [None]
+        half = -(-len(texts) // 2)
+        size, self._batch_size = self._batch_size, min(self._batch_size, half)
+        rows: list[bytes | None] = []
+        while len(rows) < len(texts):
+            rows += self._split_on_failure(texts[len(rows) :][: min(half, self._batch_size)])
+        if not all(rows):
+            self._batch_size = size
+        return rows
+
+    def _check_widths(self, rows: Sequence[bytes | None]) -> None:
+        if any(row and len(row) != len(self.probe) for row in rows):
             raise EmbeddingError(f"The embedder ({self.name}) gave vectors of two widths. Check or replace it.")
-        return _pack(rows)
+
+    def _check_working(self) -> None:
+        if not self._split_on_failure([_PROBE])[0]:
+            raise self._malformed()
+
+    def _checked(self, answer: object, count: int) -> list[bytes | None]:
+        """The packed rows, with None for each that is not finite."""
+        rows = np.asarray(answer, dtype=np.float32)
+        if rows.ndim != 2 or len(rows) != count or not rows.size:
+            raise self._malformed()
+        finite = [np.isfinite(row).all() for row in rows]
+        return [row if usable else None for row, usable in zip(_pack(np.nan_to_num(rows)), finite, strict=True)]
+
+    def _malformed(self) -> EmbeddingError:
+        return EmbeddingError(
+            f"The embedder ({self.name}) did not give one finite vector for each text. Check or replace it."
+        )
 
     def _loaded(self) -> Embeddings | MiniLM:
         with self._loading:
@@ -159,6 +254,10 @@ def _load(embeddings: str | Embeddings | None) -> Embeddings | MiniLM:
 
         return init_embeddings(embeddings)
     return MiniLM() if embeddings is None else embeddings
+
+
+def _digest(text: str, use: bytes = b"") -> bytes:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=16, person=use).digest()
 
 
 def unpack(data: bytes, width: int) -> Vectors:

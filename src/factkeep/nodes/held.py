@@ -23,15 +23,16 @@ class Held:
     saved: bool = False
     unanswered: bool = False
     """A model call has begun and has not succeeded. A middleware may be hiding its error."""
+    user_id: str = ""
 
 
 class Holder:
     def __init__(self) -> None:
         self._held: OrderedDict[str, Held] = OrderedDict()
 
-    def put(self, held: Held) -> str:
+    def put(self, held: Held, user_id: str) -> str:
         """Returns the ticket for the state."""
-        ticket = uuid4().hex
+        ticket, held.user_id = uuid4().hex, user_id
         self._held[ticket] = held
         if len(self._held) > _MOST:
             self._held.popitem(last=False)
@@ -43,6 +44,11 @@ class Holder:
 
     def pop(self, state: MemoryState) -> Held:
         return self._held.pop(state.get("memory_ticket", ""), None) or Held()
+
+    def drop(self, user_id: str) -> None:
+        for ticket, held in list(self._held.items()):
+            if held.user_id == user_id:
+                self._held.pop(ticket, None)
 
 
 def as_read(

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.exceptions import ContextOverflowError
 from langgraph.types import Command
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.nodes.state import MemoryState
 from factkeep.nodes.steps import Steps
+from factkeep.nodes.thinking import stamp_replies
 from factkeep.nodes.window import Prepared, Window
 
 _SMALLEST_WINDOW = 1000
@@ -33,8 +33,8 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
         call = self._window.prepare(request)
         try:
             return _answered(handler(call.request), call)
-        except ContextOverflowError:
-            call = self._window.prepare(request, refused=call)
+        except Exception as error:  # noqa: BLE001 - `retry` raises all that it cannot mend.
+            call = self._window.retry(request, call, error)
             return _answered(handler(call.request), call)
 
     async def awrap_model_call(
@@ -43,11 +43,12 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
         call = await to_thread(self._window.prepare, request)
         try:
             return _answered(await handler(call.request), call)
-        except ContextOverflowError:
-            call = await to_thread(self._window.prepare, request, refused=call)
+        except Exception as error:  # noqa: BLE001 - `retry` raises all that it cannot mend.
+            call = await to_thread(self._window.retry, request, call, error)
             return _answered(await handler(call.request), call)
 
 
 def _answered(response: ModelResponse[Any], call: Prepared) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
     call.held.unanswered = False
+    stamp_replies(response.result, call.request)
     return ExtendedModelResponse(response, Command(update=call.update)) if call.update else response

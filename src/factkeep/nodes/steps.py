@@ -4,18 +4,20 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
+from uuid import uuid4
 
 from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
+from langgraph.types import Overwrite
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.results import Context
 from factkeep.domain.scope import Scope
 from factkeep.memory import Memory
 from factkeep.memory.hearing import is_foreign, since
-from factkeep.memory.turns import CONTEXT_TOKENS
+from factkeep.memory.turns import CONTEXT_TOKENS, check_storable
 from factkeep.nodes.caller import CLAIM_KEY, Claim, options_of, required_scope, thread_of
 from factkeep.nodes.commands import asks_command
 from factkeep.nodes.held import Held, Holder, as_read
@@ -32,6 +34,7 @@ class Steps:
         self._commands = commands
         self._default_user = default_user
         self.holder = Holder()
+        memory.turns.drop_on_erase(self.holder)
 
     def retrieve(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Makes sure whose turn it is, and recalls what bears on the user's message."""
@@ -50,6 +53,12 @@ class Steps:
         if options.get("private") and thread_id is not None:
             self.memory.consent.make_private(thread_id, user_id=scope.user_id)
 
+        check_storable(state["messages"][-1:])
+        # Memory knows messages by their ids, and a Deep Agent gives none to input that is a bare string.
+        identified = {}
+        if not all(message.id for message in state["messages"]):
+            with_ids = [m if m.id else m.model_copy(update={"id": str(uuid4())}) for m in state["messages"]]
+            state, identified = state | {"messages": with_ids}, {"messages": Overwrite(with_ids)}
         messages, unsaved = state["messages"], None
         context = Context() if self._commands and asks_command(messages) else None
         if context is None and not delegated:
@@ -66,6 +75,7 @@ class Steps:
             tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
             context = turns.recall(scope, None if delegated else thread_id, messages, tokens, left)
         return {
+            **identified,
             "memory_scope": asdict(scope),
             "memory_unsaved": unsaved,
             **({"memory_options": options} if options != state.get("memory_options", {}) else {}),
@@ -144,7 +154,7 @@ class Steps:
         hits = held.context.hits if held.context else ()
         update: dict[str, Any] = {"memory_ids": list(dict.fromkeys([*(hit.id for hit in hits), *earlier_ids]))}
         if held is not self.holder.get(state):
-            update["memory_ticket"] = self.holder.put(held)
+            update["memory_ticket"] = self.holder.put(held, scope.user_id)
         if left != state.get("memory_left", []):
             update["memory_left"] = left
         if not state.get("memory_tainted") and self.memory.turns.any_foreign(scope, hits):

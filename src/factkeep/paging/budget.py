@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 UNKNOWN_WINDOW = 16_000
 """For a model that does not tell its window, beside the app's instructions and tools. Few have less."""
+LARGEST_DEFAULT_WINDOW = 64_000
+"""The most that is used of a larger window unless the app asks for more, since every call pays for all of it."""
 
 _WARNING = 60
 _LEAST_FREE = 300
@@ -29,7 +31,7 @@ class Budget(NamedTuple):
         if model and not window:
             from factkeep.models.chat import window_of  # It loads LangChain's models, which `factkeep context` skips.
 
-            window = window_of(model)
+            window = min(window_of(model) or 0, LARGEST_DEFAULT_WINDOW + instructions + tools)
         window = window or UNKNOWN_WINDOW + instructions + tools
         asked = getattr(model, "max_tokens", None)
         reply = max(min(window // 8, 16_000), min(asked, window // 4) if isinstance(asked, int) else 0)

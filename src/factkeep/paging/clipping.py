@@ -28,10 +28,11 @@ def clipped(message: AnyMessage, tokens: int, *, readable: bool) -> AnyMessage:
         return message
     if isinstance(message.content, str):
         return message.model_copy(update={"content": short})
-    rest = [block for block in message.content if isinstance(block, dict) and block_text(block) is None]
-    thoughts = [block for block in rest if block.get("type") in ("thinking", "redacted_thinking", "reasoning")]
-    content = [*thoughts, {"type": "text", "text": short}, *(block for block in rest if block not in thoughts)]
-    return message.model_copy(update={"content": content})
+    # The first text block keeps its place and its id, by which OpenAI pairs it with the reasoning before it.
+    first = next(block for block in message.content if block_text(block) is not None)
+    fields = first if isinstance(first, dict) and first["type"] == "text" else {"type": "text"}
+    kept = (block for block in message.content if block is first or block_text(block) is None)
+    return message.model_copy(update={"content": [fields | {"text": short} if b is first else b for b in kept]})
 
 
 def _arguments(arguments: dict[str, object], tokens: int) -> dict[str, object]:

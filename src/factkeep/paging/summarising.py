@@ -1,12 +1,18 @@
 """Folds evicted messages into the running summary."""
 
 import logging
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import TypeAlias
 
+from cachetools import LRUCache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, convert_to_messages
 from langgraph.constants import TAG_NOSTREAM
 
+from factkeep.domain.reasoning import without_reasoning
+from factkeep.models.deadlines import CircuitBreaker
 from factkeep.models.local_chat import LocalChatModel
 from factkeep.paging.budget import Budget
 from factkeep.paging.tokens import cost, head
@@ -17,21 +23,57 @@ from factkeep.recall.packing import tokens_in
 
 logger = logging.getLogger("factkeep")
 
+Thread: TypeAlias = tuple[str, str | None]
+"""A user's id and a thread's."""
+
 # Only a long history that arrives all at once needs more calls than this. Its start is left to search.
 _MOST_CALLS = 8
+_MOST_LATE = 256
 _LONGEST_RESULT = 4000
 _LONGEST_QUOTE = 160
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
-def folded(old: str, evicted: Sequence[AnyMessage], model: Callable[[], BaseChatModel], budget: Budget) -> str:
-    """A summary of `old` and the messages that fits its share. If the model fails, it quotes the user instead."""
-    try:
-        new = _written(old, evicted, model(), budget)
-    except Exception as error:  # noqa: BLE001 - A provider may raise anything, and the turn must go on.
-        logger.warning("Summarising failed with %s. The messages stay in the transcript.", type(error).__name__)
-        new = ""
-    return fitted(new or _quoted(old, evicted, budget), budget)
+class Summariser:
+    """A reply waits only so long for a summary. One that comes later then replaces its stand-in."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._breaker = CircuitBreaker()
+        self._lock = threading.Lock()
+        self._late: LRUCache[tuple[Thread, str], Future[str]] = LRUCache(_MOST_LATE)
+
+    def fold(
+        self,
+        old: str,
+        evicted: Sequence[AnyMessage],
+        thread: Thread,
+        model: Callable[[], BaseChatModel],
+        budget: Budget,
+    ) -> str:
+        """A summary of `old` and the messages that fits its share, or else a stand-in that quotes the user."""
+        old = self.latest(old, thread)
+        writing = self._breaker.start(lambda: _written(old, evicted, model(), budget), self._seconds)
+        stand_in = fitted(_quoted(old, evicted, budget), budget)
+        try:
+            return self._breaker.result(writing, self._seconds) or stand_in
+        except Exception as error:  # noqa: BLE001 - A provider may raise anything, and the turn must go on.
+            logger.warning("Summarising failed with %s. The messages stay in the transcript.", type(error).__name__)
+        if stand_in:
+            with self._lock:
+                self._late[thread, stand_in] = writing
+        return stand_in
+
+    def latest(self, summary: str, thread: Thread) -> str:
+        """The model's summary if `summary` stands in for one that has come since, and else `summary` itself."""
+        with self._lock:
+            writing = self._late.get((thread, summary))
+        return writing.result() or summary if writing and writing.done() and not writing.exception() else summary
+
+    def drop(self, user_id: str) -> None:
+        with self._lock:
+            for thread, stand_in in [key for key in self._late if key[0][0] == user_id]:
+                del self._late[thread, stand_in]
 
 
 def fitted(text: str, budget: Budget) -> str:
@@ -51,13 +93,14 @@ def _written(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, bud
     said = (_line(message, room) for message in evicted)
     for lines in portions(said, lambda line: tokens_in(line) + 1, room)[-_MOST_CALLS:]:
         reply = model.invoke(summary.request(text, lines, words), {"tags": [TAG_NOSTREAM], "run_name": "summarise"})
-        if not (text := fitted(reply.text.strip(), budget)):
+        if not (text := fitted(without_reasoning(reply.text).strip(), budget)):
             break
     return text
 
 
 def _line(message: AnyMessage, room: int) -> str:
-    text = shortened(message.text, _LONGEST_RESULT if message.type == "tool" else 2 * room)
+    text = without_reasoning(message.text) if message.type == "ai" else message.text
+    text = shortened(text, _LONGEST_RESULT if message.type == "tool" else 2 * room)
     if isinstance(message, AIMessage):
         text += "".join(shortened(f" [calls {c['name']} {c['args']}]", _LONGEST_QUOTE) for c in message.tool_calls)
     line = summary.line(_ROLES.get(message.type, message.type), text)

@@ -11,10 +11,12 @@ _SPARED = (
     " Tell the user that {spared} more on it were kept, being from other conversations or pinned for their safety. "
     'Sending only "Forget that ...", with the whole statement, removes one.'
 )
+_SHARED = " Tell the user that {shared} of the facts had been shared, and the copies stay in their shared spaces."
 _NOTES = " Notes and documents stay until the user deletes them."
 
 
-def notice(receipt: Receipt, *, spared: int = 0, everything: bool = False) -> str:
+def notice(receipt: Receipt, *, spared: int = 0, shared: int = 0, everything: bool = False) -> str:
     removed = everything or receipt.facts or receipt.messages
     text = _REMOVED.format(facts=receipt.facts, messages=receipt.messages) if removed else _NOTHING
-    return f"<memory_notice>{text}{_SPARED.format(spared=spared) * bool(spared)}{_NOTES * everything}</memory_notice>"
+    text += _SPARED.format(spared=spared) * bool(spared) + _SHARED.format(shared=shared) * bool(shared)
+    return f"<memory_notice>{text}{_NOTES * everything}</memory_notice>"

@@ -67,6 +67,7 @@ class Catalog:
         self.is_fact = np.zeros(1, np.bool_)
         self.is_reply = np.zeros(1, np.bool_)
         self.pinned = np.zeros(1, np.bool_)
+        self.safety = np.zeros(1, np.int8)
         self.instruction = np.zeros(1, np.bool_)
         self.archived = np.zeros(1, np.bool_)
         self.on_demand = np.zeros(1, np.bool_)
@@ -122,7 +123,7 @@ class Catalog:
         for key, aliases in zip(columns.key, columns.aliases, strict=True):
             if aliases or self.aliases:
                 self.aliases.put(key, aliases)
-        for name in ("pinned", "instruction", "archived", "on_demand", "stamp", "at", "thread", "source"):
+        for name in ("pinned", "safety", "instruction", "archived", "on_demand", "stamp", "at", "thread", "source"):
             getattr(self, name)[keys] = getattr(columns, name)
         self.visible[keys] = [packed is not None for packed in columns.terms]
         self.asks[keys] = [text.endswith(QUESTION_MARKS) for text in columns.text]

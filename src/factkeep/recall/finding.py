@@ -14,6 +14,7 @@ from factkeep.recall.ranking import Ranked, Ranking
 from factkeep.recall.shelf import Shelf
 from factkeep.recall.vectors import centred
 from factkeep.recall.view import View
+from factkeep.stores.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +27,9 @@ _DEFINING = 3
 class Finder:
     """Serves one read, over any number of shelves. It embeds each text once, and gives up on a failing embedder."""
 
-    def __init__(self, embedder: Embedder, limit: int, *, distinct: bool = False) -> None:
+    def __init__(self, embedder: Embedder, ledger: Ledger, limit: int, *, distinct: bool = False) -> None:
         self._embedder = embedder
+        self._ledger = ledger
         self._limit = limit
         self._distinct = distinct
         self._vectors: dict[tuple[str, str], Vectors | None] = {}
@@ -51,9 +53,11 @@ class Finder:
             if not allowed.any():
                 return []
             if shelf.lacks_vectors and self._embedder.expect(query.text):
+                self._ledger.check_embedder(shelf.owner.embedder)
                 shelf.load_vectors(self._embedder.centre)
         # The embedder may be slow, so it runs with the shelf free.
-        vector = self._vector(query)
+        if (vector := self._vector(query)) is not None:
+            self._ledger.check_embedder(shelf.owner.embedder)
         with shelf.lock:
             if shelf.version != version and not (allowed := view.allowed(shelf.catalog, query)).any():
                 return []
@@ -62,10 +66,15 @@ class Finder:
 
     def _vector(self, query: Query) -> Vectors | None:
         texts = (query.text, query.earlier)
+        if self._vectors and not self._embedder.is_local:
+            # A read waits for one call to a hosted model. Keywords find what is said under other names.
+            return next(iter(self._vectors.values()))
         if query.text and not self.degraded and texts not in self._vectors:
             try:
-                own, *earlier = self._embedder.queries(texts if query.earlier else texts[:1])
-                vector = unit(own + _EARLIER * earlier[0]) if earlier else own
+                if query.earlier and self._embedder.is_local:
+                    vector = unit(self._embedder.query(query.text) + _EARLIER * self._embedder.query(query.earlier))
+                else:
+                    vector = self._embedder.query(f"{query.earlier}\n{query.text}".lstrip())
                 self._vectors[texts] = vector if centred(vector, self._embedder.centre).any() else None
             except EmbeddingError as error:
                 # The provider's own message may quote the query.

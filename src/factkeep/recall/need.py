@@ -1,7 +1,6 @@
 """How likely a message is to need memory at all, judged by its wording."""
 
 from enum import IntEnum
-from functools import lru_cache
 
 from factkeep.domain.text import sentences, terms
 from factkeep.recall import english
@@ -39,8 +38,6 @@ def is_small_talk(sentence: str) -> bool:
     return _need_of_sentence(sentence) is Need.NONE
 
 
-# One query asks about each of its sentences several times.
-@lru_cache(maxsize=16)
 def _need_of_sentence(sentence: str) -> Need:
     words, personal, asks = terms(sentence), is_personal(sentence), english.is_request(sentence)
     if english.ASKS_ADVICE.search(sentence) and (asks or english.WANTS.search(sentence)):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from factkeep.domain.items import Item, Owner, Version
 from factkeep.domain.results import Context, Hit
+from factkeep.domain.safety import safety_rank
 from factkeep.prompts import memories
 from factkeep.prompts.quoting import shortened
 from factkeep.recall.excerpts import excerpt
@@ -47,15 +48,20 @@ class Packer:
         self._true_at = true_at
         self._max_tokens = max_tokens
         self._lines: list[_Line] = []
-        self._tokens = 0
+        self._tokens = self._omitted = 0
         self._taken: set[tuple[int, str | None]] = set()
         self._said: set[tuple[str, str]] = set()
 
-    def add_standing(self, facts: Sequence[Version], owner: Owner) -> None:
-        budget = int(self._max_tokens * STANDING_SHARE)
+    def add_standing(self, facts: Sequence[Version], total: int, owner: Owner) -> None:
+        """Adds the first of the `total` pinned facts and instructions. Safety facts may take the whole budget."""
+        share = int(self._max_tokens * STANDING_SHARE)
         for fact in facts:
             # One long text must not crowd out the others.
-            self._add(fact, Hit.of(fact, owner, text=shortened(fact.text, max(budget * 2, _SHORTEST_EXCERPT))), budget)
+            hit = Hit.of(fact, owner, text=shortened(fact.text, max(share * 2, _SHORTEST_EXCERPT)))
+            total -= self._add(
+                fact, hit, self._max_tokens if fact.pinned and safety_rank(fact.text, fact.category) else share
+            )
+        self._omitted = total
 
     def add_recalled(self, ranked: Sequence[Ranked]) -> None:
         for position, result in enumerate(ranked):
@@ -73,12 +79,13 @@ class Packer:
             [line.text for line in newest_first if not line.instruction],
             self._now.date(),
         )
-        return Context(text, tuple(line.hit for line in self._lines), tokens_in(text), degraded)
+        return Context(text, tuple(line.hit for line in self._lines), tokens_in(text), degraded, self._omitted)
 
-    def _add(self, item: Item, hit: Hit, budget: int) -> None:
+    def _add(self, item: Item, hit: Hit, budget: int) -> bool:
+        """Returns whether the context now says it."""
         words = " ".join(hit.text.casefold().split()).rstrip(".!。")
         if (item.key, hit.space) in self._taken or (hit.author, words) in self._said:
-            return
+            return True
         # What others wrote in a space is never this user's instruction.
         ordered = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
         instruction = ordered and hit.space is None
@@ -88,11 +95,13 @@ class Packer:
             text = memories.memory_line(hit, item, self._true_at)
         opens_section = all(line.instruction != instruction for line in self._lines)
         cost = tokens_in(f"{text}\n") + (_frame(instruction=instruction) if opens_section else 0)
-        if self._tokens + cost <= budget:
-            self._lines.append(_Line(text, hit, item.key, instruction))
-            self._taken.add((item.key, hit.space))
-            self._said.add((hit.author, words))
-            self._tokens += cost
+        if self._tokens + cost > budget:
+            return False
+        self._lines.append(_Line(text, hit, item.key, instruction))
+        self._taken.add((item.key, hit.space))
+        self._said.add((hit.author, words))
+        self._tokens += cost
+        return True
 
 
 def _frame(*, instruction: bool) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from copy import deepcopy
@@ -14,6 +15,7 @@ from factkeep.domain.inputs import Metadata
 from factkeep.domain.items import Owner, Version
 from factkeep.domain.results import Context, Fact, Hit
 from factkeep.domain.scope import Scope
+from factkeep.models.deadlines import CircuitBreaker
 from factkeep.models.embedder import Embedder
 from factkeep.recall.cache import Cache
 from factkeep.recall.finding import Finder, links, merged, read
@@ -33,6 +35,8 @@ from factkeep.stores.ledger.entries import Entries
 
 if TYPE_CHECKING:
     from langchain_core.documents import BaseDocumentCompressor
+
+logger = logging.getLogger("factkeep")
 
 # No line of a context is shorter than this, on average.
 _TOKENS_A_LINE = 32
@@ -55,6 +59,8 @@ class Recall:
         self._embedder = embedder
         self._catch_up = catch_up
         self._reranker = reranker
+        self._warned_of = (0, 0)
+        self._reranking = CircuitBreaker()
         self._entries = Entries(ledger)
         self._cache = Cache(self._entries, nearest, cache_mb * 2**20)
 
@@ -97,7 +103,10 @@ class Recall:
             between=between,
             where=matches,
         )
-        asked, finder = focus(query), Finder(self._embedder, max(limit, RERANKED) if self._reranker else limit)
+        asked, finder = (
+            focus(query),
+            Finder(self._embedder, self._ledger, max(limit, RERANKED) if self._reranker else limit),
+        )
         found = []
         for space, owner in owners.items():
             with self._cache.shelf(owner) as shelf:
@@ -131,7 +140,7 @@ class Recall:
         thread = self._entries.thread(thread_id)
         view = View(scope.place, *_clock(owners.values(), now), unasked=True, thread=thread, window=window)
         lines = max_tokens // _TOKENS_A_LINE + 1
-        asked, finder = focus(query, history), Finder(self._embedder, lines, distinct=True)
+        asked, finder = focus(query, history), Finder(self._embedder, self._ledger, lines, distinct=True)
         packer, recalled = Packer(view.now, view.true_at, max_tokens), []
         for space, owner in owners.items():
             with self._cache.shelf(owner) as shelf:
@@ -140,10 +149,19 @@ class Recall:
                 ranked = [] if sought.need is Need.NONE else finder.find(shelf, seen, asked, sought)
                 recalled += _worth_recalling(shelf, view, sought, ranked)
                 if space is None:
-                    packer.add_standing(_standing(shelf, view, ranked, 2 * lines), owner)
+                    packer.add_standing(*_standing(shelf, view, ranked, 4 * lines), owner)
         recalled = [result for result in recalled if result.match.reading.text not in shown]
         packer.add_recalled(self._reranked(sought.text, merged(recalled)))
-        return packer.context(finder.degraded)
+        context = packer.context(finder.degraded)
+        if context.omitted and self._warned_of != (warning := (owners[scope.space].key, context.omitted)):
+            self._warned_of = warning
+            logger.warning(
+                "%d of a user's pinned facts and standing instructions do not fit a context of %d tokens, and are "
+                "recalled only when they bear on the message. Unpin or shorten some.",
+                context.omitted,
+                max_tokens,
+            )
+        return context
 
     def related(self, scope: Scope, text: str, limit: int) -> list[Fact]:
         """The current facts that are nearest to `text`, however far that is."""
@@ -151,7 +169,7 @@ class Recall:
             return []
         view = View(scope.place, *_clock([owner], None), archived=True, origins=("fact",))
         with self._cache.shelf(owner) as shelf:
-            ranked = Finder(self._embedder, 2 * limit).rank(shelf, view, read_statement(text))
+            ranked = Finder(self._embedder, self._ledger, 2 * limit).rank(shelf, view, read_statement(text))
         nearest = (result.match.reading.item for result in sorted(ranked, key=lambda r: -r.match.strength))
         # A change made to a summary would leave the fact behind it as it was.
         facts = [item for item in nearest if isinstance(item, Version) and not item.parents]
@@ -169,7 +187,9 @@ class Recall:
         return {scope.space: owner} | {space: theirs for space, theirs in shared.items() if theirs}
 
     def _reranked(self, query: str, ranked: list[Ranked]) -> list[Ranked]:
-        return reranked(self._reranker, query, ranked) if self._reranker and query and ranked else ranked
+        return (
+            reranked(self._reranker, self._reranking, query, ranked) if self._reranker and query and ranked else ranked
+        )
 
 
 def _clock(owners: Iterable[Owner], now: datetime | None) -> tuple[datetime, datetime]:
@@ -188,10 +208,12 @@ def _worth_recalling(shelf: Shelf, view: View, query: Query, ranked: Sequence[Ra
         return without_lapsed(shelf, view, kept)
 
 
-def _standing(shelf: Shelf, view: View, ranked: Sequence[Ranked], most: int) -> list[Version]:
-    """In the order that they get room: what the query is about, pinned facts, instructions; newest first."""
+def _standing(shelf: Shelf, view: View, ranked: Sequence[Ranked], most: int) -> tuple[list[Version], int]:
+    """The first pinned facts and instructions, and their number. What the query is about moves up."""
     recalled = {result.match.reading.item.key for result in ranked[:3]}
     with shelf.lock:
-        readings = shelf.readings(view.standing(shelf.catalog, most))
-    facts = [reading.item for reading in readings.values() if isinstance(reading.item, Version)]
-    return sorted(facts, key=lambda fact: (fact.key in recalled, fact.pinned, fact.at), reverse=True)
+        keys = view.standing(shelf.catalog)
+        first = sorted(keys, key=lambda key: (shelf.catalog.safety[key], key in recalled), reverse=True)[:most]
+        readings = shelf.readings(first)
+    items = (readings[key].item for key in first if key in readings)
+    return [item for item in items if isinstance(item, Version)], len(keys)

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from factkeep.models.deadlines import CircuitBreaker
 from factkeep.recall.ranking import Ranked
 
 if TYPE_CHECKING:
@@ -16,10 +17,13 @@ logger = logging.getLogger(__name__)
 RERANKED = 30
 """The fewest results that a reranker is given, if there are so many."""
 _POSITION = "factkeep_position"
+_TIMEOUT_SECONDS = 5
 
 
-def reranked(reranker: BaseDocumentCompressor, query: str, ranked: Sequence[Ranked]) -> list[Ranked]:
-    """The results that the reranker keeps, in its order. If it fails, the order stands.
+def reranked(
+    reranker: BaseDocumentCompressor, breaker: CircuitBreaker, query: str, ranked: Sequence[Ranked]
+) -> list[Ranked]:
+    """The results that the reranker keeps, in its order. If it fails or is slow, the order stands.
 
     Rerankers share no scale, so the first result takes the best of our scores, the second the next, and so on.
     """
@@ -27,9 +31,8 @@ def reranked(reranker: BaseDocumentCompressor, query: str, ranked: Sequence[Rank
 
     documents = [Document(r.match.reading.text, metadata={_POSITION: i}) for i, r in enumerate(ranked)]
     try:
-        order = dict.fromkeys(
-            document.metadata[_POSITION] for document in reranker.compress_documents(documents, query)
-        )
+        answer = breaker.call(lambda: reranker.compress_documents(documents, query), _TIMEOUT_SECONDS)
+        order = dict.fromkeys(document.metadata[_POSITION] for document in answer)
         kept = [ranked[position] for position in order]
     except Exception as error:  # noqa: BLE001 - A provider may raise anything, and its message may quote a memory.
         logger.warning("The reranker failed with %s. Results keep their own order.", type(error).__name__)

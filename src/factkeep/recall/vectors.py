@@ -93,7 +93,7 @@ class VectorTable:
         rows *= to_unit[:, None]
         rows -= self._centre
         distance = lengths(rows)
-        gain = (distance > _NO_DIRECTION) / np.maximum(distance, _NO_DIRECTION)
+        gain = ((distance > _NO_DIRECTION) & raw.any(axis=1)) / np.maximum(distance, _NO_DIRECTION)
         rows *= gain[:, None]
 
         new = slice(self._used, self._used + len(rows))

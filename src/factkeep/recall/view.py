@@ -63,14 +63,11 @@ class View:
         """What holds in this place at this time, whatever the read filters for."""
         return self._in_reach(catalog) & self._current(catalog)
 
-    def standing(self, catalog: Catalog, most: int) -> list[int]:
-        """The keys of the latest pinned facts and standing instructions, which no query or window changes."""
-        seen = self.true(catalog)
-        return [
-            key
-            for kind in (catalog.pinned, catalog.instruction)
-            for key in np.flatnonzero(seen & kind)[-most:].tolist()
-        ]
+    def standing(self, catalog: Catalog) -> list[int]:
+        """The keys of the pinned facts and standing instructions: safety facts, other pins, the rest; newest first."""
+        keys = np.flatnonzero(self.true(catalog) & (catalog.pinned | catalog.instruction))
+        order = np.lexsort((keys, catalog.at[keys], catalog.pinned[keys], catalog.safety[keys]))
+        return list(keys[order[::-1]].tolist())
 
     def ended(self, catalog: Catalog) -> Mask:
         """The versions that were once true and no longer are."""

@@ -59,8 +59,7 @@ def correct_fact(call: Call, id: str, text: str) -> str:
 
 def forget_fact(call: Call, id: str) -> str:
     """Delete a fact or message, only if the user asks."""
-    call.memory.agency.forget(call.occasion, id)
-    return "Forgotten."
+    return " ".join(["Forgotten.", *call.memory.agency.forget(call.occasion, id).remains])
 
 
 MEMORY_TOOLS = (

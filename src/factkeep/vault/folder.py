@@ -60,7 +60,8 @@ class Folder:
             _write(job / "new", new)
         if old is not None:
             if new is not None:
-                with suppress(OSError):
+                # Windows has no `chown`.
+                with suppress(OSError, AttributeError):
                     shutil.copymode(file, job / "new")
                     os.chown(job / "new", (owner := file.stat()).st_uid, owner.st_gid)
             _write(job / "plan", json.dumps({"path": path, "digest": _digest(old)}).encode())

@@ -7,7 +7,7 @@ and "my" unless its noun belongs to the conversation. Text is in lower case, wit
 import re
 from collections.abc import Iterator
 
-from factkeep.extraction.english.words import any_of
+from factkeep.domain.words import any_of
 
 ADVERBS = any_of(
     "just really actually also always never usually often sometimes still recently finally currently "

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from factkeep.domain.text import sentences, terms
+from factkeep.domain.words import any_of, plain
 from factkeep.extraction.english import traits
-from factkeep.extraction.english.words import any_of, plain
 
 Outcome: TypeAlias = Literal["decision", "lesson"]
 

@@ -2,7 +2,7 @@
 
 import re
 
-from factkeep.extraction.english.words import any_of, plain
+from factkeep.domain.words import any_of, plain
 
 _VERB = any_of(
     "add address allow answer apply ask assume avoid base be book build calculate call change check choose "

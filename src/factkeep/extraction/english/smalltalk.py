@@ -3,7 +3,7 @@
 import re
 
 from factkeep.domain.text import sentences
-from factkeep.extraction.english.words import any_of, is_english, plain, vocabulary, words_in
+from factkeep.domain.words import any_of, is_english, plain, vocabulary, words_in
 
 _LONGEST = 400
 _COURTESIES = vocabulary(

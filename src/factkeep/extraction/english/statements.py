@@ -3,10 +3,10 @@
 import re
 
 from factkeep.domain.names import entities_in
+from factkeep.domain.words import any_of, plain
 from factkeep.extraction.english.disclosure import discloses
 from factkeep.extraction.english.requests import is_amendment, is_command
 from factkeep.extraction.english.traits import is_about_health, is_decision
-from factkeep.extraction.english.words import any_of, plain
 
 _AUXILIARY = any_of("do does did can could would will should is are was were have has am")
 _WH = any_of("what which who when where why how")

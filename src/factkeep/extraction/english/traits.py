@@ -3,8 +3,8 @@
 import re
 
 from factkeep.domain.items import FactKind, Firmness
+from factkeep.domain.words import any_of
 from factkeep.extraction.english.disclosure import ADVERBS
-from factkeep.extraction.english.words import any_of
 
 _HEDGE = re.compile(
     r"\b"

@@ -6,7 +6,8 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.items import Firmness, Link
@@ -22,6 +23,9 @@ _KEPT_AS_METADATA = {"run_id", "session_id", "app_id", "categories"}
 
 
 class _Row(Shape):
+    # The Node library writes `userId` and `createdAt`.
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
     id: str | None = None
     memory: str
     metadata: dict[str, Any] = Field(default_factory=dict)

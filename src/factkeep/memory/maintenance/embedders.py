@@ -26,7 +26,7 @@ def reindex(settings: Settings, embeddings: str | Embeddings | None = None, *, p
 
     The old embedder serves until the last step. After an interruption, call it again: nothing is embedded twice.
     """
-    embedder = Embedder(settings.embeddings if embeddings is None else embeddings)
+    embedder = Embedder(settings.embeddings if embeddings is None else embeddings, settings.embedding_timeout)
     with opened(settings, embedder) as (ledger, indexer):
         staging = Staging(ledger, embedder)
         changes = not staging.is_current
@@ -46,7 +46,7 @@ def _stage(staging: Staging, embedder: Embedder, progress: Progress) -> None:
     done, total = 0, sum(remaining.values())
     for owner in remaining:
         for page in staging.pages(owner):
-            packed = embedder.embed([item for item, _ in page])
+            packed = embedder.embed([item for item, _ in page], background=True)
             staging.stage(owner, {(item.key, stamp): data for (item, stamp), data in zip(page, packed, strict=True)})
             done += len(page)
             progress("Embedding", done, max(done, total))

@@ -8,6 +8,7 @@ from sqlalchemy import Row, Select, bindparam, select
 
 from factkeep.domain.items import Item, Owner
 from factkeep.domain.layout import is_on_demand
+from factkeep.domain.safety import safety_rank
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.ledger import Ledger
@@ -53,6 +54,8 @@ class Entry(NamedTuple):
     source: int = 0
     """For a fact, the latest message that it cites."""
     pinned: bool = False
+    safety: int = 0
+    """The `safety_rank` of a pinned fact."""
     instruction: bool = False
     archived: bool = False
     on_demand: bool = False
@@ -125,6 +128,7 @@ class Entries:
             field("source_id"),
             max(fields["citations"])[0] if "citations" in fields else 0,
             field("pinned", False),
+            safety_rank(fields["text"], field("category")) if field("pinned") else 0,
             field("kind") == "procedure",
             field("archived", False),
             kind == "note" and is_on_demand(fields["metadata"]["path"]),

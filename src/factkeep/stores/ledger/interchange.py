@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 from sqlalchemy import bindparam, insert, select
 
@@ -18,6 +19,8 @@ PARKED = "parked"
 """The job of an imported message that no model may read until someone agrees to the cost. No worker runs it."""
 
 _PAGE = 1000
+# With the pauses between retries, this is more than a day of failing.
+_HOPELESS_ATTEMPTS = 12
 # A note's sections are cut from the note again.
 _KEPT = (items.c.owner == bindparam("owner"), items.c.body.is_not(None), items.c.kind != "note")
 _NEXT_PAGE = select(items.c.body).where(*_KEPT, items.c.key > bindparam("after")).order_by(items.c.key).limit(_PAGE)
@@ -61,6 +64,17 @@ def parked(reader: Reader, keys: Collection[int]) -> set[int]:
 def queued(reader: Reader, keys: Collection[int]) -> set[int]:
     """Those of the messages that wait for any extractor."""
     return {row.item for row in reader.rows_in(_QUEUED, keys)}
+
+
+def awaiting_extraction(reader: Reader, since: datetime) -> set[int]:
+    """The messages that extraction can still be expected to read: not those queued before `since`, or given up on."""
+    statement = select(jobs.c.item).where(
+        jobs.c.owner == bindparam("owner"),
+        jobs.c.kind.startswith(EXTRACT),
+        jobs.c.due > rows.micros(since),
+        jobs.c.attempts < _HOPELESS_ATTEMPTS,
+    )
+    return {row.item for row in reader.rows(statement)}
 
 
 def private_threads(reader: Reader) -> list[str]:

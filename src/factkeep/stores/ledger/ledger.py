@@ -3,12 +3,12 @@
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, exists, func, select
 
-from factkeep.domain.errors import ConfigurationError, EmbeddingError
+from factkeep.domain.errors import ConfigurationError
 from factkeep.domain.items import Owner
 from factkeep.domain.scope import SPACE_MARK
 from factkeep.models.embedder import Embedder
@@ -52,14 +52,8 @@ class Ledger:
         self._checked_embedder: int | None = None
 
     def owner(self, user_id: str) -> Owner | None:
-        """The user as they stand now, for a caller that goes on to use their vectors."""
         with self.db.read() as connection:
-            owner = self._owner(connection, user_id)
-        if owner:
-            # With the embedder away no vector is used, so there is nothing to protect.
-            with suppress(EmbeddingError):
-                self.check_embedder(owner.embedder)
-        return owner
+            return self._owner(connection, user_id)
 
     def user_ids(self) -> list[str]:
         names = select(owners.c.name).where(owners.c.kind == "user")

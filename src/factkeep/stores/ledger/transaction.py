@@ -55,6 +55,7 @@ class Transaction(Reader):
         self._embedded = embedded
         self._size = owner.size
         self._changed = False
+        self.removed: list[Item] = []
         self._inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
         self._held: dict[int, Held] | None = None
         self._unsaid: set[object] = set()
@@ -124,6 +125,7 @@ class Transaction(Reader):
 
     def remove(self, gone: Collection[Item]) -> None:
         """Leaves of each item only the empty row that marks its removal."""
+        self.removed += gone
         for item in gone:
             cleared = dict.fromkeys(("body", "terms", "fact", "until", "recorded_at", "retired"))
             # Speech that is added again stays forgotten; a fact or a passage that is stated again is new.

@@ -4,7 +4,7 @@ import re
 from calendar import monthrange
 from datetime import date, timedelta
 
-from factkeep.extraction.english.words import any_of
+from factkeep.domain.words import any_of
 
 _COUNTS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "ten": 10}
 _DAYS_IN = {"day": 1, "week": 7, "month": 30}
