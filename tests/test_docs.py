@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 import typer
 
-from factkeep import Memory
 from factkeep.cli import app
 from factkeep.settings import Settings
-from tests.providers import Provider
+from tests.examples import run_examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,34 +18,9 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.fixture
-def provider(monkeypatch):
-    """Stands in for the paid models that examples name."""
-    with Provider() as provider:
-        provider.script('{"facts": []}')
-        for name, value in provider.env.items():
-            monkeypatch.setenv(name, value)
-        yield
-
-
-@pytest.fixture
-def closing_memories(monkeypatch):
-    """An example may leave its Memory for the end of the program to close."""
-    made, make = [], Memory.__init__
-    monkeypatch.setattr(
-        Memory, "__init__", lambda self, *args, **kwargs: make(self, *args, **kwargs) or made.append(self)
-    )
-    yield
-    for memory in made:
-        memory.close()
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, provider, closing_memories):
-    namespace = {"__name__": "__main__"}
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), namespace)
-    assert any(path.is_file() for path in Path.cwd().rglob("*"))
+def test_a_pages_examples_run_in_order(page, monkeypatch):
+    run_examples(page.name, examples(page), monkeypatch)
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)

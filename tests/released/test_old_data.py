@@ -7,7 +7,7 @@ from factkeep.graph import MemoryStore
 from factkeep.memory.maintenance import restore
 from factkeep.stores.ledger.migrations import FORMAT
 from factkeep.testing import ScriptedChatModel
-from tests.formats.sample import KEYS, THREAD, open_memory
+from tests.released.sample import KEYS, THREAD, open_memory
 
 
 def texts(records):

@@ -1,4 +1,4 @@
-"""Writes the data that later versions must go on opening: `python -m tests.formats.sample`, once for each format.
+"""Writes the data that later versions must go on opening: `python -m tests.released.sample`, once for each format.
 
 An archive that has been released is never written again.
 """
