@@ -27,7 +27,7 @@ from tokenizers import Tokenizer
 
 from factkeep import Memory, MemoryMiddleware, build_graph, memory_tools, vault_tools
 from factkeep.testing import ScriptedChatModel, tool_call
-from tests.providers import APIS, Call, Provider
+from tests.providers import APIS, Call, Provider, messages_of
 
 WINDOW = 4000
 CONFIG: Any = {"configurable": {"thread_id": "t", "user_id": "ana"}}
@@ -96,8 +96,8 @@ def validity(folder: Path, api: str, turns: int, tokenizer: Any) -> None:
         nonlocal largest
         largest = max(largest, tokens([request.get(part) for part in ("system", "tools", "messages")], tokenizer))
         del provider.requests[:-1]
-        last = request["messages"][-1]
-        lines = last["role"] == "user" and isinstance(last["content"], str) and lines_asked(last["content"])
+        last = messages_of(request)[-1]
+        lines = last.get("role") == "user" and isinstance(last["content"], str) and lines_asked(last["content"])
         return Call("look_up", {"lines": lines}) if lines else prose(random.random(), 4)
 
     with Provider() as provider, open_memory(folder) as memory:

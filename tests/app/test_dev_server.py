@@ -5,15 +5,20 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph_sdk import get_sync_client
 
 from factkeep import Memory
 from factkeep.graph import build_graph
 from factkeep.testing import ScriptedChatModel
 from tests.app.server import copy_app, dev_server
-from tests.providers import Call, Data, Provider
+from tests.providers import Call, Data, Provider, messages_of
 
 FERRETS = {"action": "add", "text": "Keeps ferrets", "quotes": [{"message": 1, "text": "I keep ferrets"}]}
+
+
+def text_of(message):
+    return AIMessage(message["content"]).text
 
 
 class App:
@@ -38,8 +43,8 @@ class App:
         return self.prompt
 
     def _answer(self, request):
-        last = request["messages"][-1]["content"]
-        if "helpful assistant" not in request["messages"][0]["content"]:
+        last = str(messages_of(request)[-1].get("content", ""))
+        if "helpful assistant" not in messages_of(request)[0]["content"]:
             if "I keep ferrets" not in last:
                 return Data({"facts": []})
             self.extracted.set()
@@ -73,7 +78,7 @@ def test_a_reply_streams_alone_and_its_fact_survives_a_restart(app):
     )
 
     chunks = [part.data[0] for part in parts if part.event == "messages"]
-    assert [chunk["content"] for chunk in chunks if chunk["content"]] == ["Good", " to", " know."]
+    assert list(filter(None, map(text_of, chunks))) == ["Good", " to", " know."]
     assert app.extracted.is_set()
     assert "Keeps ferrets" not in str(chunks)
     assert "ferrets" in app.prompt_for("What animals do I keep?")
@@ -196,7 +201,7 @@ def test_with_logins_the_identity_is_the_user_through_a_pause_and_a_resume(tmp_p
         state = ana.runs.wait(thread_id, "agent", command={"resume": "yes"})
 
     assert [part.event for part in refused] == ["metadata", "error"]
-    assert [message["content"] for message in state["messages"]] == [
+    assert list(map(text_of, state["messages"])) == [
         "Private",
         "",
         "yes [('memories', 'ana')]",

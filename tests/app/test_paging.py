@@ -2,7 +2,7 @@ from langgraph_sdk import get_sync_client
 
 from factkeep import Memory
 from tests.app.server import copy_app, dev_server
-from tests.providers import Call, Provider
+from tests.providers import Call, Provider, messages_of
 
 
 def test_the_app_has_the_memory_tools_and_pages_a_long_thread(tmp_path):
@@ -16,7 +16,7 @@ def test_the_app_has_the_memory_tools_and_pages_a_long_thread(tmp_path):
                 said = f"Turn {turn}. I keep ferrets. " + "They sleep all day. " * 70
                 state = client.runs.wait(thread, "agent", input={"messages": [{"role": "user", "content": said}]})
             history = client.threads.get_history(thread, limit=100)
-    assert all(part in provider.requests[-1]["messages"][0]["content"] for part in ("Keeps ferrets", "<summary>"))
+    assert all(part in messages_of(provider.requests[-1])[0]["content"] for part in ("Keeps ferrets", "<summary>"))
     assert {snapshot["checkpoint"]["checkpoint_ns"] for snapshot in history} == {""}
     with Memory(tmp_path / ".factkeep") as memory:
         assert len(state["messages"]) < len(memory.threads.transcript(thread, user_id="local")) == 12

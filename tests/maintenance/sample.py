@@ -71,7 +71,7 @@ def facts(memory, user="ana"):
 
 def closest(memory, text, user="ana"):
     """The text that the index puts first, which no keyword has a say in."""
-    key = memory.indexer.nearest(memory.ledger.owner(user), memory.embedder.query(text)[0], 1)
+    [key] = memory.indexer.nearest(memory.ledger.owner(user), memory.embedder.query(text), 1)
     with memory.ledger.read(user) as read:
         return read.items([key])[key].text
 

@@ -203,7 +203,8 @@ class Embedder:
         try:
             return self._checked(self._loaded().embed_documents(texts), len(texts))
         except Exception as error:
-            if texts == [_PROBE] or getattr(error, "status_code", None) == 429:
+            busy = isinstance(error, TimeoutError | ConnectionError) or getattr(error, "status_code", None) == 429
+            if busy or texts == [_PROBE]:
                 raise
         self._check_working()
         # Once more, since the first failure may have been a short outage.
