@@ -71,4 +71,5 @@ model.invoke("Hi")
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
 
     assert result.stdout == "made\n"
-    assert 'ConfigurationError: No chat model is set. Run `pip install "factkeep[local]"`' in result.stderr
+    assert "ConfigurationError: No chat model is set." in result.stderr
+    assert 'pip install ".[local]"' in result.stderr

@@ -18,8 +18,9 @@ from factkeep.domain.errors import ConfigurationError
 from factkeep.models.local_prompt import simplified
 
 _REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
+_REVISION = "a10cc1512eabd3dde888204e902eca88bddb4951"
 _FILES = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
-_CHOOSE = "set FACTKEEP_MODEL, for example to openai:gpt-5-mini or ollama:llama3.2"
+_CHOOSE = "set FACTKEEP_MODEL to a provider:model (.env.example has examples)"
 _REPLY_TOKENS = 200
 
 logger = logging.getLogger(__name__)
@@ -70,7 +71,8 @@ def _runner() -> Any:
         import mistralrs
     except ImportError as error:
         raise ConfigurationError(
-            f'No chat model is set. Run `pip install "factkeep[local]"` for a small local one, or {_CHOOSE}.'
+            f'No chat model is set. For a small local one, run `pip install ".[local]"` in your clone of factkeep, '
+            f"or {_CHOOSE}."
         ) from error
     logger.warning("Replying with a small local model (SmolLM2-360M). For better replies, %s.", _CHOOSE)
     weights: Any = mistralrs.Which.Plain(model_id=str(_download()), dtype=mistralrs.ModelDType.F32)
@@ -83,8 +85,8 @@ def _download() -> Path:
 
     try:
         for name in _FILES:
-            cached = try_to_load_from_cache(_REPOSITORY, name)
-            path = cached if isinstance(cached, str) else hf_hub_download(_REPOSITORY, name)
+            cached = try_to_load_from_cache(_REPOSITORY, name, revision=_REVISION)
+            path = cached if isinstance(cached, str) else hf_hub_download(_REPOSITORY, name, revision=_REVISION)
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
         raise ConfigurationError(
             f"Could not download {_REPOSITORY} (730 MB): {error}. Check the connection, or {_CHOOSE}."

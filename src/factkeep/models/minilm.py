@@ -1,14 +1,19 @@
 """The default embedder: all-MiniLM-L6-v2 in int8, on ONNX Runtime."""
 
+import json
 import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+# Stored vectors can be compared only with those of the same weights.
+_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _MAX_TOKENS = 256
 _MAX_THREADS = 8
 # Texts that were begun and then never asked for are dropped when there are this many.
@@ -22,12 +27,8 @@ class MiniLM:
         # ONNX Runtime starts its telemetry, and writes a device id, as it is imported. Only this comes soon enough.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
-        from tokenizers import Tokenizer, Truncation
 
-        tokenizer = Tokenizer.from_file(_file("tokenizer.json"))
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
-        self._tokenizer = tokenizer.compile()
+        self._tokenizer = _tokenizer()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # A sentence is too small to share between cores. Each core takes whole sentences instead.
@@ -63,13 +64,25 @@ class MiniLM:
         return vector
 
 
+def _tokenizer() -> Any:
+    from tokenizers import Tokenizer
+
+    # The calls that set padding and truncation changed in tokenizers 1.0, and the file's format did not.
+    definition = json.loads(Path(_file("tokenizer.json")).read_bytes())
+    definition["padding"] = None
+    definition["truncation"]["max_length"] = _MAX_TOKENS
+    tokenizer = Tokenizer.from_str(json.dumps(definition))
+    # Before 1.0 there is no step of compiling.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 def _file(name: str) -> str:
     from huggingface_hub import try_to_load_from_cache
 
-    cached = try_to_load_from_cache(_REPOSITORY, name)
+    cached = try_to_load_from_cache(_REPOSITORY, name, revision=_REVISION)
     if isinstance(cached, str):
         return cached
     from huggingface_hub import hf_hub_download
 
     # The hub's client draws a progress bar on standard error.
-    return hf_hub_download(_REPOSITORY, name)
+    return hf_hub_download(_REPOSITORY, name, revision=_REVISION)
