@@ -1,8 +1,11 @@
 """pgvector, in the ledger's own database."""
 
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+import numpy as np
 
 from factkeep.domain.errors import StorageError
 from factkeep.models.embedder import Vectors
@@ -45,18 +48,15 @@ class PostgresIndex:
         return True
 
     def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
-        from pgvector import HalfVector
-        from pgvector.psycopg import register_vector
-
         with self._cursor(transaction=False) as cursor:
             if removed := [entry for entry in entries if entry.vector is None]:
                 cursor.execute(
                     f"DELETE FROM {self._table} WHERE (owner, key) IN (SELECT * FROM unnest(%b::int8[], %b::int8[]))",
                     ([entry.owner for entry in removed], [entry.key for entry in removed]),
                 )
-            if kept := [(owner, key, HalfVector(vector)) for owner, key, vector in entries if vector is not None]:
+            if kept := [entry for entry in entries if entry.vector is not None]:
                 if not cursor.adapters.types.get("halfvec"):
-                    register_vector(cursor.connection)
+                    _send_arrays_as_halfvec(cursor.connection)
                 # Most changes to an item leave its vector alone, and rewriting one costs an insertion in the graph.
                 cursor.connection.execute(
                     f"INSERT INTO {self._table} AS held SELECT * FROM unnest(%b::int8[], %b::int8[], %b::halfvec[]) "
@@ -71,8 +71,6 @@ class PostgresIndex:
             cursor.execute(f"DELETE FROM {self._table} WHERE owner = %s", (owner,))
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
-        from pgvector import HalfVector
-
         approximate = self._needs_graph(partition)
         with self._cursor(transaction=approximate) as cursor:
             if approximate:
@@ -85,7 +83,7 @@ class PostgresIndex:
             cursor.execute(
                 f"SELECT key, vector <#> %s::halfvec AS distance FROM {self._table} "
                 f"WHERE owner = {partition.owner:d} ORDER BY distance LIMIT {limit:d}",
-                (HalfVector(vector).to_text(),),
+                (str(vector.astype(np.float16).tolist()),),
                 prepare=False,
             )
             return [Match(key, -distance) for key, distance in cursor.fetchall()]
@@ -142,3 +140,25 @@ class PostgresIndex:
                 f"The index in Postgres failed ({cause}). Check that the server runs and has pgvector 0.8 or later, "
                 "and that this role or an administrator has run `CREATE EXTENSION vector`."
             ) from error
+
+
+def _send_arrays_as_halfvec(connection: Any) -> None:
+    """The pgvector package does this too, but under other names in the old version that langchain-postgres needs."""
+    from psycopg.adapt import Dumper
+    from psycopg.pq import Format
+    from psycopg.types import TypeInfo
+
+    halfvec = TypeInfo.fetch(connection, "halfvec")
+    if halfvec is None:
+        return  # The extension is gone, and the statement that follows will report it.
+
+    class HalfvecDumper(Dumper):
+        format = Format.BINARY
+        oid = halfvec.oid
+
+        def dump(self, vector: Vectors) -> bytes:
+            # The width, two unused bytes and the values, all big-endian.
+            return struct.pack(">HH", len(vector), 0) + vector.astype(">f2").tobytes()
+
+    halfvec.register(connection)
+    connection.adapters.register_dumper(np.ndarray, HalfvecDumper)
