@@ -37,6 +37,8 @@ def mcp(
     ] = None,
 ) -> None:
     """Serve a user's memory to an MCP client over standard input and output."""
+    # Also for --config: a missing extra is better explained here than in a client's log.
+    from factkeep.mcp import build_server, serve_stdio
     from factkeep.settings import project_root
 
     Scope(user, agent, project)
@@ -50,8 +52,6 @@ def mcp(
         return typer.echo(_set_up(config, [f"--data-dir={memory.settings.data_dir}", "mcp", *options]))
 
     import anyio
-
-    from factkeep.mcp import build_server, serve_stdio
 
     with memory:
         server = build_server(memory, read_only=read_only, trust_client=trust_client, **scope(user, agent, project))

@@ -16,6 +16,8 @@ from factkeep.domain.scope import LOCAL_USER
 
 app = typer.Typer()
 
+_NO_MCP = 'MCP        off. It needs mcp 2: run `pip install ".[mcp]"` in your clone of factkeep.'
+
 
 @app.command()
 def serve(
@@ -27,9 +29,10 @@ def serve(
     allow_host: Annotated[list[str] | None, typer.Option(help="A name that clients reach it by. Repeatable.")] = None,
 ) -> None:
     """Serve the inspector, the HTTP API and MCP. Each key in FACTKEEP_API_KEYS opens one user's memory."""
-    import uvicorn
+    # This comes first, as it explains a missing extra.
+    from factkeep.server import create_app  # isort: skip
 
-    from factkeep.server import create_app
+    import uvicorn
 
     memory = open_memory(workers=None)
     keys = {key.get_secret_value(): user_id for key, user_id in memory.settings.api_keys.items()}
@@ -52,7 +55,8 @@ def serve(
         with memory, suppress(KeyboardInterrupt):
             url = f"http://{name}:{port}"
             typer.echo(f"Inspector  {url}/" + (f"#key={key}" if user else ""))
-            typer.echo(f"HTTP API   {url}/api, described at {url}/openapi.json\nMCP        {url}/mcp")
+            typer.echo(f"HTTP API   {url}/api, described at {url}/openapi.json")
+            typer.echo(f"MCP        {url}/mcp" if served.state.serves_mcp else _NO_MCP)
             if user:
                 typer.echo(f"Key        {key} opens the memory of {plain(user)} until you stop this with Ctrl-C.")
             if not address.is_loopback:

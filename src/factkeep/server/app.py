@@ -15,8 +15,7 @@ from starlette.responses import FileResponse
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
-from factkeep.domain.errors import FactkeepError
-from factkeep.mcp import http_app
+from factkeep.domain.errors import ConfigurationError, FactkeepError
 from factkeep.memory import Memory
 from factkeep.server import problems
 from factkeep.server.api import account, entities, facts, memories, notes, review
@@ -31,7 +30,7 @@ _INSPECTOR = Path(__file__).with_name("inspector")
 def create_app(memory: Memory, keys: Mapping[str, str], *, hosts: Iterable[str] = ()) -> FastAPI:
     """`keys` gives the user of each API key, and `hosts` the names it answers to beside loopback's.
 
-    The caller closes `memory`.
+    The caller closes `memory`. Without the `mcp` extra, `/mcp` answers 501 and `app.state.serves_mcp` is false.
     """
     app = FastAPI(
         title="factkeep",
@@ -53,10 +52,21 @@ def create_app(memory: Memory, keys: Mapping[str, str], *, hosts: Iterable[str] 
         app.add_exception_handler(error, problems.answer)
     for routes in (memories, facts, review, entities, notes, account):
         app.include_router(routes.router, prefix="/api", responses=problems.DOCUMENTED)
-    app.router.routes.append(Route("/mcp", http_app(memory, lambda request: request.state.user_id)))
+    _add_mcp(app, memory)
 
     # Windows may have .js down as plain text, which a browser will not run.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/inspector", StaticFiles(directory=_INSPECTOR))
     app.add_route("/", lambda _: FileResponse(_INSPECTOR / "index.html"), include_in_schema=False)
     return app
+
+
+def _add_mcp(app: FastAPI, memory: Memory) -> None:
+    try:
+        from factkeep.mcp import http_app
+    except ConfigurationError as error:
+        app.router.routes.append(Route("/mcp", problems.problem(501, str(error))))
+        app.state.serves_mcp = False
+    else:
+        app.router.routes.append(Route("/mcp", http_app(memory, lambda request: request.state.user_id)))
+        app.state.serves_mcp = True
