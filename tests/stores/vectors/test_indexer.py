@@ -304,7 +304,7 @@ def test_a_store_that_is_not_installed_is_refused_and_the_index_is_kept(make_rig
     rig.sync()
     monkeypatch.setattr(backends, "find_spec", lambda name: None)
 
-    with pytest.raises(ConfigurationError, match=r"factkeep\[lancedb\]"):
+    with pytest.raises(ConfigurationError, match=r'pip install "\.\[lancedb\]"'):
         make_rig(store="lancedb").sync()
 
     assert rig.stored("ana") == {1, 2, 3}

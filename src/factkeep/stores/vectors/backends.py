@@ -26,7 +26,9 @@ def store_of(backend: str | None) -> str:
 def backend_for(store: str, settings: Settings) -> str:
     """Refuses a store that these settings, or this installation, cannot give."""
     if store == "lancedb" and not find_spec("lancedb"):
-        raise ConfigurationError("The lancedb store is an extra. Run `pip install 'factkeep[lancedb]'`.")
+        raise ConfigurationError(
+            'The lancedb store is an extra. Run `pip install ".[lancedb]"` in your clone of factkeep.'
+        )
     if store == "postgres" and not settings.database_url:
         raise ConfigurationError(
             "The postgres store needs the ledger in Postgres too. Run `factkeep migrate --database-url URL`."
