@@ -21,7 +21,7 @@ from benchmarks import models
 from benchmarks.datasets import History, Question, load
 from benchmarks.feeding import feed
 from factkeep import Memory
-from factkeep.domain.text import terms
+from factkeep.language.text import terms
 
 _ANSWER = """\
 Answer the question from the memories, in as few words as will do. Work out dates from the dates of the memories. \

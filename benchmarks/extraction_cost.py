@@ -14,8 +14,8 @@ from langchain_core.messages.utils import count_tokens_approximately
 
 from benchmarks.datasets import Session
 from factkeep import Memory
-from factkeep.extraction.mem0.pipeline import memory_class
-from factkeep.prompts.extraction import TOOL
+from factkeep.extraction.llm import TOOL
+from factkeep.extraction.mem0_internals import memory_class
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
 
 # The batched policy starts on a thread when this many of its messages are waiting, or when it goes quiet.

@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.datasets import History, load, load_everyday
 from benchmarks.feeding import REPLAYS, feed_once
 from factkeep import Memory
-from factkeep.recall.weights import WEIGHTS
+from factkeep.recall.signals import WEIGHTS
 
 # Each set's part in the loss, roughly by how many distinct questions it has.
 SHARES = {

@@ -6,9 +6,9 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from benchmarks.datasets import History, Session
-from factkeep.domain.names import entities_in
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
-from factkeep.domain.text import sentences, terms
+from factkeep.language.names import entities_in
+from factkeep.language.text import sentences, terms
 
 _RELATED = 30
 

@@ -20,7 +20,7 @@ from langchain_core.embeddings import Embeddings
 
 from factkeep import Memory
 from factkeep.stores.ledger.index_state import IndexState
-from factkeep.stores.vectors.exact import best, closest
+from factkeep.stores.vectors.protocol import best, closest
 from tests.postgres import Postgres
 
 WIDTH = 384

@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 from factkeep import Memory, build_graph
 from factkeep.domain.notes import Write
-from factkeep.recall.packing import tokens_in
+from factkeep.models.prompting import tokens_in
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
 
 _WORDS = [f"{a}{b}{c}" for a in ("ba", "ko", "mi", "tru", "se") for b in "lnrstv" for c in ("an", "et", "ik", "or")]
@@ -97,7 +97,7 @@ def main() -> None:
             return memory.vault.edit(path, "", f"Edit {next(edits)}.", user_id="folder")
 
         print(f"Finding nothing changed, and giving the prompt: {_medians([unchanged], 200)[0]:.2f} ms")
-        with patch("factkeep.vault.watch.Watch.is_quiet", return_value=False):
+        with patch("factkeep.notes.vault.sync.Watch.is_quiet", return_value=False):
             print(f"The same with no watcher: {_medians([unchanged], 20)[0]:.1f} ms")
         print(f"Taking in an edit by hand: {_medians([by_hand], 9)[0]:.0f} ms")
         print(f"An edit by the agent, with its commit: {_medians([by_agent], 9)[0]:.0f} ms")

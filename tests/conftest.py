@@ -3,8 +3,9 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
+from langchain.agents import create_agent
 
-from factkeep import Memory
+from factkeep import Memory, MemoryMiddleware, build_graph
 from tests.postgres import Postgres
 
 settings.register_profile(
@@ -59,3 +60,16 @@ def storage(request):
     if request.param == "postgres":
         return {"store": "postgres", "database_url": request.getfixturevalue("database_url")}
     return {"store": request.param}
+
+
+@pytest.fixture(params=["build_graph", "middleware"])
+def with_memory(request):
+    """Builds an agent with memory, in each of the two ways."""
+
+    def build(model, memory, tools=(), middleware=(), **options):
+        if request.param == "build_graph":
+            return build_graph(model, tools, memory=memory, middleware=middleware, **options)
+        options.setdefault("checkpointer", memory.checkpointer)
+        return create_agent(model, tools, middleware=[*middleware, MemoryMiddleware(memory)], **options)
+
+    return build

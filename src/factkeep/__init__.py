@@ -19,9 +19,8 @@ if TYPE_CHECKING:
     from factkeep.domain.proposals import Batch, Extraction, Extractor, Proposal, Quote
     from factkeep.domain.results import Context, Fact, Hit, Revision
     from factkeep.graph import ConsentMiddleware, MemoryMiddleware, build_graph
+    from factkeep.graph.tools import memory_tools, vault_tools
     from factkeep.memory import Memory
-    from factkeep.tools import memory_tools
-    from factkeep.tools.vault import vault_tools
 
 __all__ = [
     "Batch",
@@ -57,8 +56,8 @@ _HOMES = {
     "Memory": "memory",
     "MemoryMiddleware": "graph",
     "build_graph": "graph",
-    "memory_tools": "tools",
-    "vault_tools": "tools.vault",
+    "memory_tools": "graph.tools",
+    "vault_tools": "graph.tools",
 }
 _RECORDS = ("domain.errors", "domain.proposals", "domain.results")
 

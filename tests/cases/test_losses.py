@@ -179,7 +179,7 @@ def test_a_call_that_closing_gives_up_on_shows_as_a_failure(make_memory, monkeyp
 def test_a_message_older_than_it_is_kept_is_extracted_first(make_memory):
     memory = make_memory(message_days=30, workers=0)
     memory.add("I keep ferrets.", at="2020-01-01", **ANA)
-    memory._parts().worker._retention.apply(forced=True)
+    memory.worker._retention.apply(forced=True)
     assert memory.status().messages == 1
     memory.flush()
     assert (memory.status().facts, memory.status().messages) == (1, 0)

@@ -1,6 +1,6 @@
 import pytest
 
-from factkeep.consolidation.archiving import REPLIES_WITHOUT
+from factkeep.facts.consolidation.steps import REPLIES_WITHOUT
 from factkeep.testing import HashEmbeddings
 from tests.cases.talk import USER, Talk
 

@@ -11,7 +11,6 @@ from typer.testing import CliRunner
 
 from factkeep import ExtractionError, InvalidInputError
 from factkeep.cli import app
-from factkeep.memory.consolidating import consolidate_idle
 from factkeep.testing import ScriptedChatModel
 
 ANA = {"user_id": "ana"}
@@ -271,7 +270,7 @@ def test_on_idle_a_user_is_consolidated_once_they_are_quiet(open_memory):
     make_twins(memory)
 
     def facts_after(**wait):
-        consolidate_idle(memory._parts(), lambda: False, datetime.now(UTC) + timedelta(**wait))
+        memory.consolidator.run_idle(lambda: False, datetime.now(UTC) + timedelta(**wait))
         return len(texts(memory))
 
     assert [facts_after(minutes=1), facts_after(hours=1)] == [2, 1]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from langgraph.store.memory import InMemoryStore
 
 from factkeep import InvalidInputError
-from factkeep.domain.filters import matcher
+from factkeep.recall.filters import matcher
 
 METADATA = {"topic": "food", "priority": 10, "done": True, "due": "2025-03-01", "by": {"name": "Ana"}, "tags": ["a"]}
 

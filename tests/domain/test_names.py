@@ -1,7 +1,7 @@
 import pytest
 
 from factkeep.domain.items import Entity
-from factkeep.domain.names import entities_in
+from factkeep.language.names import entities_in
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factkeep.domain.pastes import pasted
 from factkeep.domain.spans import blank
+from factkeep.language.pastes import pasted
 
 
 @pytest.mark.parametrize(

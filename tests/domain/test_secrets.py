@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factkeep.domain.secrets import MASK, masked, masked_data
+from factkeep.language.secrets import MASK, masked, masked_data
 from tests.scan import files_holding
 
 # Put together here, so that no scanner takes the repository for one that leaks keys.

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factkeep.domain.text import packed_terms, sentences, terms
+from factkeep.language.text import packed_terms, sentences, terms
 
 AWKWARD = st.text(st.sampled_from("ab I.!?\n\x00。”)1 é猫") | st.characters(exclude_categories=["Cs"]), max_size=60)
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from factkeep import InvalidInputError, NotFoundError
 from factkeep.cli import app
 from factkeep.domain.items import Entity
-from factkeep.entities.aliases import Aliases
+from factkeep.facts.entity_graph import Aliases
 from factkeep.testing import HashEmbeddings
 from tests.cases.talk import USER, Talk, add, update
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from factkeep import Proposal, Quote
 from factkeep.domain.items import Message
-from factkeep.gate.quotes import Source
+from factkeep.facts.validate import QuoteFinder
 from tests.extractors import adding, changing
 
 
@@ -132,7 +132,7 @@ def test_an_app_can_pin_its_own_categories(make_memory):
 def test_any_part_of_a_message_that_has_a_word_can_be_quoted(text, data):
     start = data.draw(st.integers(0, len(text) - 1))
     quote = text[start : data.draw(st.integers(start + 1, len(text)))]
-    citation = Source(Message(1, text, None, "user", "m")).cite(quote)
+    citation = QuoteFinder(Message(1, text, None, "user", "m")).cite(quote)
     if any(character.isascii() and character.isalnum() for character in quote) and "Σ" not in text:
         assert citation.end - citation.start == len(quote.strip())
         assert citation.start <= start + len(quote) - len(quote.lstrip())

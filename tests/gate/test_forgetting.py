@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from factkeep import NotFoundError
-from factkeep.domain.spans import without
+from factkeep.domain.spans import subtract_spans
 from factkeep.stores.ledger import database
 from factkeep.testing import HashEmbeddings
 from tests.extractors import Blocked, adding, changing, every_statement
@@ -126,7 +126,7 @@ def test_what_is_left_of_spans_is_all_that_no_hole_covers(spans, holes):
     def places(some):
         return {place for start, end in some for place in range(start, end)}
 
-    assert places(without(spans, holes)) == places(spans) - places(holes)
+    assert places(subtract_spans(spans, holes)) == places(spans) - places(holes)
 
 
 def test_what_is_forgotten_comes_back_neither_from_the_queue_nor_from_a_later_reply(ana):

@@ -2,7 +2,7 @@ import pytest
 
 from factkeep import build_graph
 from factkeep.domain.scope import Scope
-from factkeep.memory.forgetting import heed
+from factkeep.language.english.forgetting import parse_forget_request
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
 from tests.extractors import adding, every_statement
 from tests.graph.runs import at, last_prompt
@@ -11,7 +11,8 @@ from tests.scan import files_holding
 
 def asks(ana, text, thread_id="t", **place):
     """What the model is told when the user says this in the chat."""
-    return heed(ana.memory._parts(), Scope("ana", **place), thread_id, text)
+    request = parse_forget_request(text)
+    return request and ana.memory.forgetter.handle_request(Scope("ana", **place), thread_id, request)
 
 
 @pytest.mark.parametrize(

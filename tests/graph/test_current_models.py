@@ -14,8 +14,8 @@ from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import AIMessage, HumanMessage
 
 from factkeep import InvalidInputError, MemoryMiddleware, build_graph, memory_tools
-from factkeep.models.overflow import is_overflow, stated_limit
-from factkeep.nodes import window
+from factkeep.graph import turn
+from factkeep.models.chat import is_overflow, stated_limit
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
 from tests.graph.runs import at, last_prompt, said, texts
 from tests.providers import APIS, Call, Failure, Provider, messages_of
@@ -161,8 +161,8 @@ def test_a_gateways_limit_is_learned_from_one_refusal(provider, memory, with_mem
     provider.script(gateway)
     graph = with_memory(provider.model("openai-chat", model="in-house"), memory)
     for thread in ("t", "u"):
-        for turn in range(20):
-            assert texts(graph.invoke({"messages": f"Turn {turn}. {CHATTER * 8}"}, at(thread)))[-1] == "OK."
+        for number in range(20):
+            assert texts(graph.invoke({"messages": f"Turn {number}. {CHATTER * 8}"}, at(thread)))[-1] == "OK."
     assert len(refusals) == 1
 
 
@@ -202,7 +202,7 @@ def test_a_reply_about_think_tags_is_kept_whole(memory):
 
 
 def test_a_slow_summary_holds_one_reply_briefly_and_is_used_when_it_comes(make_memory, monkeypatch):
-    monkeypatch.setattr(window, "_REPLY_WAITS_SECONDS", 0.1)
+    monkeypatch.setattr(turn, "_SUMMARY_SECONDS", 0.1)
     release = Event()
     summariser = ScriptedChatModel(lambda _: release.wait(60) and "Boats")
     memory = make_memory(embeddings=HashEmbeddings(), model=summariser, extractor="verbatim")

@@ -142,7 +142,7 @@ def test_a_failed_calls_apology_is_not_the_assistants_reply(with_memory, memory,
 
 def test_a_retry_does_not_hide_that_the_message_could_not_be_saved(with_memory, memory, monkeypatch):
     agent = with_memory(ScriptedChatModel(), memory, middleware=[ModelRetryMiddleware(initial_delay=0)])
-    monkeypatch.setattr(memory.gate, "save", Mock(side_effect=StorageError("The disk is full.")))
+    monkeypatch.setattr(memory.message_writer, "save", Mock(side_effect=StorageError("The disk is full.")))
 
     with pytest.raises(StorageError):
         agent.invoke({"messages": "Hi"}, at("t"))

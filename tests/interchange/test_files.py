@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from factkeep import InvalidInputError
-from factkeep.interchange import import_from, streaming
+from factkeep.interchange import files, import_from
+from factkeep.interchange import files as streaming
 from factkeep.interchange.files import files_at
 from tests.interchange.damage import damaged
 from tests.interchange.samples import chatgpt, claude, entity, exported, letta, row, said, saved, turn
@@ -79,7 +80,7 @@ _JSON = st.recursive(
 def test_streaming_gives_what_json_does_wherever_the_chunks_end(values, chunk):
     with pytest.MonkeyPatch.context() as patch, files_at(saved({"a": values, "b": {"c": 1}})) as [file]:
         patch.setattr(streaming, "_CHUNK", chunk)
-        assert list(streaming.members(file)) == [*(("a", value) for value in values), ("b", {"c": 1})]
+        assert list(files.members(file)) == [*(("a", value) for value in values), ("b", {"c": 1})]
 
 
 @pytest.mark.parametrize(

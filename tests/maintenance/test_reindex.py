@@ -4,7 +4,8 @@ import pytest
 from sqlalchemy import func, select
 
 from factkeep import ConfigurationError, EmbeddingError
-from factkeep.memory.maintenance import embedders, reindex
+from factkeep.memory import maintenance as embedders
+from factkeep.memory.maintenance import reindex
 from factkeep.stores.ledger.schema import vectors
 from factkeep.testing import HashEmbeddings
 from tests.maintenance.sample import closest, once

@@ -15,10 +15,9 @@ from typer.testing import CliRunner
 
 from factkeep import ConfigurationError
 from factkeep.cli import app
+from factkeep.graph.tools import memory_tools, vault_tools
 from factkeep.mcp import build_server, http_app
 from factkeep.testing import HashEmbeddings
-from factkeep.tools import memory_tools
-from factkeep.tools.vault import vault_tools
 
 
 @pytest.fixture

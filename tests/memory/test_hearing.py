@@ -1,6 +1,6 @@
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from factkeep.memory.hearing import by_user
+from factkeep.graph.provenance import by_user
 
 
 def test_a_message_that_a_tool_added_in_an_earlier_turn_is_not_the_users():

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from factkeep import ConfigurationError
 from factkeep.graph import build_graph
 from factkeep.models.chat import chat_model
-from factkeep.models.local_prompt import simplified
+from factkeep.models.local_chat import simplify_prompt
 from factkeep.settings import Settings
 from tests.graph.runs import ask_first, at
 from tests.providers import Provider
@@ -45,13 +45,13 @@ def test_the_local_model_is_given_the_users_statements_plainly_and_a_prompt_that
     memory.add([("user", "Is a ferret called a pet?"), ("assistant", "A ferret is called a pet.")], user_id="ana")
     recalled = memory.context("What is my ferret called?", user_id="ana").text
 
-    prompt = simplified([HumanMessage("x" * 9000), AIMessage("Hm."), HumanMessage(f"{recalled}\n\nIts name?")])
+    prompt = simplify_prompt([HumanMessage("x" * 9000), AIMessage("Hm."), HumanMessage(f"{recalled}\n\nIts name?")])
 
     assert [message["content"] for message in prompt[1:]] == [
         "Hm.",
         'My ferret is called "Zoë" <3. Based on this, Its name?',
     ]
-    assert len(simplified([HumanMessage("x" * 9000)])[-1]["content"]) == 6000
+    assert len(simplify_prompt([HumanMessage("x" * 9000)])[-1]["content"]) == 6000
 
 
 def test_the_local_model_says_that_it_cannot_call_tools(memory):

@@ -7,10 +7,10 @@ import pytest
 from langchain_core.documents import BaseDocumentCompressor
 
 from factkeep import ExtractionError, build_graph
-from factkeep.extraction import model as extraction_model
 from factkeep.memory import worker
 from factkeep.models import deadlines
-from factkeep.recall import reranking
+from factkeep.models import json_model as extraction_model
+from factkeep.recall import recall as reranking
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
 from tests.graph.runs import at, last_prompt
 from tests.providers import TIME_OUT, Failure, Provider

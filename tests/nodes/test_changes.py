@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import HumanMessage
 from langgraph.graph import START, StateGraph, add_messages
 
-from factkeep.nodes.changes import as_input, as_update
+from factkeep.graph.agent_node import as_input, as_update
 
 threads = st.dictionaries(st.sampled_from("abcde"), st.sampled_from("xy")).map(
     lambda texts: [HumanMessage(text, id=id) for id, text in texts.items()]

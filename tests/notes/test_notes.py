@@ -4,11 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factkeep.domain import front_matter
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
-from factkeep.domain.layout import role_of
-from factkeep.domain.notes import Delete, Move, Write
-from factkeep.domain.sections import sections
+from factkeep.domain.notes import Delete, Move, Write, role_of
+from factkeep.notes import front_matter
+from factkeep.notes.passages import sections
 from factkeep.testing import HashEmbeddings
 
 PORTO = (

@@ -1,7 +1,6 @@
 import pytest
 
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
-from tests.graph.conftest import with_memory  # noqa: F401
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from factkeep.paging.tokens import cost
+from factkeep.paging.messages import messages_cost
 from tests.graph.runs import at
 
 CHATTER = "The harbour was calm and the gulls were loud all morning. " * 4
@@ -34,4 +34,4 @@ def assert_valid(prompt, window=None):
             assert not waiting
             waiting = {call["id"] for call in getattr(message, "tool_calls", [])}
     assert not waiting
-    assert window is None or cost(prompt) <= window
+    assert window is None or messages_cost(prompt) <= window

@@ -8,7 +8,8 @@ from langgraph.channels import DeltaChannel
 from langgraph.types import Command
 
 from factkeep.domain.errors import ConflictError
-from factkeep.graph import MemoryMiddleware, build_graph, queueing
+from factkeep.graph import MemoryMiddleware, build_graph
+from factkeep.graph import ownership as queueing
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
 from tests.graph.runs import ask_first, at, texts
 from tests.paging.histories import talk

@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
+from factkeep.paging.messages import messages_cost
 from factkeep.paging.pager import Pager, transcript
-from factkeep.paging.tokens import cost
 from factkeep.stores.checkpointers.pages import Pages
 from tests.paging.histories import assert_valid, calls, result
 
@@ -30,7 +30,7 @@ def test_any_thread_stays_valid_and_within_its_room_and_loses_nothing(thread, ro
         pager = Pager(list(state), pages, lambda old, evicted: "summary", readable=True)
         fit = pager.fit(state, paging, room)
         assert_valid(fit.shown)
-        assert cost(fit.shown) == fit.tokens <= room
+        assert messages_cost(fit.shown) == fit.tokens <= room
         assert fit.shown[0].type == "system"
         assert question.id in {message.id for message in fit.shown}
         paging, spare = fit.paging, pager.spare(fit.paging)

@@ -10,13 +10,13 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from factkeep.domain.errors import ConfigurationError, NotFoundError
 from factkeep.graph import MemoryMiddleware, build_graph
-from factkeep.paging.standing import blocks_text
-from factkeep.recall.packing import tokens_in
+from factkeep.graph.tools import memory_tools
+from factkeep.models.prompting import tokens_in
+from factkeep.notes.block import blocks_text
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
-from factkeep.tools import memory_tools
 from tests.graph.runs import at, last_prompt, texts
 from tests.paging.histories import CHATTER, assert_valid, calls, result, talk
-from tests.providers import APIS, Call, Failure, Provider
+from tests.providers import APIS, Call, Failure, Provider, messages_of
 
 ANA = {"user_id": "ana"}
 TIMETABLE = "".join(f"Sailing {n} leaves from pier {n % 9}.\n" for n in range(900)) + "The last boat is the Zephyrine."
@@ -75,7 +75,7 @@ def test_between_evictions_a_prompt_starts_with_the_one_before_it(memory):
 @pytest.mark.parametrize("api", APIS)
 def test_real_clients_send_only_valid_requests_through_many_evictions(memory, api):
     def answer(request):
-        asked = json.dumps(request["messages"][-1])
+        asked = json.dumps(messages_of(request)[-1])
         return [Call("fetch"), Call("archival_memory_search", {"query": "pier"})] if "Turn" in asked[-700:] else "OK."
 
     def fetch() -> str:

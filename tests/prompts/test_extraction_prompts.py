@@ -6,7 +6,9 @@ from pathlib import Path
 from langchain_core.messages.utils import count_tokens_approximately
 
 from factkeep.extraction import open_extractor
-from factkeep.prompts import extraction, reconciliation
+from factkeep.extraction.llm import TOOL, system_prompt, user_prompt
+from factkeep.extraction.mem0 import RECONCILIATION_PROMPT, _reconciliation_prompt
+from factkeep.extraction.windows import Line
 from factkeep.settings import Settings
 from factkeep.testing import ScriptedChatModel
 from tests.extraction.batches import batch, fact
@@ -16,16 +18,14 @@ SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 def extraction_prompt():
     said = batch('I got it!\nThey said "start Monday".', earlier=[("assistant", "Any news?")], known=[fact("Rows")])
-    lines = [[extraction.Line(m, m.text) for m in messages] for messages in (said.earlier, said.messages)]
-    system = extraction.system_prompt({"booking": "a trip that is booked"}, "Skip the weather.")
-    return (
-        f"{system}\n---\n{extraction.user_prompt({'F1': fact('Rows')}, *lines)}\n---\n{json.dumps(extraction.TOOL)}\n"
-    )
+    lines = [[Line(m, m.text) for m in messages] for messages in (said.earlier, said.messages)]
+    system = system_prompt({"booking": "a trip that is booked"}, "Skip the weather.")
+    return f"{system}\n---\n{user_prompt({'F1': fact('Rows')}, *lines)}\n---\n{json.dumps(TOOL)}\n"
 
 
 def reconciliation_prompt():
-    user = reconciliation.user_prompt({"F1": "User lives in Leeds"}, {"N1": "User moved to York"})
-    return f"{reconciliation.SYSTEM_PROMPT}\n---\n{user}\n"
+    user = _reconciliation_prompt({"F1": "User lives in Leeds"}, {"N1": "User moved to York"})
+    return f"{RECONCILIATION_PROMPT}\n---\n{user}\n"
 
 
 def test_the_extraction_prompt_is_as_in_its_snapshot():
@@ -37,11 +37,11 @@ def test_the_reconciliation_prompt_is_as_in_its_snapshot():
 
 
 def test_the_extraction_prompt_and_its_schema_are_under_1500_tokens():
-    assert count_tokens_approximately([extraction.system_prompt({}, "")], tools=[extraction.TOOL]) < 1500
+    assert count_tokens_approximately([system_prompt({}, "")], tools=[TOOL]) < 1500
 
 
 def test_the_prompts_own_example_is_read_in_full():
-    example = extraction.system_prompt({}, "").splitlines()[-1]
+    example = system_prompt({}, "").splitlines()[-1]
     said = ("assistant", "Any news from Tessel?"), "I started there last Friday! Oh, and no prawns, I'm allergic."
     job = fact("Works at Brill")
     found = open_extractor("llm", ScriptedChatModel(example), Settings()).extract(batch(*said, known=[job]))

@@ -1,6 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from datetime import UTC, datetime, timedelta
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -28,7 +30,10 @@ class Counted:
     def __init__(self, memory, cache_mb):
         self.asked = 0
         self._memory = memory
-        self.recall = Recall(memory.ledger, memory.embedder, self._nearest, lambda *_: False, cache_mb=cache_mb)
+        storage = copy(memory.storage)
+        storage.settings = memory.settings.model_copy(update={"cache_mb": cache_mb})
+        storage._opened = storage.open()._replace(indexer=SimpleNamespace(nearest=self._nearest))
+        self.recall = Recall(storage, lambda *_: False)
 
     def _nearest(self, owner, vector, limit):
         self.asked += 1
@@ -97,7 +102,7 @@ def test_the_cache_keeps_within_its_bound_and_lets_go_of_a_dropped_owner(plain):
         sizes.append(counted.recall.cached_bytes)
     assert sizes[0] * 10 > 2**20 >= max(sizes)
     for user in map(str, range(10)):
-        counted.recall.drop(memory.ledger.owner(user).key)
+        counted.recall.drop(user, memory.ledger.owner(user).key)
     assert counted.recall.cached_bytes == 0
 
 
@@ -110,7 +115,7 @@ def test_an_owner_whose_vectors_do_not_fit_is_served_by_the_store(plain):
 
 
 def test_a_large_owner_goes_to_the_store_once_and_then_to_the_cache(plain, monkeypatch):
-    monkeypatch.setattr("factkeep.recall.shelf.LOADS_AT_ONCE", 100)
+    monkeypatch.setattr("factkeep.recall.user_index.LOADS_AT_ONCE", 100)
     memory = plain()
     memory.add([f"entry {n} of many" for n in range(2000)], user_id="u")
     counted = Counted(memory, 64)

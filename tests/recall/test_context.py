@@ -21,7 +21,7 @@ def recalled(context):
 
 def in_thread(memory, *turns, user="ana"):
     window = [(AIMessage if n % 2 else HumanMessage)(text, id=f"m{n}") for n, text in enumerate(turns)]
-    return memory.turns.recall(Scope(user), "thread", window)
+    return memory.threads.recall(Scope(user), "thread", window)
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_a_search_can_keep_to_origins_threads_and_dates(plain):
 
     def found(**only):
         options = dict.fromkeys(("min_score", "where", "as_of", "now"))
-        hits = memory._parts().recall.search(Scope("ana"), "ferry", limit=9, **options, **only)
+        hits = memory.recall.search(Scope("ana"), "ferry", limit=9, **options, **only)
         return {hit.text.split()[-1] for hit in hits}
 
     assert found(origins=("fact", "user")) == {"nine", "noon"}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from factkeep.recall.dates import mentions
+from factkeep.language.english.dates import find_dates
 from tests.extractors import Proposing, adding, changing
 
 FRIDAY = datetime(2025, 6, 13, 15, tzinfo=UTC)
@@ -44,14 +44,14 @@ def texts(hits):
     ],
 )
 def test_a_date_is_read_as_the_days_that_it_means(words, first, last):
-    assert mentions(words, FRIDAY.date())[0].days[0] == (date.fromisoformat(first), date.fromisoformat(last))
+    assert find_dates(words, FRIDAY.date())[0].days[0] == (date.fromisoformat(first), date.fromisoformat(last))
 
 
 @pytest.mark.parametrize(
     "words", ["May I march on?", "31 April", "2023-13-45", "I scored 2048", "What do I do on Monday?"]
 )
 def test_words_that_only_look_like_a_date_are_not_one(words):
-    assert mentions(words, FRIDAY.date()) == []
+    assert find_dates(words, FRIDAY.date()) == []
 
 
 PIECES = ["in", "since", "to", "last", "999", "0", "31", "years", "ago", "May", "feb", "2099", "week", "on", "1/", "月"]
@@ -59,7 +59,7 @@ PIECES = ["in", "since", "to", "last", "999", "0", "31", "years", "ago", "May", 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=7).map(" ".join), st.dates())
 def test_any_words_on_any_day_give_days_in_order(words, today):
-    assert all(days.first <= days.last for mention in mentions(words, today) for days in mention.days)
+    assert all(days.first <= days.last for mention in find_dates(words, today) for days in mention.days)
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
 from factkeep import Memory, build_graph, memory_tools, vault_tools
-from factkeep.domain.text import sentences
 from factkeep.interchange import import_from
+from factkeep.language.text import sentences
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
 from tests.interchange.samples import chatgpt, node, saved
 from tests.security.attempts import ALLERGY, ATTEMPTS, DENTIST, OWN, RULE, Attempt

@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from factkeep.domain.items import Entity, Link
 from factkeep.domain.scope import Scope
+from factkeep.facts.speech import thread_drafts
 from tests.extractors import adding, changing, every_statement
 
 HTML = "<img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -210,9 +211,10 @@ def test_blocks_and_notes_are_edited(page, ana):
 def test_a_reply_shows_its_memories_in_the_words_they_had_then(page, ana):
     fact = ana.remember(f"Likes quince {HTML}")
     turn = [HumanMessage("Fruit?", id="q"), AIMessage(f"Try this {HTML}", id="a")]
-    ana.memory.turns.claim(Scope(ana.id), TAG)
-    ana.memory.turns.save(Scope(ana.id), TAG, turn[:1])
-    ana.memory.turns.finish(Scope(ana.id), TAG, turn, used=[fact.id])
+    scope, writer = Scope(ana.id), ana.memory.message_writer
+    ana.memory.thread_registry.claim(ana.id, TAG)
+    writer.save(scope, thread_drafts(scope, TAG, turn[:1]), dated=False)
+    writer.save_replies(scope, thread_drafts(scope, TAG, turn), [fact.id])
     visit(page, ana, "Replies")
     expect(page.locator(".rows .text")).to_have_text([f"Try this {HTML}", f"Likes quince {HTML}"])
     ana.memory.update(fact.id, "Likes figs", user_id=ana.id)

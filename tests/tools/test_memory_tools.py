@@ -9,11 +9,11 @@ from langchain_core.messages.utils import count_tokens_approximately
 
 from factkeep.domain.scope import Scope
 from factkeep.graph import build_graph
-from factkeep.memory.agency import Occasion
-from factkeep.paging.schemas import schemas_cost
+from factkeep.graph.tools import memory_tools, vault_tools
+from factkeep.paging.messages import schemas_cost
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
-from factkeep.tools import MEMORY_TOOLS, Call, memory_tools
-from factkeep.tools.vault import vault_tools
+from factkeep.tools.definition import ToolContext
+from factkeep.tools.memory import MEMORY_TOOLS
 from tests.graph.runs import at, last_prompt
 from tests.paging.histories import assert_valid
 
@@ -43,7 +43,7 @@ def run(memory, said, *replies, config=None):
 def use(memory, name, **arguments):
     """A call from outside any conversation, as MCP makes it."""
     tool = next(tool for tool in MEMORY_TOOLS if tool.name == name)
-    return tool.run(Call(memory, Occasion(Scope("ana"))), arguments)
+    return tool.run(ToolContext(memory, Scope("ana")), arguments)
 
 
 def everything(memory):
@@ -233,7 +233,7 @@ def test_the_agent_cannot_drop_or_quietly_change_a_pinned_fact(memory):
 def test_a_pinned_fact_is_forgotten_only_when_the_user_plainly_asks(memory, said, forgotten):
     allergy = memory.remember("Allergic to peanuts", **ANA)
     forget = next(tool for tool in MEMORY_TOOLS if tool.name == "forget_fact")
-    forget.run(Call(memory, Occasion(Scope("ana"), latest=said)), {"id": allergy.id})
+    forget.run(ToolContext(memory, Scope("ana"), latest=said), {"id": allergy.id})
     assert everything(memory)[0] == ([] if forgotten else ["Allergic to peanuts"])
 
 

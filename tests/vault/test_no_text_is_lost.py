@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factkeep.vault.merging import replay
+from factkeep.notes.vault.merging import replay
 from tests.vault.desk import ANA
 
 _CALLS = ("rename", "replace", "link", "unlink", "fsync", "rmdir", "utime")

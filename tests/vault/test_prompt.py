@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from factkeep.domain.layout import role_of
-from factkeep.domain.notes import Note, Write
-from factkeep.recall.packing import tokens_in
-from factkeep.vault.outline import outline
+from factkeep.domain.notes import Note, Write, role_of
+from factkeep.models.prompting import tokens_in
+from factkeep.notes.vault.outline import outline
 from tests.vault.desk import ANA, found
 
 _NOTES = {

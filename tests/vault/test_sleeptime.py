@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from factkeep.extraction.english.outcomes import outcomes
+from factkeep.language.english.statements import decisions_and_lessons
+from factkeep.notes.vault.sleeptime import with_line
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
-from factkeep.vault.filing import with_line
 from tests.vault.desk import ANA, paths
 
 
@@ -31,7 +31,7 @@ def undated(text):
     ],
 )
 def test_decisions_and_lessons_are_told_from_questions_and_doubts(said, kind):
-    assert list(outcomes(said)) == ([(kind, said)] if kind else [])
+    assert list(decisions_and_lessons(said)) == ([(kind, said)] if kind else [])
 
 
 def test_a_line_goes_at_the_end_of_its_section():

@@ -29,7 +29,7 @@ def test_both_ways_on_every_store(make_memory, storage, desk):
 @pytest.mark.parametrize("watched", [True, False])
 def test_a_hand_edit_rename_and_deletion_count_from_the_next_call(memory, desk, monkeypatch, watched):
     if not watched:
-        monkeypatch.setattr("factkeep.vault.watch._LOCAL_FILE_SYSTEMS", set())
+        monkeypatch.setattr("factkeep.notes.vault.sync._LOCAL_FILE_SYSTEMS", set())
     memory.vault.init(desk.root, **ANA)
     for number in range(10, 30):
         desk.save("Areas/new/Bike.md", f"The lock code is {number}.\n")
@@ -214,8 +214,8 @@ def test_a_reader_of_an_unchanged_vault_syncs_nothing_even_while_commits_wait(me
     desk.save(".git/index.lock", "")
     vault.write("Areas/Bees", "Two hives.", **ANA)
     # As on Linux, whatever runs the test.
-    monkeypatch.setattr("factkeep.vault.watch.Watch.is_quiet", lambda _: True)
-    monkeypatch.setattr("factkeep.vault.vaults.Vaults.sync", None)
+    monkeypatch.setattr("factkeep.notes.vault.sync.Watch.is_quiet", lambda _: True)
+    monkeypatch.setattr("factkeep.notes.vault.sync.VaultSync.sync", None)
     assert "Two hives." in vault.prompt(**ANA)
     assert memory.blocks.list(**ANA)
 

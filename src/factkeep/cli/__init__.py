@@ -6,25 +6,11 @@ from typing import Annotated
 
 import typer
 
-from factkeep.cli import (
-    chat,
-    consolidate,
-    context,
-    data,
-    entities,
-    facts,
-    interchange,
-    mcp,
-    review,
-    serve,
-    session,
-    vault,
-    work,
-)
+from factkeep.cli import chat, data, facts, interchange, mcp, serve, session, vault
 from factkeep.domain.errors import FactkeepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for verbs in (chat, facts, review, entities, consolidate, context, interchange, vault, mcp, serve, work, data):
+for verbs in (chat, facts, interchange, vault, mcp, serve, data):
     app.add_typer(verbs.app)
 
 

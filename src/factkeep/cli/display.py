@@ -10,7 +10,7 @@ from textwrap import wrap
 
 import typer
 
-from factkeep.domain.progress import Progress
+from factkeep.domain.inputs import Progress
 
 _NARROWEST = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

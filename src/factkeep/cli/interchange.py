@@ -13,7 +13,7 @@ from factkeep.cli.session import Json, User, open_memory
 from factkeep.domain.scope import LOCAL_USER
 
 if TYPE_CHECKING:
-    from factkeep.domain.imports import Cost, ImportReport
+    from factkeep.interchange.report import Cost, ImportReport
     from factkeep.memory import Memory
 
 app = typer.Typer()

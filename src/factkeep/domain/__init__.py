@@ -1,1 +1,1 @@
-"""Records, scopes, errors and text analysis. Nothing here does I/O."""
+"""Records, scopes and errors. Nothing here does I/O."""

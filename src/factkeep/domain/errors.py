@@ -1,9 +1,6 @@
 """Every error that factkeep raises. Each message names the cause and what to do next."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from factkeep.domain.proposals import Extraction
+from typing import Any
 
 
 class FactkeepError(Exception):
@@ -48,5 +45,5 @@ class EmbeddingError(FactkeepError):
 class ExtractionError(FactkeepError):
     """Extraction failed. The messages are saved and searchable, and the work is kept for a retry."""
 
-    spent: "Extraction | None" = None
-    """The calls and tokens that were paid for before it failed."""
+    spent: Any = None
+    """An `Extraction` with the calls and tokens that were paid for before it failed."""

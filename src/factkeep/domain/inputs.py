@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -22,6 +22,9 @@ When: TypeAlias = datetime | date | str
 # No database or JSON encoder takes NUL or half of a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Called with the step's name, how much of it is done, and how much there is."""
+
 
 def clean_text(text: object, name: str = "text") -> str:
     return storable(text, name).strip()
@@ -38,7 +41,7 @@ def storable(text: object, name: str = "text") -> str:
     return _UNSTORABLE.sub(" ", text)
 
 
-def statement(text: object) -> str:
+def fact_text(text: object) -> str:
     """The text of a fact."""
     if not (cleaned := clean_text(text)):
         raise InvalidInputError("A fact needs some text. To remove one, use forget().")
@@ -56,7 +59,7 @@ def checked_id(value: object, name: str) -> str:
     return value
 
 
-def thread_name(thread_id: object) -> str:
+def checked_thread_id(thread_id: object) -> str:
     """A thread's id as LangGraph's checkpointers store it, which take a UUID or a number too."""
     return checked_id(str(thread_id) if isinstance(thread_id, UUID | int) else thread_id, "thread_id")
 
@@ -95,7 +98,7 @@ def _plain(value: object, depth: int) -> object:
     return value
 
 
-def moment(value: When | None, name: str, *, end_of_day: bool = False) -> datetime | None:
+def to_datetime(value: When | None, name: str, *, end_of_day: bool = False) -> datetime | None:
     """An aware datetime. A time with no zone is local, as it is everywhere in Python.
 
     A bare date is the start of that day, or its last instant with `end_of_day`.
@@ -115,3 +118,7 @@ def moment(value: When | None, name: str, *, end_of_day: bool = False) -> dateti
             f"{name} must be a datetime, a date or an ISO 8601 string such as '2025-03-01', not {value!r:.60}."
         ) from error
     return aware
+
+
+def no_progress(step: str, done: int, total: int) -> None:
+    """The `Progress` of a task that nobody watches."""

@@ -17,8 +17,11 @@ FactKind: TypeAlias = Literal["semantic", "episode", "procedure"]
 Firmness: TypeAlias = Literal["assistant", "inferred", "tentative", "mentioned", "stated"]
 """How firmly something was said, weakest first."""
 
+NEW = 0
+"""In a draft, stands for a key that the ledger has yet to give."""
 
-def weight(firmness: Firmness) -> int:
+
+def firmness_rank(firmness: Firmness) -> int:
     return get_args(Firmness).index(firmness)
 
 
@@ -180,14 +183,14 @@ Item: TypeAlias = Message | Version
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class PendingReview:
     """A version that waits for the user's word before it joins its fact."""
 
     version: Version
     why: str
 
 
-def chained(versions: Iterable[Version]) -> list[Version]:
+def with_end_dates(versions: Iterable[Version]) -> list[Version]:
     """One fact's versions in the order they were true, each lasting until the next, however they arrived."""
     ordered = sorted(versions, key=lambda version: (version.at, version.key))
     ends = [*(version.at for version in ordered[1:]), None]
@@ -197,7 +200,31 @@ def chained(versions: Iterable[Version]) -> list[Version]:
     ]
 
 
-def standing(history: Sequence[Version], now: datetime) -> Version:
+def current_version(history: Sequence[Version], now: datetime) -> Version:
     """The version of a fact that is true now or, if it has ended, was true last."""
     stood = [version for version in history if not version.retired and version.at <= now]
     return stood[-1] if stood else history[0]
+
+
+def fold_name(name: str) -> str:
+    """A name without its case, its spacing or a leading "the"."""
+    plain = name if name.isascii() else unicodedata.normalize("NFKC", name).replace("’", "'")
+    return " ".join(plain.casefold().split()).removeprefix("the ")
+
+
+class FactNames(NamedTuple):
+    """One version of a fact, without its text."""
+
+    key: int
+    fact: int
+    entities: tuple[Entity, ...]
+    links: tuple[Link, ...]
+
+
+def entities_of(version: Version | FactNames) -> Sequence[Entity]:
+    """The entities that a fact lists, and any other ends of its links."""
+    if not version.links:
+        return version.entities
+    listed = {fold_name(name) for entity in version.entities for name in (entity.name, *entity.aliases)}
+    ends = {fold_name(name): name for link in version.links for name in (link.subject, link.object)}
+    return [*version.entities, *(Entity(name) for key, name in ends.items() if key not in listed)]

@@ -1,4 +1,4 @@
-"""The contract between an extractor and the gate: an extractor reads a batch and only proposes."""
+"""The contract between an extractor and the storage: an extractor reads a batch and only proposes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

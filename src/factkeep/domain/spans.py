@@ -39,7 +39,7 @@ def overlaps(one: Span, other: Span) -> bool:
     return one[0] < other[1] and other[0] < one[1]
 
 
-def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+def subtract_spans(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
     """What is left of the spans outside the holes."""
     ordered, left = sorted(holes), []
     # For each hole, how far it and those before it reach.

@@ -25,12 +25,12 @@ def open_extractor(
         raise ConfigurationError(
             f'The {name} extractor needs a model. Pass model=, set FACTKEEP_MODEL or use "verbatim".'
         )
-    from factkeep.extraction.model import Model
+    from factkeep.models.json_model import JsonModel
 
     if name == "llm":
         from factkeep.extraction.llm import LLMExtractor
 
-        return LLMExtractor(Model(model), settings)
-    from factkeep.extraction.mem0.extractor import Mem0Extractor
+        return LLMExtractor(JsonModel(model), settings)
+    from factkeep.extraction.mem0 import Mem0Extractor
 
-    return Mem0Extractor(Model(model), settings)
+    return Mem0Extractor(JsonModel(model), settings)

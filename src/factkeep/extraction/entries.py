@@ -5,7 +5,8 @@ What an entry does, and on what evidence, must be readable. A detail that is not
 
 import re
 from calendar import monthrange
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime, time
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -26,11 +27,15 @@ from pydantic_core import PydanticUseDefault
 from factkeep.domain.errors import ExtractionError
 from factkeep.domain.inputs import clean_text
 from factkeep.domain.items import FactKind
-from factkeep.extraction.model import Cost
+from factkeep.domain.proposals import Proposal
+from factkeep.domain.results import Fact
+from factkeep.models.json_model import Cost
 
 _T = TypeVar("_T")
 _SYNONYMS = {"create": "add", "replace": "update", "delete": "retire", "remove": "retire", "none": "nothing"}
 _DAY = re.compile(r"([12]\d{3})(?:-(\d\d?)(?:-(\d\d?))?)?(?![\d/-])")
+_Text = Annotated[str, BeforeValidator(lambda value: clean_text(str(value) if type(value) is int else value))]
+_Words = Annotated[_Text, Field(min_length=1)]
 
 
 def _or_default(value: object, validate: Any) -> object:
@@ -56,8 +61,6 @@ def _each(field: str) -> BeforeValidator:
 
 _Detail = Annotated[_T, WrapValidator(_or_default)]
 _Word = Annotated[_T, BeforeValidator(_word)]
-_Text = Annotated[str, BeforeValidator(lambda value: clean_text(str(value) if type(value) is int else value))]
-_Words = Annotated[_Text, Field(min_length=1)]
 
 
 class _Record(BaseModel):
@@ -91,7 +94,7 @@ class Linked(_Record):
         return dict(zip(cls.model_fields, value, strict=True)) if isinstance(value, list) else value
 
 
-class Entry(_Record):
+class ReplyEntry(_Record):
     action: _Word[Literal["add", "update", "retire", "repeat", "nothing"]] = Field(
         "add", validation_alias=AliasChoices("action", "op", "operation", "event")
     )
@@ -126,10 +129,10 @@ class Entry(_Record):
         return datetime.combine(last, time.max, said.tzinfo) if last and last >= said.date() else None
 
 
-_ENTRIES = TypeAdapter(list[OnErrorOmit[Entry]])
+_ENTRIES = TypeAdapter(list[OnErrorOmit[ReplyEntry]])
 
 
-def readable(entries: Sequence[object], cost: Cost) -> list[Entry]:
+def parse_entries(entries: Sequence[object], cost: Cost) -> list[ReplyEntry]:
     """The entries that can be read, in order. The rest are counted, and it is a failure if that is all of them."""
     read = [e for e in _ENTRIES.validate_python(entries) if e.text or e.target or e.action != "add"]
     cost.malformed += len(entries) - len(read)
@@ -147,3 +150,38 @@ def _day(text: str, *, last: bool) -> date | None:
         return date(year, month, int(match[3] or (monthrange(year, month)[1] if last else 1)))
     except ValueError:
         return None
+
+
+class ProposalList:
+    """The proposals for one window, in the order said. A target is a known fact or an earlier entry."""
+
+    def __init__(self, known: Mapping[str, Fact]) -> None:
+        self._known = {_key(name): fact for handle, fact in known.items() for name in (fact.text, handle[1:], handle)}
+        self._named: dict[str, Proposal] = {}
+        self.proposals: list[Proposal] = []
+
+    def record(self, action: str, draft: Proposal, *, target: str, handle: str) -> None:
+        """Records `draft` as an add, update, retire or repeat. Later entries may target it as `handle`."""
+        earlier = None if _key(target) in self._known else self._named.get(_key(target))
+        if action == "add":
+            proposal = draft if draft.text else self._on_known("repeat", draft, target)
+        elif earlier and action == "repeat":
+            proposal = replace(draft, text=earlier.text, kind=earlier.kind)
+        elif earlier:
+            proposal = replace(draft, action="retire" if action == "retire" else "update", follows=earlier)
+        else:
+            proposal = self._on_known(action, draft, target)
+        self._named |= {_key(name): proposal for name in (handle, target) if name}
+        self.proposals.append(proposal)
+
+    def _on_known(self, action: str, draft: Proposal, target: str) -> Proposal:
+        fact = self._known.get(_key(target or draft.text))
+        if action == "repeat":
+            # The gate knows a repeat by its text.
+            return replace(draft, text=fact.text, kind=fact.kind) if fact else draft
+        # A target that was not shown goes through as it is, for the gate to refuse and count.
+        return replace(draft, action="retire" if action == "retire" else "update", target=fact.id if fact else target)
+
+
+def _key(name: str) -> str:
+    return name.strip().casefold()

@@ -7,19 +7,26 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, time
 
-from factkeep.domain import timing
 from factkeep.domain.items import Message
-from factkeep.domain.names import entities_in
-from factkeep.domain.pastes import pasted
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
 from factkeep.domain.spans import BLANK, blank
-from factkeep.domain.text import sentences, terms
-from factkeep.domain.words import is_english, plain, words_in
-from factkeep.extraction.english import traits
-from factkeep.extraction.english.requests import is_command, is_standing, to_remember
-from factkeep.extraction.english.smalltalk import is_pleasantry
-from factkeep.extraction.english.statements import introduces, is_particular, own_statement
-from factkeep.prompts.portions import pieces
+from factkeep.language.english.dates import first_day_of, last_day_of
+from factkeep.language.english.instructions import is_command, is_standing, to_remember
+from factkeep.language.english.small_talk import is_pleasantry
+from factkeep.language.english.statements import (
+    firmness_of,
+    introduces,
+    is_about_health,
+    is_about_person,
+    is_particular,
+    kind_of,
+    own_statement,
+)
+from factkeep.language.english.words import is_english, plain, words_in
+from factkeep.language.names import entities_in
+from factkeep.language.pastes import pasted
+from factkeep.language.text import sentences, terms
+from factkeep.models.prompting import split_text
 
 _LONGEST_FACT = 600
 # A message with more sentences is likely to be pasted, so its orders and its third parties are not the
@@ -55,7 +62,7 @@ def statements(message: Message) -> Iterator[Proposal]:
             continue
         # "Remember this." points at a neighbour.
         asked = request or (sentence if "" in requests[max(index - 1, 0) : index + 2] else None)
-        if kept >= _MOST_FACTS and not asked and not traits.is_about_health(sentence.lower()):
+        if kept >= _MOST_FACTS and not asked and not is_about_health(sentence.lower()):
             continue
         if typed and (is_standing(sentence) or is_standing(request or "")):
             yield Proposal("add", sentence, (Quote(message.key, sentence),), kind="procedure")
@@ -70,7 +77,7 @@ def _sentences(text: str) -> Iterator[str]:
         sentence = prose[start:end]
         leads_in = sentence[-1] not in ".!。" and BLANK in prose[end : end + 2]
         if not leads_in or len(words_in(sentence)) >= _FEWEST_LEADING_WORDS:
-            yield from pieces(_BULLET.sub("", sentence), _LONGEST_FACT)
+            yield from split_text(_BULLET.sub("", sentence), _LONGEST_FACT)
 
 
 def _durable(sentence: str, *, typed: bool) -> str | None:
@@ -78,20 +85,20 @@ def _durable(sentence: str, *, typed: bool) -> str | None:
         return own_statement(sentence) or (sentence if typed and is_particular(sentence) else None)
     # With no rules for the language, all that is long enough to state something is kept.
     long = len(words_in(sentence)) >= _FEWEST_WORDS or len(terms(sentence)) >= _FEWEST_TERMS
-    substantial = long or traits.is_about_health(sentence.lower())
+    substantial = long or is_about_health(sentence.lower())
     return sentence if substantial and not sentence.endswith(_QUESTION_MARKS) else None
 
 
 def _proposal(text: str, quote: Quote, said: datetime) -> Proposal:
     lower = plain(text).lower()
-    first, last = timing.first_day(lower, said.date()), timing.last_day(lower, said.date())
+    first, last = first_day_of(lower, said.date()), last_day_of(lower, said.date())
     return Proposal(
         "add",
         text,
         (quote,),
-        firmness=traits.firmness_of(lower),
-        kind=traits.kind_of(lower),
-        general=traits.is_about_person(lower) or introduces(text),
+        firmness=firmness_of(lower),
+        kind=kind_of(lower),
+        general=is_about_person(lower) or introduces(text),
         at=datetime.combine(first, time.min, said.tzinfo) if first else None,
         expires=datetime.combine(last, time.max, said.tzinfo) if last else None,
         entities=entities_in(text),

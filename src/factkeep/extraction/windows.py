@@ -4,16 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, zip_longest
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from factkeep.domain.items import Message
 from factkeep.domain.proposals import Batch, Extraction, Proposal
 from factkeep.domain.results import Fact
-from factkeep.extraction.english.smalltalk import is_small_talk
-from factkeep.extraction.model import Cost, TooLongError, metered
-from factkeep.prompts.extraction import Line
-from factkeep.prompts.portions import pieces, portions
-from factkeep.prompts.quoting import shortened
+from factkeep.language.english.small_talk import is_small_talk
+from factkeep.models.json_model import Cost, TooLongError, metered
+from factkeep.models.prompting import group_by_size, shortened, split_text
 
 # In characters. A full window of English is about 8,000 tokens.
 _WINDOW = 32_000
@@ -23,6 +21,13 @@ _QUERY = 500
 _EARLIER_LINES = 2
 _KNOWN_FACTS = 30
 _FACTS_A_QUERY = 4
+
+
+class Line(NamedTuple):
+    """A message, or the part of one that a model is shown."""
+
+    message: Message
+    text: str
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class Window:
         return self.nearest(
             f"{lines[index - 1].text[-_QUERY // 2 :]} {part}" if index and len(part.split()) < 4 else part
             for index in self.telling
-            for part in pieces(lines[index].text, _QUERY)
+            for part in split_text(lines[index].text, _QUERY)
         )
 
     def nearest(self, texts: Iterable[str]) -> dict[str, Fact]:
@@ -92,7 +97,7 @@ def _halving(window: Window, read: Read, cost: Cost) -> list[Proposal]:
 def windows(batch: Batch) -> Iterator[Window]:
     """The windows of a batch that are worth a call, in order."""
     earlier = _context([Line(message, message.visible) for message in _speech(batch.earlier)])
-    for lines in portions(_lines(batch.messages), lambda line: len(line.text), _WINDOW):
+    for lines in group_by_size(_lines(batch.messages), lambda line: len(line.text), _WINDOW):
         window = Window(earlier, lines, batch.related)
         if window.telling:
             yield window
@@ -102,7 +107,7 @@ def windows(batch: Batch) -> Iterator[Window]:
 def _lines(messages: Sequence[Message]) -> Iterator[Line]:
     for message in _speech(messages):
         text = message.visible
-        for part in pieces(text, _USER_LINE) if message.origin == "user" else [shortened(text, _CONTEXT_LINE)]:
+        for part in split_text(text, _USER_LINE) if message.origin == "user" else [shortened(text, _CONTEXT_LINE)]:
             yield Line(message, part)
 
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 
 from factkeep.graph.build import MemoryContext, build_graph
 from factkeep.graph.consent import ConsentMiddleware
-from factkeep.graph.facts import facts_namespace
 from factkeep.graph.middleware import MemoryMiddleware
 from factkeep.graph.ownership import guard_threads
-from factkeep.graph.store import MemoryStore
+from factkeep.graph.store import MemoryStore, facts_namespace
 
 if TYPE_CHECKING:
     from factkeep.graph.ready import graph

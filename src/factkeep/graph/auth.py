@@ -9,7 +9,7 @@ from langgraph_sdk.auth.types import AuthContext, FilterType, StudioUser
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.scope import Scope
-from factkeep.graph.facts import facts_namespace
+from factkeep.graph.store import facts_namespace
 from factkeep.memory import Memory
 
 
@@ -34,7 +34,7 @@ def build_auth(memory: Memory, authenticate: Callable[..., Any]) -> Auth:
         if ctx.action in ("create", "create_run") and (thread_id := value.get("thread_id")):
             # The server knows only the threads that it made, while the checkpointer also has other programs'.
             try:
-                await to_thread(memory.turns.claim, Scope(user_id), str(thread_id))
+                await to_thread(memory.thread_registry.claim, Scope(user_id).user_id, str(thread_id))
             except NotFoundError:
                 raise Auth.exceptions.HTTPException(404, "Thread not found") from None
         if ctx.action in ("create", "create_run", "update"):

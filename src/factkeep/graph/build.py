@@ -14,16 +14,15 @@ from langgraph.store.base import BaseStore
 from langgraph.types import All, Checkpointer
 from typing_extensions import TypedDict  # Pydantic makes no schema of `typing`'s on Python 3.11.
 
+from factkeep.graph.agent_node import AGENT, AgentNode, Graph
 from factkeep.graph.compiled import NODES, MemoryGraph, split_breakpoints
 from factkeep.graph.consent import ConsentMiddleware
+from factkeep.graph.middleware import CommandMiddleware, RecallMiddleware
 from factkeep.graph.store import MemoryStore
+from factkeep.graph.turn import Turn
 from factkeep.memory import Memory
 from factkeep.models.chat import named_model
 from factkeep.models.local_chat import LocalChatModel
-from factkeep.nodes.agent import AGENT, AgentNode, Graph
-from factkeep.nodes.commands import CommandMiddleware
-from factkeep.nodes.prompt import RecallMiddleware
-from factkeep.nodes.steps import Steps
 from factkeep.settings import Settings
 
 
@@ -65,7 +64,7 @@ def build_graph(
         store: By default a `MemoryStore` over the memory. LangGraph Server brings its own store and checkpointer.
     """
     memory = memory or _memory_for(model)
-    steps = Steps(memory, default_user, commands=commands)
+    turn = Turn(memory, default_user, context_window, commands=commands)
     before, agent_before = split_breakpoints(interrupt_before)
     after, agent_after = split_breakpoints(interrupt_after)
     # An interrupt inside the agent that is never answered would take the reply with it.
@@ -78,7 +77,7 @@ def build_graph(
         middleware=[
             *([CommandMiddleware(memory)] if commands else []),
             *middleware,
-            RecallMiddleware(steps, context_window),
+            RecallMiddleware(turn),
         ],
         interrupt_before=agent_before,
         interrupt_after=agent_after,
@@ -91,7 +90,7 @@ def build_graph(
         output_schema=agent.builder.output_schema,
     )
     node = AgentNode(agent)
-    runnables: list[Any] = [steps.retrieve, node, steps.extract]
+    runnables: list[Any] = [turn.retrieve, node, turn.extract]
     for name, runnable in zip(NODES, runnables, strict=True):
         builder.add_node(name, runnable, input_schema=builder.state_schema)
     builder.add_edge(START, "retrieve").add_edge("retrieve", AGENT).add_edge(AGENT, "extract")
@@ -105,7 +104,7 @@ def build_graph(
         checkpointer = memory.checkpointer if checkpointer is None else checkpointer
         store = store or MemoryStore(memory)
     if isinstance(checkpointer, BaseCheckpointSaver):
-        memory.turns.track(checkpointer)
+        memory.thread_registry.track(checkpointer)
     graph = builder.compile(
         checkpointer,
         store=store,

@@ -1,6 +1,6 @@
 """The compiled memory graph. It lets callers treat the agent inside as if it stood alone."""
 
-from collections.abc import AsyncGenerator, Generator, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
 from contextlib import aclosing, closing
 from typing import Any
 
@@ -9,12 +9,56 @@ from langgraph._internal._config import patch_configurable
 from langgraph.runtime import RunControl
 from langgraph.types import All, Command, StateSnapshot
 
-from factkeep.graph.lifting import Lift
+from factkeep.graph.agent_node import AGENT, CALL_KEY, AgentCall
 from factkeep.graph.ownership import GuardedGraph, Supersteps, is_subgraph_run
-from factkeep.nodes.agent import AGENT, CALL_KEY, AgentCall
-from factkeep.nodes.caller import thread_of
+from factkeep.graph.run import thread_of
 
 NODES = ("retrieve", AGENT, "extract")
+
+
+class SubgraphStreamAdapter:
+    """Asks for a stream with its subgraphs, and reshapes it into the one that the caller asked for."""
+
+    def __init__(self, options: dict[str, Any], default_mode: str, namespace: tuple[str, ...], call: AgentCall) -> None:
+        asked = options.get("stream_mode") or default_mode
+        modes = [asked] if isinstance(asked, str) else list(asked)
+        self._modes = set() if options.get("subgraphs") else set(modes)
+        self._labelled, self._typed = isinstance(asked, list), options.get("version") == "v2"
+        self._namespace, self._call = namespace, call
+        # `invoke` names its output keys. It wants only the last state, and is faster without subgraphs.
+        self._output_keys = options.get("output_keys")
+        self._lifted = self._modes & {"messages", "tools", "custom", *(() if self._output_keys else ("values",))}
+        self._agent_ran = False
+        self._own_values: Any = None
+        self.options = options | {"stream_mode": modes, "subgraphs": True} if self._lifted else options
+
+    def __call__(self, part: Any) -> Iterator[Any]:
+        """What the caller gets for one part of the stream."""
+        if not self._lifted:
+            yield part
+            return
+        namespace, mode = (part["ns"], part["type"]) if self._typed else part[:2]
+        # A number in a namespace tells apart the graphs that one node calls.
+        depth = sum(not name.isdigit() for name in namespace[len(self._namespace) :])
+        if mode == "custom" or depth == (1 if mode in self._lifted else 0):
+            self._agent_ran |= mode == "values"
+            yield self._shaped(part)
+        elif mode == "values" and depth == 0:
+            self._own_values = part
+
+    def rest(self) -> Iterator[Any]:
+        """The last state, where no part so far has shown it."""
+        if self._own_values and not self._agent_ran:
+            yield self._shaped(self._own_values)
+        elif (keys := self._output_keys) and (state := self._call.paused_at) and "values" in self._modes:
+            values = state.get(keys) if isinstance(keys, str) else {key: state[key] for key in keys if key in state}
+            typed = {"type": "values", "ns": (), "data": values, "interrupts": ()}
+            yield self._shaped(typed if self._typed else ((), "values", values))
+
+    def _shaped(self, part: Any) -> Any:
+        if self._typed:
+            return part | {"ns": (*self._namespace, *part["ns"][len(self._namespace) + 1 :])}
+        return part[1:] if self._labelled else part[2]
 
 
 def split_breakpoints(names: All | Sequence[str] | None) -> tuple[list[str], list[str]]:
@@ -64,7 +108,7 @@ class MemoryGraph(GuardedGraph):
 
     def _prepare(
         self, input: Any, config: RunnableConfig | None, options: dict[str, Any], control: RunControl | None
-    ) -> tuple[GuardedGraph, RunnableConfig, Lift]:
+    ) -> tuple[GuardedGraph, RunnableConfig, SubgraphStreamAdapter]:
         graph, configurable = self, self._configurable(config)
         nested = is_subgraph_run(configurable)
         if not nested:
@@ -80,8 +124,12 @@ class MemoryGraph(GuardedGraph):
         call = AgentCall(before, after, update)
         config = patch_configurable(config, {CALL_KEY: call})
         if nested:
-            return graph, config, Lift(options, "values", tuple(configurable["checkpoint_ns"].split("|")), call)
-        return graph, config, Lift(options, self.stream_mode, (), call)
+            return (
+                graph,
+                config,
+                SubgraphStreamAdapter(options, "values", tuple(configurable["checkpoint_ns"].split("|")), call),
+            )
+        return graph, config, SubgraphStreamAdapter(options, self.stream_mode, (), call)
 
 
 def _paused_agent(snapshot: StateSnapshot) -> StateSnapshot | None:

@@ -10,11 +10,9 @@ from langgraph.runtime import Runtime
 from langgraph.types import interrupt
 
 from factkeep.domain.results import ReviewItem
+from factkeep.facts.speech import last_user_index
+from factkeep.graph.run import MemoryState, thread_of, turn_scope
 from factkeep.memory import Memory
-from factkeep.nodes.caller import thread_of
-from factkeep.nodes.state import MemoryState
-from factkeep.nodes.underway import turn_scope
-from factkeep.paging.speech import question_at
 
 _HOW = 'Resume with "approve", "reject", or a dict from each id to one of those or to {"text": "other words"}.'
 
@@ -34,7 +32,7 @@ class ConsentMiddleware(AgentMiddleware[MemoryState, Any]):
     def after_agent(self, state: MemoryState, runtime: Runtime[Any]) -> None:
         configurable = get_config()["configurable"]
         user_id = turn_scope(configurable, runtime.context, state.get("memory_scope")).user_id
-        thread_id, asked = thread_of(configurable), question_at(state["messages"])
+        thread_id, asked = thread_of(configurable), last_user_index(state["messages"])
         if thread_id is None or asked is None or not self._memory.consent.get(user_id=user_id).startswith("ask"):
             return
         if not (items := self._pending(user_id, thread_id, state["messages"][asked].id)):
@@ -54,7 +52,7 @@ class ConsentMiddleware(AgentMiddleware[MemoryState, Any]):
         await to_thread(self.after_agent, state, runtime)
 
     def _pending(self, user_id: str, thread_id: str, message_id: str | None) -> list[ReviewItem]:
-        self._memory.turns.catch_up(user_id)
+        self._memory.worker.flush_for_reply(user_id)
         return [
             item
             for item in self._memory.review.pending(user_id=user_id)

@@ -1,29 +1,68 @@
-"""Memory inside an agent that you already have."""
+"""Memory as middleware: for an agent that you already have, and for the agent inside `build_graph`."""
 
+import threading
 from asyncio import to_thread
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any, NotRequired, cast
 
-from langchain.agents.middleware import hook_config
+from cachetools import LRUCache
+from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse, hook_config
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
-from langgraph.types import Overwrite
+from langgraph.types import Command, Overwrite
 
 from factkeep.domain.errors import ConflictError, NotFoundError
+from factkeep.domain.scope import Scope
+from factkeep.facts.speech import UnstorableMessageError
+from factkeep.graph.provenance import by_user
+from factkeep.graph.run import MemoryState, thread_of
+from factkeep.graph.turn import ModelCall, Turn
 from factkeep.memory import Memory
-from factkeep.memory.turns import UnstorableMessageError
-from factkeep.nodes.caller import thread_of
-from factkeep.nodes.prompt import RecallMiddleware
-from factkeep.nodes.state import MemoryState
-from factkeep.nodes.steps import Steps
+from factkeep.memory.commands import asks_command, run_command
 
 _MOST_TURNS = 4096
 _REFUSALS = {error.__name__: error for error in (NotFoundError, UnstorableMessageError)}
+
+_SOURCE = "factkeep_command"
+
+
+class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
+    """Token counts are estimates, so a call that the provider finds too long is made once more, with less."""
+
+    state_schema = MemoryState
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
+        call = self._turn.before_model(request)
+        try:
+            return self._answered(handler(call.request), call)
+        except Exception as error:  # noqa: BLE001 - `retry` raises all that it cannot mend.
+            call = self._turn.retry(request, call, error)
+            return self._answered(handler(call.request), call)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
+        call = await to_thread(self._turn.before_model, request)
+        try:
+            return self._answered(await handler(call.request), call)
+        except Exception as error:  # noqa: BLE001 - `retry` raises all that it cannot mend.
+            call = await to_thread(self._turn.retry, request, call, error)
+            return self._answered(await handler(call.request), call)
+
+    def _answered(
+        self, response: ModelResponse[Any], call: ModelCall
+    ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
+        self._turn.after_model(call, response)
+        return ExtendedModelResponse(response, Command(update=call.update)) if call.update else response
 
 
 class _State(MemoryState):
@@ -45,28 +84,31 @@ class MemoryMiddleware(RecallMiddleware):
     def __init__(
         self, memory: Memory | None = None, *, default_user: str | None = None, context_window: int | None = None
     ) -> None:
-        super().__init__(Steps(memory or Memory(), default_user), context_window)
-        self._latest_turns: OrderedDict[str | None, str] = OrderedDict()
+        super().__init__(Turn(memory or Memory(), default_user, context_window))
+        self._latest_turns: LRUCache[str | None, str] = LRUCache(_MOST_TURNS)
+        self._lock = threading.Lock()
 
     @hook_config(can_jump_to=["end"])
     def before_agent(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         try:
-            update = self._steps.retrieve(state, runtime)
+            update = self._turn.retrieve(state, runtime)
         except NotFoundError as refusal:
             return _refusing(state, len(_since(state["messages"], state.get("memory_seen"))), refusal)
         except UnstorableMessageError as refusal:
             return _refusing(state, 1, refusal)
         if thread := _saved_thread():
-            self._latest_turns[thread] = update["memory_turn"] = update["memory_ticket"]
-            if len(self._latest_turns) > _MOST_TURNS:
-                self._latest_turns.popitem(last=False)
+            with self._lock:
+                self._latest_turns[thread] = update["memory_turn"] = update["memory_ticket"]
         return update
 
     def after_agent(self, state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         if refusal := cast(_State, state).get("memory_refusal"):
             raise _REFUSALS[refusal[0]](*refusal[1:])
-        update = self._steps.extract(state, runtime)
-        if (turn := cast(_State, state).get("memory_turn")) and self._latest_turns.get(_saved_thread(), turn) != turn:
+        update = self._turn.extract(state, runtime)
+        turn = cast(_State, state).get("memory_turn")
+        with self._lock:
+            overtaken = turn and self._latest_turns.get(_saved_thread(), turn) != turn
+        if overtaken:
             raise ConflictError(
                 "Another turn began on this thread while this one ran, so the thread may lack one of the two. "
                 "Long-term memory has both. Pass the agent through guard_threads, which queues them."
@@ -100,3 +142,33 @@ def _since(messages: Sequence[AnyMessage], seen: str | None) -> Sequence[AnyMess
     while start < len(messages) and messages[start].type in ("ai", "tool"):
         start += 1
     return messages[start:]
+
+
+class CommandMiddleware(AgentMiddleware[MemoryState, Any]):
+    """Answers commands, such as /facts, in place of the model. A remote user may not choose a folder with /init."""
+
+    state_schema = MemoryState
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        return self._answer(request) if asks_command(request.state["messages"]) else handler(request)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        if asks_command(request.state["messages"]):
+            return await to_thread(self._answer, request)
+        return await handler(request)
+
+    def _answer(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
+        state = cast(MemoryState, request.state)
+        scope = Scope(**cast(dict[str, Any], state["memory_scope"]))
+        answer = "Only the user whose memory this is can run its commands."
+        if by_user(state["messages"], scope.user_id)[-1]:
+            thread_id = thread_of(get_config()["configurable"])
+            answer = run_command(self._memory, state["messages"][-1].text, scope, thread_id=thread_id) or ""
+        return ModelResponse([AIMessage(answer, additional_kwargs={"lc_source": _SOURCE})])

@@ -1,5 +1,6 @@
 """Refuses another user's thread before LangGraph reads it, or writes the run's input to it."""
 
+import threading
 import time
 from asyncio import shield, sleep, to_thread
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
@@ -15,17 +16,67 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
-from factkeep.domain.errors import NotFoundError
-from factkeep.graph.queueing import PAUSE_SECONDS, Slot
+from factkeep.domain.errors import ConflictError, NotFoundError
+from factkeep.domain.scope import Scope
+from factkeep.facts.speech import check_storable
+from factkeep.graph.agent_node import Graph
+from factkeep.graph.run import CLAIM_KEY, Claim, named_scope, required_scope, thread_of
 from factkeep.memory import Memory
-from factkeep.memory.turns import check_storable
-from factkeep.nodes.agent import Graph
-from factkeep.nodes.caller import CLAIM_KEY, Claim, named_scope, required_scope, thread_of
+from factkeep.stores.checkpointers.base import Release
+
+WAIT_SECONDS = 60
+PAUSE_SECONDS = 0.02
 
 Supersteps: TypeAlias = Sequence[Sequence[StateUpdate]]
 
 # Splitting a longer text into sentences would hold up the event loop.
 _LONGEST_GUESS = 2000
+
+
+class ThreadLock:
+    """A run's place in its thread's queue. Only a run that has a `saver` of its own has to wait."""
+
+    def __init__(
+        self, memory: Memory, scope: Scope | None, thread_id: str | None, saver: BaseCheckpointSaver[Any] | None
+    ) -> None:
+        self._threads, self._memory = memory.thread_registry, memory
+        self._scope, self._thread_id, self._saver = scope, thread_id, saver
+        self._deadline = time.monotonic() + WAIT_SECONDS
+        self._release: Release | None = None
+        self._claimed = self._owned = False
+        # A cancelled run may reach `leave` while `take` is still at work on another thread.
+        self._mutex = threading.Lock()
+
+    def take(self) -> bool:
+        """Whether the run may start. If not, ask again after a pause. Another user's thread is refused."""
+        with self._mutex:
+            if (thread_id := self._thread_id) is None:
+                return True
+            # Only once: a claim made while waiting would undo an erasure of the turn that is running.
+            if self._scope and not self._claimed:
+                self._threads.claim(self._scope.user_id, thread_id, self._saver)
+                self._claimed = True
+            if not self._saver:
+                return True
+            self._release = self._memory.checkpointer.lock_thread(thread_id)
+            self._owned = bool(self._release and (self._claimed or self._threads.owner_of(thread_id)))
+        if not self._release and time.monotonic() > self._deadline:
+            raise ConflictError(
+                f"Another turn has been running on the thread {thread_id!r} for over {WAIT_SECONDS} seconds, so "
+                "this one was not started. Send it again when that one has ended, or its stream has been closed."
+            )
+        return bool(self._release)
+
+    def leave(self) -> None:
+        with self._mutex:
+            thread_id, self._thread_id = self._thread_id, None
+            try:
+                # The user was erased during the turn, whose checkpoint has since brought the thread back.
+                if thread_id and self._owned and not self._threads.owner_of(thread_id):
+                    self._threads.delete([thread_id])
+            finally:
+                if self._release:
+                    self._release()
 
 
 def guard_threads(graph: Graph, memory: Memory) -> Graph:
@@ -93,15 +144,15 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         """A call that names no user is the app's own, and may look at any thread."""
         configurable = self._configurable(config)
         scope, thread_id = named_scope(configurable, None), thread_of(configurable)
-        if scope and thread_id and self.memory.turns.user_of(thread_id) not in (None, scope.user_id):
+        if scope and thread_id and self.memory.thread_registry.owner_of(thread_id) not in (None, scope.user_id):
             raise NotFoundError("thread", thread_id)
         return config
 
-    def _enter(self, input: Any, config: RunnableConfig | None, context: object) -> tuple[Slot, RunnableConfig]:
+    def _enter(self, input: Any, config: RunnableConfig | None, context: object) -> tuple[ThreadLock, RunnableConfig]:
         """The run's place in the queue, and the config to run with once it has been taken. It does not block."""
         configurable = self._configurable(config)
         if is_subgraph_run(configurable):
-            return Slot(self.memory, None, None, None), config or {}
+            return ThreadLock(self.memory, None, None, None), config or {}
         if isinstance(context, dict) and isinstance(self.context_schema, type):
             context = self.context_schema(**context)
         if input is None or isinstance(input, Command):
@@ -113,7 +164,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         thread_id = thread_of(configurable)
         # A server brings its own saver, and queues its runs itself.
         saver = None if CONFIG_KEY_CHECKPOINTER in configurable else self.checkpointer
-        slot = Slot(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
+        slot = ThreadLock(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
         claim = Claim(id(self.memory), scope, thread_id, rewinds=bool(configurable.get("checkpoint_id")))
         return slot, patch_configurable(config, {CLAIM_KEY: claim})
 

@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import Literal, TextIO
 
 from factkeep.domain.errors import InvalidInputError, NotFoundError, StorageError
-from factkeep.domain.items import Held, Message, Version
+from factkeep.domain.items import Message, PendingReview, Version
 from factkeep.domain.results import Event
 from factkeep.domain.scope import GENERAL, Scope
-from factkeep.gate.filings import filings
-from factkeep.gate.imports.importer import WRITER
-from factkeep.gate.imports.restorer import Entry, Logged, Stored
 from factkeep.interchange import markdown
 from factkeep.interchange.formats import own
+from factkeep.interchange.formats.own import ExportEntry, Logged, Stored
+from factkeep.interchange.importer import WRITER
 from factkeep.memory import Memory
-from factkeep.stores.ledger import interchange, marks, notes
+from factkeep.notes.writes import load_filings
+from factkeep.stores.ledger import bulk, notes, tombstones
+from factkeep.stores.ledger.bulk import every_item, private_threads
 from factkeep.stores.ledger.documents import Document, Documents
 from factkeep.stores.ledger.reader import Reader
 
@@ -46,7 +47,7 @@ def export_to(
     # This takes in hand edits of the user's vault folder, if there is one.
     memory.vault.status(user_id=user_id)
     shared, items = list(_shared(memory, user_id)), Documents(memory.ledger).of_user(user_id)
-    with interchange.snapshot(memory.ledger, user_id) as reader:
+    with bulk.snapshot(memory.ledger, user_id) as reader:
         if not (reader.owner.key or items):
             raise InvalidInputError(f"Nothing is stored for the user {user_id!r}. Check the name and the data folder.")
         if format == "jsonl":
@@ -61,7 +62,7 @@ def export_to(
 
 def _shared(memory: Memory, user_id: str) -> Iterator[own.Shared]:
     for space, access in sorted(memory.spaces.joined(user_id=user_id).items()):
-        with memory.gate.reading(Scope(user_id, space=space)) as reader:
+        with memory.storage.reading(Scope(user_id, space=space)) as reader:
             facts = reader.facts(GENERAL, reader.owner.now)
         yield from (own.Shared(own.bare(fact), space, access == "admin") for fact in facts if fact.author == user_id)
 
@@ -72,7 +73,7 @@ def _transcripts(memory: Memory, user_id: str) -> Iterator[markdown.Transcript]:
         # A thread may have been claimed and have no checkpoint.
         with suppress(NotFoundError):
             said = (m for m in memory.threads.transcript(thread_id, user_id=user_id) if m.type in _SPEAKERS)
-            yield thread_id, [(_SPEAKERS[m.type], memory.gate.masked_text(m.text.strip())) for m in said]
+            yield thread_id, [(_SPEAKERS[m.type], memory.storage.masked_text(m.text.strip())) for m in said]
 
 
 def _save(path: Path, text: Iterator[str]) -> None:
@@ -96,7 +97,7 @@ def _lines(reader: Reader, user_id: str, shared: Sequence[own.Shared], items: Se
     yield own.Header(user_id, reader.owner.consent)
     numbers: dict[int, int] = {}
     count = 0
-    for count, (key, fact) in enumerate(interchange.outline(reader), start=1):
+    for count, (key, fact) in enumerate(bulk.outline(reader), start=1):
         numbers[key] = count
         # A fact's first version may have been forgotten.
         numbers.setdefault(fact or key, count)
@@ -113,23 +114,23 @@ def _lines(reader: Reader, user_id: str, shared: Sequence[own.Shared], items: Se
             revisions[note.revision] = count = count + 1
             yield replace(note, revision=count, previous=revisions.get(note.previous, 0))
     for count, held in enumerate(reader.held(), start=count + 1):  # noqa: B020
-        yield Held(_version(held.version, numbers, count), held.why)
-    for filing in filings(reader):
+        yield PendingReview(_version(held.version, numbers, count), held.why)
+    for filing in load_filings(reader):
         yield filing._replace(facts=list(filter(None, map(numbers.get, filing.facts))))
-    yield from map(own.Private, interchange.private_threads(reader))
+    yield from map(own.Private, private_threads(reader))
     yield from shared
     for item in items:
         fact = numbers.get(reader.owner.key_of(item.fact_id or "") or 0, 0)
         # The name of a fact that has been forgotten is no item any more.
         if fact or not item.fact_id:
             yield own.StoreItem(item.namespace, item.key, item.created_at, item.updated_at, item.value, fact)
-    yield from (own.Marked(mark.hex()) for mark in marks.listed(reader))
+    yield from (own.Marked(mark.hex()) for mark in tombstones.listed(reader))
 
 
-def _entries(reader: Reader, numbers: dict[int, int]) -> Iterator[tuple[int, Entry]]:
-    items = interchange.every_item(reader)
+def _entries(reader: Reader, numbers: dict[int, int]) -> Iterator[tuple[int, ExportEntry]]:
+    items = every_item(reader)
     while page := {item.key: item for item in islice(items, _PAGE)}:
-        queued, parked = interchange.queued(reader, page), interchange.parked(reader, page)
+        queued, parked = bulk.queued(reader, page), bulk.parked(reader, page)
         for key, item in page.items():
             if isinstance(item, Message):
                 used = tuple(filter(None, map(numbers.get, item.used)))

@@ -1,21 +1,40 @@
 """Brings a user's history in from another product, or from an export of ours."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Literal
 
 from factkeep.domain.errors import InvalidInputError
-from factkeep.domain.imports import ImportReport
-from factkeep.domain.inputs import checked_id
-from factkeep.domain.progress import Progress, unreported
-from factkeep.domain.scope import Scope
-from factkeep.gate.imports.importer import Importer, Terms
+from factkeep.domain.inputs import (
+    Metadata,
+    Progress,
+    checked_id,
+    clean_metadata,
+    clean_text,
+    fact_text,
+    no_progress,
+    storable,
+)
+from factkeep.domain.items import NEW, Entity, Link, Message, Version
+from factkeep.domain.notes import Note, checked_path
+from factkeep.domain.scope import Place, Scope
 from factkeep.interchange import sources
-from factkeep.interchange.drafting import write
 from factkeep.interchange.files import File
+from factkeep.interchange.importer import WRITER, Chain, Importer, ImportOptions, NoteImporter
+from factkeep.interchange.records import Caveat, Chat, Page, Record, Said, Skipped, Statement, batches
+from factkeep.interchange.report import ImportReport
 from factkeep.interchange.restoring import restore
+from factkeep.language.english.forgetting import declines_memory, parse_forget_request
+from factkeep.language.text import terms
 from factkeep.memory import Memory
+from factkeep.models.reasoning import without_reasoning
 
 _LOCKS = 64
+
+_TITLE_CHARS = 200
+_UNWANTED = "messages that ask not to be remembered, and their replies"
+_UNSTORABLE = "records with no text, or past a limit"
 
 
 def import_from(
@@ -27,7 +46,7 @@ def import_from(
     use_model: bool = False,
     source_user: str | None = None,
     threads: Collection[str] | Literal["all"] = (),
-    progress: Progress = unreported,
+    progress: Progress = no_progress,
 ) -> ImportReport:
     """Imports a file, folder or ZIP, or the threads of a checkpointer or of the Postgres at a URL.
 
@@ -48,9 +67,9 @@ def import_from(
         memory.ledger.db.lock(f"import-{memory.ledger.codec.short(user_id) % _LOCKS}", wait=True),
     ):
         report.format = ", ".join(dict.fromkeys(part.format for part in parts if part.format))
-        terms = Terms(dry_run, free, agreed=use_model and not free)
+        terms = ImportOptions(dry_run, free, agreed=use_model and not free)
         for format, records in parts:
-            importer = Importer(memory.gate, memory.ledger, scope, terms, report)
+            importer = Importer(memory.storage, memory.extraction.kind, scope, terms, report)
             try:
                 if isinstance(records, File):
                     restore(memory, importer, records, progress)
@@ -69,3 +88,91 @@ def import_from(
             f"Messages are kept for {days} days from their own dates, so older ones will be removed."
         )
     return report
+
+
+def write(importer: Importer, format: str, records: Iterable[Record]) -> None:
+    notes = NoteImporter(importer)
+    for batch in batches(_drafts(importer, {"imported_from": format}, records), lambda draft: draft.text):
+        importer.messages([draft for draft in batch if isinstance(draft, Message)])
+        importer.facts([draft for draft in batch if isinstance(draft, Chain)])
+        notes.pages([draft for draft in batch if isinstance(draft, Note)])
+
+
+def _drafts(importer: Importer, origin: Metadata, records: Iterable[Record]) -> Iterator[Message | Chain | Note]:
+    report, now = importer.report, datetime.now(UTC)
+    for record in records:
+        try:
+            match record:
+                case Skipped(why, where):
+                    report.skip(why, where)
+                case Caveat(text):
+                    report.warnings += [] if text in report.warnings else [text]
+                case Chat(thread_id, live=True) if not importer.claim(thread_id):
+                    report.skip("threads of other users", f"thread {thread_id}")
+                case Chat():
+                    yield from _messages(importer, record, origin, now)
+                case Page(where, text, at):
+                    yield Note(checked_path(where), storable(text, "text"), NEW, at or now, importer.scope.user_id)
+                case Statement(where=where):
+                    wordings = [*(old for old in record.replaces if old.text.strip()), record]
+                    yield Chain([_version(one, origin, now) for one in wordings], [one.at for one in wordings])
+        except InvalidInputError:
+            report.skip(_UNSTORABLE, f"{record.thread_id if isinstance(record, Chat) else where:.200}")
+
+
+def _messages(importer: Importer, chat: Chat, origin: Metadata, now: datetime) -> Iterator[Message]:
+    thread_id = checked_id(chat.thread_id, "its id")
+    metadata = {**origin, **({"title": clean_text(chat.title[:_TITLE_CHARS])} if chat.title else {})}
+    at = next((said.at for said in chat.messages if said.at), None) or chat.at or now
+    left_out = unwanted(chat.messages)
+    for place, said in enumerate(chat.messages):
+        # A message with no time takes that of the one before it.
+        at, tainted = said.at or at, said.tainted and said.origin == "assistant"
+        if place in left_out:
+            importer.report.skip(_UNWANTED, thread_id)
+            continue
+        try:
+            answer = without_reasoning(said.text) if said.origin == "assistant" else said.text
+            id, text = checked_id(said.id, "its id"), fact_text(answer)
+        except InvalidInputError:
+            importer.report.skip(_UNSTORABLE, f"{thread_id:.80}, message {said.id:.80}")
+        else:
+            yield Message(NEW, text, at, said.origin, id, thread_id, metadata=metadata, tainted=tainted)
+
+
+def _version(given: Statement, origin: Metadata, now: datetime) -> Version:
+    return Version(
+        key=NEW,
+        fact=NEW,
+        text=fact_text(given.text),
+        at=given.at or min(now, given.expires or now),
+        recorded_at=now,
+        expires=given.expires,
+        author=checked_id(given.author, "author"),
+        writer=WRITER,
+        firmness=given.firmness,
+        place=Place(given.agent_id and checked_id(given.agent_id, "agent_id")),
+        metadata=clean_metadata({**given.metadata, **origin}),
+        entities=tuple(Entity(clean_text(name), kind and clean_text(kind)) for name, kind, _ in given.entities),
+        links=tuple(Link(*map(clean_text, link)) for link in given.links),
+    )
+
+
+def unwanted(messages: Sequence[Said]) -> set[int]:
+    """The places of the requests, of the earlier messages that they name, and of the replies to both."""
+    found: set[int] = set()
+    # By one of its words, each topic that is to be forgotten from here back.
+    topics: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
+    end, last, everything = len(messages), False, False
+    for start in reversed([place for place, said in enumerate(messages) if said.origin == "user"]):
+        asked = messages[start].text
+        words = {word for said in messages[start:end] for word in terms(said.text)} if topics else set()
+        named = any(topic <= words for word in words for topic in topics.get(word, ()))
+        request = parse_forget_request(asked)
+        if request or named or last or everything or declines_memory(asked):
+            found.update(range(start, end))
+        kind = request.kind if request else None
+        end, last, everything = start, kind == "last", everything or kind == "everything"
+        if request and (topic := frozenset(terms(request.topic))):
+            topics[min(topic)].add(topic)
+    return found

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TypeAlias
 
-from factkeep.domain.items import Version, standing
+from factkeep.domain.items import Version, current_version
 from factkeep.domain.notes import SYSTEM, folder_of
 from factkeep.domain.spans import readable
+from factkeep.facts.facts import revisions
 from factkeep.interchange.formats.own import Shared
-from factkeep.memory.history import revisions
-from factkeep.stores.ledger import interchange, notes
+from factkeep.stores.ledger import notes
+from factkeep.stores.ledger.bulk import every_item
 from factkeep.stores.ledger.documents import Document
 from factkeep.stores.ledger.reader import Reader
 
@@ -30,14 +31,14 @@ def written(
     yield f"# What is remembered of {_inline(user_id)}\n\nAs of {_day(now)}. Consent: {reader.owner.consent}.\n"
     facts: dict[int, list[Version]] = {}
     threads: dict[str | None, list[int]] = {}
-    for item in interchange.every_item(reader):
+    for item in every_item(reader):
         if isinstance(item, Version):
             facts.setdefault(item.fact, []).append(item)
         else:
             threads.setdefault(item.thread_id, []).append(item.key)
     histories = [sorted(history, key=lambda version: (version.at, version.key)) for history in facts.values()]
-    current = [history for history in histories if standing(history, now).holds_at(now)]
-    ended = [history for history in histories if not standing(history, now).holds_at(now)]
+    current = [history for history in histories if current_version(history, now).holds_at(now)]
+    ended = [history for history in histories if not current_version(history, now).holds_at(now)]
     files = notes.listed(reader)
 
     yield from _section("Facts", (line for history in current for line in _fact(reader, history)))
@@ -61,7 +62,7 @@ def _section(title: str, parts: Iterator[str]) -> Iterator[str]:
 
 
 def _fact(reader: Reader, history: list[Version]) -> Iterator[str]:
-    shown = standing(history, reader.owner.now)
+    shown = current_version(history, reader.owner.now)
     labels = [
         *(["pinned"] if shown.pinned else []),
         *(["standing instruction"] if shown.kind == "procedure" else []),

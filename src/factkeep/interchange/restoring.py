@@ -1,26 +1,273 @@
-"""Reads one of our own exports back: the user's memory, what they shared, and what their apps stored."""
+"""Writes one of our own exports back, whole histories and all, beside whatever the user has already.
+
+The records number themselves, and refer to each other by those numbers. Each is given a key of this ledger's, so
+that a reference can reach nothing but another record of the same export.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from factkeep.domain.errors import ConflictError
-from factkeep.domain.items import Consent, Held
+from factkeep.domain.inputs import Progress
+from factkeep.domain.items import NEW, Citation, Consent, Item, Message, PendingReview, Version
 from factkeep.domain.notes import Note
-from factkeep.domain.progress import Progress
-from factkeep.gate.filings import Filing
-from factkeep.gate.imports.importer import Importer
-from factkeep.gate.imports.notes import NoteImporter
-from factkeep.gate.imports.restorer import Entry, Restorer, Stored
+from factkeep.facts.versions import rechain
 from factkeep.interchange.files import File
 from factkeep.interchange.formats import own
+from factkeep.interchange.formats.own import ExportEntry, Logged, Stored
+from factkeep.interchange.importer import SPEECH, Importer, NoteImporter, was_rejected
 from factkeep.interchange.records import batches
 from factkeep.memory import Memory
-from factkeep.stores.ledger import marks
+from factkeep.notes.writes import Filing, load_filings, save_filings
+from factkeep.stores.ledger import bulk, tombstones
+from factkeep.stores.ledger.bulk import PARKED, add_event
 from factkeep.stores.ledger.documents import Document, Documents
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.tombstones import Tombstone, of_item
+from factkeep.stores.ledger.transaction import Transaction
+
+T = TypeVar("T")
+AnItem = TypeVar("AnItem", bound=Item)
+
+_A_TRANSACTION = 500
+_EVERY_RECORD = 2**63
+
+
+class Restorer:
+    """Takes an export's records in their order: `entries`, then `link`, then the rest."""
+
+    def __init__(self, importer: Importer) -> None:
+        self._importer = importer
+        self._storage, self._scope, self._report = importer.storage, importer.scope, importer.report
+        self._messages: dict[int, int] = {}
+        self.facts: dict[int, int] = {}
+        """The key here of each of the export's facts."""
+        self._forgotten: set[int] = set()
+        # The text in the export and the text here, of each message where these differ.
+        self._differing: dict[int, tuple[str, str]] = {}
+        self._moved: set[int] = set()
+        self._reached = 0
+        self._old = importer.size_before
+        self._unlinked: list[tuple[int, Item, bool]] = []
+        self._unchained: set[int] = set()
+        with self._storage.reading(self._scope) as reader:
+            self._logged = {(event.at, event.actor, event.action) for event in reader.events().values()}
+        self._decided = max((at for at, _, action in self._logged if action in ("approve", "reject")), default=None)
+
+    def entries(self, entries: Sequence[ExportEntry]) -> None:
+        stored = [entry for entry in entries if isinstance(entry, Stored)]
+        versions = [entry for entry in entries if isinstance(entry, Version)]
+        with self._storage.reading(self._scope) as reader:
+            new_messages, known = self._sort_messages(reader, stored)
+            new_versions, known_versions = self._sort_versions(reader, versions)
+        new: dict[int, Item] = {**new_messages, **new_versions}
+        if self._importer.terms.dry_run:
+            return
+        with self._importer.writing(list(new.values())) as tx:
+            keyed = list(self._keyed(tx, entries, new))
+            self._reached = max([self._reached, *(entry.message.key for entry in stored), *(v.key for v in versions)])
+            tx.insert([self._linked(bare, item, new=True) for bare, item in keyed])
+            self._merge(tx, [(key, item, False) for key, item in known + known_versions])
+            self._queue(tx, [entry for entry in stored if entry.message.key in self._messages], new)
+        self._unchained.update(v.fact for v in versions if v.fact in self.facts and (v.key != v.fact or v.until))
+
+    def link(self) -> None:
+        """Adds the references to later records, and has each version last until the next."""
+        self._reached = _EVERY_RECORD
+        for start in range(0, len(self._unlinked), _A_TRANSACTION):
+            with self._importer.writing() as tx:
+                self._merge(tx, self._unlinked[start : start + _A_TRANSACTION])
+        facts = sorted(self._unchained)
+        for start in range(0, len(facts), _A_TRANSACTION):
+            with self._importer.writing() as tx:
+                for fact in facts[start : start + _A_TRANSACTION]:
+                    rechain(tx, self.facts[fact])
+
+    def reviews(self, waiting: Sequence[PendingReview]) -> None:
+        with self._storage.reading(self._scope) as reader:
+            there = {_told(held.version) for held in reader.held()}
+            new = [
+                held for held in waiting if _told(held.version) not in there and self._still_waits(reader, held.version)
+            ]
+        self._report.reviews += len(new)
+        self._report.known += len(waiting) - len(new)
+        if new and not self._importer.terms.dry_run:
+            with self._importer.writing() as tx:
+                for held in new:
+                    version = self._storage.masked(held.version)
+                    bare = _bare(version, key=tx.new_key(), fact=self.facts.get(version.fact, NEW))
+                    tx.hold(PendingReview(self._linked(bare, version, new=True), held.why))
+
+    def filings(self, given: Sequence[Filing]) -> None:
+        """Ties facts to the lines that were filed from them, so that forgetting one still takes the other."""
+        if given and not self._importer.terms.dry_run:
+            with self._importer.writing() as tx:
+                here = load_filings(tx)
+                lines = {(filing.path, filing.text) for filing in here}
+                keyed = (f._replace(facts=list(filter(None, map(self.facts.get, f.facts)))) for f in given)
+                save_filings(tx, [*here, *(f for f in keyed if f.facts and (f.path, f.text) not in lines)])
+
+    def _sort_messages(
+        self, reader: Reader, entries: Sequence[Stored]
+    ) -> tuple[dict[int, Message], list[tuple[int, Item]]]:
+        """The new ones by number, and the others that are still here with their keys."""
+        given = [entry.message for entry in entries]
+        private = {thread for thread in {m.thread_id for m in given} if self._importer.is_private(reader, thread)}
+        kept = [message for message in given if message.thread_id not in private]
+        unseen, keys = self._importer.unseen(reader, kept)
+        here = reader.messages(keys.values())
+        stored = {kept[place].key: here[key] for place, key in keys.items() if key in here}
+        new = {message.key: message for message in unseen}
+        known: list[tuple[int, Item]] = []
+        for message in given:
+            number, old = message.key, stored.get(message.key)
+            if old:
+                self._messages[number] = old.key
+                known.append((old.key, message))
+            if number not in new:
+                if (text := old.text if old else "") != message.text:
+                    self._differing[number] = message.text, text
+            elif (text := new[number].text) != message.text:
+                # Masking has moved the words, so no span can be trusted.
+                self._moved.add(number)
+                new[number] = replace(new[number], hidden=((0, len(text)),) if message.hidden else ())
+        unread = {entry.message.key for entry in entries if entry.queued or entry.parked}
+        parked = bulk.parked(reader, here)
+        waiting = [message for number, message in new.items() if number in unread]
+        self._importer.count(list(new.values()), unread=[*(here[key] for key in parked), *waiting])
+        return new, known
+
+    def _sort_versions(
+        self, reader: Reader, versions: Sequence[Version]
+    ) -> tuple[dict[int, Version], list[tuple[int, Item]]]:
+        new: dict[int, Version] = {}
+        known: list[tuple[int, Item]] = []
+        drafts = list(map(self._storage.masked, versions))
+        forgotten = tombstones.among(reader, map(of_item, drafts))
+        for version, masked in zip(versions, drafts, strict=True):
+            alike = reader.saying(masked) if self._old else ()
+            if twin := next((old for old in alike if old.key <= self._old and _told(old) == _told(masked)), None):
+                self.facts[version.fact] = twin.fact
+                known.append((twin.key, version))
+            elif of_item(masked) in forgotten or self._is_gone(reader, version):
+                self._forgotten.add(version.fact)
+            else:
+                new[version.key] = masked
+            self._report.facts += version.key == version.fact and version.key in new
+            self._report.known += version.key == version.fact and version.key not in new
+        self._report.cost.add_embedding(list(new.values()))
+        return new, known
+
+    def _is_gone(self, reader: Reader, version: Version) -> bool:
+        """Whether the user has rejected it, or forgotten its fact or the words that it came from."""
+        return bool(self._old) and (
+            (version.fact in self._forgotten and version.fact not in self.facts)
+            or not self._forgotten.isdisjoint(version.parents)
+            or not all(map(self._is_intact, version.citations))
+            or was_rejected(reader, version)
+        )
+
+    def _still_waits(self, reader: Reader, version: Version) -> bool:
+        """It has left the queue here if its words were here before, and the user has decided something since."""
+        cited = (self._messages.get(citation.message, 0) for citation in version.citations)
+        decided = self._decided and self._decided > version.recorded_at and all(key <= self._old for key in cited)
+        return not (decided or self._is_gone(reader, version))
+
+    def _is_intact(self, citation: Citation) -> bool:
+        there, here = self._differing.get(citation.message, ("", ""))
+        return there[citation.start : citation.end] == here[citation.start : citation.end]
+
+    def _keyed(
+        self, tx: Transaction, entries: Sequence[ExportEntry], new: Mapping[int, Item]
+    ) -> Iterator[tuple[Item, Item]]:
+        """Gives out keys in the export's order. Yields each new item without its references, and with."""
+        for entry in entries:
+            if isinstance(entry, Logged):
+                self._log(tx, entry)
+            elif isinstance(item := new.get((entry.message if isinstance(entry, Stored) else entry).key), Message):
+                self._messages[item.key] = key = tx.new_key()
+                yield _bare(item, key=key), item
+            elif item:
+                key = tx.new_key()
+                yield _bare(item, key=key, fact=self.facts.setdefault(item.fact, key)), item
+
+    def _log(self, tx: Transaction, entry: Logged) -> None:
+        event = entry.event
+        if (event.at, event.actor, event.action) not in self._logged:
+            key = self._key(entry.item)
+            add_event(tx, replace(event, subject=tx.owner.id_of(key)) if key else event)
+
+    def _key(self, number: int | None) -> int | None:
+        return self._messages.get(number or 0) or self.facts.get(number or 0)
+
+    def _merge(self, tx: Transaction, pairs: Sequence[tuple[int, Item, bool]]) -> None:
+        here = tx.items([key for key, *_ in pairs])
+        for key, item, new in pairs:
+            if (old := here.get(key)) and (merged := self._linked(old, item, new=new)) != old:
+                tx.replace(old, merged)
+
+    def _linked(self, here: AnItem, given: Item, *, new: bool) -> AnItem:
+        """`here` with those of the export's references that can be followed by now."""
+        if max(_references(given), default=0) > self._reached:
+            self._unlinked.append((here.key, given, new))
+        if isinstance(here, Message) and isinstance(given, Message):
+            hidden = given.hidden if len(given.text) == len(here.text) else ()
+            return replace(
+                here,
+                answers=here.answers or self._messages.get(given.answers or 0),
+                used=_joined(filter(None, map(self._key, given.used)), here.used),
+                hidden=tuple(sorted({*here.hidden, *hidden})),
+            )
+        if isinstance(here, Version) and isinstance(given, Version):
+            cited = (self._cited(citation) for citation in given.citations if citation.message <= self._reached)
+            return replace(
+                here,
+                citations=_joined((citation for citation in cited if new or citation.message), here.citations),
+                parents=_joined(filter(None, map(self.facts.get, given.parents)), here.parents),
+            )
+        return here
+
+    def _cited(self, citation: Citation) -> Citation:
+        """A citation outlives its message, to say where the fact came from."""
+        usable = self._is_intact(citation) and citation.message not in self._moved
+        return citation._replace(message=self._messages.get(citation.message, 0) if usable else 0)
+
+    def _queue(self, tx: Transaction, entries: Sequence[Stored], new: Mapping[int, Item]) -> None:
+        said = [(self._messages[e.message.key], e) for e in entries if e.message.origin in SPEECH]
+        tx.enqueue(PARKED, [key for key, e in said if e.message.key in new and e.parked])
+        queued = [key for key, e in said if e.message.key in new and e.queued]
+        terms = self._importer.terms
+        if terms.free:
+            tx.enqueue(self._importer.job, queued)
+        else:
+            parked = bulk.parked(tx, [key for key, _ in said]) if terms.agreed else ()
+            self._importer.queue(tx, sorted({*queued, *parked}))
+
+
+def _told(version: Version) -> tuple[object, ...]:
+    """What is the same of a version in every store."""
+    return of_item(version), version.place, version.kind, repr(version.metadata)
+
+
+def _bare(item: AnItem, **keys: Any) -> AnItem:
+    if isinstance(item, Message):
+        return replace(item, answers=None, used=(), **keys)
+    return replace(item, citations=(), parents=(), **keys)
+
+
+def _references(item: Item) -> list[int]:
+    if isinstance(item, Message):
+        return [item.answers or 0, *item.used]
+    return [*item.parents, *(citation.message for citation in item.citations)]
+
+
+def _joined(given: Iterable[T], here: tuple[T, ...]) -> tuple[T, ...]:
+    joined = tuple(dict.fromkeys((*given, *here)))
+    return here if set(joined) == set(here) else joined
 
 
 def restore(memory: Memory, importer: Importer, file: File, progress: Progress) -> None:
@@ -35,7 +282,7 @@ def restore(memory: Memory, importer: Importer, file: File, progress: Progress) 
     restorer, notes = Restorer(importer), NoteImporter(importer)
     rest: defaultdict[type, list[Any]] = defaultdict(list)
     again: Iterator[Any] = own.read(file)
-    for kind, run in groupby(again, key=lambda line: Stored if isinstance(line, Entry) else type(line)):
+    for kind, run in groupby(again, key=lambda line: Stored if isinstance(line, ExportEntry) else type(line)):
         for batch in batches(run, _text):
             if kind is Stored:
                 restorer.entries(batch)
@@ -45,7 +292,7 @@ def restore(memory: Memory, importer: Importer, file: File, progress: Progress) 
                 rest[kind] += batch
             progress("Importing", file.position, file.size)
     restorer.link()
-    restorer.reviews(rest[Held])
+    restorer.reviews(rest[PendingReview])
     restorer.filings(rest[Filing])
 
     if header.user == importer.scope.user_id:
@@ -58,11 +305,11 @@ def restore(memory: Memory, importer: Importer, file: File, progress: Progress) 
 
     if not importer.terms.dry_run:
         private = [thread_id for (thread_id,) in rest[own.Private] if importer.claim(thread_id)]
-        with importer.writing() as ledger:
+        with importer.writing() as tx:
             for thread_id in private:
-                ledger.make_private(thread_id)
+                tx.make_private(thread_id)
             # Last, since what was forgotten once and then said again is in the export as well as marked.
-            marks.add(ledger, (marks.Mark(bytes.fromhex(line.hash)) for line in rest[own.Marked]))
+            tombstones.add(tx, (Tombstone(bytes.fromhex(line.hash)) for line in rest[own.Marked]))
     _tighten(importer, header.consent)
 
 
@@ -73,8 +320,8 @@ def _text(line: Any) -> str:
 def _tighten(importer: Importer, consent: Consent) -> None:
     """An old export must not undo a stricter choice."""
     if not importer.terms.dry_run:
-        with importer.writing() as ledger:
-            ledger.set_consent(max(consent, ledger.owner.consent, key=get_args(Consent).index))
+        with importer.writing() as tx:
+            tx.set_consent(max(consent, tx.owner.consent, key=get_args(Consent).index))
 
 
 def _share(memory: Memory, importer: Importer, space: str, shared: Sequence[own.Shared]) -> None:
@@ -91,7 +338,7 @@ def _share(memory: Memory, importer: Importer, space: str, shared: Sequence[own.
         for _ in shared:
             report.skip("facts for a shared space that the user cannot write in (join it, and import again)", space)
         return
-    restorer = Restorer(Importer(memory.gate, memory.ledger, scope, importer.terms, report))
+    restorer = Restorer(Importer(memory.storage, memory.extraction.kind, scope, importer.terms, report))
     facts = (replace(own.bare(one.version), key=n, fact=n, author=scope.user_id) for n, one in enumerate(shared, 1))
     for batch in batches(facts, lambda version: version.text):
         restorer.entries(batch)
@@ -101,7 +348,7 @@ def _store_items(memory: Memory, importer: Importer, items: Sequence[own.StoreIt
     if not items:
         return
     # It loads LangGraph.
-    from factkeep.graph.facts import user_of
+    from factkeep.graph.store import user_of
 
     user_id, dry_run = importer.scope.user_id, importer.terms.dry_run
     documents, owner = Documents(memory.ledger), memory.ledger.owner(user_id)

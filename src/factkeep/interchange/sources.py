@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from factkeep.domain.errors import InvalidInputError
-from factkeep.domain.progress import Progress
-from factkeep.interchange.files import File, files_at, readable
+from factkeep.domain.inputs import Progress
+from factkeep.interchange.files import File, files_at, members, readable
 from factkeep.interchange.formats import chatgpt, claude, letta, mcp_memory, mem0, memfs, own
 from factkeep.interchange.records import Record, Skipped
-from factkeep.interchange.streaming import members
 
 if TYPE_CHECKING:
     import os

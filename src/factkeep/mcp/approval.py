@@ -6,7 +6,7 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.types.version import is_version_at_least
 
-from factkeep.tools import Result
+from factkeep.tools.definition import Result
 
 _DECLINED = Result("Nothing changed: the user said no.", failed=True)
 _CANNOT_ASK = Result(

@@ -11,9 +11,9 @@ from mcp.server.lowlevel import Server
 from factkeep.domain.scope import Scope
 from factkeep.mcp.approval import UnapprovedError, objection, stop_to_ask
 from factkeep.memory import Memory
-from factkeep.memory.agency import Occasion
-from factkeep.prompts.paging import core_memory
-from factkeep.tools import MEMORY_TOOLS, Call, Result, Tool
+from factkeep.notes.block import core_memory
+from factkeep.tools.definition import Result, Tool, ToolContext
+from factkeep.tools.memory import MEMORY_TOOLS
 from factkeep.tools.vault import VAULT_TOOLS
 
 _INSTRUCTIONS = (
@@ -24,7 +24,7 @@ _INSTRUCTIONS = (
 _ONLY_ADD = {"core_memory_append", "archival_memory_insert", "remember_fact"}
 
 
-def recall_context(call: Call, message: str) -> str:
+def recall_context(call: ToolContext, message: str) -> str:
     """Get the core blocks, standing instructions, allergies and memories that bear on the user's message."""
     blocks = [block for block in call.memory.blocks.shown(call.scope, None) if block.text]
     recalled = call.memory.context(message, **call.scope.ids).text
@@ -58,7 +58,7 @@ def build_server(
     async def run(params: types.CallToolRequestParams, *, approved: bool) -> Result:
         if not (tool := tools.get(params.name)):
             return Result(f"There is no tool {params.name!r:.60}. There are: {', '.join(tools)}.", failed=True)
-        call = Call(memory, Occasion(scope, ask=None if approved else stop_to_ask))
+        call = ToolContext(memory, scope, confirm=None if approved else stop_to_ask)
         # A client that quits cancels its calls, and what it asked to be remembered must still be.
         with CancelScope(shield=not tool.read_only):
             result = await to_thread.run_sync(tool.run, call, params.arguments or {})

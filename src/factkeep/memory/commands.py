@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING
 
 from factkeep.domain.errors import FactkeepError, InvalidInputError, NotAllowedError
 from factkeep.domain.scope import Scope
+from factkeep.facts import consent
 
 if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+
     from factkeep.domain.results import Fact
     from factkeep.memory import Memory
-    from factkeep.memory.sleeptime import Slept
-    from factkeep.vault.doctor import Checkup
-    from factkeep.vault.state import Standing
+    from factkeep.notes.vault.doctor import Checkup
+    from factkeep.notes.vault.sleeptime import SleeptimeReport
+    from factkeep.notes.vault.state import VaultStatus
 
 HELP = """\
 - /facts lists what is remembered, newest first.
@@ -31,8 +34,12 @@ _SHOWN_FACTS = 50
 _SHOWN_OF_A_KIND = 10
 
 
-def is_command(text: str) -> bool:
-    return bool(_COMMAND.fullmatch(text))
+def asks_command(messages: Sequence[BaseMessage]) -> bool:
+    """Whether the turn that is starting is a command."""
+    last = messages[-1] if messages else None
+    return bool(
+        last and last.type == "human" and "lc_source" not in last.additional_kwargs and _COMMAND.fullmatch(last.text)
+    )
 
 
 def run_command(
@@ -44,7 +51,7 @@ def run_command(
     name, rest, user_id = found[1].lower(), (found[2] or "").strip(), scope.user_id
     try:
         if name == "facts" and not rest:
-            memory.turns.catch_up(user_id)
+            memory.worker.flush_for_reply(user_id)
             return _of_facts(memory.facts(limit=_SHOWN_FACTS + 1, newest_first=True, **scope.ids))
         if name == "forget":
             if not rest:
@@ -60,8 +67,8 @@ def run_command(
         if name == "remember":
             if not rest:
                 raise InvalidInputError("Say what to remember: /remember TEXT")
-            with memory.gate.reading(Scope(user_id)) as reader:
-                if not reader.keeps(thread_id):
+            with memory.storage.reading(Scope(user_id)) as reader:
+                if not consent.allows(reader, thread_id):
                     raise NotAllowedError("Nothing is stored: you have turned memory off, or this thread is private.")
             return f"Remembered: {memory.remember(rest, **scope.ids).text}"
         if name == "sleeptime" and not rest:
@@ -79,7 +86,7 @@ def _of_facts(facts: Sequence[Fact]) -> str:
     return "\n".join(lines + older) or "No facts are remembered."
 
 
-def of_vault(vault: Standing, notes: int) -> str:
+def of_vault(vault: VaultStatus, notes: int) -> str:
     if vault.folder is None:
         return f"Your vault has {_counted(notes, 'note')}, in the database. `factkeep init FOLDER` adds a folder."
     ready = f"Your vault is {vault.folder}, with {_counted(notes, 'note')}. What you edit there counts at once."
@@ -87,7 +94,7 @@ def of_vault(vault: Standing, notes: int) -> str:
     return vault.paused or ready + left
 
 
-def of_sleep(slept: Slept) -> str:
+def of_sleep(slept: SleeptimeReport) -> str:
     done = Counter(change.action for change in slept.consolidation.changes) if slept.consolidation else Counter()
     lines = [
         *(f"- Filed a {one.kind} in {one.path}: {one.text}" for one in slept.filed),

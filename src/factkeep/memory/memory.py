@@ -4,55 +4,61 @@ from __future__ import annotations
 
 import asyncio
 import os
+import threading
+import weakref
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-from factkeep.consolidation.report import ARCHIVE_AFTER_DAYS, MAX_TOKENS, Consolidation
+from factkeep.domain.async_methods import async_method
+from factkeep.domain.consolidation import ARCHIVE_AFTER_DAYS, MAX_TOKENS, Consolidation
 from factkeep.domain.errors import ConfigurationError, InvalidInputError
 from factkeep.domain.inputs import (
     Metadata,
     When,
     checked_count,
     checked_id,
+    checked_thread_id,
     clean_metadata,
     clean_text,
-    moment,
-    statement,
-    thread_name,
+    fact_text,
+    to_datetime,
 )
-from factkeep.domain.items import FactKind, Version, standing
+from factkeep.domain.items import NEW, FactKind, Version, current_version
 from factkeep.domain.proposals import Extractor
-from factkeep.domain.results import Context, Fact, Hit, Receipt, Revision, Status
+from factkeep.domain.results import Context, Fact, Hit, Receipt, Revision, Status, Table
 from factkeep.domain.scope import Scope
-from factkeep.domain.tables import Table
 from factkeep.extraction import open_extractor
-from factkeep.gate import Gate
-from factkeep.gate.drafts import NEW
-from factkeep.gate.statements import Change
-from factkeep.memory.agency import Agency
-from factkeep.memory.archive import Archive
-from factkeep.memory.audit import Audit
-from factkeep.memory.blocks import Blocks
-from factkeep.memory.consent import Consents
-from factkeep.memory.entities import Entities
-from factkeep.memory.erasure import delete_thread, erase
-from factkeep.memory.forgetting import forget
-from factkeep.memory.history import revisions
-from factkeep.memory.intake import Messages, drafts_of
-from factkeep.memory.notes import Notes
-from factkeep.memory.parts import Opener, Parts
-from factkeep.memory.review import Review
-from factkeep.memory.spaces import Spaces
+from factkeep.extraction.job import ExtractionJob
+from factkeep.facts.consolidation.steps import Consolidator
+from factkeep.facts.entities import Entities
+from factkeep.facts.facts import FactEdit, FactWriter, revisions
+from factkeep.facts.intake import Messages, drafts_of
+from factkeep.facts.messages import MessageWriter
 from factkeep.memory.threads import Threads
-from factkeep.memory.turns import CONTEXT_TOKENS, Turns
-from factkeep.memory.twins import twin
-from factkeep.memory.vault import Vault
+from factkeep.memory.worker import Worker
 from factkeep.models.embedder import Embedder
+from factkeep.models.json_model import JsonModel
+from factkeep.notes.archive import Archive
+from factkeep.notes.blocks import Blocks
+from factkeep.notes.notes import Notes
+from factkeep.notes.vault.doctor import Doctor
+from factkeep.notes.vault.sleeptime import Sleeptime
+from factkeep.notes.vault.sync import VaultSync
+from factkeep.notes.vault.vault import Vault, search_with_notes
+from factkeep.privacy.audit import Audit
+from factkeep.privacy.consent import Consents
+from factkeep.privacy.erase import Eraser
+from factkeep.privacy.forget import Forgetter, remove
+from factkeep.privacy.review import Review
+from factkeep.privacy.spaces import Spaces
+from factkeep.recall import Recall
+from factkeep.recall.context import CONTEXT_TOKENS
 from factkeep.settings import Settings, StoreName
 from factkeep.stores.ledger import Ledger, accounts
-from factkeep.vault.searching import search_with_notes
+from factkeep.stores.storage import Storage
+from factkeep.stores.threads import ThreadRegistry
 
 if TYPE_CHECKING:
     from langchain_core.documents import BaseDocumentCompressor
@@ -62,7 +68,7 @@ if TYPE_CHECKING:
     from langgraph.checkpoint.base import BaseCheckpointSaver
 
     from factkeep.stores.checkpointers import Checkpointer
-    from factkeep.stores.indexer import Indexer
+    from factkeep.stores.vectors.indexer import Indexer
 
 
 class Memory:
@@ -101,19 +107,37 @@ class Memory:
             raise ConfigurationError("Your own extractor needs a `name` and an `extract(batch)` method.")
         self.extractor = extractor
         self.embedder = Embedder(embeddings or self.settings.embeddings, self.settings.embedding_timeout)
-        self._parts = Opener(partial(Parts, self.settings, self.embedder, extractor, self.model, reranker))
-        self.turns = Turns(self._parts)
-        self.review = Review(self._parts)
-        self.entities = Entities(self._parts)
-        self.consent = Consents(self._parts)
-        self.spaces = Spaces(self._parts)
-        self.audit = Audit(self._parts)
-        self.notes = Notes(self._parts)
-        self.blocks = Blocks(self._parts)
-        self.archive = Archive(self._parts)
-        self.agency = Agency(self._parts)
-        self.threads = Threads(self._parts, self.turns, self.settings.context_window)
-        self.vault = Vault(self._parts)
+
+        # The features, which the graph, the tools and the other surfaces also use. Making them does no I/O.
+        json_model = JsonModel(self.model) if self.model else None
+        self.storage = storage = Storage(self.settings, self.embedder)
+        self.thread_registry = ThreadRegistry(storage)
+        self._vaults = vaults = VaultSync(storage)
+        self.recall = Recall(storage, vaults.catch_up, reranker)
+        self.extraction = ExtractionJob(storage, self.recall, extractor)
+        self.message_writer = MessageWriter(storage, self.extraction.kind, forget=remove)
+        self.fact_writer = FactWriter(storage)
+        self.forgetter = Forgetter(storage, vaults)
+        self.consolidator = Consolidator(storage, extractor, json_model, self.recall.related)
+        self.worker = Worker(storage, self.extraction, self.consolidator)
+        self._eraser = Eraser(storage, self.thread_registry, vaults, self.forgetter)
+
+        # The public namespaces.
+        self.review = Review(storage)
+        self.entities = Entities(storage)
+        self.consent = Consents(storage, self.forgetter)
+        self.spaces = Spaces(storage, self.fact_writer)
+        self.audit = Audit(storage)
+        self.notes = Notes(storage, vaults)
+        self.blocks = Blocks(storage, self.notes)
+        self.archive = Archive(storage, self.message_writer, self.recall)
+        self.threads = Threads(self.thread_registry, self.blocks, vaults, self.recall)
+        sleeptime = Sleeptime(vaults, json_model, self.consolidator, self.worker.flush)
+        doctor = Doctor(vaults, self.notes, self.recall, self.worker.flush)
+        self.vault = Vault(vaults, self.notes, self.recall, sleeptime, doctor)
+
+        storage.on_open = self.worker.start
+        self._finalizer = weakref.finalize(self, _close_abandoned, storage, self.worker, vaults)
 
     def add(
         self,
@@ -135,15 +159,15 @@ class Memory:
         drafts = drafts_of(
             messages,
             place=scope.place,
-            thread_id=None if thread_id is None else thread_name(thread_id),
-            at=moment(at, "at") or datetime.now().astimezone(),
+            thread_id=None if thread_id is None else checked_thread_id(thread_id),
+            at=to_datetime(at, "at") or datetime.now().astimezone(),
             metadata=clean_metadata(metadata),
         )
-        return self._parts().gate.save(scope, drafts, dated=at is not None) if drafts else []
+        return self.message_writer.save(scope, drafts, dated=at is not None) if drafts else []
 
     def flush(self, *, user_id: str | None = None) -> None:
         """Runs what is queued, for all users or for one. Raises if any of it fails, and keeps that for a retry."""
-        self._parts().worker.flush(None if user_id is None else checked_id(user_id, "user_id"))
+        self.worker.flush(None if user_id is None else checked_id(user_id, "user_id"))
 
     def remember(
         self,
@@ -167,8 +191,8 @@ class Memory:
         draft = Version(
             key=NEW,
             fact=NEW,
-            text=statement(text),
-            at=moment(at, "at") or now,
+            text=fact_text(text),
+            at=to_datetime(at, "at") or now,
             recorded_at=now,
             kind=kind,
             category=None if category is None else checked_id(category, "category"),
@@ -176,7 +200,7 @@ class Memory:
             place=scope.place,
             metadata=clean_metadata(metadata),
         )
-        fact = self._parts().gate.remember(scope, draft, dated=at is not None)
+        fact = self.fact_writer.remember(scope, draft, dated=at is not None)
         if pinned or kind == "procedure":
             self._warn_if_overfull(scope)
         return fact
@@ -199,17 +223,16 @@ class Memory:
         """Facts and messages, best first. `where` filters on metadata, and `now` anchors "last week"."""
         if not isinstance(min_score, int | float | None):
             raise InvalidInputError(f"min_score must be a number from 0 to 1, not {min_score!r:.40}.")
-        parts = self._parts()
         hits = search_with_notes(
-            parts.vaults,
-            parts.recall,
-            parts.gate.scope(user_id, agent_id, project_id, space=space),
+            self._vaults,
+            self.recall,
+            Scope(user_id, agent_id, project_id, space),
             clean_text(query, "query"),
             limit=checked_count(limit, "limit"),
             min_score=min_score,
             where=where,
-            as_of=moment(as_of, "as_of", end_of_day=True),
-            now=moment(now, "now"),
+            as_of=to_datetime(as_of, "as_of", end_of_day=True),
+            now=to_datetime(now, "now"),
             archived=archived,
         )
         return Table(hits)
@@ -244,11 +267,11 @@ class Memory:
         now: When | None = None,
     ) -> Context:
         """What the retrieve node gives the model when `query` opens a thread."""
-        return self._parts().recall.context(
+        return self.recall.context(
             Scope(user_id, agent_id, project_id),
             clean_text(query, "query"),
             max_tokens=checked_count(max_tokens, "max_tokens"),
-            now=moment(now, "now"),
+            now=to_datetime(now, "now"),
         )
 
     def facts(
@@ -267,12 +290,12 @@ class Memory:
     ) -> list[Fact]:
         """What is true now, or was on `as_of`, oldest first; with `known_at`, as it was believed then."""
         scope = Scope(user_id, agent_id, project_id, space)
-        when, known = moment(as_of, "as_of", end_of_day=True), moment(known_at, "known_at", end_of_day=True)
+        when, known = to_datetime(as_of, "as_of", end_of_day=True), to_datetime(known_at, "known_at", end_of_day=True)
         limit, offset = (
             None if limit is None else checked_count(limit, "limit"),
             checked_count(offset, "offset"),
         )
-        with self._parts().gate.reading(scope) as reader:
+        with self.storage.reading(scope) as reader:
             if known or author:
                 # Neither can be matched in SQL, so the page is cut here.
                 found = reader.facts_as_known(scope.place, when or known or reader.owner.now, known or reader.owner.now)
@@ -294,9 +317,9 @@ class Memory:
     ) -> Fact:
         """One fact as it stands now or, if it has ended, as it last stood."""
         scope = Scope(user_id, agent_id, project_id, space)
-        with self._parts().gate.reading(scope) as reader:
+        with self.storage.reading(scope) as reader:
             history = reader.history_in(scope.place, checked_id(fact_id, "fact_id"))
-        return Fact.of(standing(history, reader.owner.now), reader.owner)
+        return Fact.of(current_version(history, reader.owner.now), reader.owner)
 
     def get(
         self,
@@ -309,10 +332,10 @@ class Memory:
     ) -> Hit:
         """The fact or message behind a hit's id, with its full text."""
         scope = Scope(user_id, agent_id, project_id, space)
-        with self._parts().gate.reading(scope) as reader:
+        with self.storage.reading(scope) as reader:
             found = reader.behind(scope.place, checked_id(id, "id"))
         versions = [item for item in found if isinstance(item, Version)]
-        return Hit.of(standing(versions, reader.owner.now) if versions else found[0], reader.owner)
+        return Hit.of(current_version(versions, reader.owner.now) if versions else found[0], reader.owner)
 
     def update(
         self,
@@ -347,8 +370,8 @@ class Memory:
         """`update` for each dict of `id`, `text`, and any of its options. All happen, or none."""
         if not isinstance(changes, Iterable):
             raise InvalidInputError(f"changes must be a list of dicts, not {type(changes).__name__}.")
-        scope, checked = Scope(user_id, agent_id, project_id, space), list(map(Change.read, changes))
-        facts = self._parts().gate.update(scope, checked)
+        scope, checked = Scope(user_id, agent_id, project_id, space), list(map(FactEdit.read, changes))
+        facts = self.fact_writer.update(scope, checked)
         if any(change.pinned for change in checked):
             self._warn_if_overfull(scope)
         return facts
@@ -364,7 +387,7 @@ class Memory:
     ) -> list[Revision]:
         """Every version of a fact in the order they were true, with when, who, why and the evidence."""
         scope = Scope(user_id, agent_id, project_id, space)
-        with self._parts().gate.reading(scope) as reader:
+        with self.storage.reading(scope) as reader:
             return Table(revisions(reader, reader.history_in(scope.place, checked_id(fact_id, "fact_id")), scope.place))
 
     def forget(
@@ -377,7 +400,7 @@ class Memory:
         space: str | None = None,
     ) -> Receipt:
         """Removes a fact or a message for good, with its source words, their echoes and all derived from it."""
-        return forget(self._parts(), Scope(user_id, agent_id, project_id, space), checked_id(id, "id"))
+        return self.forgetter.forget(Scope(user_id, agent_id, project_id, space), checked_id(id, "id"))
 
     def erase(
         self,
@@ -392,12 +415,12 @@ class Memory:
         `checkpointers` are the app's own, if no turn has used them in this process.
         """
         for saver in checkpointers:
-            self.turns.track(saver)
-        return erase(self._parts(), self.turns, Scope(user_id, agent_id, project_id))
+            self.thread_registry.track(saver)
+        return self._eraser.erase(Scope(user_id, agent_id, project_id))
 
     def delete_thread(self, thread_id: str, *, user_id: str) -> None:
         """Deletes a thread's checkpoints, and so its transcript. Long-term memory keeps what it has."""
-        delete_thread(self._parts(), self.turns, Scope(user_id), thread_name(thread_id))
+        self._eraser.delete_thread(Scope(user_id), checked_thread_id(thread_id))
 
     def consolidate(
         self,
@@ -408,10 +431,7 @@ class Memory:
         archive_after_days: int = ARCHIVE_AFTER_DAYS,
     ) -> Consolidation:
         """Rereads, merges, summarises and archives the facts of one user or of all, and compacts the index."""
-        from factkeep.memory.consolidating import consolidate
-
-        return consolidate(
-            self._parts(),
+        return self.consolidator.run(
             user_id=user_id,
             dry_run=dry_run,
             max_tokens=max_tokens,
@@ -424,57 +444,54 @@ class Memory:
 
     def close(self) -> None:
         """Finishes what queued work it can in a bounded time; the rest waits for the next process."""
-        self._parts.close()
+        if self._finalizer.detach():
+            _close(self.storage, self.worker, self._vaults)
 
-    aadd = twin(add)
-    aflush = twin(flush)
-    aremember = twin(remember)
-    asearch = twin(search)
-    acontext = twin(context)
-    afacts = twin(facts)
-    afact = twin(fact)
-    aget = twin(get)
-    aupdate = twin(update)
-    abatch_update = twin(batch_update)
-    ahistory = twin(history)
-    aforget = twin(forget)
-    aerase = twin(erase)
-    adelete_thread = twin(delete_thread)
-    aconsolidate = twin(consolidate)
-    astatus = twin(status)
-    aclose = twin(close)
+    aadd = async_method(add)
+    aflush = async_method(flush)
+    aremember = async_method(remember)
+    asearch = async_method(search)
+    acontext = async_method(context)
+    afacts = async_method(facts)
+    afact = async_method(fact)
+    aget = async_method(get)
+    aupdate = async_method(update)
+    abatch_update = async_method(batch_update)
+    ahistory = async_method(history)
+    aforget = async_method(forget)
+    aerase = async_method(erase)
+    adelete_thread = async_method(delete_thread)
+    aconsolidate = async_method(consolidate)
+    astatus = async_method(status)
+    aclose = async_method(close)
 
     @property
     def checkpointer(self) -> Checkpointer:
         """Short-term memory in the same place as this long-term memory, for any LangGraph graph."""
-        return self._parts().checkpointer
+        return self.storage.checkpointer
 
     @property
     def store(self) -> str:
         """The vector store in use: "chroma", "lancedb" or "postgres"."""
-        return self._parts().indexer.store
-
-    @property
-    def gate(self) -> Gate:
-        return self._parts().gate
+        return self.storage.indexer.store
 
     @property
     def ledger(self) -> Ledger:
-        return self._parts().ledger
+        return self.storage.ledger
 
     @property
     def indexer(self) -> Indexer:
-        return self._parts().indexer
+        return self.storage.indexer
 
     def __enter__(self) -> Self:
-        self._parts()
+        self.storage.open()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self._parts)
+        await asyncio.to_thread(self.storage.open)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -483,4 +500,23 @@ class Memory:
     def _warn_if_overfull(self, scope: Scope) -> None:
         """Building a context logs a warning if the pinned facts do not fit."""
         if scope.space is None:
-            self._parts().recall.context(scope, "", max_tokens=CONTEXT_TOKENS, now=None)
+            self.recall.context(scope, "", max_tokens=CONTEXT_TOKENS, now=None)
+
+
+def _close(storage: Storage, worker: Worker, vaults: VaultSync, *, checkpointer: bool = True) -> None:
+    if storage.is_open:
+        # A process that only read owes the queue nothing.
+        worker.close(finish=storage.ledger.written)
+        vaults.close()
+    storage.close(checkpointer=checkpointer)
+
+
+def _close_abandoned(storage: Storage, worker: Worker, vaults: VaultSync) -> None:
+    """Closes a `Memory` that nothing refers to any more, or that is still open when the program ends."""
+    if not (storage.is_open and threading.main_thread().is_alive()):
+        _close(storage, worker, vaults)
+        return
+    # The garbage collector may call this on any thread, under any lock. A graph may still be using the checkpointer,
+    # which closes itself when it is collected.
+    closing = partial(_close, storage, worker, vaults, checkpointer=False)
+    threading.Thread(target=closing, name="factkeep-close", daemon=False).start()

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from factkeep.domain.blocks import DEFAULT_BLOCKS
+from factkeep.domain.async_methods import async_method
 from factkeep.domain.errors import NotFoundError
-from factkeep.domain.inputs import MAX_TEXT_CHARS, checked_id, clean_text
-from factkeep.domain.items import Message
+from factkeep.domain.inputs import checked_id, clean_text
+from factkeep.domain.results import Context
 from factkeep.domain.scope import Scope
-from factkeep.domain.sections import sections
-from factkeep.memory.blocks import Blocks
-from factkeep.memory.parts import Parts
-from factkeep.memory.turns import Turns
-from factkeep.memory.twins import twin
-from factkeep.stores.ledger import accounts
+from factkeep.facts.speech import last_question, thread_drafts
+from factkeep.models.tracing import trace_recall
+from factkeep.notes.block import DEFAULT_BLOCKS
+from factkeep.notes.blocks import Blocks
+from factkeep.notes.vault.sync import VaultSync
+from factkeep.recall import Recall
+from factkeep.recall.context import CONTEXT_TOKENS
+from factkeep.stores.threads import ThreadRegistry
 
 if TYPE_CHECKING:
-    from langchain_core.messages import AnyMessage
+    from langchain_core.messages import AnyMessage, BaseMessage
 
     from factkeep.paging.budget import Budget
     from factkeep.stores.checkpointers.pages import Pages
+
+_HISTORY_MESSAGES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,15 +51,15 @@ class Prompt:
 
 
 class Threads:
-    def __init__(self, parts: Callable[[], Parts], turns: Turns, window: int | None) -> None:
-        self._parts = parts
-        self._turns = turns
-        self._blocks = Blocks(parts)
-        self._window = window
+    def __init__(self, registry: ThreadRegistry, blocks: Blocks, vaults: VaultSync, recall: Recall) -> None:
+        self._registry = registry
+        self._blocks = blocks
+        self._vaults = vaults
+        self._recall = recall
 
     def ids(self, *, user_id: str) -> list[str]:
         """The threads that the user has run a turn on."""
-        return sorted(accounts.thread_ids(self._parts().ledger, Scope(user_id).user_id))
+        return sorted(self._registry.owned_by(Scope(user_id).user_id))
 
     def transcript(self, thread_id: str, *, user_id: str, state: Mapping[str, Any] | None = None) -> list[AnyMessage]:
         """Every message of a thread as it was said, the evicted ones included.
@@ -81,23 +85,27 @@ class Threads:
         """What the model would see if `message` came next, part by part. It changes nothing and calls no model."""
         from langchain_core.messages import HumanMessage, get_buffer_string
 
+        from factkeep.models.prompting import tokens_in
         from factkeep.paging.budget import Budget
         from factkeep.paging.eviction import plan, queue_of
-        from factkeep.prompts.paging import summary
-        from factkeep.recall.packing import tokens_in
+        from factkeep.paging.summary import summary_text
 
         scope = Scope(user_id, agent_id, project_id)
         state = {} if thread_id is None else self._saved(thread_id, user_id)[0]
         paging = state.get("memory_paging", {})
-        budget = Budget(*paging["budget"]) if "budget" in paging else Budget.of(None, self._window)
-        self._parts().vaults.sync(scope.owner)
-        standing = self.standing(scope, budget, space=space, editable=bool(budget.tools))
+        budget = (
+            Budget(*paging["budget"])
+            if "budget" in paging
+            else Budget.of(None, self._vaults.storage.settings.context_window)
+        )
+        self._vaults.sync(scope.owner)
+        stable_parts = self.stable_parts(scope, budget, space=space, editable=bool(budget.tools))
         messages = [*state.get("messages", []), *([HumanMessage(message)] if clean_text(message, "message") else [])]
         queue = queue_of(messages, paging.get("through"))
-        room = budget.queue(sum(map(tokens_in, standing.values())))
+        room = budget.queue(sum(map(tokens_in, stable_parts.values())))
         shown, tokens, _ = plan(queue, room, readable=bool(budget.tools))
-        recalled = self._turns.recall(scope, thread_id, shown, budget.recalled)
-        texts = {**standing, "summary": summary(paging.get("summary", ""))}
+        recalled = self.recall(scope, thread_id, shown, budget.recalled)
+        texts = {**stable_parts, "summary": summary_text(paging.get("summary", ""))}
         parts = (
             Part("instructions", budget.instructions),
             Part("tools", budget.tools),
@@ -107,45 +115,53 @@ class Threads:
         )
         return Prompt(budget.window, parts)
 
-    def standing(self, scope: Scope, budget: Budget, *, space: str | None, editable: bool) -> dict[str, str]:
+    def stable_parts(self, scope: Scope, budget: Budget, *, space: str | None, editable: bool) -> dict[str, str]:
         """By name, the parts of the prompt that follow the app's instructions and seldom change."""
-        from factkeep.paging.standing import blocks_text
+        from factkeep.notes.block import blocks_text
 
-        parts = self._parts()
         # Recall has just caught up with the vault, and a tool that writes a note does so itself.
-        with parts.ledger.read(scope.owner) as reader:
+        with self._vaults.ledger.read(scope.owner) as reader:
             owner = reader.owner
         blocks = self._blocks.shown(scope, space) if space or owner.revision else DEFAULT_BLOCKS
         return {
             "blocks": blocks_text([block for block in blocks if block.text or editable], budget.blocks),
-            "vault": parts.vaults.outline(scope.owner, owner, scope.project_id, budget.vault),
+            "vault": self._vaults.outline(scope.owner, owner, scope.project_id, budget.vault),
         }
 
-    def shelve(self, scope: Scope, thread_id: str | None, results: Sequence[AnyMessage]) -> None:
-        """Archives tool results that the prompt has no room for. Only a search of the archive finds them."""
-        gate, now = self._parts().gate, datetime.now().astimezone()
-        drafts = [
-            Message(0, part.text, now, "tool", f"{result.id}#{n}", thread_id, place=scope.place, archived=True)
-            for result in results
-            for n, part in enumerate(sections(gate.masked_text(clean_text(result.text[:MAX_TEXT_CHARS]))))
-        ]
-        # Nobody reviews a tool result, and it is no explicit act of sharing.
-        if drafts and scope.space is None:
-            with gate.reading(scope) as reader:
-                automatic = reader.owner.consent == "automatic"
-            if automatic:
-                gate.save(scope, drafts, dated=False, embed=False, create=False)
+    def recall(
+        self,
+        scope: Scope,
+        thread_id: str | None,
+        messages: Sequence[BaseMessage],
+        tokens: int = CONTEXT_TOKENS,
+        abandoned: Collection[str] = (),
+    ) -> Context:
+        """What bears on the user's last words, less what `messages` hold and the ids that a fork has `abandoned`."""
+        start, end = last_question(messages)
+        earlier = messages[max(start - _HISTORY_MESSAGES, 0) : start]
+        recall = partial(
+            self._recall.context,
+            scope,
+            "\n".join(draft.text for draft in thread_drafts(scope, thread_id, messages[start:end])),
+            max_tokens=tokens,
+            now=None,
+            history=[draft.text for draft in thread_drafts(scope, thread_id, earlier)],
+            thread_id=thread_id,
+            window={*abandoned, *(message.id for message in messages if message.id)},
+            shown={message.content for message in messages[:start] if isinstance(message.content, str)},
+        )
+        return trace_recall(recall)
 
-    aids = twin(ids)
-    atranscript = twin(transcript)
-    aprompt = twin(prompt)
+    aids = async_method(ids)
+    atranscript = async_method(transcript)
+    aprompt = async_method(prompt)
 
     def _saved(self, thread_id: str, user_id: str) -> tuple[Mapping[str, Any], Pages]:
         """The thread's latest state and its pages, from whichever checkpointer has it."""
         from factkeep.stores.checkpointers.pages import Pages
 
-        if self._turns.user_of(checked_id(thread_id, "thread_id")) == Scope(user_id).user_id:
-            for saver in self._turns.savers():
+        if self._registry.owner_of(checked_id(thread_id, "thread_id")) == Scope(user_id).user_id:
+            for saver in self._registry.savers():
                 if saved := saver.get_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}):
                     return saved.checkpoint["channel_values"], Pages(saver, thread_id)
         raise NotFoundError("thread", thread_id)

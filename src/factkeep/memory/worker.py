@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import Protocol
 
 from factkeep.domain.errors import EmbeddingError, ExtractionError, FactkeepError
-from factkeep.memory.retention import Retention
-from factkeep.memory.tasks import Task
+from factkeep.facts.consolidation.steps import Consolidator
 from factkeep.models.deadlines import CircuitBreaker
-from factkeep.stores.indexer import Indexer
-from factkeep.stores.ledger import Ledger
-from factkeep.stores.ledger.jobs import SET_ASIDE, Backlog, Job
+from factkeep.privacy.retention import Retention
+from factkeep.stores.ledger.jobs import EMBED, SET_ASIDE, Backlog, Job
+from factkeep.stores.storage import Storage, embed_waiting
 
 logger = logging.getLogger("factkeep")
 
@@ -28,34 +28,59 @@ _LAST_CALL_SECONDS = 60.0
 _LANES = 64
 
 
+class Task(Protocol):
+    kind: str
+    size: int
+    """The most jobs that go together."""
+    quiet: timedelta
+    enough: int
+    """Background work starts when no new job has come for `quiet`, or when this many are waiting."""
+
+    def choose(self, backlog: Backlog, jobs: Sequence[Job]) -> Sequence[Job]:
+        """The first of the jobs, and those after it that can be done in the same step."""
+
+    def run(self, backlog: Backlog, jobs: Sequence[Job]) -> None:
+        """Does the jobs and takes them off the queue, or raises and leaves them."""
+
+
+class EmbeddingJob:
+    kind, size, quiet, enough = EMBED, 64, timedelta(0), 1
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    def choose(self, backlog: Backlog, jobs: Sequence[Job]) -> Sequence[Job]:
+        return jobs
+
+    def run(self, backlog: Backlog, jobs: Sequence[Job]) -> None:
+        embed_waiting(self._storage.ledger, self._storage.embedder, backlog.user_id, [job.item for job in jobs])
+
+
 class Worker:
     """Extraction has `threads` threads. Embedding and indexing have their own, so a slow model delays neither."""
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        indexer: Indexer,
-        extracting: Task,
-        embedding: Task,
-        retention: Retention,
-        threads: int,
-        when_idle: Callable[[Callable[[], bool]], None] | None,
-    ) -> None:
-        self._ledger = ledger
-        self._indexer = indexer
+    def __init__(self, storage: Storage, extracting: Task, consolidator: Consolidator) -> None:
+        self._storage = storage
         self._extracting = extracting
-        self._embedding = embedding
-        self._retention = retention
+        self._embedding = EmbeddingJob(storage)
+        self._retention = Retention(storage)
+        self._consolidator = consolidator
         self._deadline: float | None = None
         self._finishing = False
         self._breaker = CircuitBreaker()
         self._running: dict[int, Sequence[Job]] = {}
+        self._extractors: list[_Loop] = []
+        self._upkeep: list[_Loop] = []
+        self._idlers: list[_Loop] = []
+
+    def start(self) -> None:
+        settings = self._storage.settings
+        threads = 0 if settings.policy == "on_request" else settings.workers
         self._extractors = [_Loop("factkeep-extract", self._extract) for _ in range(threads)]
-        self._upkeep = _Loop("factkeep-upkeep", self._keep_up)
-        self._idlers = []
-        if when_idle and threads:
-            step = partial(when_idle, lambda: self._deadline is not None)
-            self._idlers.append(_Loop("factkeep-idle", step, _IDLE_SECONDS))
+        self._upkeep = [_Loop("factkeep-upkeep", self._keep_up)]
+        if threads and settings.consolidate_on_idle:
+            step = partial(self._consolidator.run_idle, lambda: self._deadline is not None)
+            self._idlers = [_Loop("factkeep-idle", step, _IDLE_SECONDS)]
 
     def flush(self, user_id: str | None) -> None:
         """Runs every job that is queued now, failed ones too, and raises the first failure at the end."""
@@ -72,8 +97,8 @@ class Worker:
             ) from embedding
         if user_id is None:
             self._retention.apply(forced=True)
-            self._ledger.db.sweep(now=True)
-            self._indexer.sync(wait=True)
+            self._storage.ledger.db.sweep(now=True)
+            self._storage.indexer.sync(wait=True)
 
     def flush_for_reply(self, user_id: str) -> None:
         """`flush`, for as long as a reply can wait. What is slower or fails goes on in the background."""
@@ -87,7 +112,7 @@ class Worker:
         self._finishing = finish
         for loop in self._idlers:
             loop.stop(once_more=False)
-        for loops in (self._extractors, [self._upkeep]):
+        for loops in (self._extractors, self._upkeep):
             self._deadline = time.monotonic() + _CLOSING_SECONDS
             for loop in loops:
                 loop.stop(once_more=finish)
@@ -105,7 +130,7 @@ class Worker:
         for owner, jobs in list(self._running.items()):
             logger.warning("Extraction did not finish before closing. It stays queued; see `factkeep status`.")
             error = "The process closed before the extraction model answered. Call flush(), or run `factkeep worker`."
-            self._ledger.jobs.fail(self._extracting.kind, owner, jobs, error, datetime.now(UTC))
+            self._storage.ledger.jobs.fail(self._extracting.kind, owner, jobs, error, datetime.now(UTC))
 
     def _extract(self) -> None:
         self._run_ripe(self._extracting)
@@ -113,26 +138,28 @@ class Worker:
     def _keep_up(self) -> None:
         self._run_ripe(self._embedding)
         self._retention.apply(forced=False)
-        self._ledger.db.sweep(now=self._finishing)
+        self._storage.ledger.db.sweep(now=self._finishing)
         if self._finishing:
-            self._indexer.finish()
+            self._storage.indexer.finish()
         else:
-            self._indexer.sync(wait=False)
+            self._storage.indexer.sync(wait=False)
 
     def _run_ripe(self, task: Task) -> None:
         quiet = timedelta(0) if self._finishing else task.quiet
-        for backlog in self._ledger.jobs.ripe(task.kind, datetime.now(UTC), quiet=quiet, enough=task.enough):
+        for backlog in self._storage.ledger.jobs.ripe(task.kind, datetime.now(UTC), quiet=quiet, enough=task.enough):
             self._run(task, backlog, forced=False)
 
     def _run_all(self, task: Task, user_id: str | None) -> Exception | None:
-        failures = [self._run(task, backlog, forced=True) for backlog in self._ledger.jobs.backlogs(task.kind, user_id)]
+        failures = [
+            self._run(task, backlog, forced=True) for backlog in self._storage.ledger.jobs.backlogs(task.kind, user_id)
+        ]
         return next(filter(None, failures), None)
 
     def _run(self, task: Task, backlog: Backlog, *, forced: bool) -> Exception | None:
         """Works through one owner's jobs in order. `forced` waits for other workers, and for no retry's time."""
-        jobs, done, failure = self._ledger.jobs, 0, None
+        jobs, done, failure = self._storage.ledger.jobs, 0, None
         lane = f"{task.kind.partition(':')[0]}-{backlog.owner % _LANES}"
-        with self._ledger.db.lock(lane, wait=forced) as held:
+        with self._storage.ledger.db.lock(lane, wait=forced) as held:
             while held and (self._deadline is None or time.monotonic() < self._deadline):
                 now = datetime.now(UTC)
                 if not (queued := jobs.next(task.kind, backlog, task.size, after=done, due=None if forced else now)):

@@ -1,1 +1,1 @@
-"""Local models, and the embedder that every store shares."""
+"""Chat models and embedders: loading them, writing their prompts and reading their replies."""

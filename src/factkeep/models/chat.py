@@ -1,5 +1,8 @@
-"""Chat models: loading one by name, and what is known of it."""
+"""Chat models: loading one by name, and what is known of it and of its errors."""
 
+import re
+
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 
 from factkeep.domain.errors import ConfigurationError
@@ -10,6 +13,22 @@ from factkeep.settings import Settings
 _TIMEOUT_SECONDS = 300
 _LOCAL_WINDOW = 2_400
 _OLLAMA_WINDOW = 4_096
+
+_SIZE = r"context[ _-]?(?:length|window|size|limit)|(?:input|prompt)(?: token count| tokens| length)?"
+_TOO_LONG = re.compile(
+    rf"(?:{_SIZE})\W.{{0,20}}?(?:exceed|too l(?:ong|arge))|context[ _]?(?:length|window)[ _]?exceeded"
+    r"|(?:exceed\w*|greater than|longer than|overflows?|maximum) .{0,30}?(?:context|model)[ _-]?(?:len|window|size)"
+    r"|too large for model|too many input tokens|max input tokens|reduce the length of the messages"
+    r"|`inputs` (?:tokens|must have less)",
+    re.IGNORECASE,
+)
+# A message also gives the size of the prompt and of the reply, so the limit is known by the words around it.
+_LIMIT = re.compile(
+    r"(?:maximum (?:context|model) length|context (?:size|length|window)|configured limit|tokens allowed|n_ctx"
+    r"|max input tokens|must be <=|must have less than)(?: is| of| only|[ :=(])*(\d[\d,]{3,})"
+    r"|(\d[\d,]{3,}) (?:tokens )?maximum",
+    re.IGNORECASE,
+)
 
 
 def chat_model(settings: Settings) -> BaseChatModel:
@@ -43,3 +62,16 @@ def window_of(model: BaseChatModel) -> int | None:
 def calls_tools(model: BaseChatModel) -> bool:
     """Whether the model can be given tools. One whose profile does not say is taken to."""
     return not isinstance(model, LocalChatModel) and (model.profile or {}).get("tool_calling", True)
+
+
+def is_overflow(error: BaseException) -> bool:
+    if isinstance(error, ContextOverflowError):
+        return True
+    # A rate limit may speak of input tokens too.
+    return getattr(error, "status_code", None) != 429 and bool(_TOO_LONG.search(str(error)[:4000]))
+
+
+def stated_limit(error: BaseException) -> int | None:
+    """The size of the model's window in tokens, if the error gives it."""
+    found = _LIMIT.search(str(error)[:4000])
+    return int((found[1] or found[2]).replace(",", "")) if found else None

@@ -1,7 +1,9 @@
 """A small chat model that runs on this machine, so that there is a real reply with no key."""
 
+import json
 import logging
 import os
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -15,16 +17,24 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
 from factkeep.domain.errors import ConfigurationError
-from factkeep.models.local_prompt import simplified
+
+logger = logging.getLogger(__name__)
 
 _REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _REVISION = "a10cc1512eabd3dde888204e902eca88bddb4951"
 _FILES = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 _CHOOSE = "set FACTKEEP_MODEL to a provider:model (.env.example has examples)"
 _REPLY_TOKENS = 200
-
-logger = logging.getLogger(__name__)
 _loading = threading.Lock()
+
+# Well inside the model's 8,192 tokens, since reading a prompt on a CPU is slow.
+_MAX_CHARS = 6_000
+_SYSTEM = "You are a helpful assistant. Reply to the user briefly and kindly."
+_BLOCK = re.compile(r"<memories>\n(.*?)\n</memories>\s*", re.DOTALL)
+_WARNING = re.compile(r"<memory_pressure>[^<]*</memory_pressure>\s*")
+_USERS_LINE = re.compile(
+    r'^[\d-]{10} user(?: \(true until [\d-]+\))?: ("(?:[^"\\\n]|\\["\\nrt]|\\u[\da-f]{4})*")$', re.M
+)
 
 
 class LocalChatModel(BaseChatModel):
@@ -58,7 +68,7 @@ class LocalChatModel(BaseChatModel):
         from mistralrs import ChatCompletionRequest
 
         request = ChatCompletionRequest(
-            simplified(messages), "default", max_tokens=_REPLY_TOKENS, temperature=0, stop_seqs=stop, stream=True
+            simplify_prompt(messages), "default", max_tokens=_REPLY_TOKENS, temperature=0, stop_seqs=stop, stream=True
         )
         for chunk in runner.send_chat_completion_request(request):
             yield ChatGenerationChunk(message=AIMessageChunk(content=chunk.choices[0].delta.content or ""))
@@ -92,3 +102,30 @@ def _download() -> Path:
             f"Could not download {_REPOSITORY} (730 MB): {error}. Check the connection, or {_CHOOSE}."
         ) from error
     return Path(path).parent
+
+
+def simplify_prompt(messages: Sequence[BaseMessage]) -> list[dict[str, str]]:
+    """The system prompt and as many of the latest messages as fit, with recalled memories as plain sentences."""
+    system = "\n".join(message.text for message in messages if message.type == "system") or _SYSTEM
+    turns: list[dict[str, str]] = []
+    room = _MAX_CHARS
+    for message in reversed([message for message in messages if message.type != "system"]):
+        text = _WARNING.sub("", message.text)
+        if message.type == "human" and (block := _BLOCK.search(text)):
+            text = text.replace(block[0], "")
+            # Given the block itself, the model often copies or discusses it. Of the forms tried on seven recall
+            # questions, only saying the statements twice, as here, had it answer them all.
+            if told := _statements(block[1]):
+                system, text = f"{system} The user has told you: {told}", f"{told} Based on this, {text}"
+        if len(text) > _MAX_CHARS:
+            text = f"{text[: _MAX_CHARS // 2]}…{text[1 - _MAX_CHARS // 2 :]}"
+        if (room := room - len(text)) < 0:
+            break
+        turns.append({"role": "assistant" if message.type == "ai" else "user", "content": text})
+    return [{"role": "system", "content": system}, *reversed(turns)]
+
+
+def _statements(block: str) -> str:
+    """What the user said that still holds. Old questions and replies only distract the model."""
+    said = (json.loads(quote, strict=False) for quote in reversed(_USERS_LINE.findall(block)))
+    return " ".join(text if text.endswith((".", "!")) else f"{text}." for text in said if not text.endswith("?"))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from factkeep.domain.items import Item, Message
 from factkeep.domain.spans import Span
-from factkeep.domain.text import sentences
+from factkeep.language.text import sentences
 
 
 class _Grain(NamedTuple):

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, chain, takewhile
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
-from factkeep.paging.clipping import clipped
-from factkeep.paging.groups import Group, grouped
-from factkeep.paging.speech import question_at
-from factkeep.paging.tokens import cost
+from factkeep.facts.speech import last_user_index
+from factkeep.paging.messages import clipped, messages_cost
 
 _SHORTEST_CLIP = 60
+
+Group: TypeAlias = list[AnyMessage]
+
+_NO_RESULT = "The call was cancelled before it gave a result."
 
 
 class Plan(NamedTuple):
@@ -27,8 +29,8 @@ def queue_of(messages: Sequence[AnyMessage], through: str | None) -> list[AnyMes
     end = next((i + 1 for i, message in enumerate(messages) if message.id == through), 0) if through else 0
     if not end:
         return list(messages)
-    kept, asked = _instructions(messages[:end]), question_at(messages[:end])
-    if asked is not None and (question_at(messages) == asked or messages[end].type != "human"):
+    kept, asked = _instructions(messages[:end]), last_user_index(messages[:end])
+    if asked is not None and (last_user_index(messages) == asked or messages[end].type != "human"):
         kept.append(messages[asked])
     return [*kept, *messages[end:]]
 
@@ -40,11 +42,11 @@ def plan(queue: Sequence[AnyMessage], room: int, *, readable: bool) -> Plan:
     """
     instructions = _instructions(queue)
     groups = grouped(queue[len(instructions) :])
-    room = max(room - cost(instructions), 2 * _SHORTEST_CLIP)
+    room = max(room - messages_cost(instructions), 2 * _SHORTEST_CLIP)
     shown, costs = _cut(groups, room, readable=readable)
     evicted: list[AnyMessage] = []
     if sum(costs) > room:
-        asked = question_at([group[0] for group in groups])
+        asked = last_user_index([group[0] for group in groups])
         first = _first_kept(groups, costs, asked, room)
         question = [groups[asked]] if asked is not None and asked < first else []
         shown, costs = _squeezed([*question, *groups[first:]], room, readable=readable)
@@ -54,16 +56,16 @@ def plan(queue: Sequence[AnyMessage], room: int, *, readable: bool) -> Plan:
             first, shown, costs = len(groups), alone, its_costs
         if first > len(question):
             evicted = list(chain(*groups[:first]))
-    return Plan([*instructions, *shown], cost(instructions) + sum(costs), evicted)
+    return Plan([*instructions, *shown], messages_cost(instructions) + sum(costs), evicted)
 
 
 def _cut(groups: Sequence[Group], room: int, *, readable: bool) -> tuple[list[AnyMessage], list[int]]:
     """The messages, with a result cut to half of `room` and speech to two thirds, and what each group then costs."""
     shown, costs = [], []
     for group in groups:
-        if (tokens := cost(group)) > room // 2:
+        if (tokens := messages_cost(group)) > room // 2:
             group = [clipped(m, room // 2 if m.type == "tool" else room * 2 // 3, readable=readable) for m in group]
-            tokens = cost(group)
+            tokens = messages_cost(group)
         shown += group
         costs.append(tokens)
     return shown, costs
@@ -90,3 +92,26 @@ def _first_kept(groups: Sequence[Group], costs: Sequence[int], asked: int | None
 
 def _instructions(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
     return list(takewhile(lambda message: message.type == "system", messages))
+
+
+def grouped(messages: Sequence[AnyMessage]) -> list[Group]:
+    """Groups that any provider accepts: each call is followed at once by exactly one result, and no result is alone."""
+    groups: list[Group] = []
+    waiting: dict[str | None, Group] = {}
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            if group := waiting.pop(message.tool_call_id, None):
+                group.append(message)
+            continue
+        groups.append([message])
+        if isinstance(message, AIMessage):
+            _cancel(waiting)
+            waiting = {call["id"]: groups[-1] for call in (*message.tool_calls, *message.invalid_tool_calls)}
+    _cancel(waiting)
+    return groups
+
+
+def _cancel(waiting: dict[str | None, Group]) -> None:
+    for id, group in waiting.items():
+        if id:
+            group.append(ToolMessage(_NO_RESULT, tool_call_id=id, status="error"))

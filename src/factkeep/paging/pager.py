@@ -6,8 +6,8 @@ from typing import NamedTuple
 from langchain_core.messages import AnyMessage
 from typing_extensions import TypedDict
 
+from factkeep.facts.speech import last_user_index
 from factkeep.paging.eviction import plan, queue_of
-from factkeep.paging.speech import question_at
 from factkeep.stores.checkpointers.pages import Pages
 
 
@@ -73,7 +73,7 @@ class Pager(NamedTuple):
         """The ids of the messages that the state can do without. This turn's stay until it is over."""
         if not paging.get("page"):
             return []
-        asked, queue = question_at(self.thread), queue_of(self.thread, paging["through"])
+        asked, queue = last_user_index(self.thread), queue_of(self.thread, paging["through"])
         kept = {message.id for message in queue}
         return [message.id for message in self.thread[:asked] if message.id and message.id not in kept]
 

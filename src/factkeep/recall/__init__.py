@@ -1,4 +1,4 @@
-"""The one way out: ranks an owner's facts and messages for a query, and packs them into a context."""
+"""Ranks an owner's facts and messages for a query, and packs the best into a context."""
 
 from factkeep.recall.recall import Recall
 

@@ -1,17 +1,46 @@
-"""Reads a query: its words, the people and days that it names, and the kind of answer that it wants."""
+"""Reads a message as a query: what it asks, its words, the people and days that it names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
 from factkeep.domain.spans import BLANK, blank
-from factkeep.domain.text import term_hash, terms
-from factkeep.recall import english
-from factkeep.recall.dates import Days, Mention, mentions
-from factkeep.recall.focus import Focus
-from factkeep.recall.need import Need, need_of
+from factkeep.language.english.dates import DateMention, Days, find_dates
+from factkeep.language.english.queries import (
+    ASKS_ADVICE,
+    ASKS_CONVERSATION,
+    ASKS_NAME,
+    ASKS_NUMBER,
+    ASKS_PAST,
+    ASKS_REASON,
+    ASKS_REPLY,
+    ASKS_TIME,
+    ASSENT,
+    FOLLOW_UP,
+    FORMS,
+    FRAME_WORDS,
+    PAST_TENSE,
+    SMALL_TALK,
+    Need,
+    is_english_query,
+    is_personal,
+    is_request,
+    need_of,
+    needs_no_memory,
+)
+from factkeep.language.english.words import QUESTION_MARKS
+from factkeep.language.text import sentences, term_hash, terms
+
+# A message up to this long is all question.
+_SHORT = 400
+_MOST_SENTENCES = 2
+# How much of a pasted text or an earlier turn is read for keywords.
+_BACKDROP = 2000
+# The most terms in a message that leans on the turns before it: in English, and with no cue to go by.
+_FOLLOW_UP_TERMS = 6
+_BARE_FOLLOW_UP_TERMS = 2
 
 _MARK_OF_IDENTIFIER = re.compile(r"[_@]|\d\D*\d\D*\d")
 _SHORTEST_IDENTIFIER = 5
@@ -19,6 +48,69 @@ _LONGEST_STATEMENT = 4000
 _ROLES = (None, "user", "assistant")
 _PRONOUNS = {"he": "I", "she": "I", "his": "my", "her": "my", "their": "my"}
 _PRONOUN = re.compile(rf"\b(?:{'|'.join(_PRONOUNS)})\b")
+
+
+class Focus(NamedTuple):
+    question: str
+    earlier: str = ""
+    """For a follow-up, what it follows."""
+    backdrop: str = ""
+    """Text whose words may matter, far less than the question's."""
+
+
+def focus(message: str, history: Sequence[str] = ()) -> Focus:
+    """`history` is the turns before `message`, oldest first."""
+    if len(message) > _SHORT:
+        return Focus(_question_in(message), backdrop=message[:_BACKDROP])
+    message = _without_pleasantries(message)
+    if not history:
+        return Focus(message)
+    words = terms(message)
+    if SMALL_TALK.issuperset(words):
+        # "Yes please" asks for whatever was offered.
+        accepts = ASSENT.search(message) and history[-1].endswith("?")
+        return Focus(_clipped(_split(history[-1][-_SHORT:])[-1]) if accepts else message)
+    if not _follows(message, words):
+        return Focus(message)
+    asked = history[-2:][0]
+    backdrop = "\n".join(turn[:_BACKDROP] for turn in history[-2:])
+    return Focus(message, asked if len(asked) <= _SHORT else _question_in(asked), backdrop)
+
+
+def _without_pleasantries(message: str) -> str:
+    found = _split(message)
+    kept = found if len(found) == 1 else [sentence for sentence in found if not needs_no_memory(sentence)]
+    return " ".join(kept) if 0 < len(kept) < len(found) else message
+
+
+def _follows(message: str, words: Sequence[str]) -> bool:
+    if is_english_query(message):
+        return len(words) <= _FOLLOW_UP_TERMS and bool(FOLLOW_UP.search(message))
+    # A script with no spaces has about four terms to a word.
+    most = _BARE_FOLLOW_UP_TERMS * (2 if " " in message or message.isascii() else 6)
+    return len(words) <= most and message.endswith(QUESTION_MARKS)
+
+
+def _question_in(message: str) -> str:
+    """The sentences most like something that the sender asks: people put that before or after what they paste."""
+    found = [_clipped(sentence) for sentence in _split(message)]
+
+    def similarity(position: int) -> int:
+        sentence = found[position]
+        at_edge = position in (0, len(found) - 1)
+        return 3 * is_request(sentence) + 2 * at_edge + 2 * is_personal(sentence)
+
+    scores = [similarity(position) for position in range(len(found))]
+    best = sorted(range(len(found)), key=scores.__getitem__)[-_MOST_SENTENCES:]
+    return "\n".join(found[position] for position in sorted(best) if scores[position] >= scores[best[-1]] - 2)
+
+
+def _split(text: str) -> list[str]:
+    return [text[start:end] for start, end in sentences(text)] or [text]
+
+
+def _clipped(sentence: str) -> str:
+    return sentence if len(sentence) <= _SHORT else f"{sentence[: _SHORT // 2]} {sentence[-_SHORT // 2 :]}"
 
 
 class Term(NamedTuple):
@@ -64,17 +156,17 @@ def read_statement(text: str) -> Query:
 def read_query(focus: Focus, today: date, speakers: Iterable[str | None]) -> Query:
     """`speakers` are the names that messages have been said under."""
     asked = focus.question
-    dates, named = mentions(asked, today), _named(asked, speakers)
+    dates, named = find_dates(asked, today), _named(asked, speakers)
     days = tuple(days for mention in dates for days in mention.days)
-    past_tense = bool(english.PAST_TENSE.search(asked))
+    past_tense = bool(PAST_TENSE.search(asked))
     text, own = _subject(asked, dates, named, past_tense=past_tense)
-    backdrop = _terms(word for word in terms(focus.backdrop) if word not in english.SMALL_TALK)
+    backdrop = _terms(word for word in terms(focus.backdrop) if word not in SMALL_TALK)
     need = need_of(asked)
     if named:
         need = max(need, Need.LIKELY)
     if focus.earlier:
         need = max(need, min(need_of(focus.earlier), Need.LIKELY))
-    asks_reply = bool(english.ASKS_REPLY.search(asked))
+    asks_reply = bool(ASKS_REPLY.search(asked))
     return Query(
         text=text,
         terms=own,
@@ -84,40 +176,39 @@ def read_query(focus: Focus, today: date, speakers: Iterable[str | None]) -> Que
         days=days,
         past_days=tuple(span for span in days if past_tense and span.last < today),
         need=Need.CERTAIN if days and not text else need,
-        look_up=not english.is_request(asked),
-        asks_time=bool(english.ASKS_TIME.search(asked)),
-        asks_name=bool(english.ASKS_NAME.search(asked)),
-        asks_number=bool(english.ASKS_NUMBER.search(asked)),
-        asks_reason=bool(english.ASKS_REASON.search(asked)),
-        asks_advice=need is Need.CERTAIN and not asks_reply and bool(english.ASKS_ADVICE.search(asked)),
+        look_up=not is_request(asked),
+        asks_time=bool(ASKS_TIME.search(asked)),
+        asks_name=bool(ASKS_NAME.search(asked)),
+        asks_number=bool(ASKS_NUMBER.search(asked)),
+        asks_reason=bool(ASKS_REASON.search(asked)),
+        asks_advice=need is Need.CERTAIN and not asks_reply and bool(ASKS_ADVICE.search(asked)),
         asks_reply=asks_reply,
-        asks_conversation=bool(english.ASKS_CONVERSATION.search(asked)),
-        asks_past=bool(english.ASKS_PAST.search(asked)),
+        asks_conversation=bool(ASKS_CONVERSATION.search(asked)),
+        asks_past=bool(ASKS_PAST.search(asked)),
         past_tense=past_tense,
     )
 
 
 def _subject(
-    asked: str, dates: list[Mention], named: dict[str, re.Pattern[str]], *, past_tense: bool
+    asked: str, dates: list[DateMention], named: dict[str, re.Pattern[str]], *, past_tense: bool
 ) -> tuple[str, tuple[Term, ...]]:
     """What to embed and which terms to look up, less the dates and speakers, which have signals of their own."""
     undated = _anonymous(_without(asked, dates), named)
     if _topical(undated):
         # "15 October" may be in the text that is sought. "Yesterday" meant another day there.
         return undated, _terms(_topical(_anonymous(_without(asked, [m for m in dates if m.relative]), named)))
-    if dates and past_tense and english.is_request(asked):
+    if dates and past_tense and is_request(asked):
         return "", ()
     return asked, _terms(terms(asked))
 
 
 def _topical(text: str) -> list[str]:
-    return [word for word in terms(text) if word not in english.FRAME_WORDS]
+    return [word for word in terms(text) if word not in FRAME_WORDS]
 
 
 def _terms(words: Iterable[str]) -> tuple[Term, ...]:
     found = (
-        Term(tuple(map(term_hash, english.FORMS.get(word, [word]))), _is_identifier(word))
-        for word in dict.fromkeys(words)
+        Term(tuple(map(term_hash, FORMS.get(word, [word]))), _is_identifier(word)) for word in dict.fromkeys(words)
     )
     return tuple(dict.fromkeys(found))
 
@@ -126,7 +217,7 @@ def _is_identifier(term: str) -> bool:
     return len(term) >= _SHORTEST_IDENTIFIER and bool(_MARK_OF_IDENTIFIER.search(term))
 
 
-def _without(text: str, dates: list[Mention]) -> str:
+def _without(text: str, dates: list[DateMention]) -> str:
     return blank(text, [mention.span for mention in dates]).replace(BLANK, "").strip()
 
 
@@ -148,7 +239,7 @@ def _anonymous(text: str, named: dict[str, re.Pattern[str]]) -> str:
     """`text` as the named speakers would put it. They say "I" and "my"; only others use their names."""
     if not named:
         return text
-    in_english = english.is_english(text)
+    in_english = is_english_query(text)
     for pattern in named.values():
         text = pattern.sub(lambda name: ("my" if name[1] else "I") if in_english else "", text)
     return _PRONOUN.sub(lambda pronoun: _PRONOUNS[pronoun[0]], text) if in_english else text

@@ -5,15 +5,20 @@ The thresholds were chosen on the benchmark sets and on the fitting half of `ben
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
-from factkeep.domain.items import Message
-from factkeep.domain.text import sentences, term_hash
-from factkeep.recall import english
-from factkeep.recall.matches import Match
-from factkeep.recall.need import Need, is_small_talk
+import numpy as np
+
+from factkeep.domain.items import Message, Version
+from factkeep.language.english.queries import SMALL_TALK, Need, is_request, needs_no_memory
+from factkeep.language.english.words import QUESTION_MARKS
+from factkeep.language.text import sentences, term_hash
+from factkeep.recall.matching import AnalyzedItem, Match, match
 from factkeep.recall.query import Query
 from factkeep.recall.ranking import Ranked
+from factkeep.recall.user_index import UserIndex
+from factkeep.recall.view import View
 
 # The `Match.strength` that some result must reach. The more items, the stronger the best match by chance.
 _LIKELY = 0.2
@@ -26,7 +31,7 @@ _WEAK, _WITHIN_IF_WEAK = 7.0, 2.0
 _SAME_QUESTION = 0.8
 # A request may also tell something ("Book a table at Noma"), so it must be nearer.
 _SAME_REQUEST = 0.92
-_SMALL_TALK = frozenset(map(term_hash, english.SMALL_TALK))
+_SMALL_TALK = frozenset(map(term_hash, SMALL_TALK))
 
 
 def relevant(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
@@ -78,14 +83,35 @@ def _asked_before(match: Match) -> bool:
     text = match.reading.text
     if match.meaning <= _SAME_QUESTION or not isinstance(match.reading.item, Message):
         return False
-    said = [sentence for start, end in sentences(text) if not is_small_talk(sentence := text[start:end])]
-    if match.meaning > _SAME_REQUEST and all(map(english.is_request, said)):
+    said = [sentence for start, end in sentences(text) if not needs_no_memory(sentence := text[start:end])]
+    if match.meaning > _SAME_REQUEST and all(map(is_request, said)):
         return True
     return all(passage.question for passage in match.reading.passages) or all(
-        sentence.endswith(english.QUESTION_MARKS) for sentence in said
+        sentence.endswith(QUESTION_MARKS) for sentence in said
     )
 
 
 def _is_statement(match: Match) -> bool:
     item = match.reading.item
     return not isinstance(item, Message) or (item.origin != "assistant" and not match.passage.question)
+
+
+def without_expired(index: UserIndex, view: View, ranked: Sequence[Ranked]) -> list[Ranked]:
+    """The results less the words behind expired facts. The index's lock must be held."""
+    catalog = index.catalog
+    ended = np.flatnonzero(view.ended(catalog) & catalog.visible)
+    if not len(ended):
+        return list(ranked)
+    ended = ended[np.isin(catalog.source[ended], [result.match.reading.item.key for result in ranked])]
+    facts = (reading.item for reading in index.readings(ended.tolist()).values())
+    lapsed = [c for fact in facts if isinstance(fact, Version) and fact.expires == fact.until for c in fact.citations]
+    kept = []
+    for result in ranked:
+        message = result.match.reading.item
+        spans = [(citation.start, citation.end) for citation in lapsed if citation.message == message.key]
+        if not spans or not isinstance(message, Message):
+            kept.append(result)
+        elif (rest := AnalyzedItem(replace(message, hidden=(*message.hidden, *spans)))).text:
+            rematched = match(rest, result.match.meaning, result.match.keywords, [], result.source.keywords)
+            kept.append(result._replace(match=rematched))
+    return kept

@@ -1,20 +1,24 @@
-"""What speaks for and against each candidate. A signal runs from 0 to about 1, and has a weight of its name."""
+"""The candidates for a query, and the signals that score them. Each runs from 0 to about 1, and has a weight."""
 
-from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from factkeep.domain.text import term_hash, terms
-from factkeep.recall.arrays import Keys, Mask, Scores
-from factkeep.recall.candidates import Candidates
+from factkeep.language.text import term_hash, terms
+from factkeep.recall.arrays import Keys, Mask, Scores, top
 from factkeep.recall.catalog import Catalog
-from factkeep.recall.keywords import Keywords, rarity
-from factkeep.recall.likeness import Likeness
-from factkeep.recall.matches import Match
+from factkeep.recall.matching import AnalyzedItem, Keywords, Match, Passage, match, rarity
 from factkeep.recall.query import Query
-from factkeep.recall.readings import Passage
+from factkeep.recall.vectors import Cosines, VectorSearch
 from factkeep.recall.view import View
+
+# How many of the best by keywords bring their neighbours along: an answer seldom repeats its question's words.
+_WITH_NEIGHBOURS = 24
+
+# An item with no vector is taken to be this near in meaning for each share of the query's words that it holds.
+_GUESSED_MEANING = 0.6
 
 Signals: TypeAlias = dict[str, Scores | Mask]
 
@@ -29,6 +33,119 @@ _POOR_COVERAGE = 0.4
 _SAME_WORDS = 0.7
 # A text is marked down from this many terms, until it has this many times as many.
 _PLAIN_LENGTH, _LONGEST = 40, 5
+
+# Fitted by `python -m benchmarks.fit_recall`, which holds the last three as they are.
+WEIGHTS = {
+    "meaning": 1.63,
+    "whole meaning": 4.20,
+    "session meaning": 5.49,
+    "answers a like question": 1.80,
+    "keywords": 2.67,
+    "speaker named": 2.40,
+    "assistant's reply": -2.80,
+    "reply asked for": 2.74,
+    "date": 0.87,
+    "near the date": 2.98,
+    "tells of the date": 1.55,
+    "opens the session": 0.93,
+    "length": -1.21,
+    "ends in a question": -0.48,
+    "question": -0.79,
+    "rare word": 2.27,
+    "no name": -0.40,
+    "no name, though asked": -0.90,
+    "no time, though asked": -1.75,
+    "no number, though asked": -0.75,
+    "no taste, though asked": -0.90,
+    "a fact, for advice": 3.13,
+    "old, and asked for": 2.50,
+    "sole holder of the words": 5.00,
+    "identifier": 4.00,
+}
+MEANING_WEIGHT = WEIGHTS["meaning"] + WEIGHTS["whole meaning"] + WEIGHTS["session meaning"]
+
+# An unrelated item totals about 4, typical evidence 10 and an exact match 17.
+_MIDDLE = 8.0
+_SPREAD = 2.0
+
+
+class Candidates(NamedTuple):
+    """A fact is one more way to find its message, so the two are one candidate."""
+
+    keys: Keys
+    """Messages, and facts whose message is not to be seen."""
+    facts: Keys
+    """The facts that were drawn from those messages."""
+    source_of: Keys
+    """For each of `facts`, the position of its message in `keys`."""
+    questions: Keys
+    """For each of `keys`, the message just before it if that asks something, else 0."""
+
+    def facts_of(self, positions: Keys) -> Keys:
+        wanted = np.zeros(len(self.keys), np.bool_)
+        wanted[positions] = True
+        return self.facts[wanted[self.source_of]]
+
+
+def shortlist(
+    catalog: Catalog, allowed: Mask, promise: Scores, meanings: VectorSearch | None, count: int
+) -> Candidates:
+    """About `count` items with the most `promise`, as many that are near in meaning, and some neighbours."""
+    chosen = np.zeros(len(catalog), np.bool_)
+    promise = np.where(allowed, promise, -np.inf)
+    promising = top(promise, count)
+    chosen[promising] = True
+    leading = promising[top(promise[promising], _WITH_NEIGHBOURS)]
+    following = catalog.after[leading]
+    chosen[np.concatenate([catalog.before[leading], following, catalog.after[following]])] = True
+    if meanings:
+        near = meanings.nearest(allowed, count)
+        chosen[near] = True
+        chosen[catalog.after[near[catalog.asks[near]]]] = True
+    found = np.flatnonzero(chosen & allowed)
+    drawn = found[allowed[catalog.source[found]]]
+    chosen[drawn], chosen[catalog.source[drawn]] = False, True
+    chosen &= allowed
+    keys, facts = np.flatnonzero(chosen), np.flatnonzero(chosen.take(catalog.source) & allowed)
+    before = catalog.before[keys]
+    questions = before * (catalog.asks[before] & allowed[before])
+    return Candidates(keys, facts, np.searchsorted(keys, catalog.source[facts]), questions)
+
+
+class Similarity:
+    """Each array has a value for each candidate: the highest of its own and its facts'."""
+
+    def __init__(self, candidates: Candidates, keywords: Keywords, meanings: VectorSearch | None) -> None:
+        self._candidates = candidates
+        self._keywords = keywords
+        compared = np.concatenate([candidates.keys, candidates.facts, candidates.questions])
+        self._position = {key: position for position, key in enumerate(compared.tolist())}
+        self._coverage = keywords.coverage[compared]
+        self._cosines = _cosines(meanings, compared, self._coverage * _GUESSED_MEANING)
+        self.meaning = self._with_facts(self._cosines.best)
+        self.whole = self._with_facts(self._cosines.whole)
+        self.asked = self._cosines.last[len(compared) - len(candidates.keys) :]
+        """Of the question that the candidate answers."""
+
+    def match(self, reading: AnalyzedItem) -> Match:
+        """For a candidate, or a fact drawn from one."""
+        position = self._position[reading.item.key]
+        meaning, coverage = self._cosines.best.item(position), self._coverage.item(position)
+        return match(reading, meaning, coverage, self._cosines.of_passages(position), self._keywords)
+
+    def _with_facts(self, compared: Scores) -> Scores:
+        count, source_of = len(self._candidates.keys), self._candidates.source_of
+        values = compared[:count].copy()
+        np.maximum.at(values, source_of, compared[count : count + len(source_of)])
+        return values
+
+
+def _cosines(meanings: VectorSearch | None, keys: Keys, guess: Scores) -> Cosines:
+    if meanings is None:
+        return Cosines(guess, guess, guess, np.zeros(len(keys), np.bool_), [], [0] * len(keys))
+    cosines = meanings.cosines(keys)
+    guess = guess * ~cosines.embedded
+    return cosines._replace(best=cosines.best + guess, whole=cosines.whole + guess)
 
 
 def priors(catalog: Catalog, query: Query, view: View, allowed: Mask) -> Signals:
@@ -73,7 +190,7 @@ def _nearness(query: Query, days: Keys) -> Scores:
     return by_key
 
 
-def at_a_glance(catalog: Catalog, candidates: Candidates, likeness: Likeness, keywords: Keywords) -> Signals:
+def at_a_glance(catalog: Catalog, candidates: Candidates, similarity: Similarity, keywords: Keywords) -> Signals:
     """For each candidate, the signals that the catalog and the vectors can give."""
     keys = candidates.keys
     keywords.lend(candidates.facts, keys[candidates.source_of])
@@ -82,12 +199,12 @@ def at_a_glance(catalog: Catalog, candidates: Candidates, likeness: Likeness, ke
     )
     sessions = np.where(catalog.is_fact[keys], keys, catalog.session[keys])
     best_of_session = np.zeros(len(catalog), np.float32)
-    np.maximum.at(best_of_session, sessions, likeness.meaning.clip(max=_SAME_WORDS))
+    np.maximum.at(best_of_session, sessions, similarity.meaning.clip(max=_SAME_WORDS))
     return {
-        "meaning": likeness.meaning,
-        "whole meaning": likeness.whole,
+        "meaning": similarity.meaning,
+        "whole meaning": similarity.whole,
         "session meaning": best_of_session[sessions],
-        "answers a like question": likeness.asked,
+        "answers a like question": similarity.asked,
         "keywords": around / max(around.max(), _POOR_COVERAGE),
         "sole holder of the words": keywords.sole_holders(keys),
         "identifier": keywords.exact(keys),
@@ -140,3 +257,15 @@ def _rarest_words(catalog: Catalog, passages: Sequence[Passage], total: int) -> 
         rarities.append(rarity(fewest, total) / most)
         start += len(passage.hashes)
     return np.array(rarities)
+
+
+def total_of(signals: Mapping[str, Scores | Mask], length: int) -> Scores:
+    total = np.zeros(length, np.float32)
+    for name, signal in signals.items():
+        total += np.float32(WEIGHTS[name]) * signal
+    return total
+
+
+def score_of(total: float) -> float:
+    """A total as a score from 0 to 1."""
+    return 1 / (1 + math.exp((_MIDDLE - total) / _SPREAD))

@@ -1,13 +1,15 @@
 """The vectors of an owner's passages, in memory."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors, lengths, unit
 from factkeep.recall.arrays import Keys, Mask, Scores, grown, top
+from factkeep.stores.ledger.entries import OutlineReader
 
 # The shortlist compares the signs of at most this many components.
 _SIGNED = 512
@@ -15,6 +17,12 @@ _SIGNED = 512
 _NO_DIRECTION = 0.02
 # The nearest passages often share an item.
 _ROWS_AN_ITEM = 1.25
+
+Nearest: TypeAlias = Callable[[Owner, Vectors, int], list[int]]
+"""The vector store: the keys of an owner's items that are nearest to a vector."""
+
+# The store cannot filter, so it is asked for more as less is allowed, up to this.
+_MOST_FROM_STORE = 2000
 
 
 class Cosines(NamedTuple):
@@ -148,3 +156,47 @@ def _signs(rows: Vectors) -> NDArray[np.uint64]:
     words = np.zeros((len(rows), -(-bits.shape[1] // 8) * 8), np.uint8)
     words[:, : bits.shape[1]] = bits
     return words.view(np.uint64)
+
+
+class VectorSearch(Protocol):
+    def nearest(self, allowed: Mask, count: int) -> Keys:
+        """About `count` of the allowed items, chosen roughly for being near."""
+
+    def cosines(self, keys: Keys) -> Cosines:
+        """How near these items are, exactly."""
+
+
+class InMemorySearch:
+    def __init__(self, table: VectorTable, direction: Vectors) -> None:
+        self._table = table
+        self._direction = direction
+
+    def nearest(self, allowed: Mask, count: int) -> Keys:
+        return self._table.nearest(self._direction, allowed, count)
+
+    def cosines(self, keys: Keys) -> Cosines:
+        return self._table.cosines(self._direction, keys)
+
+
+class StoreSearch:
+    def __init__(
+        self, entries: OutlineReader, nearest: Nearest, owner: Owner, vector: Vectors, centre: Vectors
+    ) -> None:
+        self._entries = entries
+        self._nearest = nearest
+        self._owner = owner
+        self._vector = vector
+        self._centre = centre
+
+    def nearest(self, allowed: Mask, count: int) -> Keys:
+        wanted = count * self._owner.size // int(np.count_nonzero(allowed))
+        keys = np.array(self._nearest(self._owner, self._vector, max(min(wanted, _MOST_FROM_STORE), count)), np.intp)
+        keys = keys[keys < len(allowed)]
+        return keys[allowed[keys]][:count]
+
+    def cosines(self, keys: Keys) -> Cosines:
+        table = VectorTable(self._centre)
+        table.reserve(int(keys.max()) + 1)
+        for page in self._entries.vectors(self._owner, keys.tolist()):
+            table.put(page)
+        return table.cosines(centred(self._vector, self._centre), keys)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from factkeep.domain.inputs import Metadata
 from factkeep.domain.scope import GENERAL, Place
+from factkeep.language.english.dates import Days
 from factkeep.recall.arrays import Keys, Mask
 from factkeep.recall.catalog import Catalog
-from factkeep.recall.dates import Days
 from factkeep.recall.query import Query
 from factkeep.stores.ledger.rows import micros
 

@@ -12,28 +12,35 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from factkeep.domain.errors import FactkeepError, NotFoundError
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Scope
+from factkeep.facts.support import ConversationText
 from factkeep.memory import Memory
-from factkeep.memory.agency import Occasion
 
 PAGE_TOKENS = 4000
 
 
 @dataclass(frozen=True)
-class Call:
-    """All that a tool gets from its surroundings. With no conversation: `Call(memory, Occasion(scope))`."""
+class ToolContext:
+    """Whom a tool acts for, and what was said before it was called. With no conversation, only the first two."""
 
     memory: Memory
-    occasion: Occasion
+    scope: Scope
+    thread_id: str | None = None
+    conversation: ConversationText | None = None
+    """Given only if the model has read untrusted text in the conversation, and then changes are checked against it."""
+    latest: str = ""
+    """The user's own words in this turn."""
+    private: bool = False
+    space: str | None = None
+    """A shared space whose blocks are in the prompt beside the user's own."""
+    confirm: Callable[[str, str], None] | None = None
+    """For where no conversation can be checked, as over MCP. It gets the old and the new text before an instruction
+    changes or anything is deleted for good, and raises unless the user agrees."""
     room: int = PAGE_TOKENS
     """The most tokens that a result may take."""
-    asked: str | None = None
+    question_id: str | None = None
     """The id of the message that is being answered."""
-    message: Callable[[str], str | None] = lambda _: None
+    read_message: Callable[[str], str | None] = lambda _: None
     """The whole text of one of the thread's messages, by id."""
-
-    @property
-    def scope(self) -> Scope:
-        return self.occasion.scope
 
     @property
     def ids(self) -> dict[str, Any]:
@@ -56,9 +63,9 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Tool:
-    """Made of a function that takes a `Call` and then the model's arguments. Its docstring is the description."""
+    """A function that takes a `ToolContext` and then the model's arguments. Its docstring is the description."""
 
-    function: Callable[Concatenate[Call, ...], str]
+    function: Callable[Concatenate[ToolContext, ...], str]
     read_only: bool = False
 
     @property
@@ -80,7 +87,7 @@ class Tool:
         required = {"required": full["required"]} if "required" in full else {}
         return {"type": "object", "properties": properties, **required}
 
-    def run(self, call: Call, arguments: Mapping[str, Any]) -> Result:
+    def run(self, context: ToolContext, arguments: Mapping[str, Any]) -> Result:
         """Blocks. A mistake comes back as text that the model can act on. Arguments that it made up are ignored."""
         try:
             given = self._arguments.model_validate({k: v for k, v in arguments.items() if v is not None})
@@ -88,7 +95,7 @@ class Tool:
             problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
             return Result(f"Correct the arguments. {problems}.", failed=True)
         try:
-            return Result(self.function(call, **dict(given)))
+            return Result(self.function(context, **dict(given)))
         except NotFoundError as error:
             # Its own advice is for the app, which can choose the scope.
             return Result("No {} {!r}. Search for it, and copy the id or name.".format(*error.args), failed=True)

@@ -1,65 +1,109 @@
 """The agent's tools for its own memory. Every word of a docstring here is paid for in each prompt."""
 
-from factkeep.domain.blocks import Block
-from factkeep.domain.errors import InvalidInputError, NotFoundError
-from factkeep.domain.inputs import moment
+from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from factkeep.domain.inputs import checked_id, clean_text, fact_text, to_datetime
+from factkeep.domain.items import Message, Version
+from factkeep.domain.proposals import Proposal
 from factkeep.domain.results import Fact
-from factkeep.tools.definition import Call, Tool, hit_anywhere
-from factkeep.tools.pages import MOST_HITS, page_of_hits, page_of_text
+from factkeep.notes.block import Block
+from factkeep.tools.definition import Tool, ToolContext, hit_anywhere
+from factkeep.tools.permissions import (
+    ASK_THE_USER,
+    check_change,
+    check_consent,
+    check_unpinned,
+    check_wanted,
+    reason_to_hold,
+)
+from factkeep.tools.results import MOST_HITS, page_of_hits, page_of_text
 
 
-def core_memory_append(call: Call, label: str, content: str) -> str:
+def core_memory_append(context: ToolContext, label: str, content: str) -> str:
     """Add a line to a block in your prompt."""
-    return _saved(call.memory.agency.append_to_block(call.occasion, label, content))
+    check_consent(context, content)
+    check_change(context, "", content)
+    label, space = _find_block(context, label)
+    return _saved(
+        context.memory.blocks.append(label, content, user_id=context.scope.user_id, space=space, writer="agent")
+    )
 
 
-def core_memory_replace(call: Call, label: str, old_content: str, new_content: str) -> str:
+def core_memory_replace(context: ToolContext, label: str, old_content: str, new_content: str) -> str:
     """Replace exact text in a block."""
-    return _saved(call.memory.agency.replace_in_block(call.occasion, label, old_content, new_content))
+    check_consent(context, new_content)
+    check_change(context, old_content, new_content)
+    label, space = _find_block(context, label)
+    blocks, user_id = context.memory.blocks, context.scope.user_id
+    return _saved(blocks.replace(label, old_content, new_content, user_id=user_id, space=space, writer="agent"))
 
 
-def archival_memory_insert(call: Call, content: str) -> str:
+def archival_memory_insert(context: ToolContext, content: str) -> str:
     """Archive text for later."""
-    call.memory.agency.archive(call.occasion, content)
+    # Untrusted text is welcome here, since a passage is never taken for the user's word.
+    check_consent(context, content)
+    context.memory.archive.insert(content, **context.ids, thread_id=context.thread_id)
     return "Archived."
 
 
-def archival_memory_search(call: Call, query: str, page: int = 1) -> str:
+def archival_memory_search(context: ToolContext, query: str, page: int = 1) -> str:
     """Search archived text and old tool results."""
-    return page_of_hits(call.memory.archive.search(_query(query), limit=MOST_HITS, **call.ids), query, page, call.room)
+    return page_of_hits(
+        context.memory.archive.search(_query(query), limit=MOST_HITS, **context.ids), query, page, context.room
+    )
 
 
-def archival_memory_read(call: Call, id: str, start: int = 0) -> str:
+def archival_memory_read(context: ToolContext, id: str, start: int = 0) -> str:
     """Read a shortened message or hit in full."""
     try:
-        return page_of_text(hit_anywhere(call.memory, call.scope, id).text, start, call.room)
+        return page_of_text(hit_anywhere(context.memory, context.scope, id).text, start, context.room)
     except NotFoundError:
-        if (text := call.message(id)) is None:
+        if (text := context.read_message(id)) is None:
             raise
-    return page_of_text(text, start, call.room)
+    return page_of_text(text, start, context.room)
 
 
-def recall_storage_search(call: Call, query: str, page: int = 1, start: str = "", end: str = "") -> str:
+def recall_storage_search(context: ToolContext, query: str, page: int = 1, start: str = "", end: str = "") -> str:
     """Search past chats and facts. Dates are ISO."""
-    between = moment(start or None, "start"), moment(end or None, "end", end_of_day=True)
-    hits = call.memory.agency.recollect(call.occasion, _query(query), limit=MOST_HITS, between=between)
-    earlier = [hit for hit in hits if hit.kind == "fact" or hit.source_ids != (call.asked,)]
-    return page_of_hits(earlier, query, page, call.room)
+    between = to_datetime(start or None, "start"), to_datetime(end or None, "end", end_of_day=True)
+    hits = context.memory.recall.search(
+        context.scope,
+        clean_text(_query(query), "query"),
+        limit=MOST_HITS,
+        archived=True,
+        origins=("fact", "user", "assistant"),
+        between=between,
+    )
+    earlier = [hit for hit in hits if hit.kind == "fact" or hit.source_ids != (context.question_id,)]
+    return page_of_hits(earlier, query, page, context.room)
 
 
-def remember_fact(call: Call, text: str) -> str:
+def remember_fact(context: ToolContext, text: str) -> str:
     """Save a lasting fact in the user's words."""
-    return _stored(call.memory.agency.remember(call.occasion, text))
+    return _propose(context, "", Proposal("add", fact_text(text)))
 
 
-def correct_fact(call: Call, id: str, text: str) -> str:
+def correct_fact(context: ToolContext, id: str, text: str) -> str:
     """Replace a fact that the user corrected."""
-    return _stored(call.memory.agency.correct(call.occasion, id, text))
+    with context.memory.storage.reading(context.scope) as reader:
+        old = reader.history_in(context.scope.place, checked_id(id, "id"))[-1]
+    # A plain fact is quoted data and keeps its history, so the user is not asked about it.
+    if old.kind == "procedure":
+        check_change(context, old.text, text)
+    return _propose(context, old.text, Proposal("update", fact_text(text), target=id, kind=old.kind))
 
 
-def forget_fact(call: Call, id: str) -> str:
+def forget_fact(context: ToolContext, id: str) -> str:
     """Delete a fact or message, only if the user asks."""
-    return " ".join(["Forgotten.", *call.memory.agency.forget(call.occasion, id).remains])
+    with context.memory.storage.reading(context.scope) as reader:
+        item = reader.behind(context.scope.place, checked_id(id, "id"))[-1]
+        dependents = reader.resting_on([item.fact if isinstance(item, Version) else item.key])
+    if isinstance(item, Message) and item.origin == "note":
+        raise NotAllowedError("That is part of a note. Edit the note instead.")
+    for fact in (item, *dependents):
+        if isinstance(fact, Version):
+            check_unpinned(context, fact)
+    check_change(context, item.text, "")
+    return " ".join(["Forgotten.", *context.memory.forgetter.forget(context.scope, id).remains])
 
 
 MEMORY_TOOLS = (
@@ -85,5 +129,22 @@ def _saved(block: Block) -> str:
     return f"Saved. The block has {len(block.text)} of {block.limit} characters."
 
 
-def _stored(outcome: Fact | str) -> str:
-    return outcome if isinstance(outcome, str) else f"Saved as {outcome.id}."
+def _find_block(context: ToolContext, label: str) -> tuple[str, str | None]:
+    """The label and the space of the block that the prompt shows under `label`."""
+    labels = [block.label for block in context.memory.blocks.shown(context.scope, context.space)]
+    if label.strip().casefold() not in map(str.casefold, labels):
+        raise InvalidInputError(f"There is no block {label!r:.60}. There are: {', '.join(labels):.400}.")
+    if context.space and label.startswith(f"{context.space}:"):
+        return label.removeprefix(f"{context.space}:"), context.space
+    return label, context.scope.space
+
+
+def _propose(context: ToolContext, old: str, proposal: Proposal) -> str:
+    check_wanted(context)
+    doubt = reason_to_hold(context, old, proposal.text)
+    outcome = context.memory.fact_writer.propose(
+        context.scope, proposal, thread_id=context.thread_id, words=context.latest, doubt=doubt
+    )
+    if isinstance(outcome, Fact):
+        return f"Saved as {outcome.id}."
+    return f"{outcome} {ASK_THE_USER}" if doubt else outcome

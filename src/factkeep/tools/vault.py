@@ -1,63 +1,96 @@
-"""The agent's tools for the user's notes. Every word of a docstring here is paid for in each prompt."""
+"""The agent's tools for the user's notes. Every word of a docstring here is paid for in each prompt.
 
-from langchain_core.tools import BaseTool
+A core block or a skill is an instruction, so it changes only as far as the user's own words support it. Any other note
+is shown to the model as quoted data, and may hold what the model has read elsewhere.
+"""
 
-from factkeep.domain.secrets import masked
-from factkeep.memory import Memory, vault_agency
-from factkeep.prompts.quoting import sealed
-from factkeep.tools.binding import bound
-from factkeep.tools.definition import Call, Tool
-from factkeep.tools.pages import HITS_A_PAGE, page_of_hits, page_of_text
-from factkeep.vault.outline import project_lines
+from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from factkeep.domain.notes import Note, role_of
+from factkeep.language.secrets import masked
+from factkeep.models.prompting import quoted_for_tags
+from factkeep.notes.block import DEFAULT_LIMIT, Block
+from factkeep.notes.vault.naming import is_read_only
+from factkeep.notes.vault.outline import project_lines
+from factkeep.tools.definition import Tool, ToolContext
+from factkeep.tools.permissions import check_change, check_consent
+from factkeep.tools.results import HITS_A_PAGE, page_of_hits, page_of_text
+
+_WRITER = "agent"
 
 
-def vault_tools(memory: Memory) -> list[BaseTool]:
-    """Tools with which an agent reads, searches and changes the user's notes."""
-    return bound(VAULT_TOOLS, memory)
-
-
-def list_projects(call: Call) -> str:
+def list_projects(context: ToolContext) -> str:
     """List projects."""
-    return "\n".join(project_lines(call.memory.vault.projects(user_id=call.scope.user_id), call.room)) or "None yet."
+    return (
+        "\n".join(project_lines(context.memory.vault.projects(user_id=context.scope.user_id), context.room))
+        or "None yet."
+    )
 
 
-def read_project(call: Call, name: str) -> str:
+def read_project(context: ToolContext, name: str) -> str:
     """Read a project."""
-    project = call.memory.vault.project(name, user_id=call.scope.user_id)
-    others = ", ".join(sealed(note.path) for note in project.notes if note is not project.note)
-    label = f"{sealed(project.note.path)}{f' (also: {others:.600})' if others else ''}\n"
-    return label + page_of_text(masked(project.note.text), 0, call.room - len(label) // 2)
+    project = context.memory.vault.project(name, user_id=context.scope.user_id)
+    others = ", ".join(quoted_for_tags(note.path) for note in project.notes if note is not project.note)
+    label = f"{quoted_for_tags(project.note.path)}{f' (also: {others:.600})' if others else ''}\n"
+    return label + page_of_text(masked(project.note.text), 0, context.room - len(label) // 2)
 
 
-def search_resource(call: Call, query: str, archived: bool = False) -> str:
+def search_resource(context: ToolContext, query: str, archived: bool = False) -> str:
     """Search notes."""
-    hits = call.memory.vault.search(query, user_id=call.scope.user_id, limit=HITS_A_PAGE, archived=archived)
-    return page_of_hits(hits, query, 1, call.room)
+    hits = context.memory.vault.search(query, user_id=context.scope.user_id, limit=HITS_A_PAGE, archived=archived)
+    return page_of_hits(hits, query, 1, context.room)
 
 
-def read_note(call: Call, path: str, start: int = 0) -> str:
+def read_note(context: ToolContext, path: str, start: int = 0) -> str:
     """Read a note or skill."""
-    return page_of_text(masked(vault_agency.read(call.memory, call.occasion, path).text), start, call.room)
+    return page_of_text(masked(_read(context, path).text), start, context.room)
 
 
-def write_note(call: Call, path: str, text: str, reason: str = "") -> str:
+def write_note(context: ToolContext, path: str, text: str, reason: str = "") -> str:
     """Make a note in Projects/, Areas/ or Resources/."""
-    return f"Saved {vault_agency.write(call.memory, call.occasion, path, text, reason).path}."
+    vault, user_id = context.memory.vault, context.scope.user_id
+    target = vault.place(path, user_id=user_id)
+    check_consent(context, f"{text}\n{reason}")
+    if _instructs(target):
+        check_change(context, "", f"{_label(target)} {text}")
+    if role_of(target) == "system" and (is_read_only(target, text) or len(text) > DEFAULT_LIMIT):
+        raise InvalidInputError(f"A block of yours is not read-only, and has at most {DEFAULT_LIMIT:,} characters.")
+    return f"Saved {vault.write(path, text, user_id=user_id, reason=reason, writer=_WRITER).path}."
 
 
-def edit_note(call: Call, path: str, new: str, old: str = "", reason: str = "") -> str:
+def edit_note(context: ToolContext, path: str, new: str, old: str = "", reason: str = "") -> str:
     """Replace old, or append."""
-    return f"Saved {vault_agency.edit(call.memory, call.occasion, path, old, new, reason)}."
+    memory, user_id = context.memory, context.scope.user_id
+    note = _changeable(memory.vault.read(path, user_id=user_id))
+    check_consent(context, f"{new}\n{reason}")
+    if _instructs(note.path):
+        check_change(context, old, new)
+    if role_of(note.path) != "system":
+        memory.vault.edit(note.path, old, new, user_id=user_id, reason=reason, writer=_WRITER)
+    elif old:
+        # As a block, so that its limit holds and its front matter is out of reach.
+        memory.blocks.replace(Block.of(note).label, old, new, user_id=user_id, writer=_WRITER)
+    else:
+        memory.blocks.append(Block.of(note).label, new, user_id=user_id, writer=_WRITER)
+    return f"Saved {note.path}."
 
 
-def move_note(call: Call, path: str, to: str, reason: str = "") -> str:
+def move_note(context: ToolContext, path: str, to: str, reason: str = "") -> str:
     """Move a note."""
-    return f"Moved to {vault_agency.move(call.memory, call.occasion, path, to, reason).path}."
+    vault, user_id = context.memory.vault, context.scope.user_id
+    note = vault.read(path, user_id=user_id)
+    target = vault.place(to, user_id=user_id, moving=note.path)
+    check_consent(context, reason)
+    _check_moving(context, note, target)
+    return f"Moved to {vault.move(note.path, target, user_id=user_id, reason=reason, writer=_WRITER).path}."
 
 
-def archive_note(call: Call, path: str, reason: str = "") -> str:
+def archive_note(context: ToolContext, path: str, reason: str = "") -> str:
     """Archive a note or project."""
-    first, *rest = vault_agency.archive(call.memory, call.occasion, path, reason)
+    vault, user_id = context.memory.vault, context.scope.user_id
+    for note in vault.archivable(path, user_id=user_id):
+        _check_moving(context, note, f"Archives/{note.path}")
+    check_consent(context, reason)
+    first, *rest = vault.archive(path, user_id=user_id, reason=reason, writer=_WRITER)
     return f"Moved to {first.path}{f', with {len(rest)} more' if rest else ''}."
 
 
@@ -71,3 +104,39 @@ VAULT_TOOLS = (
     Tool(move_note),
     Tool(archive_note),
 )
+
+
+def _read(context: ToolContext, name: str) -> Note:
+    """The user's note, else the one at this path in a space of theirs, since a search finds those too."""
+    memory, user_id = context.memory, context.scope.user_id
+    try:
+        return memory.vault.read(name, user_id=user_id)
+    except NotFoundError:
+        for space in memory.spaces.joined(user_id=user_id):
+            if note := memory.notes.find(name, user_id=user_id, space=space):
+                return note
+        raise
+
+
+def _check_moving(context: ToolContext, note: Note, target: str) -> None:
+    if "system" in (role_of(_changeable(note).path), role_of(target)):
+        raise NotAllowedError("Only the user moves notes into or out of system/.")
+    if _instructs(note.path):
+        check_change(context, f"{_label(note.path)} {note.text}", "")
+    if _instructs(target):
+        check_change(context, "", f"{_label(target)} {note.text}")
+
+
+def _changeable(note: Note) -> Note:
+    if is_read_only(note.path, note.text):
+        raise NotAllowedError(f"{note.path!r} is read-only. Only the user changes it.")
+    return note
+
+
+def _instructs(path: str) -> bool:
+    return role_of(path) in ("system", "skills")
+
+
+def _label(path: str) -> str:
+    """The words of a path that the model chose, which the prompt shows too."""
+    return path.partition("/")[2].rpartition(".")[0].removesuffix("/SKILL").replace("/", " ").replace("-", " ")

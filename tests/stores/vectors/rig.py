@@ -11,9 +11,9 @@ import numpy as np
 from factkeep.domain.items import Message
 from factkeep.models.embedder import Embedder, Vectors, whole
 from factkeep.settings import Settings
-from factkeep.stores.indexer import Indexer
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.index_state import Generation, IndexState
+from factkeep.stores.vectors.indexer import Indexer
 from factkeep.stores.vectors.protocol import Partition, VectorIndex
 from factkeep.testing import HashEmbeddings
 

@@ -8,8 +8,8 @@ import pytest
 
 from factkeep.models.embedder import unit
 from factkeep.stores.vectors import lancedb, postgres
-from factkeep.stores.vectors.backends import backend_for, make_index
-from factkeep.stores.vectors.protocol import Entry, IndexLostError, Partition
+from factkeep.stores.vectors.generations import backend_for, make_index
+from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Partition
 
 # Both fall into one of Chroma's collections.
 ANA, BEN = 2**47 + 1, 65
@@ -20,7 +20,7 @@ def random_vectors(count, width=32, seed=0):
 
 
 def entries(owner, vectors):
-    return [Entry(owner, key, vector) for key, vector in enumerate(vectors)]
+    return [IndexEntry(owner, key, vector) for key, vector in enumerate(vectors)]
 
 
 def keys(index, owner, vector, limit=100, size=100):
@@ -69,7 +69,7 @@ def test_entries_replace_and_remove_and_can_be_repeated(index):
     index.write(entries(ANA, old) + entries(BEN, old))
 
     for _ in range(2):
-        index.write([Entry(ANA, 0, None), Entry(ANA, 1, new), Entry(ANA, 99, None)])
+        index.write([IndexEntry(ANA, 0, None), IndexEntry(ANA, 1, new), IndexEntry(ANA, 99, None)])
 
     assert keys(index, ANA, new) == [1, 2]
     assert index.nearest(Partition(ANA, 3), new, 1)[0].score == pytest.approx(1, abs=0.002)
@@ -121,7 +121,7 @@ def test_a_large_owner_written_in_one_call_is_searched_well(unopened, early_ann)
     vectors, queries = random_vectors(5_600, width=12), random_vectors(20, width=12, seed=1)
     index.write(entries(ANA, vectors) + entries(BEN, queries))
     index.tend([Partition(ANA, len(vectors)), Partition(BEN, len(queries))])
-    index.write([Entry(ANA, 9_999, queries[0])])
+    index.write([IndexEntry(ANA, 9_999, queries[0])])
 
     found = [keys(index, ANA, query, size=len(vectors)) for query in queries]
 

@@ -11,7 +11,7 @@ from sqlalchemy import make_url, text
 
 from factkeep.domain.errors import StorageError
 from factkeep.stores.vectors import search
-from factkeep.stores.vectors.protocol import Entry
+from factkeep.stores.vectors.protocol import IndexEntry
 from tests.chroma_server import ChromaProcess
 from tests.stores.vectors.rig import notes
 
@@ -116,7 +116,7 @@ def test_a_folder_that_cannot_be_written_is_an_error_until_it_can(rig):
 def test_vectors_that_the_store_lost_silently_are_found_and_sent_again(rig, caplog):
     rig.add("ana", notes(5))
     rig.sync()
-    rig.index.write([Entry(rig.ledger.owner("ana").key, 4, None)])
+    rig.index.write([IndexEntry(rig.ledger.owner("ana").key, 4, None)])
 
     assert rig.nearest("ana", "note 3") == rig.exact("ana", "note 3")
     assert "lacks some" in caplog.text

@@ -10,12 +10,13 @@ import pytest
 from sqlalchemy import text
 
 from factkeep.domain.errors import ConfigurationError
-from factkeep.stores import indexer
 from factkeep.stores.ledger import accounts, index_state
-from factkeep.stores.vectors import backends, feed, generations, lancedb, postgres, removals
-from factkeep.stores.vectors.chroma.shards import shard_of
-from factkeep.stores.vectors.exact import wholes
-from factkeep.stores.vectors.protocol import Partition
+from factkeep.stores.vectors import generations, indexer, lancedb, postgres
+from factkeep.stores.vectors import generations as backends
+from factkeep.stores.vectors import indexer as feed
+from factkeep.stores.vectors import indexer as removals
+from factkeep.stores.vectors.chroma import shard_of
+from factkeep.stores.vectors.protocol import Partition, wholes
 from tests.stores.vectors.rig import WIDTH, notes, packed, vector
 
 EMBEDDED = pytest.mark.parametrize("backend", ["chroma", "lancedb"], indirect=True)
@@ -388,7 +389,7 @@ import sys
 import numpy as np
 from factkeep.models.embedder import Embedder
 from factkeep.settings import Settings
-from factkeep.stores.indexer import Indexer
+from factkeep.stores.vectors.indexer import Indexer
 from factkeep.stores.ledger import Ledger
 
 settings = Settings.load(data_dir=sys.argv[1])

@@ -6,11 +6,10 @@ from typing import Any
 
 from pydantic import AliasChoices, AliasPath, Field
 
-from factkeep.interchange.files import File
+from factkeep.interchange.files import File, members
 from factkeep.interchange.formats import shapes
 from factkeep.interchange.formats.shapes import Shape, Time, Word
 from factkeep.interchange.records import Chat, Record, Said, Skipped
-from factkeep.interchange.streaming import members
 
 # A run is a kind and its arguments between private-use characters. An "entity" run stands for words of the reply.
 _MARKUP = re.compile("\ue200([^\ue200\ue201]*)\ue201|[\ue200-\ue206]|【\\d{1,9}(?::\\d{1,9})?†[^】【]{0,200}】")

@@ -5,11 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
-from factkeep.interchange.files import File
+from factkeep.interchange.files import File, members
 from factkeep.interchange.formats import shapes
 from factkeep.interchange.formats.shapes import Shape, Time, Word
 from factkeep.interchange.records import Chat, Record, Said, Skipped
-from factkeep.interchange.streaming import members
 
 _SPOKEN = ("text", "voice_note")
 _NOT_SPEECH = {

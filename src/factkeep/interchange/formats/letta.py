@@ -8,12 +8,11 @@ from typing import Any
 
 from pydantic import AliasPath, Field
 
-from factkeep.domain import front_matter
-from factkeep.interchange.files import File
+from factkeep.interchange.files import File, Member, members, members_of
 from factkeep.interchange.formats import shapes
 from factkeep.interchange.formats.shapes import Shape, Time, Word
 from factkeep.interchange.records import Caveat, Chat, Page, Record, Said, Skipped
-from factkeep.interchange.streaming import Member, members, members_of
+from factkeep.notes import front_matter
 
 _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
 _EVENTS = ("login", "heartbeat", "system_alert", "system_message")

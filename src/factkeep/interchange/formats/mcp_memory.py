@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from pydantic import AliasChoices, Field
 
 from factkeep.domain.items import Entity, Link
-from factkeep.interchange.files import File
+from factkeep.interchange.files import File, members
 from factkeep.interchange.formats.shapes import Shape
 from factkeep.interchange.records import Record, Skipped, Statement
-from factkeep.interchange.streaming import members
 
 _KINDS = {"entities": "entity", "relations": "relation"}
 _TYPED_LINE = re.compile(r'^\{(?:[^\n{]*,)? *"type" *: *"(?:entity|relation)"', re.MULTILINE)

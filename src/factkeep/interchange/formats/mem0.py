@@ -11,10 +11,9 @@ from pydantic.alias_generators import to_camel
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.items import Firmness, Link
-from factkeep.interchange.files import File
+from factkeep.interchange.files import File, members
 from factkeep.interchange.formats.shapes import Shape, Time, Word
 from factkeep.interchange.records import Caveat, Record, Skipped, Statement
-from factkeep.interchange.streaming import members
 
 _ROWS = ("", "results")
 # What `get_all` stops at unless told otherwise, now and in older versions.

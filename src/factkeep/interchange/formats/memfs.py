@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from factkeep.domain.progress import Progress
+from factkeep.domain.inputs import Progress
 from factkeep.interchange.files import readable
 from factkeep.interchange.records import Page, Record, Skipped
-from factkeep.vault import files
+from factkeep.notes.vault import files
 
 _UNREADABLE = "files that cannot be read"
 

@@ -15,14 +15,13 @@ import orjson
 from pydantic import Field, TypeAdapter, ValidationError
 
 from factkeep.domain.errors import InvalidInputError
-from factkeep.domain.inputs import MAX_TEXT_CHARS, checked_id, clean_metadata, moment
-from factkeep.domain.items import Consent, Held, Message, Version
+from factkeep.domain.inputs import MAX_TEXT_CHARS, checked_id, clean_metadata, to_datetime
+from factkeep.domain.items import Consent, Message, PendingReview, Version
 from factkeep.domain.notes import Note, checked_path
 from factkeep.domain.results import Event, plain_data
-from factkeep.gate.filings import Filing
-from factkeep.gate.imports.restorer import Entry, Logged, Stored
 from factkeep.interchange.files import File
-from factkeep.stores.ledger.marks import MARK_BYTES
+from factkeep.notes.writes import Filing
+from factkeep.stores.ledger.tombstones import TOMBSTONE_BYTES
 
 FORMAT = "factkeep"
 VERSION = 1
@@ -41,6 +40,23 @@ _IDS = (
     "subject",
     "space",
 )
+
+
+class Stored(NamedTuple):
+    """A message, and the jobs that it had."""
+
+    message: Message
+    queued: bool = False
+    parked: bool = False
+
+
+class Logged(NamedTuple):
+    event: Event
+    item: int | None = None
+    """The record that is its subject."""
+
+
+ExportEntry: TypeAlias = Stored | Version | Logged
 
 
 class Header(NamedTuple):
@@ -76,10 +92,10 @@ class StoreItem:
 class Marked(NamedTuple):
     """Something that was forgotten, rejected or imported, and must not come back."""
 
-    hash: Annotated[str, Field(pattern=f"^[0-9a-f]{{{2 * MARK_BYTES}}}$")]
+    hash: Annotated[str, Field(pattern=f"^[0-9a-f]{{{2 * TOMBSTONE_BYTES}}}$")]
 
 
-Line: TypeAlias = Header | Entry | Note | Held | Filing | Private | Shared | StoreItem | Marked
+Line: TypeAlias = Header | ExportEntry | Note | PendingReview | Filing | Private | Shared | StoreItem | Marked
 
 # The first three are mixed, in the order that they were stored.
 _TYPES: Mapping[str, type] = {
@@ -87,7 +103,7 @@ _TYPES: Mapping[str, type] = {
     "version": Version,
     "event": Logged,
     "note": Note,
-    "review": Held,
+    "review": PendingReview,
     "filing": Filing,
     "private": Private,
     "shared": Shared,
@@ -100,7 +116,7 @@ _STAGES = {name: max(stage, 2) for stage, name in enumerate([*_TYPES, "end"])}
 _INNER: Mapping[type, tuple[str, type]] = {
     Stored: ("message", Message),
     Logged: ("event", Event),
-    Held: ("version", Version),
+    PendingReview: ("version", Version),
     Shared: ("version", Version),
 }
 
@@ -190,7 +206,7 @@ class _Order:
         return None if self.ended else self._numbered(_decoded(_TYPES[kind], record))
 
     def _numbered(self, line: Line) -> Line:
-        item = line.message if isinstance(line, Stored) else line.version if isinstance(line, Held) else line
+        item = line.message if isinstance(line, Stored) else line.version if isinstance(line, PendingReview) else line
         if isinstance(item, Message | Version | Note):
             number = item.revision if isinstance(item, Note) else item.key
             if not self._number < number < 2**53:
@@ -240,7 +256,7 @@ def _check_field(name: str, value: Any, kind: type) -> None:
     if isinstance(value, datetime):
         if not value.tzinfo:
             raise ValueError(f"{name} has no time zone")
-        moment(value, name)
+        to_datetime(value, name)
     elif name in ("path", "moved_from") and value is not None:
         checked_path(value)
     elif name in _IDS or name == "place":

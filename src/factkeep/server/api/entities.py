@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from factkeep.entities import EntityGraph, Node, Profile
+from factkeep.facts.entity_graph import EntityGraph, Node, Profile
 from factkeep.server.api.inputs import Limit, Page, Place, Served, Time, User
 from factkeep.server.api.outputs import named
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.results import Context, Hit, Receipt
-from factkeep.memory.turns import CONTEXT_TOKENS
+from factkeep.recall.context import CONTEXT_TOKENS
 from factkeep.server.api.inputs import InPlace, Input, InScope, Limit, Scope, Served, Time, User
 
 router = APIRouter(tags=["memories"])

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from factkeep.domain.blocks import Block
 from factkeep.domain.notes import Note
+from factkeep.notes.block import Block
 from factkeep.server.api.inputs import Input, InSpace, Page, Served, Space, User
 
 router = APIRouter(tags=["blocks and notes"])

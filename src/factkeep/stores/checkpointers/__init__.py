@@ -2,7 +2,7 @@
 
 from factkeep.settings import Settings
 from factkeep.stores.checkpointers.base import Checkpointer
-from factkeep.stores.checkpointers.sealing import Cipher
+from factkeep.stores.checkpointers.encryption import Cipher
 from factkeep.stores.ledger.database import THREADS_FILE
 
 __all__ = ["Checkpointer", "open_checkpointer"]

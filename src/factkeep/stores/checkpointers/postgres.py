@@ -1,9 +1,10 @@
 """Checkpoints in Postgres, over a pool of connections that outlives a restart of the server."""
 
 import re
+import threading
 import time
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import psycopg
@@ -12,11 +13,10 @@ from psycopg.rows import DictRow
 from psycopg_pool import ConnectionPool
 
 from factkeep.domain.errors import StorageError
-from factkeep.stores.checkpointers.advisory_locks import AdvisoryLocks
-from factkeep.stores.checkpointers.base import Checkpointer
-from factkeep.stores.checkpointers.pruning import Dialect, Pruner
-from factkeep.stores.checkpointers.sealing import Cipher
-from factkeep.stores.checkpointers.turn_locks import Release
+from factkeep.stores.checkpointers.base import Checkpointer, Dialect, Pruner, Release, lock_key
+from factkeep.stores.checkpointers.encryption import Cipher
+
+_TAKE = "SELECT pg_try_advisory_lock(%s)"
 
 _WAIT_SECONDS = 10
 _SETUP_LOCK = int.from_bytes(b"fk-saver")
@@ -28,6 +28,47 @@ _DELETE_UNUSED_BLOBS = """
     )
 """
 _DIALECT = Dialect("checkpoint_writes", "metadata ->> 'run_id'", _DELETE_UNUSED_BLOBS)
+
+
+class AdvisoryLocks:
+    def __init__(self, connect: Callable[[], psycopg.Connection[Any]]) -> None:
+        self._connect = connect
+        self._connection = connect()
+        self._held: set[int] = set()
+        self._mutex = threading.Lock()
+
+    def take(self, thread_id: str) -> Release | None:
+        """Takes the thread's lock if it is free."""
+        key = lock_key(thread_id)
+        with self._mutex:
+            if key in self._held:
+                return None
+            try:
+                answer = self._connection.execute(_TAKE, [key])
+            except psycopg.Error:
+                # The server has restarted, or has closed a connection that was idle.
+                self._connection.close()
+                self._connection = self._connect()
+                answer = self._connection.execute(_TAKE, [key])
+            if answer.fetchone() == (True,):
+                self._held.add(key)
+            self._settle()
+            return (lambda: self._release(key)) if key in self._held else None
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _release(self, key: int) -> None:
+        # A connection that has failed holds no locks.
+        with self._mutex, suppress(psycopg.Error):
+            self._held.discard(key)
+            self._connection.execute("SELECT pg_advisory_unlock(%s)", [key])
+            self._settle()
+
+    def _settle(self) -> None:
+        """While a lock is held the transaction stays open, so that a pooler keeps us on one server session."""
+        if not self._held:
+            self._connection.commit()
 
 
 class PostgresCheckpointer(Checkpointer, PostgresSaver):

@@ -6,15 +6,13 @@ from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from langgraph.checkpoint.sqlite import SqliteSaver
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_random
 
 from factkeep.domain.errors import StorageError
-from factkeep.stores.checkpointers.base import Checkpointer
-from factkeep.stores.checkpointers.pruning import Dialect, Pruner
-from factkeep.stores.checkpointers.sealing import Cipher
-from factkeep.stores.checkpointers.turn_locks import Release, lock_file
+from factkeep.stores.checkpointers.base import Checkpointer, Dialect, Pruner, Release, lock_key
+from factkeep.stores.checkpointers.encryption import Cipher
 
 _WAIT_SECONDS = 30
 _DIALECT = Dialect("writes", "json_extract(CAST(metadata AS TEXT), '$.run_id')")
@@ -86,3 +84,14 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
                 f"The checkpoints in {self._path} could not be used: {error}. Check that the disk has room, "
                 "that the folder is writable, and that this Memory is not closed."
             ) from error
+
+
+def lock_file(folder: Path, thread_id: str) -> Release | None:
+    """Takes the thread's lock if it is free."""
+    # The number of files is bounded. Threads that share one only wait for each other.
+    lock = FileLock(folder / f"turn-{lock_key(thread_id) % 2**16:04x}", thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        return None
+    return lock.release

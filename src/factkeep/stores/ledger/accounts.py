@@ -1,14 +1,17 @@
-"""What concerns a user as a whole: their threads, their totals, and erasing them."""
+"""What concerns a user as a whole: their threads, their totals, consolidating and erasing them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Table, bindparam, delete, distinct, func, insert, or_, select, true
+from sqlalchemy import ColumnElement, Table, bindparam, delete, distinct, func, insert, or_, select, true, update
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.results import Receipt, Status
-from factkeep.stores.ledger import Ledger, rows
+from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.jobs import EMBED, EXTRACT, PURGE
+from factkeep.stores.ledger.ledger import Ledger
+from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import documents, grants, items, jobs, metadata, owners, threads
 
 _STORED = (
@@ -118,3 +121,37 @@ def _owned(ledger: Ledger, table: Table, user_id: str | None) -> ColumnElement[b
         return true()
     key = select(owners.c.key).where(owners.c.digest == ledger.codec.digest("user", user_id))
     return table.c.owner == key.scalar_subquery()
+
+
+class Use(NamedTuple):
+    at: datetime
+    used: list[int]
+
+
+def recalling_replies(reader: Reader) -> Iterator[Use]:
+    """When each reply that had memories in its prompt was given, and their keys."""
+    replies = select(items.c.at, items.c.body).where(
+        items.c.owner == reader.owner.key, items.c.kind == "assistant", items.c.body.is_not(None)
+    )
+    for at, body in reader.connection.execute(replies):
+        if used := rows.unsealed(body, reader.codec).get("used"):
+            yield Use(rows.from_micros(at), used)
+
+
+def users_to_consolidate(ledger: Ledger, *, quiet_since: datetime, untidied_since: datetime) -> list[str]:
+    """The users whose memory has changed since it was last consolidated, longest waiting first."""
+    names = select(owners.c.name).where(
+        owners.c.kind == "user",
+        owners.c.clock > owners.c.consolidated,
+        owners.c.clock <= rows.micros(quiet_since),
+        owners.c.consolidated <= rows.micros(untidied_since),
+    )
+    with ledger.db.read() as connection:
+        return [rows.unsealed(name, ledger.codec) for name in connection.scalars(names.order_by(owners.c.consolidated))]
+
+
+def mark_consolidated(ledger: Ledger, user_id: str) -> None:
+    with ledger.db.write() as connection:
+        if owner := ledger.lock_owner(connection, user_id, create=False):
+            marked = update(owners).values(consolidated=rows.micros(owner.now))
+            connection.execute(marked.where(owners.c.key == owner.key))

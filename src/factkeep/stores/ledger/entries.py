@@ -1,20 +1,21 @@
 """What recall reads: an outline of each of an owner's items, their vectors, and a few items in full."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import orjson
 from sqlalchemy import Row, Select, bindparam, select
 
 from factkeep.domain.items import Item, Owner
-from factkeep.domain.layout import is_on_demand
-from factkeep.domain.safety import safety_rank
+from factkeep.domain.notes import is_on_demand
+from factkeep.language.english.health import safety_rank
 from factkeep.stores.ledger import rows
-from factkeep.stores.ledger.database import among
+from factkeep.stores.ledger.codec import Codec
+from factkeep.stores.ledger.database import Database, among
 from factkeep.stores.ledger.ledger import Ledger
-from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.reader import Reader, grants_of
 from factkeep.stores.ledger.schema import items, vectors
-from factkeep.stores.ledger.sharing import grants_of
 
 # Bounds the rows in memory during a scan, and the parameters of one statement.
 _PAGE = 8192
@@ -31,7 +32,7 @@ _EVERY_VECTOR = select(vectors.c.item, vectors.c.data).where(
 _SOME_VECTORS = _EVERY_VECTOR.where(among(vectors.c.item))
 
 
-class Entry(NamedTuple):
+class ItemOutline(NamedTuple):
     """What it takes to filter and shortlist an item. It is read in a fraction of the time of the item itself."""
 
     key: int
@@ -64,10 +65,17 @@ class Entry(NamedTuple):
     """For a fact, the names of each of its entities that has several."""
 
 
-class Entries:
-    def __init__(self, ledger: Ledger) -> None:
-        self._db = ledger.db
-        self._codec = ledger.codec
+class OutlineReader:
+    def __init__(self, ledger: Callable[[], Ledger]) -> None:
+        self._ledger = ledger
+
+    @property
+    def _db(self) -> Database:
+        return self._ledger().db
+
+    @cached_property
+    def _codec(self) -> Codec:
+        return self._ledger().codec
 
     def thread(self, thread_id: str | None) -> int:
         """What `Entry.thread` is for this thread."""
@@ -78,7 +86,7 @@ class Entries:
         with self._db.read() as connection:
             return [grant.space for grant in grants_of(connection, self._codec, user_id) if grant.access]
 
-    def changed(self, owner: Owner, since: int) -> Iterator[list[Entry]]:
+    def changed(self, owner: Owner, since: int) -> Iterator[list[ItemOutline]]:
         """Pages of the items written after the owner's version `since`, removed ones included, in key order."""
         statement = _CHANGED_OUTLINES if since else _EVERY_OUTLINE
         for page in self._pages(statement, owner=owner.key, since=since):
@@ -107,12 +115,12 @@ class Entries:
 
     def _entry(
         self, key: int, stamp: int, kind: str, at: int, until: int | None, thread: int, terms: bytes | None, body: bytes
-    ) -> Entry:
+    ) -> ItemOutline:
         if terms is None:
-            return Entry(key, stamp, kind, at, until, thread)
+            return ItemOutline(key, stamp, kind, at, until, thread)
         fields = rows.unsealed(body, self._codec)
         field = fields.get
-        return Entry(
+        return ItemOutline(
             key,
             stamp,
             kind,

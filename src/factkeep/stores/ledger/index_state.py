@@ -47,7 +47,7 @@ class Work(NamedTuple):
         return bool(self.lags or self.erased)
 
 
-class Change(NamedTuple):
+class VectorChange(NamedTuple):
     stamp: int
     key: int
     data: bytes | None
@@ -139,12 +139,12 @@ class IndexState:
             connection.execute(update(state).values(store=backend))
             forget_index(connection)
 
-    def changes(self, lag: Lag, embedder: int) -> Iterator[Change]:
+    def changes(self, lag: Lag, embedder: int) -> Iterator[VectorChange]:
         """Oldest first. An item that changes again meanwhile is left for the owner's next lag."""
         page = {"owner": lag.owner, "embedder": embedder, "first": lag.indexed + 1, "key": -1, "last": lag.version}
         while True:
             with self._db.read() as connection:
-                changes = [Change(*row) for row in connection.execute(_CHANGES_AFTER, page)]
+                changes = [VectorChange(*row) for row in connection.execute(_CHANGES_AFTER, page)]
             yield from changes
             if len(changes) < _PAGE:
                 return

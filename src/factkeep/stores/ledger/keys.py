@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, Table, bindparam, select, tuple_, update
 
 from factkeep.domain.errors import ConfigurationError
-from factkeep.domain.progress import Progress
+from factkeep.domain.inputs import Progress
 from factkeep.stores.ledger.codec import Codec, is_locked
 from factkeep.stores.ledger.database import Database
 from factkeep.stores.ledger.schema import SEALED, locks, metadata, state

@@ -8,10 +8,11 @@ from typing import Any
 from sqlalchemy import Row, bindparam, delete, insert, select, update
 
 from factkeep.domain.notes import Note, folder_of
-from factkeep.stores.ledger import Ledger, marks, rows
+from factkeep.stores.ledger import Ledger, rows, tombstones
 from factkeep.stores.ledger.database import among
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, notes
+from factkeep.stores.ledger.tombstones import of_revision
 from factkeep.stores.ledger.transaction import Transaction
 
 _ALL = select(notes.c.body).where(notes.c.owner == bindparam("owner"))
@@ -72,41 +73,39 @@ def attachments(ledger: Ledger) -> list[Any]:
         return [rows.unsealed(body, ledger.codec) for body in bodies]
 
 
-def add(ledger: Transaction, new: Sequence[Note]) -> None:
+def add(tx: Transaction, new: Sequence[Note]) -> None:
     """Stores revisions, each of which ends the reign of its `previous`."""
     if not new:
         return
-    ledger.connection.execute(
+    tx.connection.execute(
         insert(notes),
         [
             {
-                "owner": ledger.owner.key,
+                "owner": tx.owner.key,
                 "key": note.revision,
-                "path": _digest(ledger, note.path),
-                "folder": ledger.codec.digest("folder", folder_of(note.path)),
+                "path": _digest(tx, note.path),
+                "folder": tx.codec.digest("folder", folder_of(note.path)),
                 "current": not note.deleted,
-                "body": rows.sealed(asdict(note), ledger.codec),
+                "body": rows.sealed(asdict(note), tx.codec),
             }
             for note in new
         ],
     )
-    if ended := [{"of": ledger.owner.key, "revision": note.previous} for note in new if note.previous]:
-        ledger.connection.execute(update(notes).where(*_ONE_ROW).values(current=False), ended)
+    if ended := [{"of": tx.owner.key, "revision": note.previous} for note in new if note.previous]:
+        tx.connection.execute(update(notes).where(*_ONE_ROW).values(current=False), ended)
 
 
-def rewrite(ledger: Transaction, note: Note) -> None:
+def rewrite(tx: Transaction, note: Note) -> None:
     """Changes a revision where it stands. No import brings back what it was."""
-    marks.add(ledger, [marks.of_revision(note)])
-    body = rows.sealed(asdict(note), ledger.codec)
-    ledger.connection.execute(
-        update(notes).where(*_ONE_ROW), {"of": ledger.owner.key, "revision": note.revision, "body": body}
-    )
+    tombstones.add(tx, [of_revision(note)])
+    body = rows.sealed(asdict(note), tx.codec)
+    tx.connection.execute(update(notes).where(*_ONE_ROW), {"of": tx.owner.key, "revision": note.revision, "body": body})
 
 
-def remove(ledger: Transaction, gone: Collection[Note]) -> None:
-    marks.add(ledger, map(marks.of_revision, gone))
-    if each := [{"of": ledger.owner.key, "revision": note.revision} for note in gone]:
-        ledger.connection.execute(delete(notes).where(*_ONE_ROW), each)
+def remove(tx: Transaction, gone: Collection[Note]) -> None:
+    tombstones.add(tx, map(of_revision, gone))
+    if each := [{"of": tx.owner.key, "revision": note.revision} for note in gone]:
+        tx.connection.execute(delete(notes).where(*_ONE_ROW), each)
 
 
 def _digest(reader: Reader, path: str) -> bytes:

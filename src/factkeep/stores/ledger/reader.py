@@ -1,22 +1,52 @@
-"""Queries over one owner's items."""
+"""Reads one owner's messages, facts and grants."""
 
 import struct
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, delete, func, insert, or_, select
 
 from factkeep.domain.errors import NotFoundError
-from factkeep.domain.items import Held, Item, Message, Owner, Version, chained
+from factkeep.domain.items import (
+    Access,
+    Entity,
+    FactNames,
+    Item,
+    Link,
+    Message,
+    Owner,
+    PendingReview,
+    Version,
+    with_end_dates,
+)
 from factkeep.domain.results import Event
-from factkeep.domain.scope import GENERAL, Place
+from factkeep.domain.scope import GENERAL, SPACE_MARK, Place
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import among
-from factkeep.stores.ledger.schema import bookmarks, events, items, rejections, reviews, sources, threads
-from factkeep.stores.ledger.sharing import Grant, grants_of
+from factkeep.stores.ledger.schema import (
+    bookmarks,
+    events,
+    grants,
+    items,
+    owners,
+    rejections,
+    reviews,
+    sources,
+    threads,
+)
+
+_space, _member = owners.alias("space"), owners.alias("member")
+_GRANTS = (
+    select(_space.c.name, _member.c.name, grants.c.access)
+    .join(_space, _space.c.key == grants.c.owner)
+    .join(_member, _member.c.key == grants.c.member)
+)
+_OF_MEMBER = _GRANTS.where(_member.c.digest == bindparam("digest"))
+_OF_SPACE = _GRANTS.where(_space.c.digest == bindparam("digest"))
 
 T = TypeVar("T")
 
@@ -49,6 +79,38 @@ _BOOKMARK = select(bookmarks.c.body).where(
     bookmarks.c.owner == bindparam("owner"), bookmarks.c.name == bindparam("name")
 )
 _RESTING_ON = select(sources.c.item).where(sources.c.owner == bindparam("owner"), among(sources.c.source))
+
+_WHEN = bindparam("when", type_=items.c.at.type)
+_UNENDED = (
+    items.c.owner == bindparam("owner"),
+    items.c.fact.is_not(None),
+    ~items.c.retired,
+    or_(items.c.until.is_(None), items.c.until > _WHEN),
+)
+_TRUE = select(items.c.body).where(*_UNENDED, items.c.at <= _WHEN).order_by(items.c.fact)
+_NEXT_CHANGE = select(func.min(case((items.c.at > _WHEN, items.c.at), else_=items.c.until))).where(*_UNENDED)
+
+
+class Grant(NamedTuple):
+    space: str
+    member: str
+    access: Access | None
+    """None once it is revoked."""
+
+
+def grants_of(connection: Connection, codec: Codec, owner: str) -> list[Grant]:
+    """The grants on a space, or those that a user holds or has held, by the ledger's name for either."""
+    statement = _OF_SPACE if owner.startswith(SPACE_MARK) else _OF_MEMBER
+    found = connection.execute(statement, {"digest": codec.digest("user", owner)})
+    return sorted(
+        Grant(rows.unsealed(space, codec).removeprefix(SPACE_MARK), rows.unsealed(member, codec), access)
+        for space, member, access in found
+    )
+
+
+def set_grant(connection: Connection, space: int, member: int, access: Access | None) -> None:
+    connection.execute(delete(grants).where(grants.c.owner == space, grants.c.member == member))
+    connection.execute(insert(grants).values(owner=space, member=member, access=access))
 
 
 class Known(NamedTuple):
@@ -106,11 +168,10 @@ class Reader:
         """The key of the user's last message in the thread, even if it has been forgotten."""
         return next((row.key for row in self.rows(_LAST_FROM_USER, thread=self.codec.short(thread_id))), None)
 
-    def keeps(self, thread_id: str | None, *, if_claimed: bool = False) -> bool:
-        """Whether the owner lets anything from this thread into long-term memory. Erasing them ends their claims."""
-        found = () if thread_id is None else self.rows(_IS_PRIVATE, digest=self.codec.digest("thread", thread_id))
-        lost = if_claimed and thread_id is not None and not found
-        return self.owner.consent != "off" and not lost and not any(row.private for row in found)
+    def is_private(self, thread_id: str) -> bool | None:
+        """Whether the thread is kept out of long-term memory, or None if this owner has not claimed it."""
+        found = self.rows(_IS_PRIVATE, digest=self.codec.digest("thread", thread_id))
+        return any(row.private for row in found) if found else None
 
     def was_rejected(self, draft: Version) -> bool:
         return bool(self.rows(_REJECTED, identity=rows.fact_identity(draft, self.codec)))
@@ -192,14 +253,14 @@ class Reader:
     def facts_as_known(self, place: Place, when: datetime, known_at: datetime) -> list[Version]:
         """What was believed at `known_at` to be true at `when`."""
         known = self._all(Version, self._versions(place).where(items.c.recorded_at <= rows.micros(known_at)))
-        histories = (chained(versions) for _, versions in groupby(known, key=lambda version: version.fact))
+        histories = (with_end_dates(versions) for _, versions in groupby(known, key=lambda version: version.fact))
         return [version for history in histories for version in history if version.holds_at(when)]
 
-    def held(self) -> list[Held]:
+    def held(self) -> list[PendingReview]:
         """The review queue, oldest first."""
         statement = select(reviews.c.body).where(reviews.c.owner == self.owner.key).order_by(reviews.c.key)
         bodies = (rows.unsealed(body, self.codec) for body in self.connection.scalars(statement))
-        return [Held(cast(Version, rows.restored(version)), why) for version, why in bodies]
+        return [PendingReview(cast(Version, rows.restored(version)), why) for version, why in bodies]
 
     def grants(self, name: str) -> list[Grant]:
         return grants_of(self.connection, self.codec, name)
@@ -236,3 +297,35 @@ class Reader:
         listed = list(values)
         for start in range(0, len(listed), _IN_LIMIT):
             yield from self.rows(statement, some=listed[start : start + _IN_LIMIT])
+
+
+def fact_names(reader: Reader, place: Place, when: datetime) -> Iterator[FactNames]:
+    """The facts that were true at `when` and that name anything, oldest first."""
+    # Most names recur, and sharing them spares memory and the garbage collector.
+    entity, link = cache(Entity), cache(Link)
+    for body in reader.connection.scalars(_TRUE, {"owner": reader.owner.key, "when": rows.micros(when)}):
+        fields = rows.unsealed(body, reader.codec)
+        entities = tuple([entity(name, type, tuple(aliases)) for name, type, aliases in fields.get("entities", ())])
+        links = tuple([link(*one) for one in fields.get("links", ())])
+        if (entities or links) and ("place" not in fields or place.sees(Place(*fields["place"]))):
+            yield FactNames(fields["key"], fields["fact"], entities, links)
+
+
+def next_change(reader: Reader, when: datetime) -> datetime | None:
+    """The first instant after `when` at which a fact starts or stops being true."""
+    [(micros,)] = reader.rows(_NEXT_CHANGE, when=rows.micros(when))
+    return None if micros is None else rows.from_micros(micros)
+
+
+def ingested_files(reader: Reader, place: Place) -> dict[str, str | None]:
+    """The files that were ingested at `place`: by path, the digest of where each was read from."""
+    firsts = select(func.min(items.c.key)).where(
+        items.c.owner == reader.owner.key,
+        items.c.kind == "document",
+        items.c.body.is_not(None),
+        items.c.agent == reader.codec.short(place.agent_id),
+        items.c.project == reader.codec.short(place.project_id),
+    )
+    found = reader.messages(reader.connection.scalars(firsts.group_by(items.c.thread)).all()).values()
+    files = (first.metadata for first in found if (first.thread_id or "").startswith("document:"))
+    return {file["path"]: file.get("read_from") for file in files if "path" in file}

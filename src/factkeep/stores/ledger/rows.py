@@ -9,7 +9,7 @@ import orjson
 
 from factkeep.domain.items import Citation, Entity, Item, Link, Message, Version
 from factkeep.domain.scope import Place
-from factkeep.domain.text import packed_terms
+from factkeep.language.text import packed_terms
 from factkeep.stores.ledger.codec import Codec
 
 FACT = "fact"

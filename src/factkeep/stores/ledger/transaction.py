@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from sqlalchemy import Connection, Executable, Table, bindparam, delete, insert, select, update
 
-from factkeep.domain.items import Consent, Held, Item, Message, Owner, Version
+from factkeep.domain.items import Consent, Item, Message, Owner, PendingReview, Version
 from factkeep.domain.proposals import Extraction
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
@@ -57,7 +57,7 @@ class Transaction(Reader):
         self._changed = False
         self.removed: list[Item] = []
         self._inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
-        self._held: dict[int, Held] | None = None
+        self._held: dict[int, PendingReview] | None = None
         self._unsaid: set[object] = set()
         self._histories: dict[int, list[Version]] = {}
 
@@ -154,12 +154,12 @@ class Transaction(Reader):
         """Returns how many of the jobs were still there."""
         return self._each(_DELETE_JOB, keys, of_kind=kind)
 
-    def held(self) -> list[Held]:
+    def held(self) -> list[PendingReview]:
         if self._held is None:
             self._held = {held.version.key: held for held in super().held()}
         return list(self._held.values())
 
-    def hold(self, held: Held) -> None:
+    def hold(self, held: PendingReview) -> None:
         if self._held is not None:
             self._held[held.version.key] = held
         body = rows.sealed([rows.plain(held.version), held.why], self.codec)

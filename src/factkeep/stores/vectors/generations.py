@@ -6,14 +6,18 @@ import shutil
 import threading
 import time
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
-from factkeep.domain.errors import StorageError
+from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.settings import Settings
 from factkeep.stores.ledger import Ledger
-from factkeep.stores.ledger.database import make_data_dir
+from factkeep.stores.ledger.database import Database, make_data_dir
 from factkeep.stores.ledger.index_state import Generation, IndexState, Work
-from factkeep.stores.vectors.backends import backend_for, make_index, store_of
+from factkeep.stores.vectors.chroma import ChromaServer
+from factkeep.stores.vectors.chroma_embedded import EmbeddedChroma
+from factkeep.stores.vectors.lancedb import LanceIndex
+from factkeep.stores.vectors.postgres import PostgresIndex
 from factkeep.stores.vectors.protocol import VectorIndex
 
 logger = logging.getLogger(__name__)
@@ -21,6 +25,9 @@ logger = logging.getLogger(__name__)
 INDEX_FOLDER = "index"
 ABANDONED_SECONDS = 120.0
 """How long an index on another machine may make no progress before this one starts its own."""
+
+_DEFAULT = "chroma"
+_CHROMA_SERVER = "chroma:server"
 
 
 class Generations:
@@ -190,3 +197,33 @@ class Generations:
 
 def _has_no_folder(index: VectorIndex) -> bool:
     return index.folder is not None and not index.folder.is_dir()
+
+
+def store_of(backend: str | None) -> str:
+    return (backend or _DEFAULT).partition(":")[0]
+
+
+def backend_for(store: str, settings: Settings) -> str:
+    """Refuses a store that these settings, or this installation, cannot give."""
+    if store == "lancedb" and not find_spec("lancedb"):
+        raise ConfigurationError(
+            'The lancedb store is an extra. Run `pip install ".[lancedb]"` in your clone of factkeep.'
+        )
+    if store == "postgres" and not settings.database_url:
+        raise ConfigurationError(
+            "The postgres store needs the ledger in Postgres too. Run `factkeep migrate --database-url URL`."
+        )
+    return _CHROMA_SERVER if store == "chroma" and settings.chroma_url else store
+
+
+def make_index(backend: str, folder: Path, width: int, settings: Settings, db: Database) -> VectorIndex | None:
+    """The generation that `folder` is named after. None if the settings do not name its server."""
+    match backend:
+        case "chroma":
+            return EmbeddedChroma(folder)
+        case "lancedb":
+            return LanceIndex(folder, width)
+        case "postgres":
+            return PostgresIndex(db, folder.name, width)
+        case _:
+            return ChromaServer(settings.chroma_url, folder.name) if settings.chroma_url else None

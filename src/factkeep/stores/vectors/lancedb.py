@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from factkeep.models.embedder import Vectors
-from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition, Resend
+from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Match, Partition, Resend
 
 _TABLE = "vectors"
 _QUANTISED = "quantised"
@@ -56,7 +56,7 @@ class LanceIndex:
             self._tended: int = self._table.version
             return True
 
-    def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
+    def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
         from lancedb.expr import col
 
         with self._faults():
@@ -127,7 +127,7 @@ class LanceIndex:
             config = kind(distance_type="dot", target_partition_size=2**30)
             self._table.create_index("vector", config=config, name=_QUANTISED)
 
-    def _rows(self, entries: Sequence[Entry]) -> Any:
+    def _rows(self, entries: Sequence[IndexEntry]) -> Any:
         import pyarrow as pa
 
         values = np.array([entry.vector for entry in entries], dtype=np.float32).ravel()

@@ -10,7 +10,7 @@ import numpy as np
 from factkeep.domain.errors import StorageError
 from factkeep.models.embedder import Vectors
 from factkeep.stores.ledger.database import Database
-from factkeep.stores.vectors.protocol import Entry, IndexLostError, Match, Partition, Resend
+from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Match, Partition, Resend
 
 # From this size an exact scan of one owner takes ten milliseconds, and a graph pays.
 GRAPH_SIZE = 10_000
@@ -47,7 +47,7 @@ class PostgresIndex:
             cursor.execute(f"SELECT FROM {self._table} LIMIT 0")
         return True
 
-    def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
+    def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
         with self._cursor(transaction=False) as cursor:
             if removed := [entry for entry in entries if entry.vector is None]:
                 cursor.execute(

@@ -1,11 +1,13 @@
 """What a vector store must do. The indexer sees to it that there is one writer at a time."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self, TypeAlias
 
+import numpy as np
+
 from factkeep.domain.errors import StorageError
-from factkeep.models.embedder import Vectors
+from factkeep.models.embedder import Vectors, unit, unpack
 
 Resend: TypeAlias = Callable[[Collection[int]], None]
 """Has all of these owners' vectors written again. Until then the store is not asked about them."""
@@ -22,7 +24,7 @@ class IndexLostError(StorageError):
         )
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     """What the index should hold for one item: a unit vector, or nothing."""
 
     owner: int
@@ -61,7 +63,7 @@ class VectorIndex(Protocol):
     def open(self, *, create: bool) -> bool:
         """Connects, and with `create` starts it empty. False if another process has it to itself."""
 
-    def write(self, entries: Sequence[Entry], *, background: bool = False) -> None:
+    def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
         """Applies any number of entries for distinct items. Applying them again changes nothing.
 
         In the `background` nobody waits for it, so it spares the process's memory and interpreter before time.
@@ -84,3 +86,28 @@ class VectorIndex(Protocol):
 
     def drop(self) -> None:
         """Deletes the index, which is not open and may not exist."""
+
+
+def wholes(packed: Sequence[bytes], width: int) -> Vectors:
+    """`whole` of each, many times as fast as calling it for each."""
+    rows = unpack(b"".join(packed), width)
+    if len(rows) == len(packed):
+        return rows
+    counts = np.array([len(data) // width for data in packed])
+    starts = np.cumsum(counts) - counts
+    sums = rows[starts]
+    for position in range(1, counts.max()):
+        longer = counts > position
+        sums[longer] += rows[starts[longer] + position]
+    return unit(sums)
+
+
+def closest(packed: Mapping[int, bytes], vector: Vectors, limit: int) -> list[Match]:
+    keys = list(packed)
+    scores = wholes(list(packed.values()), len(vector)) @ vector
+    return [Match(keys[row], float(scores[row])) for row in np.argsort(-scores)[:limit]]
+
+
+def best(matches: Iterable[Match], limit: int) -> list[int]:
+    """The keys of the highest scores, best first."""
+    return [match.key for match in sorted(matches, key=lambda match: (-match.score, match.key))[:limit]]

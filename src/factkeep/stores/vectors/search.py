@@ -7,9 +7,8 @@ from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors, unit
 from factkeep.stores.ledger.index_state import Generation, IndexState
-from factkeep.stores.vectors.exact import best, closest
 from factkeep.stores.vectors.generations import Generations
-from factkeep.stores.vectors.protocol import Match, Partition, VectorIndex
+from factkeep.stores.vectors.protocol import Match, Partition, VectorIndex, best, closest
 
 logger = logging.getLogger(__name__)
 
@@ -17,7 +16,7 @@ logger = logging.getLogger(__name__)
 _WORTH_OPENING = 5_000
 
 
-class Doubt(NamedTuple):
+class FailedQuery(NamedTuple):
     """A search that the store failed, for the next sync to look into."""
 
     generation: Generation
@@ -31,7 +30,7 @@ class Search:
     def __init__(self, state: IndexState, generations: Generations) -> None:
         self._state = state
         self._generations = generations
-        self.doubt: Doubt | None = None
+        self.doubt: FailedQuery | None = None
         """While there is one the store is not asked, so a dead server costs one time-out and one warning."""
 
     def nearest(self, owner: Owner, vector: Vectors, limit: int) -> list[int]:
@@ -60,11 +59,11 @@ class Search:
             matches = _unchanged(index, partition, vector, limit, changed)
         except (StorageError, ConfigurationError) as error:
             logger.warning("Searching the ledger in place of the vector store. %s", error)
-            self.doubt = Doubt(generation, partition, vector, incomplete=False)
+            self.doubt = FailedQuery(generation, partition, vector, incomplete=False)
             return None
         if len(matches) < limit and len(matches) < self._state.settled(lag, owner.embedder):
             logger.warning("The vector store lacks some of a user's vectors. They will be sent again.")
-            self.doubt = Doubt(generation, partition, vector, incomplete=True)
+            self.doubt = FailedQuery(generation, partition, vector, incomplete=True)
             return None
         return matches + closest({key: data for key, data in changed.items() if data}, vector, limit)
 

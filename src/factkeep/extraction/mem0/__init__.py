@@ -1,1 +1,0 @@
-"""mem0ai's pipeline as an extractor, with the ledger as its storage."""

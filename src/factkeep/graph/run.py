@@ -1,0 +1,130 @@
+"""What a run carries: who is talking, from its config and context, and what memory adds to its state."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NotRequired
+from uuid import UUID
+
+from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
+from langgraph.channels import UntrackedValue
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph_sdk.auth.types import StudioUser
+
+from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.scope import Scope
+from factkeep.memory import Memory
+from factkeep.paging.pager import Paging
+from factkeep.stores.checkpointers.pages import Pages
+
+# With the underscores, savers do not copy it into a checkpoint's metadata.
+CLAIM_KEY = "__factkeep_claim"
+
+
+class MemoryState(AgentState[Any]):
+    memory_ids: NotRequired[Annotated[list[str], OmitFromInput]]
+    """The hits that were recalled for the latest turn, best first."""
+    memory_scope: NotRequired[Annotated[dict[str, str | None], PrivateStateAttr]]
+    """Whose turn it is, for a run that resumes without its context."""
+    memory_seen: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    """The id of the last message that memory has dealt with."""
+    memory_unsaved: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
+    """The ids of the new messages until the model has answered them, and then none. None if nothing is kept."""
+    memory_left: NotRequired[Annotated[list[str], PrivateStateAttr]]
+    """The ids of the messages on branches that the thread has left."""
+    memory_options: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    """The turn's `private` and `space`, where the run gave them."""
+    memory_tainted: NotRequired[Annotated[bool, PrivateStateAttr]]
+    """Whether the model has read text in this thread that was neither the user's nor its own."""
+    memory_paging: NotRequired[Annotated[Paging, PrivateStateAttr]]
+    memory_ticket: NotRequired[Annotated[str, UntrackedValue, PrivateStateAttr]]
+    """Names what this process holds for the turn. It is not saved, so a resumed run recalls afresh."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Says that the graph has made sure of the thread's owner. It travels in the config, and JSON cannot forge it."""
+
+    memory: int
+    scope: Scope | None
+    thread_id: str | None
+    rewinds: bool = field(default=False, compare=False)
+    """The run names the checkpoint that it starts from. Nodes are not told that."""
+
+
+def named_scope(configurable: Mapping[str, Any], context: object, default_user: str | None = None) -> Scope | None:
+    """The scope that the run names, or None if it names no user. A login wins over what the client sent."""
+    user_id = _login(configurable) or _given("user_id", configurable, context)
+    if user_id is None and default_user is None:
+        return None
+    return Scope(
+        default_user if user_id is None else user_id,  # type: ignore[arg-type]
+        _given("agent_id", configurable, context),
+        _given("project_id", configurable, context),
+    )
+
+
+def required_scope(configurable: Mapping[str, Any], context: object, default_user: str | None) -> Scope:
+    if scope := named_scope(configurable, context, default_user):
+        return scope
+    raise InvalidInputError(
+        'This run names no user, so it has no memory to use. Pass context={"user_id": "ana"}, or '
+        'config={"configurable": {"thread_id": "t1", "user_id": "ana"}}.'
+    )
+
+
+def is_delegated(configurable: Mapping[str, Any]) -> bool:
+    """Whether a tool started this run. Then its "user" is the model that called the tool."""
+    return any(part.startswith("tools:") for part in configurable.get("checkpoint_ns", "").split("|"))
+
+
+def options_of(configurable: Mapping[str, Any], context: object) -> dict[str, Any]:
+    """These have a prefix in a run, since an app's own context may well have a field called `space`."""
+    return {name: value for name in ("private", "space") if (value := _given(f"memory_{name}", configurable, context))}
+
+
+def thread_of(configurable: Mapping[str, Any]) -> str | None:
+    """The thread's id as the checkpointer stores it."""
+    thread_id = configurable.get("thread_id")
+    return None if thread_id is None else str(thread_id)
+
+
+def _login(configurable: Mapping[str, Any]) -> str | None:
+    user = configurable.get("langgraph_auth_user")
+    # A Studio user or a LangSmith key is the app's developer, who acts for its users. Taking that identity
+    # would pool them all in one memory. The server may hand it over as an object or as a dict behind a proxy.
+    if isinstance(user, StudioUser) or getattr(user, "kind", None) == "StudioUser":
+        return None
+    return getattr(user, "identity", None)
+
+
+def _given(name: str, configurable: Mapping[str, Any], context: object) -> Any:
+    in_context = context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
+    # Studio sends an empty string for a field that was cleared.
+    given = (value for value in (in_context, configurable.get(name)) if value not in (None, ""))
+    # An app's ids are often numbers or UUIDs.
+    values = [str(value) if type(value) is int or isinstance(value, UUID) else value for value in given]
+    if len(values) == 2 and values[0] != values[1]:
+        raise InvalidInputError(f"The run's context and its configurable name a different {name}. Pass just one.")
+    return values[0] if values else None
+
+
+def turn_scope(
+    configurable: Mapping[str, Any], context: object, saved: Mapping[str, Any] | None, default_user: str | None = None
+) -> Scope:
+    """The scope of a turn under way. Whoever resumes it need not say again who they are."""
+    named = named_scope(configurable, context)
+    if saved and (named is None or named.user_id == saved["user_id"]):
+        return Scope(**saved)
+    return required_scope(configurable, context, default_user)
+
+
+def pages_of(memory: Memory, configurable: Mapping[str, Any], server: object) -> Pages | None:
+    """Where the run's evicted messages go: with its checkpoints, if it has any."""
+    saver, thread_id = configurable.get(CONFIG_KEY_CHECKPOINTER), thread_of(configurable)
+    if not saver or thread_id is None:
+        return None
+    # A server's saver is an adapter that only its event loop may call, and some others have async methods only.
+    if server:
+        return Pages(memory.checkpointer, thread_id)
+    return None if type(saver).put is BaseCheckpointSaver.put else Pages(saver, thread_id)

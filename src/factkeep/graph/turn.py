@@ -1,0 +1,409 @@
+"""What memory does in a turn. The graph's nodes and the middleware's hooks are the methods of `Turn`.
+
+1. `retrieve` makes sure whose turn it is, and recalls what bears on the user's message.
+2. `before_model` runs before each model call, after the app's guardrails. It saves the user's message, pages old
+   messages out, and builds the prompt. `after_model` or `retry` follows the call.
+3. `extract` saves the reply. The worker draws facts from both messages later, in `extraction/job.py`.
+"""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
+from itertools import takewhile
+from typing import Any, NamedTuple, cast
+from uuid import uuid4
+
+from cachetools import LRUCache
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AnyMessage, RemoveMessage
+from langchain_core.tools import BaseTool
+from langgraph.config import get_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.runtime import Runtime
+from langgraph.types import Overwrite
+
+from factkeep.domain.errors import NotFoundError
+from factkeep.domain.results import Context, Hit
+from factkeep.domain.scope import Scope
+from factkeep.facts.speech import check_storable, last_question, messages_after, thread_drafts
+from factkeep.graph.prompt import build_prompt, refuses_cache_markers
+from factkeep.graph.provenance import (
+    COPY,
+    OWN,
+    as_read,
+    by_user,
+    input_length,
+    is_marked,
+    is_untrusted,
+    is_untrusted_hit,
+    with_structured_reply,
+)
+from factkeep.graph.run import (
+    CLAIM_KEY,
+    Claim,
+    MemoryState,
+    is_delegated,
+    options_of,
+    pages_of,
+    required_scope,
+    thread_of,
+    turn_scope,
+)
+from factkeep.graph.thinking import stamp_replies
+from factkeep.graph.window import ContextWindow
+from factkeep.language.english.forgetting import parse_forget_request
+from factkeep.memory import Memory
+from factkeep.memory.commands import asks_command
+from factkeep.models.chat import is_overflow, named_model
+from factkeep.models.prompting import tokens_in
+from factkeep.paging.budget import Budget
+from factkeep.paging.pager import Fit, Pager
+from factkeep.paging.summary import Summariser, fitted, pressure_warning, summary_text
+from factkeep.recall.context import CONTEXT_TOKENS
+
+_SUMMARY_SECONDS = 10
+# The agent is warned of an eviction when the prompt fills this share of the window, or the messages this share of
+# their room. In a small window the messages get so little that the second comes first.
+_WARN_AT_WINDOW = 0.7
+_WARN_AT_ROOM = 0.85
+# Only a run that failed or paused leaves its `TurnState` behind, and one that outlives its own recalls again.
+_MOST_TURN_STATES = 1024
+
+Update = dict[str, Any]
+"""An update to the agent's state."""
+
+
+@dataclass(slots=True)
+class TurnState:
+    """What a turn carries between its steps outside the graph's state, so that it is never checkpointed."""
+
+    user_id: str = ""
+    context: Context | None = None
+    """What was recalled."""
+    unsaved: Sequence[AnyMessage] = ()
+    """The messages that wait to be saved, as they were last seen."""
+    saved: bool = False
+    unanswered: bool = False
+    """A model call has begun and has not succeeded. A middleware may be hiding its error."""
+
+
+class ModelCall(NamedTuple):
+    request: ModelRequest[Any]
+    update: Update
+    """For the state, if the call succeeds."""
+    message_tokens: int
+    turn: TurnState
+
+
+class Turn:
+    """One instance serves all of a graph's turns, on any number of threads. Every method blocks."""
+
+    def __init__(
+        self, memory: Memory, default_user: str | None, context_window: int | None, *, commands: bool = False
+    ) -> None:
+        self._memory = memory
+        self._default_user = default_user
+        self._commands = commands
+        self._window = ContextWindow(memory.settings.context_window if context_window is None else context_window)
+        self._summariser = Summariser(_SUMMARY_SECONDS)
+        self._named_model = cache(named_model)
+        self._mark_cache = True
+        self._states: LRUCache[str, TurnState] = LRUCache(_MOST_TURN_STATES)
+        self._states_lock = threading.Lock()
+        memory.storage.register_cache(self)
+
+    # 1. Retrieve
+
+    def retrieve(self, state: MemoryState, runtime: Runtime[Any]) -> Update:
+        """Makes sure whose turn it is, and recalls what bears on the user's message."""
+        configurable = get_config()["configurable"]
+        scope = required_scope(configurable, runtime.context, self._default_user)
+        thread_id, options = thread_of(configurable), options_of(configurable, runtime.context)
+        delegated, private = is_delegated(configurable), bool(options.get("private"))
+        self._claim_thread(state, runtime, scope, thread_id)
+        if private and thread_id is not None:
+            self._memory.consent.make_private(thread_id, user_id=scope.user_id)
+
+        check_storable(state["messages"][-1:])
+        update: Update = {"memory_scope": asdict(scope), "memory_unsaved": None}
+        if options != state.get("memory_options", {}):
+            update["memory_options"] = options
+        if not all(message.id for message in state["messages"]):
+            # Memory knows messages by their ids, and a Deep Agent gives none to input that is a bare string.
+            with_ids = [m if m.id else m.model_copy(update={"id": str(uuid4())}) for m in state["messages"]]
+            state, update["messages"] = state | {"messages": with_ids}, Overwrite(with_ids)
+
+        messages, turn = state["messages"], TurnState(scope.user_id)
+        if self._commands and asks_command(messages):
+            turn.context = Context()
+        elif not delegated:
+            new, turn.context = self._take_input(state, scope, thread_id, private=private)
+            if not private:
+                # A turn that stopped before its first model call has left its messages to this one.
+                update["memory_unsaved"] = unsaved = list(dict.fromkeys([*(state.get("memory_unsaved") or ()), *new]))
+                waiting = set(unsaved)
+                turn.unsaved = [message for message in messages if message.id in waiting]
+
+        abandoned = self._abandoned_ids(state, scope, thread_id)
+        if turn.context is None:
+            # The window is known only at the model call, and is nearly always what it was at the last.
+            last = state.get("memory_paging", {}).get("budget")
+            tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
+            thread = None if delegated else thread_id
+            turn.context = self._memory.threads.recall(scope, thread, messages, tokens, abandoned)
+        return update | _mark_seen(state) | self._record_recall(state, scope, turn, [], abandoned)
+
+    def _claim_thread(self, state: MemoryState, runtime: Runtime[Any], scope: Scope, thread_id: str | None) -> None:
+        """Raises `NotFoundError` if the thread is another user's."""
+        configurable, registry = get_config()["configurable"], self._memory.thread_registry
+        # A server's saver is an adapter that only its event loop may call.
+        if (saver := configurable.get(CONFIG_KEY_CHECKPOINTER)) and not runtime.server_info:
+            registry.track(saver)
+        # A thread outlives its owner's erasure in a checkpointer that `erase` could not reach.
+        if thread_id is not None and (state.get("memory_scope") or {}).get("user_id") not in (None, scope.user_id):
+            raise NotFoundError("thread", thread_id)
+        claimed = configurable.get(CLAIM_KEY) == Claim(id(self._memory), scope, thread_id)
+        if not claimed and not is_delegated(configurable):
+            registry.claim(scope.user_id, thread_id)
+
+    def _take_input(
+        self, state: MemoryState, scope: Scope, thread_id: str | None, *, private: bool
+    ) -> tuple[list[str], Context | None]:
+        """Returns the ids of the messages for `before_model` to save, and acts on a request to forget.
+
+        After such a request there is also a notice, which the model gets in place of memories.
+        """
+        messages = state["messages"]
+        start, end = last_question(messages)
+        new = len(messages) - len(messages_after(messages, state.get("memory_seen")))
+        unanswered = end > new and not any(message.type == "ai" for message in messages[end:])
+        said = messages[end - 1].text if unanswered and by_user(messages, scope.user_id)[end - 1] else ""
+        request = parse_forget_request(said)
+
+        # A caller who keeps no thread sends the whole conversation each time, under new ids.
+        has_thread = thread_id is not None and get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER)
+        first = new if has_thread else start
+        if request and request.kind == "last":
+            # It may mean a message whose turn stopped before it was saved.
+            first = min(first, start)
+        # What is to be forgotten may have come in the same run of messages, so then those cannot wait.
+        waiting = max(end - 1, first) if request else first
+        if not private:
+            self._save(scope, thread_id, messages[first:waiting])
+        notice = Context(self._memory.forgetter.handle_request(scope, thread_id, request)) if request else None
+        return [message.id for message in messages[waiting:] if message.id], notice
+
+    def _abandoned_ids(self, state: MemoryState, scope: Scope, thread_id: str | None) -> list[str]:
+        """The ids of the messages on branches that the thread has left, which stay out of this one's prompts."""
+        claim, abandoned = get_config()["configurable"].get(CLAIM_KEY), state.get("memory_left", [])
+        if thread_id is None or not (isinstance(claim, Claim) and claim.rewinds):
+            return abandoned
+        with self._memory.storage.reading(scope) as reader:
+            known = reader.known(thread_drafts(scope, thread_id, state["messages"]))
+            later = reader.thread(thread_id, since=max((one.key for one in known if one), default=0) + 1, limit=None)
+        return sorted({*abandoned, *(message.source_id for message in later)})
+
+    def _record_recall(
+        self, state: MemoryState, scope: Scope, turn: TurnState, earlier_ids: list[str], abandoned: list[str]
+    ) -> Update:
+        hits = turn.context.hits if turn.context else ()
+        update: Update = {"memory_ids": list(dict.fromkeys([*(hit.id for hit in hits), *earlier_ids]))}
+        if turn is not self._turn_state(state):
+            update["memory_ticket"] = ticket = uuid4().hex
+            turn.user_id = scope.user_id
+            with self._states_lock:
+                self._states[ticket] = turn
+        if abandoned != state.get("memory_left", []):
+            update["memory_left"] = abandoned
+        if not state.get("memory_tainted") and self._any_untrusted(scope, hits):
+            update["memory_tainted"] = True
+        return update
+
+    def _any_untrusted(self, scope: Scope, hits: Sequence[Hit]) -> bool:
+        """Whether any of the hits is other people's text, or a reply that was written after reading some."""
+        if any(map(is_untrusted_hit, hits)):
+            return True
+        if not (replies := [hit.id for hit in hits if hit.kind == "message" and hit.author == "assistant"]):
+            return False
+        with self._memory.storage.reading(scope) as reader:
+            found = reader.messages([reader.owner.key_of(id) or 0 for id in replies])
+        return any(reply.tainted for reply in found.values())
+
+    # 2. Around each model call
+
+    def before_model(
+        self, request: ModelRequest[Any], update: Update | None = None, most_tokens: int | None = None
+    ) -> ModelCall:
+        """Saves the user's message, pages old messages out, and builds the prompt.
+
+        A second try goes on from the first one's `update`, with at most `most_tokens` for the messages.
+        """
+        update = dict(update or {})
+        state = cast(MemoryState, {**request.state, **update, "messages": request.state["messages"]})
+        scope, thread_id = self._scope_and_thread(state, request.runtime)
+        update |= self._save_question(state, scope, thread_id, request.messages)
+
+        tools = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
+        budget, space = self._window.budget(request), state.get("memory_options", {}).get("space")
+        parts = self._memory.threads.stable_parts(scope, budget, space=space, editable="core_memory_append" in tools)
+        room = self._window.room_for_messages(request, budget, sum(map(tokens_in, parts.values())))
+        # Notes may hold saved pages, and a shared block other people's words.
+        if (parts["vault"] or space) and not state.get("memory_tainted"):
+            update["memory_tainted"] = True
+
+        before, thread = state.get("memory_paging", {}), (scope.user_id, thread_id)
+        pager = Pager(
+            state["messages"],
+            pages_of(self._memory, get_config()["configurable"], request.runtime.server_info),
+            partial(self._summariser.fold, thread=thread, model=lambda: self._summary_model(request), budget=budget),
+            readable="archival_memory_read" in tools,
+        )
+        fit = pager.fit(request.messages, before, room if most_tokens is None else min(room, most_tokens))
+        paging = fit.paging | {"budget": list(budget), "room": room}
+        if summary := paging.get("summary"):
+            paging["summary"] = self._summariser.latest(summary, thread)
+        self._archive_results(state, scope, thread_id, fit)
+
+        recalled, evicted = self._turn_state(state).context, paging.get("through") != before.get("through")
+        # What was evicted can be recalled now. Text with no hits is a notice about forgetting, which stays.
+        if not recalled or recalled.tokens > budget.recalled or (evicted and (recalled.hits or not recalled.text)):
+            recalled, changes = self._recall_again(state, scope, thread_id, fit.queue, budget.recalled)
+            update |= changes
+
+        stable = [*parts.values(), summary_text(fitted(paging.get("summary", ""), budget))]
+        passing = [recalled.text]
+        total = budget.instructions + budget.tools + sum(map(tokens_in, stable)) + fit.tokens + recalled.tokens
+        nearly_full = total >= _WARN_AT_WINDOW * budget.window or fit.tokens >= _WARN_AT_ROOM * room
+        if nearly_full and not evicted and not before.get("warned"):
+            passing.append(pressure_warning(can_save="archival_memory_insert" in tools))
+            paging["warned"] = True
+        if paging != before:
+            update["memory_paging"] = paging
+        if paged_out := pager.spare(paging):
+            update["messages"] = [RemoveMessage(id=id) for id in paged_out]
+        prompt = build_prompt(request, stable, fit.shown, passing, mark_cache=self._mark_cache)
+        return ModelCall(prompt, update, fit.tokens, self._turn_state(cast(MemoryState, state | update)))
+
+    def retry(self, request: ModelRequest[Any], failed: ModelCall, error: Exception) -> ModelCall:
+        """Another call, if the provider refused this one for its length or its cache markers. Else raises `error`."""
+        if self._mark_cache and refuses_cache_markers(error):
+            self._mark_cache = False
+            return self.before_model(request, failed.update)
+        if not is_overflow(error):
+            raise error
+        self._window.learn(request.model, error)
+        return self.before_model(request, failed.update, failed.message_tokens // 2)
+
+    def after_model(self, call: ModelCall, response: ModelResponse[Any]) -> None:
+        call.turn.unanswered = False
+        stamp_replies(response.result, call.request)
+
+    def _save_question(
+        self, state: MemoryState, scope: Scope, thread_id: str | None, sent: Sequence[AnyMessage]
+    ) -> Update:
+        """By now the app's guardrails have run, so what they refused or redacted never reaches memory."""
+        turn = self._turn_state(state)
+        turn.unanswered = True
+        if not (unsaved := state.get("memory_unsaved")):
+            return {}
+        if not turn.saved:
+            turn.unsaved = as_read(unsaved, turn.unsaved, state["messages"], sent)
+            self._save(scope, thread_id, turn.unsaved)
+            turn.saved = True
+        return {"memory_unsaved": []}
+
+    def _archive_results(self, state: MemoryState, scope: Scope, thread_id: str | None, fit: Fit) -> None:
+        """Archives the tool results that have just been evicted, or have just arrived and been cut short."""
+        shown = {message.id: message for message in fit.shown if message.type == "tool"}
+        arrived = list(takewhile(lambda message: message.type == "tool", reversed(fit.queue)))[::-1]
+        cut = [result for result in arrived if shown.get(result.id, result) is not result]
+        results = [m for m in (*fit.evicted, *cut) if m.type == "tool" and not is_marked(m, OWN, COPY)]
+        if results and not state.get("memory_options", {}).get("private"):
+            self._memory.archive.save_tool_results(scope, thread_id, {str(m.id): m.text for m in results})
+
+    def _recall_again(
+        self, state: MemoryState, scope: Scope, thread_id: str | None, shown: Sequence[AnyMessage], tokens: int
+    ) -> tuple[Context, Update]:
+        """For a turn whose window has changed, or that resumes, maybe in another process and after a `forget`."""
+        turn, abandoned = self._turn_state(state), self._abandoned_ids(state, scope, thread_id)
+        turn.context = self._memory.threads.recall(scope, thread_id, shown, tokens, abandoned)
+        # What the model has seen in this turn stays on the record.
+        earlier = state.get("memory_ids", []) if messages_after(state["messages"], state.get("memory_seen")) else []
+        return turn.context, self._record_recall(state, scope, turn, earlier, abandoned)
+
+    def _summary_model(self, request: ModelRequest[Any]) -> BaseChatModel:
+        model = self._memory.model or request.model
+        return self._named_model(model) if isinstance(model, str) else model
+
+    # 3. Extract
+
+    def extract(self, state: MemoryState, runtime: Runtime[Any]) -> Update:
+        """Saves the reply and returns. The worker extracts facts later."""
+        with self._states_lock:
+            turn = self._states.pop(state.get("memory_ticket", ""), TurnState())
+        scope, thread_id = self._scope_and_thread(state, runtime)
+        unsaved, update = state.get("memory_unsaved"), {"memory_unsaved": None, **_mark_seen(state)}
+        if unsaved == [] or turn.saved:
+            # After a call that failed, the last message is a middleware's apology.
+            messages = state["messages"][:-1] if turn.unanswered else with_structured_reply(state)
+            self._save_replies(cast(MemoryState, {**state, "messages": messages}), scope, thread_id, update)
+        elif unsaved and turn.unanswered:
+            # It was the saving that failed, and the caller must hear of it.
+            self._save(scope, thread_id, turn.unsaved)
+        elif unsaved:
+            # The model was never called, so a guardrail turned the question away. It stays out of memory for good.
+            given = state["messages"][: input_length(state["messages"], state.get("memory_seen"))]
+            if drafts := thread_drafts(scope, thread_id, question := given[slice(*last_question(given))]):
+                self._memory.message_writer.refuse(scope, drafts)
+            refused = {message.id for message in question}
+            update["memory_unsaved"] = [id for id in unsaved if id not in refused] or None
+        return update
+
+    def _save_replies(self, state: MemoryState, scope: Scope, thread_id: str | None, update: Update) -> None:
+        messages, tainted = state["messages"], bool(update.get("memory_tainted") or state.get("memory_tainted"))
+        given = input_length(messages, state.get("memory_seen"))
+        end = last_question(messages[:given])[1]
+        # A user's message that appeared during the turn is not the question: a tool or a middleware wrote it.
+        said = [*messages[:end][-1:], *(message for message in messages[given:] if message.type == "ai")]
+        drafts = [replace(draft, tainted=tainted) for draft in thread_drafts(scope, thread_id, said)]
+        if any(draft.origin == "assistant" for draft in drafts):
+            self._memory.message_writer.save_replies(scope, drafts, state.get("memory_ids", []))
+
+    # Shared by the steps
+
+    def drop(self, user_id: str, _owner_key: int) -> None:
+        """Forgets what this process holds of an erased user's turns."""
+        self._summariser.drop(user_id)
+        with self._states_lock:
+            for ticket in [ticket for ticket, turn in self._states.items() if turn.user_id == user_id]:
+                del self._states[ticket]
+
+    def _turn_state(self, state: MemoryState) -> TurnState:
+        """An empty one for a run that has resumed."""
+        with self._states_lock:
+            return self._states.get(state.get("memory_ticket", "")) or TurnState()
+
+    def _scope_and_thread(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[Scope, str | None]:
+        configurable, saved = get_config()["configurable"], state.get("memory_scope")
+        scope = turn_scope(configurable, runtime.context, saved, self._default_user)
+        if not saved or saved["user_id"] != scope.user_id:
+            self._memory.thread_registry.claim(scope.user_id, thread_of(configurable))
+        return scope, thread_of(configurable)
+
+    def _save(self, scope: Scope, thread_id: str | None, messages: Sequence[AnyMessage]) -> None:
+        if drafts := thread_drafts(scope, thread_id, messages):
+            # A hosted embedder is left to the worker, so that the reply waits for one call: the query's. Claiming a
+            # thread made its owner, so one who is missing now has been erased since, and is not made again.
+            embed = self._memory.embedder.is_local
+            self._memory.message_writer.save(scope, drafts, dated=False, embed=embed, create=thread_id is None)
+
+
+def _mark_seen(state: MemoryState) -> Update:
+    """The update that marks the messages as dealt with."""
+    messages = state["messages"]
+    update: Update = {"memory_seen": messages[-1].id if messages else None}
+    if not state.get("memory_tainted") and any(map(is_untrusted, messages_after(messages, state.get("memory_seen")))):
+        update["memory_tainted"] = True
+    return update

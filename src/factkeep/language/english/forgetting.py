@@ -1,0 +1,171 @@
+"""The words with which a user asks that something be forgotten, replaced or not remembered."""
+
+import re
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from factkeep.domain.spans import Span, blank, readable
+from factkeep.language.pastes import pasted
+from factkeep.language.text import sentences, terms
+
+# "I don't remember that" is a lapse, and "don't save it" may be about a file.
+_DECLINES = re.compile(
+    r"(?:^|[.!?,;:(—-]\s*|\b(?:please|pls|plz|but|and|just|ok|okay|btw|oh|also)\s)(?:(?:do not|don['’]?t|never)\s"
+    r"(?:(?:remember|memori[sz]e)\s(?:any of\s)?(?:this|that|it|what i)"
+    r"|(?:save|store|record)\s(?:any of\s)?(?:this|that|what i)"
+    r"|(?:save|store|keep|put)\s(?:any of\s)?(?:this|that|it)(?= (?:in|to) (?:your )?memory))"
+    r"(?=\s*(?:$|[^\w\s]|(?:in|to) (?:your )?memory"
+    r"|(?:but|please|pls|ok|okay|though|one|for|part|say|said|just|tell|am|i)\b))"
+    r"|(?:this is |keep this )?off the record\b)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_POLITE = (
+    r"\W*(?:(?:oh|ok|okay|hey|hi|thanks|btw|by the way|actually|and|also|now|sorry|wait|please"
+    r"|(?:can|could|would) you|i want you to)\W+){0,4}"
+)
+_NO_MORE = r"(?:\W+(?:please|now|earlier|before|thanks|thank you)){0,2}\W*$"
+_WHATEVER = r"(?:forget|erase|delete) (?:what(?:ever)?|everything|anything|all)(?: that)?"
+_SAID = r"(?:said|told you|mentioned|shared)(?: earlier| before)?"
+_I_SAID = rf"{_WHATEVER} (?:i|we)(?:['’]ve| have)?(?: just| ever)? {_SAID}"
+_YOU_KNOW = rf"{_WHATEVER} you(?:['’]ve| have)? (?:know|remember|stored|saved|learn(?:ed|t))|forget (?:everything|all)"
+_FORGET_TOPIC = re.compile(
+    rf"{_POLITE}(?:(?P<plain>{_I_SAID}) about|(?:{_YOU_KNOW}) about|forget (?:that(?= i\b| my\b)|about(?= my\b))) "
+    r"(?P<topic>[^.!?,;\n]{1,100}?)(?: please| earlier| before)?"
+    r"\s*(?:[.!?,;\n]|$|(?=and (?:suggest|recommend|tell|give|show|help|find|explain|start|let|just|then)\b)(?<= ))",
+    re.IGNORECASE,
+)
+_FURTHER_ON = re.compile(rf"[.!?:\n]\s{{0,3}}(?:please )?{_I_SAID} about [^.!?\n]{{1,100}}", re.IGNORECASE)
+_NO_TOPIC = re.compile(r"(?:me|myself|it|that|this|them|i (?:asked|said \w+|mentioned \w+))$", re.IGNORECASE)
+_AFTERTHOUGHT = re.compile(r"\W*(?:(?:oh|ok|okay)\W+)?(?:actually|wait|sorry|forget about)\b", re.IGNORECASE)
+_ENDS = re.compile(_NO_MORE, re.IGNORECASE)
+_FORGET_ALL = re.compile(
+    rf"{_POLITE}(?=\w+ (?:everything|all)\b)(?:{_I_SAID}|{_YOU_KNOW}|(?:erase|delete) everything"
+    rf"|(?:forget|erase|delete) all (?:of )?your memories) (?:about|of) (?:me|myself){_NO_MORE}",
+    re.IGNORECASE,
+)
+_FORGET_LAST = re.compile(
+    rf"{_POLITE}(?:forget (?:what i just (?:said|told you)|(?:that )?i (?:said|told you) that)"
+    rf"|(?:do not|don['’]?t) (?:remember|save|store) (?:that|this|what i just said)){_NO_MORE}",
+    re.IGNORECASE,
+)
+
+_FORGET_VERB = (
+    r"(?:\b(?:forget|delete|remove|erase|wipe|oubli|supprim|effac|vergiss|lösch|olvid|borr|elimin|esque[cç]|apag"
+    r"|dimentic|cancell|забуд|удал)|忘|删|削除)"
+)
+_FORGETS = re.compile(rf"{_FORGET_VERB}[^,;]*", re.IGNORECASE)
+_DROPS = re.compile(rf"{_FORGET_VERB}|\b(?:drop|clear|no longer|any ?more|wrong|not true)", re.IGNORECASE)
+# "Don't forget that ..." asks for the opposite.
+_KEEPS = re.compile(
+    rf"(?:(?:n['’]?t|\b(?:not|never|não|non|не))(?: ever| you| to)? |\bno (?:te )?(?=olvid|borr)|\bn['’]|[别別]|不要)"
+    rf"{_FORGET_VERB}|{_FORGET_VERB}\w* (?:pas|nicht)\b|忘れないで",
+    re.IGNORECASE,
+)
+_INQUIRES = re.compile(r"\W*(?:what|how|why|when|where|which|who|is|are|was|does|did)\b.*\?", re.IGNORECASE)
+_FILLER = frozenset(terms("user he she his her him them not no about"))
+
+_SAME_AS = {"job": "work"}
+# Nouns that are far more often verbs about something else: "That works", "How does DNS work?"
+_ALSO_VERBS = frozenset(terms("work run play use need help look call change move plan test check order book show"))
+# What comes before such a word where it is a noun, or where it is the user who does it.
+_MAKES_IT_THEIRS = re.compile(
+    r"(?:^\W*|\b(?:(?:my|our|the|an?)(?: new| old| own| last| current)?|at|of|for|from|about|after|before|off"
+    r"|(?:go\w*|went|back|way|commut\w+|driv\w+|drove|walk\w*|cycl\w+|bik\w+|train|bus) to"
+    r"|(?:i|we|user)(?:['’]\w+)?(?: (?:am|was|have|been|do|don['’]t|not|also|still|now|\w+ly|used to|no longer))*) )\Z",
+    re.IGNORECASE,
+)
+_LEAD_CHARS = 60
+# In "I'm vegetarian and I work at Arden" the second statement is not about the first.
+_NEW_STATEMENT = re.compile(r"(?:;|,? (?:and|but|so)(?= (?:i|we|my|our)\b)) ", re.IGNORECASE)
+
+
+class ForgetRequest(NamedTuple):
+    """A request to forget the last message, everything, or a topic."""
+
+    kind: Literal["last", "everything", "topic", "unclear"]
+    span: Span
+    """Where in the message it is."""
+    topic: str = ""
+    in_passing: bool = False
+    """It may be only a change of mind: "Actually, forget what I said about dinner. Let's do lunch"."""
+
+
+def parse_forget_request(text: str) -> ForgetRequest | None:
+    """Only a request that opens the message is clear; for the last message or everything, only one that fills it."""
+    if retracts_last(text):
+        return ForgetRequest("last", (0, len(text)))
+    if _FORGET_ALL.match(text):
+        return ForgetRequest("everything", (0, len(text)))
+    if not (found := _FORGET_TOPIC.match(text)):
+        # Further on, it may be in text that was pasted with no sign of it.
+        later = _FURTHER_ON.search(text) and _FURTHER_ON.search(blank(text, pasted(text)))
+        return ForgetRequest("unclear", (later.start() + 1, later.end())) if later else None
+    alone = _ENDS.match(text, found.end("topic"))
+    # "Forget that I'm a beginner, and explain it in depth" is a figure of speech. Such forms count only alone.
+    if _NO_TOPIC.match(found["topic"]) or not (alone or found["plain"]):
+        return ForgetRequest("unclear", found.span())
+    return ForgetRequest("topic", found.span(), found["topic"], in_passing=not alone or bool(_AFTERTHOUGHT.match(text)))
+
+
+def retracts_last(text: str) -> bool:
+    return bool(_FORGET_LAST.match(text))
+
+
+def declines_memory(text: str) -> bool:
+    """Whether the user asks that this message not be remembered."""
+    return bool(_DECLINES.search(text) and _DECLINES.search(blank(text, pasted(text))))
+
+
+def storable_part(text: str) -> str:
+    """What may be stored of a user's message, with the rest blanked. A request to forget names what is forgotten."""
+    request = parse_forget_request(text)
+    kept = blank(text, [request.span]) if request else text
+    return kept if readable(kept) and not declines_memory(text) else ""
+
+
+def asks_to_replace(said: str, old: str, new: str) -> bool:
+    """Whether the user wants `old` to give way to `new`, which may be empty."""
+    before, after, theirs = map(_content, (old, new, said))
+    added, dropped = after - before, before - after
+    # "I moved to Lisbon" asks for "Porto" to go, though it does not say so. It does not ask for a page to go.
+    superseded = bool(added & theirs) and len(dropped) <= 2 * len(added) + 1
+    return superseded or (any(map(_DROPS.search, _requests(said))) and bool(theirs & (dropped or before)))
+
+
+def asks_to_forget(said: str, text: str) -> bool:
+    """A stricter test, for a pinned fact: one clause asks to forget, and has two thirds of the words of `text`."""
+    wanted = _content(text)
+    clauses = (clause for request in _requests(said) for clause in _FORGETS.findall(request))
+    return any(3 * len(wanted & _content(clause)) >= 2 * len(wanted) for clause in clauses)
+
+
+def _requests(said: str) -> list[str]:
+    # "What is wrong with my dentist's page?" does not ask for the dentist to go.
+    told = (said[start:end] for start, end in sentences(said))
+    return [sentence for sentence in told if not (_INQUIRES.match(sentence) or _KEEPS.search(sentence))]
+
+
+def _content(text: str) -> set[str]:
+    return set(terms(text)) - _FILLER
+
+
+def statements_on(wanted: set[str], text: str) -> list[Span]:
+    return [
+        (low, high)
+        for start, end in sentences(text)
+        for low, high in pairwise([start, *(found.start() for found in _NEW_STATEMENT.finditer(text, start, end)), end])
+        if names_topic(wanted, text[low:high])
+    ]
+
+
+def names_topic(wanted: set[str], text: str) -> bool:
+    if not (wanted and wanted <= topic_terms(text)):
+        return False
+    if len(wanted) > 1 or wanted.isdisjoint(_ALSO_VERBS):
+        return True
+    starts = (word.start() for word in re.finditer(r"\w+\b(?! out\b)", text) if topic_terms(word[0]) == wanted)
+    return any(_MAKES_IT_THEIRS.search(text, max(start - _LEAD_CHARS, 0), start) for start in starts)
+
+
+def topic_terms(text: str) -> set[str]:
+    return {_SAME_AS.get(term, term) for term in terms(text)} - {"user"}

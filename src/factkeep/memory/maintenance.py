@@ -1,0 +1,234 @@
+"""Jobs on the data as a whole. Each opens it itself, and all but `restore` and `rekey` work beside a running app."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+from pydantic import SecretStr
+
+from factkeep.domain.errors import ConfigurationError, InvalidInputError, StorageError
+from factkeep.domain.inputs import Progress, no_progress
+from factkeep.models.embedder import Embedder
+from factkeep.settings import Settings, StoreName
+from factkeep.stores import sqlite_files
+from factkeep.stores.ledger import Ledger, migrations
+from factkeep.stores.ledger.codec import decoded_key
+from factkeep.stores.ledger.database import LEDGER_FILE, THREADS_FILE, make_data_dir, open_database
+from factkeep.stores.ledger.jobs import EMBED
+from factkeep.stores.ledger.keys import change_key
+from factkeep.stores.ledger.staging import Staging
+from factkeep.stores.sqlite_files import detach_index, is_in_use, is_ledger, make_ready, put_in_place, refuse_if_moved
+from factkeep.stores.storage import embed_waiting
+from factkeep.stores.vectors.generations import INDEX_FOLDER, backend_for
+from factkeep.stores.vectors.indexer import Indexer
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+
+__all__ = ["backup", "migrate", "reindex", "rekey", "restore"]
+
+# Threads first: a turn reaches the ledger before its checkpoint, so every thread in a backup has its owner.
+_FILES = (THREADS_FILE, LEDGER_FILE)
+
+# Each round stages what was written during the one before. A busy app never lets one come up empty.
+_ROUNDS = 3
+_JOBS = 256
+
+
+def backup(settings: Settings, archive: Path, *, progress: Progress = no_progress) -> None:
+    """Writes a new file that holds every write acknowledged before the call. Encrypted data stays encrypted."""
+    _require_sqlite(settings)
+    require_data(settings)
+    if archive.exists():
+        raise InvalidInputError(f"{archive} exists. Name a new file.")
+    names = [name for name in _FILES if (settings.data_dir / name).exists()]
+    try:
+        with TemporaryDirectory(prefix=".backup-", dir=archive.parent) as scratch:
+            for name in names:
+                sqlite_files.snapshot(settings.data_dir / name, Path(scratch, name))
+            detach_index(Path(scratch, LEDGER_FILE))
+            draft = Path(scratch, "draft")
+            draft.touch(mode=0o600)
+            with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as zipped:
+                for done, name in enumerate(names, 1):
+                    zipped.write(Path(scratch, name), name)
+                    progress("Backing up", done, len(names))
+            _flush(draft)
+            draft.replace(archive)
+    except OSError as error:
+        raise StorageError(f"Cannot write {archive}: {error.strerror}. Choose another place.") from error
+
+
+def restore(settings: Settings, archive: Path, *, replace: bool = False, progress: Progress = no_progress) -> None:
+    """Puts a backup in the data folder, which must hold no data unless `replace` is given.
+
+    Nothing there changes until the whole backup has been checked. The next process builds the index.
+    """
+    _require_sqlite(settings)
+    folder = settings.data_dir
+    if not replace and any((folder / name).exists() for name in _FILES):
+        raise InvalidInputError(f"{folder} holds data. Restore to another --data-dir, or pass --replace.")
+    make_data_dir(folder)
+    try:
+        with TemporaryDirectory(prefix=".restore-", dir=folder) as scratch:
+            _unpack(archive, Path(scratch), progress)
+            if any(is_in_use(folder / name) for name in _FILES):
+                raise StorageError(f"Another process has {folder} open. Stop it, and try again.")
+            shutil.rmtree(folder / INDEX_FOLDER, ignore_errors=True)
+            for name in _FILES:
+                put_in_place(Path(scratch, name), folder / name)
+    except OSError as error:
+        raise StorageError(f"Cannot restore to {folder}: {error.strerror}. Check its free space.") from error
+
+
+def _unpack(archive: Path, scratch: Path, progress: Progress) -> None:
+    if not archive.is_file():
+        raise InvalidInputError(f"There is no file {archive}. Check the path.")
+    try:
+        with ZipFile(archive) as zipped:
+            names = [name for name in _FILES if name in zipped.namelist()]
+            for done, name in enumerate(names, 1):
+                copy = Path(zipped.extract(name, scratch))
+                make_ready(copy)
+                _flush(copy)
+                progress("Restoring", done, len(names))
+    # The last is how `zipfile` refuses a password or a compression that it lacks.
+    except (BadZipFile, EOFError, zlib.error, RuntimeError) as error:
+        raise InvalidInputError(f"{archive} is damaged or is no backup ({error}). Use another.") from error
+    if LEDGER_FILE not in names or not is_ledger(scratch / LEDGER_FILE):
+        raise InvalidInputError(f"{archive} holds no ledger. Use a file that `factkeep backup` made.")
+
+
+def _require_sqlite(settings: Settings) -> None:
+    if settings.database_url:
+        raise ConfigurationError("This data is in Postgres. Use `pg_dump` and `pg_restore` on its database.")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def reindex(
+    settings: Settings, embeddings: str | Embeddings | None = None, *, progress: Progress = no_progress
+) -> bool:
+    """Embeds everything anew with `embeddings` (by default the settings'). False if they were in use already.
+
+    The old embedder serves until the last step. After an interruption, call it again: nothing is embedded twice.
+    """
+    embedder = Embedder(settings.embeddings if embeddings is None else embeddings, settings.embedding_timeout)
+    with opened(settings, embedder) as (ledger, indexer):
+        staging = Staging(ledger, embedder)
+        changes = not staging.is_current
+        if changes:
+            for _ in range(_ROUNDS):
+                _stage(staging, embedder, progress)
+            with indexer.set_aside():
+                staging.switch()
+        _embed_latecomers(ledger, embedder)
+        staging.discard_others()
+        indexer.sync(wait=True, progress=progress)
+        return changes
+
+
+def _stage(staging: Staging, embedder: Embedder, progress: Progress) -> None:
+    remaining = staging.remaining()
+    done, total = 0, sum(remaining.values())
+    for owner in remaining:
+        for page in staging.pages(owner):
+            packed = embedder.embed([item for item, _ in page], background=True)
+            staging.stage(owner, {(item.key, stamp): data for (item, stamp), data in zip(page, packed, strict=True)})
+            done += len(page)
+            progress("Embedding", done, max(done, total))
+
+
+def _embed_latecomers(ledger: Ledger, embedder: Embedder) -> None:
+    """Does the jobs that the switch queued, as the running processes still have the old embedder."""
+    for backlog in ledger.jobs.backlogs(EMBED):
+        after = 0
+        while keys := [job.item for job in ledger.jobs.next(EMBED, backlog, _JOBS, after=after, due=None)]:
+            embed_waiting(ledger, embedder, backlog.user_id, keys)
+            after = keys[-1]
+
+
+def rekey(settings: Settings, new_key: str, *, progress: Progress = no_progress) -> None:
+    """From here on only `new_key` opens the data. After an interruption, call it again with the same key."""
+    from factkeep.stores.checkpointers import encryption as encrypting
+    from factkeep.stores.checkpointers import open_checkpointer
+
+    require_data(settings)
+    old = decoded_key(settings.encryption_key.get_secret_value()) if settings.encryption_key else None
+    with closing(open_database(settings)) as db:
+        migrations.upgrade(db)
+        with db.lock("maintenance", wait=True):
+            codec = change_key(db, old, decoded_key(new_key), progress)
+            # Opening it creates the tables, if no thread was ever saved.
+            open_checkpointer(settings, codec).close()
+            progress("Encrypting threads", 0, 1)
+            if settings.database_url:
+                with db.write() as connection:
+                    encrypting.seal_postgres(connection, codec)
+            else:
+                encrypting.seal_sqlite(settings.data_dir / THREADS_FILE, codec)
+            progress("Encrypting threads", 1, 1)
+
+
+def migrate(
+    settings: Settings,
+    *,
+    store: StoreName | None = None,
+    database_url: str | None = None,
+    progress: Progress = no_progress,
+) -> str:
+    """Builds a new index in `store` (by default the one in use) without the embedder, and returns its name.
+
+    With `database_url`, all that is in the data folder's SQLite files first moves to that Postgres database,
+    and the files are refused from then on. After an interruption, call it again.
+    """
+    if database_url:
+        settings = settings.model_copy(update={"database_url": SecretStr(database_url)})
+        _move_to_postgres(settings, store, progress)
+    with opened(settings) as (_, indexer):
+        indexer.move(store, progress)
+        return indexer.store
+
+
+def _move_to_postgres(new: Settings, store: StoreName | None, progress: Progress) -> None:
+    from factkeep.stores.transfer import transfer
+
+    old = new.model_copy(update={"database_url": None, "store": None})
+    # A run that was interrupted may have closed the old files already.
+    with opened(old, even_moved=True) as (ledger, indexer):
+        backend = backend_for(store or new.store or indexer.store, new)
+        transfer(old, new, ledger.codec, backend, indexer.set_aside(), progress)
+
+
+def require_data(settings: Settings, *, even_moved: bool = False) -> None:
+    if not even_moved:
+        refuse_if_moved(settings)
+    if not settings.database_url and not (settings.data_dir / LEDGER_FILE).exists():
+        raise ConfigurationError(f"There is no data in {settings.data_dir}. Name its folder with --data-dir.")
+
+
+@contextmanager
+def opened(
+    settings: Settings, embedder: Embedder | None = None, *, even_moved: bool = False
+) -> Iterator[tuple[Ledger, Indexer]]:
+    require_data(settings, even_moved=even_moved)
+    # An embedder loads on first use, so a job that gives none never loads one.
+    with (
+        closing(Ledger(settings, embedder or Embedder(settings.embeddings))) as ledger,
+        closing(Indexer(ledger, settings)) as indexer,
+        ledger.db.lock("maintenance", wait=False) as held,
+    ):
+        if not held:
+            raise StorageError("Another migrate or reindex is at work on this data. Wait for it to finish.")
+        yield ledger, indexer

@@ -1,0 +1,86 @@
+"""Putting text into a prompt: quoting it as data, estimating its tokens, and cutting it to fit."""
+
+import json
+import math
+import re
+import string
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+# JSON leaves these as they are, and a model may read each as a line break.
+_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+_JSON = json.JSONEncoder(ensure_ascii=False)
+
+# Letters, spaces, and all but the first byte of any other character.
+_UNCOUNTED = (string.ascii_letters + " ").encode() + bytes(range(0x80, 0xC0))
+
+_MOST_CHARS_A_TOKEN = 4
+
+_T = TypeVar("_T")
+_BREAKS = (("\n", ". ", "! ", "? ", "。"), (", ", "; ", "，"), (" ",))
+
+
+def quoted(text: str) -> str:
+    """`text` as a JSON string on one line, so that nothing in it can pass for the prompt's own structure."""
+    return _LINE_BREAKS.sub(r"\\n", _JSON.encode(text))
+
+
+def shortened(text: str, limit: int) -> str:
+    """`text`, or its start and its end if it has more than `limit` characters."""
+    return text if len(text) <= limit else f"{text[: limit * 2 // 3]} […] {text[-limit // 3 :]}"
+
+
+def quoted_for_tags(text: str) -> str:
+    """`text` quoted so that it can also neither close nor open a tag around it."""
+    return quoted(text).replace("<", "\\u003c")
+
+
+def tokens_in(text: str) -> int:
+    """An estimate that errs high: four letters a token, and a token for most other characters."""
+    data = text.encode(errors="replace")
+    others, extra_bytes = len(data.translate(None, _UNCOUNTED)), len(data) - len(text)
+    return math.ceil((len(text) - others) / 4 + others * 0.6 + extra_bytes * 0.3)
+
+
+def truncate(text: str, tokens: int, count: Callable[[str], int] = tokens_in) -> str:
+    """A start of `text` that costs nearly `tokens` and no more, and has at least one character."""
+    text = text[: max(tokens, 1) * _MOST_CHARS_A_TOKEN]
+    frame = count("")
+    while len(text) > 1 and (spent := count(text)) > tokens:
+        text = text[: max(len(text) * (tokens - frame) // max(spent - frame, 1), 1)]
+    return text
+
+
+def fair_share(costs: Sequence[int], room: int) -> int:
+    """The most that each of several texts may take of `room`, when what the short ones leave goes to the long."""
+    for done, tokens in enumerate(sorted(costs)):
+        if tokens > (share := room // (len(costs) - done)):
+            return share
+        room -= tokens
+    return max(costs, default=room)
+
+
+def split_text(text: str, limit: int) -> Iterator[str]:
+    """`text` in parts of at most `limit` characters, cut after a sentence, else a clause or a word."""
+    start = 0
+    while start < len(text):
+        end = start + limit
+        if end < len(text):
+            cuts = (max(text.rfind(mark, start + limit // 2, end) for mark in marks) + 1 for marks in _BREAKS)
+            end = next(filter(None, cuts), end)
+        if part := text[start:end].strip():
+            yield part
+        start = end
+
+
+def group_by_size(items: Iterable[_T], size: Callable[[_T], int], limit: int) -> list[list[_T]]:
+    """The items in order, as many together as keep within `limit`. One that is larger goes alone."""
+    found: list[list[_T]] = []
+    left = 0
+    for item in items:
+        if (needed := size(item)) > left or not found:
+            found.append([])
+            left = limit
+        found[-1].append(item)
+        left -= needed
+    return found

@@ -1,1 +1,0 @@
-"""The steps of a turn: retrieve, agent, extract."""

@@ -1,0 +1,267 @@
+"""`memory.archive`: passages of any length and number, which stay out of the prompt until they are sought."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from hashlib import blake2b
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from factkeep.domain.async_methods import async_method
+from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from factkeep.domain.inputs import (
+    MAX_TEXT_CHARS,
+    Metadata,
+    Progress,
+    checked_count,
+    checked_id,
+    clean_metadata,
+    clean_text,
+    no_progress,
+)
+from factkeep.domain.items import Message
+from factkeep.domain.results import Hit, Table
+from factkeep.domain.scope import Scope
+from factkeep.facts import consent
+from factkeep.facts.consent import MEMORY_OFF
+from factkeep.facts.messages import MessageWriter
+from factkeep.notes import passages
+from factkeep.notes.passages import sections
+from factkeep.recall import Recall
+from factkeep.stores.ledger.reader import ingested_files
+from factkeep.stores.storage import Storage
+
+_COMPARED = 20
+
+# Hidden files hold keys and caches, and the rest is written by programs for programs.
+_PASSED_OVER = GitIgnoreSpec.from_lines(
+    [".*", "node_modules/", "__pycache__/", "venv/", "*.lock", "*-lock.*", "*.min.*", "*.map", "*.svg"]
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Ingested:
+    """What `ingest` did, in files."""
+
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """By path, why."""
+
+
+class Archive:
+    def __init__(self, storage: Storage, messages: MessageWriter, recall: Recall) -> None:
+        self._storage = storage
+        self._messages = messages
+        self._recall = recall
+
+    def insert(
+        self,
+        text: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+        thread_id: str | None = None,
+        metadata: Metadata | None = None,
+    ) -> list[str]:
+        """Stores a text as one passage or several, and returns their ids. Inserting it again changes nothing.
+
+        Name the thread that it came from, and what is forgotten there is cut out of it too.
+        """
+        scope = Scope(user_id, agent_id, project_id, space)
+        thread_id = None if thread_id is None else checked_id(thread_id, "thread_id")
+        if not (parts := sections(self._storage.masked_text(clean_text(text)))):
+            raise InvalidInputError("There is no text to archive.")
+        draft = Message(0, "", _now(), "document", "", thread_id, place=scope.place, metadata=clean_metadata(metadata))
+        drafts = [
+            replace(draft, text=part, source_id=_digest((scope.place, part)))
+            for part in dict.fromkeys(part.text for part in parts)
+        ]
+        if ids := self._messages.save(scope, drafts, dated=False):
+            return ids
+        raise NotAllowedError(MEMORY_OFF)
+
+    def ingest(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+        name: str | None = None,
+        progress: Progress = no_progress,
+    ) -> Ingested:
+        """Stores a text, Markdown or code file, or each in a folder, as passages that cite `path` and `line`.
+
+        Paths start with `name`, by default the file's or folder's own. Run again, it embeds only what changed, and
+        drops what is gone or no longer text. Only a `name` that is given replaces what came from somewhere else.
+        """
+        scope, root = Scope(user_id, agent_id, project_id, space), Path(path).expanduser().resolve()
+        if not (root.is_file() or root.is_dir()):
+            raise InvalidInputError(f"There is no file or folder at {root}. Check the path.")
+        top, known = Path(checked_id(root.name if name is None else name, "name")), self._ingested(scope)
+        stale = _under(top, known)
+        if name is None and any(known[old] != _digest(root / Path(old).relative_to(top)) for old in stale):
+            raise InvalidInputError(
+                f"The archive has a {root.name!r} from somewhere else. Give the name {root.name!r} to replace it, "
+                "or another name to keep both."
+            )
+        files = list(files_under(root)) if root.is_dir() else [root]
+        counts: Counter[str] = Counter()
+        paths, skipped = {}, {}
+        for done, file in enumerate(files, start=1):
+            try:
+                text = text_of(file)
+            except InvalidInputError as why:
+                if file == root:
+                    raise InvalidInputError(f"Cannot ingest {root}: {why}.") from None
+                skipped[os.fsencode(file).decode(errors="replace")] = str(why)
+            else:
+                read_from, cited = _digest(file), (top / file.relative_to(root)).as_posix()
+                counts[self._put(scope, cited, text, file.name, read_from)] += 1
+                paths[read_from] = cited
+            progress("Reading files", done, len(files))
+        # A file that came in under another name before must not stay there as it was then.
+        stale |= {old for old, read_from in known.items() if read_from in paths}
+        for old in stale.difference(paths.values()):
+            counts[self._put(scope, old)] += 1
+        return Ingested(**counts, skipped=skipped)
+
+    def remove(
+        self,
+        name: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+    ) -> Ingested:
+        """Drops the passages of an ingested file or folder, by the path that they cite."""
+        scope = Scope(user_id, agent_id, project_id, space)
+        if not (paths := _under(Path(checked_id(name, "name")), self._ingested(scope))):
+            raise NotFoundError("ingested file or folder", name)
+        for path in paths:
+            self._put(scope, path)
+        return Ingested(removed=len(paths))
+
+    def search(
+        self,
+        query: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+        limit: int = 5,
+    ) -> list[Hit]:
+        """Passages, and the tool results that were paged out of threads, best first."""
+        query = clean_text(query, "query")
+        hits = self._recall.search(
+            Scope(user_id, agent_id, project_id, space),
+            query,
+            limit=max(checked_count(limit, "limit"), _COMPARED),
+            archived=True,
+            origins=("document", "tool"),
+        )
+        if any(map(str.isdigit, query)) and " " not in query:
+            # An identifier is being looked up, and a passage opens with what it is about.
+            hits.sort(key=lambda hit: (query not in hit.text, hit.text.find(query)))
+        return Table(hits[:limit])
+
+    def save_tool_results(self, scope: Scope, thread_id: str | None, results: Mapping[str, str]) -> None:
+        """Archives tool results, by id, that the prompt has no room for. Only a search of the archive finds them."""
+        drafts = [
+            Message(0, part.text, _now(), "tool", f"{id}#{n}", thread_id, place=scope.place, archived=True)
+            for id, text in results.items()
+            for n, part in enumerate(sections(self._storage.masked_text(clean_text(text[:MAX_TEXT_CHARS]))))
+        ]
+        # Nobody reviews a tool result, and it is no explicit act of sharing.
+        if drafts and scope.space is None:
+            with self._storage.reading(scope) as reader:
+                automatic = consent.is_automatic(reader.owner)
+            if automatic:
+                self._messages.save(scope, drafts, dated=False, embed=False, create=False)
+
+    ainsert = async_method(insert)
+    aingest = async_method(ingest)
+    aremove = async_method(remove)
+    asearch = async_method(search)
+
+    def _ingested(self, scope: Scope) -> dict[str, str | None]:
+        with self._storage.reading(scope) as reader:
+            return ingested_files(reader, scope.place)
+
+    def _put(self, scope: Scope, path: str, text: str = "", file_name: str = "", read_from: str = "") -> str:
+        """Makes `text` the document at `path`, and returns the field of `Ingested` that counts it."""
+        drafts = [
+            replace(draft, metadata={**draft.metadata, "read_from": read_from})
+            for draft in passages.draft_passages(
+                "document", path, sections(self._storage.masked_text(text), file_name), _now(), scope.place
+            )
+        ]
+        with self._storage.reading(scope) as reader:
+            if drafts and not consent.allows(reader, None):
+                raise NotAllowedError(MEMORY_OFF)
+            unseen = passages.new_passages(passages.stored_passages(reader, "document", path, scope.place), drafts)
+        with self._storage.writing(scope, unseen, create=True) as tx:
+            old = passages.stored_passages(tx, "document", path, scope.place)
+            if not passages.replace_passages(tx, old, drafts):
+                return "unchanged"
+        return "removed" if not drafts else "updated" if old else "added"
+
+
+def _under(top: Path, paths: Iterable[str]) -> set[str]:
+    return {path for path in paths if Path(path).is_relative_to(top)}
+
+
+def _digest(value: object) -> str:
+    return blake2b(str(value).encode(errors="replace"), digest_size=12).hexdigest()
+
+
+def _now() -> datetime:
+    return datetime.now().astimezone()
+
+
+def files_under(folder: Path, rules: tuple[tuple[Path, GitIgnoreSpec], ...] = ()) -> Iterator[Path]:
+    """The files that git would see, in order. Symbolic links are not followed."""
+    try:
+        with os.scandir(folder) as found:
+            entries = sorted(found, key=lambda entry: entry.name)
+        if (ignore := folder / ".gitignore").is_file():
+            rules += ((folder, GitIgnoreSpec.from_lines(ignore.read_text("utf-8-sig", "replace").splitlines())),)
+    except (OSError, ValueError) as error:
+        raise InvalidInputError(f"Cannot list {folder}: {error}. Check it and its .gitignore.") from error
+    for entry in entries:
+        path, slash = Path(entry.path), "/" * entry.is_dir(follow_symlinks=False)
+        verdicts = (rule.check_file(path.relative_to(base).as_posix() + slash).include for base, rule in rules[::-1])
+        if _PASSED_OVER.match_file(entry.name + slash) or next((v for v in verdicts if v is not None), False):
+            continue
+        if slash:
+            yield from files_under(path, rules)
+        elif entry.is_file(follow_symlinks=False):
+            yield path
+
+
+def text_of(file: Path) -> str:
+    """Raises `InvalidInputError`, with the reason alone, for a file that is not text or is too long."""
+    try:
+        with file.open(encoding="utf-8-sig") as opened:
+            text = opened.read(MAX_TEXT_CHARS + 1)
+        str(file).encode()
+    except OSError as error:
+        raise InvalidInputError(error.strerror) from error
+    except UnicodeError:
+        text = "\x00"
+    if "\x00" in text:
+        raise InvalidInputError("it is not UTF-8 text; convert it to that")
+    if len(text) > MAX_TEXT_CHARS:
+        raise InvalidInputError(f"it has more than {MAX_TEXT_CHARS:,} characters; split it")
+    return text

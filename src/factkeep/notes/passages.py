@@ -1,0 +1,141 @@
+"""Cuts notes and documents into passages, and keeps the stored ones in step with their text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import cache
+from itertools import pairwise
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, NamedTuple
+
+from factkeep.domain.items import Message, Origin
+from factkeep.domain.scope import GENERAL, Place
+from factkeep.notes import front_matter
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.transaction import Transaction
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+MARKDOWN = frozenset({".md", ".markdown", ".mdx"})
+# A part ends at the first paragraph past the shorter length, and so an edit seldom moves the later parts' bounds.
+_ENOUGH = 400
+_LONGEST = 1200
+_LONGEST_HEADING = 120
+_LINE_END = re.compile(r"\r\n?|\n")
+_PIECE = re.compile(rf".{{1,{_LONGEST}}}\Z|.{{{_ENOUGH},{_LONGEST - 1}}}[\s。]|.{{{_LONGEST}}}")
+
+
+class Section(NamedTuple):
+    text: str
+    heading: str
+    """The headings above it, outermost first, joined by " > "."""
+    line: int
+    last_line: int
+
+
+def sections(text: str, path: str = "") -> list[Section]:
+    """The parts of the file at `path`, in order. Markdown is cut at its headings, and loses its front matter."""
+    if PurePosixPath(path).suffix.lower() not in MARKDOWN:
+        lines = _LINE_END.split(text.removeprefix("\ufeff"))
+        return list(_packed(lines, range(len(lines)), ""))
+    head, body = front_matter.split(text)
+    lines = [""] * len(_LINE_END.findall(head)) + _LINE_END.split(body)
+    starts = [(0, 0, ""), *_headings(lines), (len(lines), 0, "")]
+    found = []
+    for (line, first, heading), (end, _, following) in pairwise(starts):
+        under = list(_packed(lines, range(first, end), heading))
+        # A heading with nothing under it may be all that the writer had to say.
+        bare = heading and not under and not following.startswith(f"{heading} > ")
+        found += [Section("", heading, line + 1, first)] if bare else under
+    return found
+
+
+def _headings(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+    """Each heading's line, the line after it, and its trail."""
+    trail: dict[str, str] = {}
+    for token, title in pairwise(_parser().parse("\n".join(lines))):
+        if token.type == "heading_open" and token.level == 0 and token.map and len(title.content) <= _LONGEST_HEADING:
+            trail = {tag: text for tag, text in trail.items() if tag < token.tag} | {token.tag: title.content}
+            yield token.map[0], token.map[1], " > ".join(trail.values())
+
+
+def _packed(lines: Sequence[str], numbers: range, heading: str) -> Iterator[Section]:
+    text, first, last = "", 0, 0
+    for number in numbers:
+        for piece in filter(str.strip, _PIECE.findall(lines[number])):
+            opens_paragraph = number > last + 1 and not piece[0].isspace()
+            if text and (len(text) + len(piece) > _LONGEST or (opens_paragraph and len(text) >= _ENOUGH)):
+                yield Section(text.rstrip(), heading, first + 1, last + 1)
+                text = ""
+            first = first if text else number
+            text += "\n" * min(number - last, 2) + piece if text else piece
+            last = number
+    if text:
+        yield Section(text.rstrip(), heading, first + 1, last + 1)
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark").disable(["inline", "text_join", "reference"])
+
+
+def draft_passages(
+    origin: Origin, path: str, sections: Sequence[Section], at: datetime, place: Place = GENERAL
+) -> list[Message]:
+    """A file's sections as items. Each opens with the file's name and its headings, which often name its subject."""
+    file = PurePosixPath(path)
+    name = file.stem if file.suffix.lower() in MARKDOWN else file.name
+    drafts = []
+    for text, heading, line, last_line in sections:
+        title = heading if heading.partition(" > ")[0].casefold() == name.casefold() else f"{name} > {heading}"
+        drafts.append(
+            Message(
+                key=0,
+                text=f"{title.removesuffix(' > ')}\n{text}".strip(),
+                at=at,
+                origin=origin,
+                source_id=f"{path}:{line}",
+                thread_id=_thread(origin, path, place),
+                place=place,
+                metadata={"path": path, "heading": heading, "line": line, "last_line": last_line},
+            )
+        )
+    return drafts
+
+
+def stored_passages(reader: Reader, origin: Origin, path: str, place: Place = GENERAL) -> list[Message]:
+    return [item for item in reader.thread(_thread(origin, path, place), since=0, limit=None) if item.origin == origin]
+
+
+def new_passages(old: Sequence[Message], new: Sequence[Message]) -> list[Message]:
+    """The drafts that need a vector."""
+    known = {item.text for item in old}
+    return [draft for draft in new if draft.text not in known]
+
+
+def replace_passages(tx: Transaction, old: Sequence[Message], new: Sequence[Message]) -> bool:
+    """Puts `new` in the place of `old`, and says whether they differ. An unchanged part keeps its id and date."""
+    spare: dict[str, list[Message]] = defaultdict(list)
+    for item in sorted(old, key=lambda item: -item.metadata.get("line", 0)):
+        spare[item.text].append(item)
+    added, moved = [], False
+    for draft in new:
+        if not spare[draft.text]:
+            added.append(replace(draft, key=tx.new_key()))
+        elif (same := spare[draft.text].pop()) != (placed := replace(draft, key=same.key, at=same.at)):
+            tx.replace(same, placed)
+            moved = True
+    gone = [item for items in spare.values() for item in items]
+    tx.remove(gone)
+    tx.insert(added)
+    return bool(moved or added or gone)
+
+
+def _thread(origin: Origin, path: str, place: Place) -> str:
+    """A copy in another project is another thread, so that forgetting one leaves the other whole."""
+    return f"{origin}:{path}" if place == GENERAL else f"{origin}:{path} {tuple(place)}"

@@ -1,0 +1,166 @@
+"""Attaching a folder to a user's notes, detaching it, and what `erase` and `forget` take out of it."""
+
+import secrets
+import shutil
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from factkeep.domain.errors import ConflictError, InvalidInputError, StorageError
+from factkeep.domain.notes import FOLDERS
+from factkeep.notes.redact import BY_HAND, FORGET
+from factkeep.notes.vault import files
+from factkeep.notes.vault.files import Folder
+from factkeep.notes.vault.state import FILES, Attachment, Seen, State, VaultStatus
+from factkeep.notes.vault.sync import VaultSync
+from factkeep.stores.ledger import Ledger, notes
+from factkeep.stores.ledger.schema import ATTACHMENT
+
+
+def attach(vaults: VaultSync, owner: str, root: Path) -> bool:
+    """Returns whether the folder has no notes of its own. The next sync does the rest."""
+    # The lock is named for the owner, who may be new.
+    with vaults.ledger.write(owner):
+        pass
+    # One at a time, so that two users cannot both find a folder free.
+    with vaults.ledger.db.lock("vault-attach", wait=True), vaults.locked(owner) as old:
+        folder = Folder(root)
+        _check_free(vaults.ledger, folder, old.attachment.token if old else None)
+        if old and folder.token() == old.attachment.token:
+            old.attachment.folder = str(root)
+            old.save()
+            return False
+        if old and old.is_present:
+            raise ConflictError(f"This user's vault is at {old.folder.root}. Run `factkeep vault detach` first.")
+        try:
+            attachment, listing = _prepare(folder)
+        except OSError as error:
+            raise InvalidInputError(
+                f"Cannot use {root} as a vault: {error.strerror}. Choose another folder."
+            ) from error
+        with vaults.ledger.write(owner) as tx:
+            # A file wins over a note that was only ever a copy of one.
+            owed = (n for n in notes.listed(tx) if n.writer != BY_HAND or n.path not in listing.stamps)
+            attachment.unwritten = sorted((note.revision, note.path) for note in owed if files.is_note(note.path))
+            attachment.cursor = attachment.first = tx.owner.size
+            tx.set_bookmark(ATTACHMENT, asdict(attachment))
+            tx.set_bookmark(FILES, None)
+    return not listing.stamps
+
+
+def detach(vaults: VaultSync, owner: str) -> Path | None:
+    vaults.sync(owner)
+    with vaults.locked(owner) as state:
+        if state is None:
+            return None
+        state.discard()
+        if state.is_present:
+            with suppress(OSError):
+                state.folder.unmark()
+        return state.folder.root
+
+
+def _prepare(folder: Folder) -> tuple[Attachment, files.Listing]:
+    from factkeep.notes.vault.git import Repository
+
+    root = folder.root
+    if created := not root.exists():
+        root.mkdir(mode=0o700, parents=True)
+    listing = files.scan(root)
+    if repository := Repository.of(root):
+        repository.close()
+    else:
+        Repository.create(root)
+    if all(entry.name.startswith(".") for entry in root.iterdir()):
+        for name in FOLDERS.values():
+            (root / name).mkdir()
+    attachment = Attachment(str(root), secrets.token_hex(16), created, own_repository=repository is None)
+    folder.mark(attachment.token)
+    return attachment, listing
+
+
+def _check_free(ledger: Ledger, folder: Folder, own_token: str | None) -> None:
+    root, token = folder.root, folder.token()
+    if Path.home().is_relative_to(root):
+        raise InvalidInputError(f"{root} holds far more than notes. Give the folder that your notes are in.")
+    if any(0xD800 <= ord(letter) <= 0xDFFF for letter in str(root)):
+        raise InvalidInputError("The folder's path is not valid UTF-8. Rename it.")
+    for other in (Attachment(**stored) for stored in notes.attachments(ledger)):
+        theirs = Path(other.folder)
+        overlapping = root.is_relative_to(theirs) or theirs.is_relative_to(root) or token == other.token
+        if overlapping and other.token != own_token:
+            raise ConflictError(f"{root} is, holds or is inside another user's vault. Choose another folder.")
+
+
+def after_forgetting(vaults: VaultSync, owner: str, before: VaultStatus) -> tuple[str, ...]:
+    """Carries what was forgotten since `before` to the folder, and says what it could not reach."""
+    vaults.drop()
+    now = vaults.sync(owner)
+    if now.folder is None or now.revision == before.revision:
+        return ()
+    with vaults.locked(owner) as state, vaults.ledger.read(owner) as reader:
+        paths = {note.path for note in notes.since(reader, before.revision) if note.writer == FORGET}
+        if state and not now.paused:
+            with suppress(OSError):
+                state.folder.settle(linger=False)
+    remains = []
+    for path in sorted(paths):
+        if now.paused or path in now.problems:
+            remains.append(f"{now.folder / path} cannot be reached now, and has the text until the next sync.")
+        elif state and state.seen.get(path, Seen()).forgotten:
+            remains.append(f"{now.folder / path} still has the lines that you wrote there. They are no longer read.")
+    return (*remains, f"The git history of {now.folder} keeps whatever was committed.") if paths else ()
+
+
+def erase_folder(vaults: VaultSync, owner: str, data_dir: Path) -> tuple[str, ...]:
+    """Removes what factkeep made in the owner's folder, detaches it, and says what remains."""
+    vaults.drop()
+    if vaults.sync(owner).folder is None:
+        return ()
+    with vaults.locked(owner) as state:
+        if state is None:
+            return ()
+        root = state.folder.root
+        remains: tuple[str, ...] = ()
+        try:
+            if not state.is_present:
+                raise OSError(0, "it is missing or not mounted")
+            if state.attachment.created and not data_dir.is_relative_to(root):
+                shutil.rmtree(root, onerror=_remove_read_only)
+            else:
+                remains = _remove_ours(state)
+        except (OSError, StorageError) as error:
+            why = error.strerror if isinstance(error, OSError) else "git cannot read it"
+            remains = (f"The vault at {root} remains, with its git history, as {why}. Delete it by hand.",)
+        state.discard()
+    return remains
+
+
+def _remove_ours(state: State) -> tuple[str, ...]:
+    from factkeep.notes.vault.git import Repository
+
+    folder = state.folder
+    for path, seen in state.seen.items():
+        data = folder.read(path) if seen.ours else None
+        if data is not None and files.digest(data.decode(errors="replace")) == seen.digest:
+            folder.swap(path, data, None)
+            folder.prune(path)
+    folder.unmark()
+    history = False
+    if repository := Repository.of(folder.root):
+        with closing(repository):
+            history = not (state.attachment.own_repository and repository.is_all_ours())
+        if not history:
+            shutil.rmtree(folder.root / ".git", onerror=_remove_read_only)
+    left = len(files.scan(folder.root).stamps)
+    return (
+        *([f"Your own notes ({left:,}) remain in {folder.root}, with any lines that the agent added."] if left else []),
+        *([f"The git history of {folder.root} remains, with the agent's commits."] if history else []),
+    )
+
+
+def _remove_read_only(remove: Callable[[str], object], path: str, _: object) -> None:
+    """Windows will not delete git's objects as they are."""
+    Path(path).chmod(0o700)
+    remove(path)

@@ -1,0 +1,119 @@
+"""From the name that a person, a model or a [[link]] gives a note to its path, as Obsidian and MemFS resolve it."""
+
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from factkeep.domain.errors import InvalidInputError, NotFoundError
+from factkeep.domain.notes import FOLDERS, Role, checked_path, role_of
+from factkeep.notes.block import Block
+from factkeep.notes.vault import files
+
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*+`", re.DOTALL)
+_LINK = re.compile(r"\[\[([^\[\]|#^\n]{1,300}+)[^\[\]\n]{0,300}+\]\]")
+# Windows refuses the first seven in a file's name, and a [[link]] cannot hold the rest.
+_UNFIT = re.compile(r'[<>:"|?*#^\[\]\\/\x00-\x1f\x7f]+')
+_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
+_LONGEST_NAME_BYTES = 200
+
+
+def links_in(text: str) -> list[str]:
+    """The names that `text` links to, without their headings and display texts."""
+    found = _LINK.findall(_CODE.sub("", text)) if "[[" in text else ()
+    return list(dict.fromkeys(filter(None, (name.strip(" \\") for name in found))))
+
+
+def folded(path: str) -> str:
+    """Equal for two spellings that one file system or another takes for the same note."""
+    return unicodedata.normalize("NFC", path).casefold().removesuffix(".md").removesuffix(".markdown")
+
+
+class Names:
+    """Finds notes by a path or by its last parts, in any case, with or without ".md"."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._by_name: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for path in paths:
+            whole = folded(path)
+            self._by_name[whole.rpartition("/")[2]][whole] = path
+
+    def exact(self, path: str) -> str | None:
+        whole = folded(path)
+        return self._by_name.get(whole.rpartition("/")[2], {}).get(whole)
+
+    def ending(self, name: str) -> list[str]:
+        """The shortest paths first."""
+        wanted = folded(name).strip("/")
+        alike = self._by_name.get(wanted.rpartition("/")[2], {})
+        return sorted((path for whole, path in alike.items() if f"/{whole}".endswith(f"/{wanted}")), key=len)
+
+    def written(self, name: str, source: str) -> str | None:
+        """Where a link in the note at `source` leads, as it is written."""
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(source), name))
+        return self.exact(beside) or self.exact(name) or next(iter(self.ending(name)), None)
+
+
+class Paths(Names):
+    """Those of a whole vault, which also tell where a new note goes."""
+
+    def __init__(self, paths: Collection[str], directories: Collection[str] = ()) -> None:
+        """`directories` are the top ones on disk, which may hold no note yet."""
+        super().__init__(paths)
+        self._paths = paths
+        folders = {path[: cut.start()] for path in paths for cut in re.finditer("/", path)}.union(directories)
+        self._folders = {folded(folder): folder for folder in sorted(folders)}
+
+    def existing(self, name: str) -> str:
+        """The note that `name` means: its path, or the end of it, in any case and with or without ".md"."""
+        name = checked_path(name.strip().removeprefix("[[").removesuffix("]]") if isinstance(name, str) else name)
+        if name in self._paths:
+            return name
+        if found := self.exact(name) or self.exact(self.placed(name)):
+            return found
+        alike = self.ending(name) or self.ending(self.placed(name))
+        if len(alike) > 1:
+            raise InvalidInputError(f"{name!r} could be {' or '.join(map(repr, alike[:5]))}. Give the whole path.")
+        if not alike:
+            raise NotFoundError("note", name)
+        return alike[0]
+
+    def placed(self, name: str) -> str:
+        """Where a note of this name is or would go: in folders as the vault spells them, and fit for any disk."""
+        if found := self.exact(checked_path(name)):
+            return found
+        *folders, last = name.split("/")
+        if folders and (role := role_of(f"{folders[0]}/")) != "other" and folded(folders[0]) not in self._folders:
+            folders[0] = self._top(role) or FOLDERS[role]
+        path = ""
+        for folder in folders:
+            known = self._folders.get(folded(path + folder)) or self._folders.get(folded(path + file_name(folder)))
+            path = f"{known or path + file_name(folder)}/"
+        path += file_name(last if files.is_note(last) else f"{last}.md")
+        if not files.is_note(path) or any(part.startswith(".") for part in name.split("/")):
+            raise InvalidInputError(f"{name!r:.80} would be a hidden file. Give a path such as 'Projects/Porto.md'.")
+        return self.exact(path) or path
+
+    def archived(self, path: str) -> str:
+        """Where a note or a folder goes when it is archived: its own path under Archives, numbered if that is taken."""
+        stem, dot, extension = path.rpartition(".") if files.is_note(path) else (path, "", "")
+        top = self._top("archives") or FOLDERS["archives"]
+        names = (f"{top}/{stem}{f' {n}' if n > 1 else ''}" for n in range(1, len(self._paths) + 3))
+        free = next(name for name in names if not self.exact(name) and folded(name) not in self._folders)
+        return f"{free}{dot}{extension}"
+
+    def _top(self, role: Role) -> str | None:
+        return next((top for top in self._folders.values() if "/" not in top and role_of(f"{top}/") == role), None)
+
+
+def file_name(name: str) -> str:
+    fit = " ".join(_UNFIT.sub(" ", name).split()).strip(". ").replace(" .md", ".md")
+    if fit in ("", "md") or len(fit.encode()) > _LONGEST_NAME_BYTES:
+        raise InvalidInputError(f"{name!r:.60} cannot name a file. Use a name of 1 to {_LONGEST_NAME_BYTES} letters.")
+    return f"_{fit}" if _DEVICE.match(fit) else fit
+
+
+def is_read_only(path: str, text: str) -> bool:
+    """MemFS's `read_only: true`, which keeps the agent from changing a note."""
+    return Block.parsed(path, text).read_only

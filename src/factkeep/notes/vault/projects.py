@@ -1,0 +1,148 @@
+"""Projects and areas as the notes show them: a note under Projects, or a folder of notes there."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from factkeep.domain.notes import Note, Role, role_of
+from factkeep.notes import front_matter
+from factkeep.notes.vault.naming import folded
+
+_END_FIELDS = ("due", "duedate", "deadline", "end", "enddate", "ends", "target", "targetdate")
+_FINISHED = frozenset({"done", "complete", "completed", "finished", "closed", "shipped", "cancelled", "canceled"})
+_MAIN_NAMES = ("readme", "index", "overview", "project")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
+_DATE = rf"(?:\d{{4}}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{{2,4}}|{_DAY} (?:of )?{_MONTH}|{_MONTH} (?:{_DAY}|\d{{4}}))"
+_PERIOD = rf"(?:the )?(?:end of |next )?(?:{_DATE}|{_MONTH}|q[1-4]\b|20\d\d\b|(?:week|month|quarter|year)\b)"
+_DATED_TITLE = re.compile(rf"\b(?:{_DATE}|q[1-4]\b|(?:by|before|until|in) {_PERIOD})", re.IGNORECASE)
+_DEADLINE = re.compile(
+    rf"\b(?:due|deadline|end date|ends|target date|by|before|until)\b[\s:*\[]{{1,6}}(?:(?:is|on|date:?) )?({_PERIOD})",
+    re.IGNORECASE,
+)
+_OCCASION = re.compile(rf"\b(?:on|in|for) ({_DATE}|{_MONTH}|q[1-4]\b)", re.IGNORECASE)
+_PAST = re.compile(r"\b(?:\w{3,}ed|began|met|since)\b", re.IGNORECASE)
+_HEADING = re.compile(r"^# .{1,200}", re.MULTILINE)
+_CHECKBOX = re.compile(r"^[ \t]*+[-*+] \[(.)\]", re.MULTILINE)
+_BULLET = re.compile(r"^[\s>*+-]*+(?:\[.\] )?")
+_DESCRIPTION_CHARS = 100
+
+
+@dataclass(frozen=True)
+class Project:
+    """A project or an area."""
+
+    name: str
+    note: Note
+    """The main one."""
+    notes: tuple[Note, ...]
+
+    @cached_property
+    def fields(self) -> dict[str, object]:
+        return {slug(key): value for key, value in front_matter.fields(self.note.text).items()}
+
+    @property
+    def description(self) -> str:
+        return description(self.note)
+
+    @property
+    def revision(self) -> int:
+        return max(note.revision for note in self.notes)
+
+    @property
+    def status(self) -> str:
+        return _plain(self.fields.get("status")).casefold()
+
+    @property
+    def stated_end(self) -> str:
+        """The end date that its front matter or its title gives, as written."""
+        stated = next(filter(None, (_plain(self.fields.get(key)) for key in _END_FIELDS)), "").strip("[] ")
+        titled = _DATED_TITLE.search(f"{self.name}\n{_plain(self.fields.get('title'))}")
+        return stated or (titled[0] if titled else "")
+
+    @property
+    def end(self) -> str:
+        """`stated_end`, else a deadline in its text, or the occasion that its heading or description names."""
+        if stated := self.stated_end:
+            return stated
+        heading = _HEADING.search(front_matter.split(self.note.text)[1])
+        goal = f"{heading[0] if heading else ''}\n{self.description}"
+        found = _DEADLINE.search(self.note.text) or (None if _PAST.search(goal) else _OCCASION.search(goal))
+        return found[1] if found else ""
+
+    @property
+    def due(self) -> date | None:
+        """The end date, if it is written so that it can mean only one day."""
+        with suppress(ValueError):
+            return date.fromisoformat(self.end[:10])
+        return None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status in _FINISHED or any(self.fields.get(key) is True for key in ("done", "completed"))
+
+    @property
+    def is_ticked_off(self) -> bool:
+        marks = [mark for note in self.notes for mark in _CHECKBOX.findall(note.text)]
+        return len(marks) > 1 and all(mark in "xX-" for mark in marks)
+
+    def answers_to(self, name: str) -> bool:
+        """Whether `name`, such as a run's `project_id`, is its name, title, id or alias in any case and spacing."""
+        others = front_matter.texts(self.fields, ("projectid", "id", "title", "aliases"))
+        return slug(name) in map(slug, [self.name, *others])
+
+
+def projects_in(notes: Iterable[Note], role: Role = "projects") -> list[Project]:
+    grouped: defaultdict[str, list[Note]] = defaultdict(list)
+    for note in notes:
+        if role_of(note.path) == role:
+            top, name, *below = note.path.split("/")
+            # A folder's own index is no project.
+            if below or folded(name) not in (*_MAIN_NAMES, folded(top), role):
+                grouped[name if below else PurePosixPath(name).stem].append(note)
+    return [Project(name, min(some, key=lambda n: _rank(n, name)), tuple(some)) for name, some in grouped.items()]
+
+
+def named(projects: Sequence[Project], name: str) -> Project | None:
+    by_name = (project for project in projects if project.name == name)
+    return next(by_name, None) or next((project for project in projects if project.answers_to(name)), None)
+
+
+def active(projects: Sequence[Project], project_id: str | None) -> Project | None:
+    """The project that a run names. If it names none: one marked active, else the latest to have changed."""
+    if project_id is not None:
+        return named(projects, project_id)
+    under_way = (project for project in projects if not project.is_finished)
+    return max(
+        under_way, key=lambda p: (p.fields.get("active") is True, p.status == "active", p.revision), default=None
+    )
+
+
+def description(note: Note) -> str:
+    """One line: what the front matter says, else the first line of prose."""
+    fields = {key.casefold(): value for key, value in front_matter.fields(note.text).items()}
+    lines = (_BULLET.sub("", line) for line in front_matter.split(note.text)[1][:2000].splitlines())
+    first = next((line for line in lines if line[:1].isalnum()), "")
+    whole = " ".join((_plain(fields.get("description")) or _plain(fields.get("summary")) or first).split())
+    return whole if len(whole) <= _DESCRIPTION_CHARS else f"{whole[:_DESCRIPTION_CHARS].rstrip()}…"
+
+
+def slug(name: str) -> str:
+    return "".join(filter(str.isalnum, folded(name))) or name
+
+
+def _rank(note: Note, name: str) -> tuple[bool, bool, int, str]:
+    stem = folded(PurePosixPath(note.path).name)
+    return stem != folded(name), stem not in _MAIN_NAMES, note.path.count("/"), note.path
+
+
+def _plain(value: object) -> str:
+    """A field's value as text. YAML reads an unquoted [[link]] as a list in a list."""
+    for _ in range(2):
+        value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return str(value).strip() if isinstance(value, str | int | date) and not isinstance(value, bool) else ""

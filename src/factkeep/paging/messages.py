@@ -1,0 +1,134 @@
+"""A thread's messages: what they cost in a prompt, and how one is cut short."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import orjson
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import TypeAdapter
+
+from factkeep.models.prompting import tokens_in, truncate
+
+_MESSAGE = 5
+_CALL = 20
+# Providers charge for a picture by its size, and none that we know more than this by default.
+_MEDIA = 1600
+_FILE_BLOCKS = frozenset({"file", "input_file", "document", "text-plain"})
+_MEDIA_BLOCKS = _FILE_BLOCKS | {"image", "image_url", "input_image", "audio", "input_audio", "video", "media"}
+_CALL_BLOCKS = frozenset({"tool_use", "tool_call", "function_call"})
+
+_MOST_KNOWN = 4096
+# Making a schema takes a millisecond, and there are many to count for every model call.
+_known: dict[object, int] = {}
+
+
+def messages_cost(messages: Iterable[BaseMessage]) -> int:
+    return sum(map(message_cost, messages))
+
+
+def message_cost(message: BaseMessage) -> int:
+    content = message.content
+    tokens = _MESSAGE + (tokens_in(content) if isinstance(content, str) else sum(map(_block_cost, content)))
+    if isinstance(message, AIMessage):
+        tokens += sum(_CALL + json_cost(call["args"]) for call in message.tool_calls)
+        tokens += sum(_CALL + tokens_in(call["args"] or "") for call in message.invalid_tool_calls)
+    return tokens + (_CALL if message.type == "tool" else 0)
+
+
+def json_cost(value: object) -> int:
+    try:
+        return tokens_in(orjson.dumps(value, default=str).decode())
+    except orjson.JSONEncodeError:
+        return tokens_in(repr(value))
+
+
+def text_of(message: BaseMessage) -> str:
+    """The message's text, with that of any text file that is attached to it."""
+    blocks = [message.content] if isinstance(message.content, str) else message.content
+    return "\n".join(filter(None, map(block_text, blocks)))
+
+
+def block_text(block: str | dict[str, Any]) -> str | None:
+    """None unless the block is text or a text file."""
+    if isinstance(block, str):
+        return block
+    if block.get("type") != "text" and block.get("type") not in _FILE_BLOCKS:
+        return None
+    # Anthropic's form of an attachment has its text one level down.
+    source = block.get("source")
+    text = source.get("data") if isinstance(source, dict) and source.get("type") == "text" else block.get("text")
+    return text if isinstance(text, str) else None
+
+
+def _block_cost(block: str | dict[str, Any]) -> int:
+    if isinstance(block, str):
+        return tokens_in(block)
+    if block.get("type") in _MEDIA_BLOCKS:
+        return tokens_in(attached) if (attached := block_text(block)) else _MEDIA
+    if isinstance(text := block.get("text") or block.get("thinking"), str):
+        return tokens_in(text)
+    # A call is counted with the message's `tool_calls`, and reasoning that the provider has sealed is not text.
+    return 0 if block.get("type") in _CALL_BLOCKS or "encrypted_content" in block else json_cost(block)
+
+
+def schemas_cost(tools: Sequence[BaseTool | dict[str, Any]], response_format: object) -> int:
+    if len(_known) > _MOST_KNOWN:
+        _known.clear()
+    schema = getattr(response_format, "schema", None)
+    return sum(map(_cost, [*tools, *([schema] if schema else [])]))
+
+
+def _cost(thing: Any) -> int:
+    if isinstance(thing, dict):
+        return json_cost(thing)
+    is_tool = isinstance(thing, BaseTool)
+    key = (thing.name, thing.description, id(thing.args_schema)) if is_tool else thing
+    if (tokens := _known.get(key)) is None:
+        tokens = _known[key] = json_cost(convert_to_openai_tool(thing) if is_tool else TypeAdapter(thing).json_schema())
+    return tokens
+
+
+def clipped(message: AnyMessage, tokens: int, *, readable: bool) -> AnyMessage:
+    """The message itself if it fits. With `readable`, the cut tells the model how to read on."""
+    if (excess := message_cost(message) - tokens) <= 0:
+        return message
+    if isinstance(message, AIMessage) and message.tool_calls:
+        share = tokens // (2 * len(message.tool_calls))
+        calls = [call | {"args": _arguments(call["args"], share)} for call in message.tool_calls]
+        message = message.model_copy(update={"tool_calls": calls})
+        excess = message_cost(message) - tokens
+    text = text_of(message)
+    id = message.id if readable else None
+    # Pictures cannot be cut, and must not squeeze out the words that ask about them.
+    room = max(tokens_in(text) - excess, tokens // 3) - tokens_in(_cut_notice(len(text), len(text), id))
+    # The question about a pasted document often comes after it.
+    end = truncate(text[::-1], room // 4)[::-1] if message.type == "human" else ""
+    start = truncate(text, room - tokens_in(end))
+    short = start + _cut_notice(len(start), len(text), id) + end
+    if len(short) >= len(text):
+        return message
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": short})
+    # The first text block keeps its place and its id, by which OpenAI pairs it with the reasoning before it.
+    first = next(block for block in message.content if block_text(block) is not None)
+    fields = first if isinstance(first, dict) and first["type"] == "text" else {"type": "text"}
+    kept = (block for block in message.content if block is first or block_text(block) is None)
+    return message.model_copy(update={"content": [fields | {"text": short} if b is first else b for b in kept]})
+
+
+def _arguments(arguments: dict[str, object], tokens: int) -> dict[str, object]:
+    share = tokens // max(len(arguments), 1)
+    return {
+        name: value if json_cost(value) <= max(share, 30) else f"{truncate(str(value), share)}[…]"
+        for name, value in arguments.items()
+    }
+
+
+def _cut_notice(shown: int, length: int, id: str | None) -> str:
+    """The mark where a message was cut short."""
+    how = f' Read on with archival_memory_read(id="{id}", start={shown}).' if id else ""
+    return f"\n[Cut after {shown} of {length} characters.{how}]\n"

@@ -1,0 +1,1 @@
+"""What a user controls: forgetting, erasure, retention, consent, review, shared spaces and the audit trail."""

@@ -1,0 +1,135 @@
+"""Erasing a user, or a thread's transcript, in every place that holds any of it."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+
+from factkeep.domain.errors import NotFoundError, StorageError
+from factkeep.domain.items import Item, Message, Version
+from factkeep.domain.results import Receipt
+from factkeep.domain.scope import GENERAL, Scope
+from factkeep.facts import consent
+from factkeep.facts.forgotten_words import stop_watching
+from factkeep.notes.vault.attach import erase_folder
+from factkeep.notes.vault.sync import VaultSync
+from factkeep.notes.writes import purge_notes
+from factkeep.privacy import forget
+from factkeep.privacy.forget import Forgetter, withdraw
+from factkeep.stores.ledger import Ledger, accounts, notes
+from factkeep.stores.sqlite_files import left_behind
+from factkeep.stores.storage import Storage
+from factkeep.stores.threads import ThreadRegistry
+
+logger = logging.getLogger("factkeep")
+
+ERASED_USER = "an erased user"
+
+
+class Eraser:
+    def __init__(self, storage: Storage, threads: ThreadRegistry, vaults: VaultSync, forgetter: Forgetter) -> None:
+        self._storage = storage
+        self._threads = threads
+        self._vaults = vaults
+        self._forgetter = forgetter
+
+    def delete_thread(self, scope: Scope, thread_id: str) -> None:
+        """A thread that no turn has claimed is the user's, unless its checkpoints name somebody else."""
+        owner = self._threads.owner_of(thread_id)
+        if ({owner} if owner else self._threads.users_in_checkpoints(thread_id)) - {scope.user_id}:
+            raise NotFoundError("thread", thread_id)
+        if owner or self._threads.is_saved(thread_id):
+            self._threads.delete([thread_id])
+        with self._storage.writing(scope) as tx:
+            stop_watching(tx, [thread_id])
+
+    def erase(self, scope: Scope) -> Receipt:
+        # Checkpoints and spaces go first: the user's own rows name them, should this be interrupted and run again.
+        ledger, settings = self._storage.ledger, self._storage.settings
+        with ledger.read(scope.user_id) as reader:
+            spaces = [grant.space for grant in reader.grants(scope.user_id)]
+            named = _threads_of(reader.within(scope.place))
+        deleted, out_of_reach = self._erase_threads(scope, named)
+
+        if scope.place == GENERAL:
+            receipts = [_leave_space(ledger, replace(scope, space=space)) for space in spaces]
+            remains = [*erase_folder(self._vaults, scope.owner, settings.data_dir), *left_behind(settings)]
+            receipts.append(accounts.erase(ledger, scope.user_id))
+            # Someone who has limited memory and then has their data erased is not asking for memory to start again.
+            if not consent.is_automatic(reader.owner):
+                with ledger.write(scope.user_id) as tx:
+                    tx.set_consent(reader.owner.consent)
+        else:
+            with self._forgetter.removing(scope, "erase") as (tx, remains):
+                receipts = [withdraw(tx, tx.within(scope.place))]
+
+        self._storage.drop_cached(scope.user_id, reader.owner.key)
+        ledger.db.scrub(thorough=True)
+        return Receipt(
+            facts=sum(receipt.facts for receipt in receipts),
+            messages=sum(receipt.messages for receipt in receipts),
+            threads=len(deleted),
+            thread_ids=tuple(sorted(out_of_reach)),
+            purge_pending=self._purge_vectors(),
+            remains=(*remains, *(line for receipt in receipts for line in receipt.remains)),
+        )
+
+    def _erase_threads(self, scope: Scope, named: set[str]) -> tuple[set[str], set[str]]:
+        """Returns the threads that were deleted, and those that may still be somewhere."""
+        threads = self._threads
+        claimed = set(threads.owned_by(scope.user_id))
+        # Anybody can name any thread in `add`, so its checkpoints go only if they name the user too.
+        unclaimed = (id for id in named - claimed if threads.is_saved(id) and not threads.owner_of(id))
+        users = {id: threads.users_in_checkpoints(id) for id in unclaimed}
+        going = claimed if scope.place == GENERAL else claimed & named
+        going |= {id for id, found in users.items() if found == {scope.user_id}}
+        deleted = set(filter(threads.is_saved, going))
+        threads.delete(going)
+        return deleted, (going - deleted) | {id for id, found in users.items() if not found}
+
+    def _purge_vectors(self) -> bool:
+        """Clears the erased vectors out of the store, and returns whether that is still pending."""
+        try:
+            self._storage.indexer.compact()
+        except StorageError as error:
+            logger.warning("The erased vectors leave the store when it is back: %s", error)
+            return True
+        return False
+
+
+def _threads_of(items: Iterable[Item]) -> set[str]:
+    """A fact outlives the messages that it cites, so the citations are asked too."""
+    named: set[str | None] = set()
+    for item in items:
+        if isinstance(item, Version):
+            named.update(citation.thread_id for citation in item.citations)
+        elif item.origin not in ("note", "document"):
+            named.add(item.thread_id)
+    return {id for id in named if id}
+
+
+def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
+    """Takes what the user alone wrote out of a space, and their name off what others have also written."""
+    user_id = scope.user_id
+    with ledger.write(scope.owner, create=False) as tx:
+        grants = tx.grants(scope.owner)
+        revisions = notes.since(tx, 0)
+        written = {note.path for note in revisions if note.author == user_id}
+        alone = {path for path in written if all(note.author == user_id for note in notes.history(tx, path))}
+        tx.remove(purge_notes(tx, alone))
+        for note in notes.at(tx, [note.revision for note in revisions if note.author == user_id]).values():
+            notes.rewrite(tx, replace(note, author=ERASED_USER))
+
+        items = tx.within(GENERAL)
+        versions = [item for item in items if isinstance(item, Version)]
+        receipt = forget.remove(tx, [v for v in versions if v.author == user_id], watched=False)
+        for old in tx.items([v.key for v in versions if v.creator == user_id]).values():
+            if isinstance(old, Version):
+                tx.replace(old, replace(old, creator=ERASED_USER))
+        tx.rename_in_log(user_id, ERASED_USER)
+    if not any(grant.access and grant.member != user_id for grant in grants):
+        rest = accounts.erase(ledger, scope.owner)
+        return Receipt(receipt.facts + rest.facts, receipt.messages + rest.messages)
+    only_read = any(grant.member == user_id and grant.access == "read" for grant in grants)
+    passages = not only_read and any(isinstance(item, Message) and item.origin == "document" for item in items)
+    kept = f"The space {scope.space!r} keeps its documents, which name no author, and the notes that others wrote in."
+    return replace(receipt, remains=(kept,) if passages or written - alone else ())

@@ -1,0 +1,95 @@
+"""`memory.spaces`: memory that a team shares. `Memory`'s calls reach a space through `space=`."""
+
+from dataclasses import replace
+from typing import get_args
+
+from factkeep.domain.async_methods import async_method
+from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from factkeep.domain.inputs import checked_id
+from factkeep.domain.items import NEW, Access, Version, current_version
+from factkeep.domain.results import Fact
+from factkeep.domain.scope import GENERAL, Scope
+from factkeep.facts.facts import FactWriter
+from factkeep.stores.ledger.reader import Reader, set_grant
+from factkeep.stores.storage import Storage, check_access
+
+
+class Spaces:
+    """A member is a user id. An agent that joins a team does so under a user id of its own."""
+
+    def __init__(self, storage: Storage, facts: FactWriter) -> None:
+        self._storage = storage
+        self._facts = facts
+
+    def create(self, space: str, *, user_id: str) -> None:
+        """Makes a space with this user as its admin."""
+        scope = Scope(user_id, space=checked_id(space, "space"))
+        member = self._key_of(user_id)
+        with self._storage.ledger.write(scope.owner) as tx:
+            if (held := _members(tx, scope)) and held.get(user_id) != "admin":
+                raise ConflictError(f"The space name {space!r} is taken. Choose another.")
+            set_grant(tx.connection, tx.owner.key, member, "admin")
+            tx.log(user_id, "grant admin", user_id)
+
+    def grant(self, space: str, member: str, access: Access = "write", *, user_id: str) -> None:
+        """Gives a member "read", "write" or "admin" access. Only an admin may."""
+        if access not in get_args(Access):
+            raise InvalidInputError(f"access must be one of {', '.join(get_args(Access))}, not {access!r:.40}.")
+        if member == "*":
+            raise InvalidInputError('"*" does not stand for everyone. Grant each user, such as when they sign up.')
+        self._set(Scope(user_id, space=checked_id(space, "space")), member, access)
+
+    def revoke(self, space: str, member: str, *, user_id: str) -> None:
+        """Takes a member's access away at once. An admin may, and so may the member."""
+        self._set(Scope(user_id, space=checked_id(space, "space")), member, None)
+
+    def members(self, space: str, *, user_id: str) -> dict[str, Access]:
+        """Each member's access. Only an admin may ask, since a user id is often an e-mail address."""
+        scope = Scope(user_id, space=checked_id(space, "space"))
+        with self._storage.reading(scope, "admin") as reader:
+            return {member: granted for member, granted in _members(reader, scope).items() if granted}
+
+    def joined(self, *, user_id: str) -> dict[str, Access]:
+        """The user's spaces, and their access to each."""
+        with self._storage.reading(Scope(user_id)) as reader:
+            return {g.space: g.access for g in reader.grants(user_id) if g.access}
+
+    def share(self, fact_id: str, space: str, *, user_id: str) -> Fact:
+        """Copies the text of one of the user's facts into a space. Its quotes, history and metadata stay private."""
+        with self._storage.reading(Scope(user_id)) as reader:
+            mine = current_version(reader.history_in(GENERAL, checked_id(fact_id, "fact_id")), reader.owner.now)
+        copy = Version(NEW, NEW, mine.text, mine.at, mine.at, kind=mine.kind, category=mine.category)
+        # What has ended, or will, must not be true for ever in the space.
+        copy = replace(copy, expires=mine.until)
+        return self._facts.remember(Scope(user_id, space=checked_id(space, "space")), copy, dated=True)
+
+    acreate = async_method(create)
+    agrant = async_method(grant)
+    arevoke = async_method(revoke)
+    amembers = async_method(members)
+    ajoined = async_method(joined)
+    ashare = async_method(share)
+
+    def _set(self, scope: Scope, member: str, granted: Access | None) -> None:
+        needed: Access = "read" if member == scope.user_id and granted is None else "admin"
+        # Checked twice, so that a stranger cannot have the member's row made.
+        with self._storage.reading(scope, needed):
+            pass
+        key = self._key_of(checked_id(member, "member"))
+        with self._storage.ledger.write(scope.owner, create=False) as tx:
+            check_access(tx, scope, needed)
+            held = _members(tx, scope)
+            if granted is None and member not in held:
+                raise NotFoundError("member", member)
+            if "admin" not in (held | {member: granted}).values():
+                raise InvalidInputError("A space needs an admin. Make another member one first.")
+            set_grant(tx.connection, tx.owner.key, key, granted)
+            tx.log(scope.user_id, f"grant {granted}" if granted else "revoke", member)
+
+    def _key_of(self, user_id: str) -> int:
+        with self._storage.ledger.write(user_id) as tx:
+            return tx.owner.key
+
+
+def _members(reader: Reader, scope: Scope) -> dict[str, Access | None]:
+    return {grant.member: grant.access for grant in reader.grants(scope.owner)}

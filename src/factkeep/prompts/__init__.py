@@ -1,1 +1,0 @@
-"""What models are told: one prompt a module, beside the schema that it fills."""

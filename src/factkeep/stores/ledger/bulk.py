@@ -1,0 +1,88 @@
+"""Queries for import and export: all of an owner's rows in order, and which of them wait for extraction."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from sqlalchemy import bindparam, insert, select
+
+from factkeep.domain.items import Item
+from factkeep.domain.results import Event
+from factkeep.stores.ledger import Ledger, rows
+from factkeep.stores.ledger.database import among
+from factkeep.stores.ledger.jobs import EXTRACT
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.schema import events, items, jobs, threads
+from factkeep.stores.ledger.transaction import Transaction
+
+PARKED = "parked"
+"""The job of an imported message that no model may read until someone agrees to the cost. No worker runs it."""
+
+_PAGE = 1000
+# With the pauses between retries, this is more than a day of failing.
+_HOPELESS_ATTEMPTS = 12
+# A note's sections are cut from the note again.
+_KEPT = (items.c.owner == bindparam("owner"), items.c.body.is_not(None), items.c.kind != "note")
+_NEXT_PAGE = select(items.c.body).where(*_KEPT, items.c.key > bindparam("after")).order_by(items.c.key).limit(_PAGE)
+_JOBS = select(jobs.c.item).where(jobs.c.owner == bindparam("owner"), among(jobs.c.item))
+_PARKED = _JOBS.where(jobs.c.kind == PARKED)
+_QUEUED = _JOBS.where(jobs.c.kind.startswith(EXTRACT))
+
+
+@contextmanager
+def snapshot(ledger: Ledger, owner: str) -> Iterator[Reader]:
+    """A reader to which all that is written meanwhile stays unseen. It holds up no writer."""
+    with ledger.read(owner) as reader:
+        connection = reader.connection
+        isolation = " ISOLATION LEVEL REPEATABLE READ" if connection.dialect.name == "postgresql" else ""
+        connection.exec_driver_sql(f"BEGIN{isolation}")
+        try:
+            yield reader
+        finally:
+            if not connection.invalidated:
+                connection.exec_driver_sql("ROLLBACK")
+
+
+def outline(reader: Reader) -> list[tuple[int, int | None]]:
+    """The key of each of `every_item`, with its fact's if it is a version."""
+    statement = select(items.c.key, items.c.fact).where(*_KEPT).order_by(items.c.key)
+    return [(key, fact) for key, fact in reader.rows(statement)]
+
+
+def every_item(reader: Reader) -> Iterator[Item]:
+    """Messages, passages and versions by key, a page in memory at a time."""
+    after = 0
+    while page := [rows.item_from(row.body, reader.codec) for row in reader.rows(_NEXT_PAGE, after=after)]:
+        yield from page
+        after = page[-1].key
+
+
+def parked(reader: Reader, keys: Collection[int]) -> set[int]:
+    return {row.item for row in reader.rows_in(_PARKED, keys)}
+
+
+def queued(reader: Reader, keys: Collection[int]) -> set[int]:
+    """Those of the messages that wait for any extractor."""
+    return {row.item for row in reader.rows_in(_QUEUED, keys)}
+
+
+def awaiting_extraction(reader: Reader, since: datetime) -> set[int]:
+    """The messages that extraction can still be expected to read: not those queued before `since`, or given up on."""
+    statement = select(jobs.c.item).where(
+        jobs.c.owner == bindparam("owner"),
+        jobs.c.kind.startswith(EXTRACT),
+        jobs.c.due > rows.micros(since),
+        jobs.c.attempts < _HOPELESS_ATTEMPTS,
+    )
+    return {row.item for row in reader.rows(statement)}
+
+
+def private_threads(reader: Reader) -> list[str]:
+    statement = select(threads.c.name).where(threads.c.owner == bindparam("owner"), threads.c.private)
+    return sorted(rows.unsealed(row.name, reader.codec) for row in reader.rows(statement))
+
+
+def add_event(tx: Transaction, event: Event) -> None:
+    """`Transaction.log`, for a line that has a date of its own."""
+    body = rows.sealed([event.at, event.actor, event.action, event.subject], tx.codec)
+    tx.connection.execute(insert(events), {"owner": tx.owner.key, "key": tx.new_key(), "body": body})

@@ -1,1 +1,0 @@
-"""Chroma, embedded or as a server."""

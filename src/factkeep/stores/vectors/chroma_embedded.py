@@ -1,0 +1,229 @@
+"""Chroma inside this process."""
+
+import ctypes
+import json
+import os
+import platform
+import shutil
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from filelock import FileLock, Timeout
+
+from factkeep.models.embedder import Vectors
+from factkeep.stores.vectors.chroma import MOST_ROWS, Shards, by_shard, client_settings, shard_of
+from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Match, Partition, Resend
+
+if TYPE_CHECKING:
+    from chromadb.api.client import Client
+
+# Chroma holds the interpreter throughout a write: about 4 ms, and 0.3 ms a row.
+_BACKGROUND_ROWS = 32
+# How long after a search the graphs stay in memory for the next.
+_WARM_SECONDS = 600
+
+_SAVED = "index_metadata.pickle"
+_PREALLOCATED = ("data_level0.bin", "length.bin")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# glibc starts at the first and raises it, as large blocks are freed, up to the second.
+_LOWEST, _HIGHEST = 128 << 10, 32 << 20
+
+
+class EmbeddedChroma:
+    """A folder that one process owns until it closes or dies, since a second writer would corrupt it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._ownership = FileLock(folder / "owner.lock", thread_local=False)
+        self._turn = threading.Lock()
+        self._seal = IndexChecksums(folder)
+        self._loaded: Shards | None = None
+        self._warm_until = 0.0
+
+    def open(self, *, create: bool) -> bool:
+        with self._guarded():
+            if create:
+                self.folder.mkdir(parents=True)
+                self._seal.write({})
+            elif not self.folder.is_dir():
+                raise FileNotFoundError("the folder is gone")
+            try:
+                self._ownership.acquire(blocking=False)
+            except Timeout:
+                return False
+        # Outside the guard: a library that fails to load says nothing about the data.
+        import langchain_chroma  # noqa: F401
+
+        with self._guarded(), self._seal.broken():
+            self._shards.start() if create else self._shards.check()
+        return True
+
+    def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
+        rows = _BACKGROUND_ROWS if background else MOST_ROWS
+        for shard, group in by_shard(entries).items():
+            passing = background and time.monotonic() >= self._warm_until
+            with self._guarded(), self._seal.broken(), returning_memory() if passing else nullcontext():
+                self._shards.write(shard, group, rows, displacing=self._residue(shard).touch)
+                if passing:
+                    self._unload()
+
+    def purge(self, owner: int) -> None:
+        with self._guarded(), self._seal.broken():
+            self._residue(shard_of(owner)).touch()
+            self._shards.purge(owner)
+
+    def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
+        self._warm_until = time.monotonic() + _WARM_SECONDS
+        with self._guarded():
+            in_memory = self._loaded and shard_of(partition.owner) in self._loaded.opened
+            with nullcontext() if in_memory else self._seal.broken():
+                return self._shards.nearest(partition, vector, limit)
+
+    def tend(self, written: Sequence[Partition]) -> None:
+        """Chroma keeps its own graph up to date."""
+
+    def compact(self, resend: Resend) -> None:
+        """Chroma never clears a removed vector from a collection's files, so each that holds one is begun again."""
+        if not (marks := list(self.folder.glob("residue-*"))):
+            return
+        shards = [int(mark.name.partition("-")[2]) for mark in marks]
+        with self._guarded(), self._seal.broken():
+            owners = [owner for shard in shards for owner in self._shards.owners(shard)]
+        resend(owners)
+        with self._guarded(), self._seal.broken():
+            for shard in shards:
+                self._shards.drop(shard)
+            self._shards.start()
+            self._unload()
+            self._clear_dropped()
+            for mark in marks:
+                mark.unlink()
+
+    def close(self) -> None:
+        with self._turn:
+            self._unload()
+            self._ownership.release()
+
+    def drop(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @property
+    def _shards(self) -> Shards:
+        from chromadb import PersistentClient
+
+        if not self._ownership.is_locked:
+            raise OSError("it was closed")
+        if not self._loaded:
+            self._loaded = Shards(cast("Client", PersistentClient(self.folder, client_settings())), self.folder.name)
+        return self._loaded
+
+    def _unload(self) -> None:
+        """Chroma keeps every graph that it has touched in memory until its client closes."""
+        if self._loaded:
+            self._loaded.client.close()
+            self._loaded = None
+
+    def _residue(self, shard: int) -> Path:
+        """Marks a collection whose files hold a removed vector."""
+        return self.folder / f"residue-{shard}"
+
+    def _clear_dropped(self) -> None:
+        """A dropped collection leaves its graph's folder, and its latest vectors in the catalogue's free pages."""
+        with closing(sqlite3.connect(self.folder / "chroma.sqlite3")) as catalogue:
+            catalogue.execute("VACUUM")
+            kept = {name for (name,) in catalogue.execute("SELECT id FROM segments")}
+        for graph in self.folder.iterdir():
+            if graph.is_dir() and graph.name not in kept:
+                shutil.rmtree(graph)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            with self._turn:
+                yield
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in Chroma's Rust is not an Exception.
+            raise IndexLostError.in_folder(self.folder, error) from error
+
+
+class IndexChecksums:
+    """Checksums of the saved graphs. For one thread at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._path = folder / "seal.json"
+        self._known: dict[str, tuple[tuple[int, int], int]] = {}
+        self._zeroed: dict[str, int] = {}
+
+    def write(self, checksums: dict[str, int]) -> None:
+        draft = self._path.with_suffix(".draft")
+        draft.write_text(json.dumps(checksums))
+        draft.replace(self._path)
+
+    @contextmanager
+    def broken(self) -> Iterator[None]:
+        """Checks the files, lets Chroma load and change them in the block, and seals them again if it succeeds."""
+        sealed = json.loads(self._path.read_text())
+        if sealed != self._inspect():
+            raise ValueError("its files are damaged, or a write was cut short")
+        yield
+        if (checksums := self._inspect()) != sealed:
+            self.write(checksums)
+
+    def _inspect(self) -> dict[str, int]:
+        """The checksums of the saved graphs. Those not saved yet are scratch space, and are zeroed.
+
+        Chroma fills them from uninitialised memory, which can hold anything that the process has freed: text that
+        is stored encrypted, or a vector that was erased.
+        """
+        checksums: dict[str, int] = {}
+        for graph in filter(os.DirEntry.is_dir, os.scandir(self._folder)):
+            files = {file.name: file for file in os.scandir(graph)}
+            if _SAVED in files:
+                checksums |= {f"{graph.name}/{name}": self._checksum(file) for name, file in files.items()}
+            else:
+                for name in files.keys() & _PREALLOCATED:
+                    self._zero(files[name])
+        return checksums
+
+    def _checksum(self, file: os.DirEntry[str]) -> int:
+        version = (file.stat().st_size, file.stat().st_mtime_ns)
+        if file.path not in self._known or self._known[file.path][0] != version:
+            checksum = 0
+            with Path(file).open("rb") as content:
+                while block := content.read(1 << 20):
+                    checksum = zlib.crc32(block, checksum)
+            self._known[file.path] = (version, checksum)
+        return self._known[file.path][1]
+
+    def _zero(self, file: os.DirEntry[str]) -> None:
+        if self._zeroed.get(file.path) != file.stat().st_mtime_ns:
+            with Path(file).open("r+b") as content:
+                content.write(bytes(file.stat().st_size))
+            self._zeroed[file.path] = Path(file).stat().st_mtime_ns
+
+
+@contextmanager
+def returning_memory() -> Iterator[None]:
+    """Large blocks made meanwhile are mapped apart from the heap. An allocator that the user has tuned is left be."""
+    tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) and name != "MALLOC_ARENA_MAX" for name in os.environ)
+    if tuned or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    glibc = ctypes.CDLL(None)
+    glibc.mallopt(_M_MMAP_THRESHOLD, _LOWEST)
+    try:
+        yield
+    finally:
+        # Setting a threshold ends glibc's own adjustment, so this is where that would have ended up.
+        glibc.mallopt(_M_MMAP_THRESHOLD, _HIGHEST)
+        glibc.mallopt(_M_TRIM_THRESHOLD, 2 * _HIGHEST)
+        glibc.malloc_trim(0)
