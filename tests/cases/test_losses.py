@@ -269,16 +269,19 @@ def test_a_memory_that_is_dropped_finishes_its_work_and_frees_its_threads_and_fi
     def in_use():
         return threading.active_count(), len(list(Path("/proc/self/fd").iterdir()))
 
+    def closing():
+        return any(thread.name.startswith("factkeep-") for thread in set(threading.enumerate()) - others)
+
     def request(n):
         build_graph(ScriptedChatModel(), memory=Memory(tmp_path / "data", embeddings=HashEmbeddings())).invoke(
             {"messages": f"I keep {n} ferrets."}, at(f"t{n}")
         )
 
-    threads, files = in_use()
+    (threads, files), others = in_use(), set(threading.enumerate())
     for n in range(8):
         request(n)
     deadline = time.monotonic() + 60
-    while (now := in_use())[0] > threads + 1 or now[1] > files + 2:
+    while (now := in_use())[0] > threads + 1 or now[1] > files + 2 or closing():
         assert time.monotonic() < deadline, (now, threads, files)
         gc.collect()
         time.sleep(0.1)

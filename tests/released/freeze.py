@@ -80,16 +80,19 @@ def api(checkout, memory):
     return {path: parameters(resolve(path, memory)) for path in paths}
 
 
+def everyday():
+    return tomllib.loads((HERE.parents[1] / "benchmarks/everyday.toml").read_text(encoding="utf-8"))["needs_memory"]
+
+
 def searches(folder):
     """The best three texts for each everyday question, among all the everyday statements."""
-    everyday = tomllib.loads((HERE.parents[1] / "benchmarks/everyday.toml").read_text(encoding="utf-8"))
     with Memory(folder, embeddings=HashEmbeddings(), workers=0) as memory:
-        for day, (statement, *_) in enumerate(everyday["needs_memory"]):
+        for day, (statement, *_) in enumerate(everyday()):
             turn = [("user", statement), ("assistant", "Noted.")]
             memory.add(turn, user_id="ana", thread_id=f"t{day}", at=f"2025-{day // 28 + 1:02}-{day % 28 + 1:02}T12:00Z")
         memory.flush()
         asked = {"user_id": "ana", "limit": 3, "now": "2026-01-01T12:00Z"}
-        questions = [entry[1] for entry in everyday["needs_memory"]]
+        questions = [entry[1] for entry in everyday()]
         return {question: [hit.text for hit in memory.search(question, **asked)] for question in questions}
 
 

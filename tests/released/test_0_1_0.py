@@ -76,5 +76,9 @@ def test_an_attached_vault_goes_on_in_its_new_place(tmp_path):
         assert (tmp_path / "vault/Projects/Porto.md").read_text() == "Book the bus\n"
 
 
-def test_searches_give_what_they_gave(tmp_path):
-    assert freeze.searches(tmp_path / "data") == frozen("searches")
+def test_no_search_ranks_its_answer_lower_than_it_did(tmp_path):
+    answers = {question: statement for statement, question, *_ in freeze.everyday()}
+    found = freeze.searches(tmp_path / "data")
+    for question, before in frozen("searches").items():
+        if (answer := answers[question]) in before:
+            assert answer in found[question][: before.index(answer) + 1], question

@@ -8,8 +8,8 @@ from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
 from factkeep.domain.results import Fact
 from factkeep.extraction.entries import ProposalList, ReplyEntry, parse_entries
 from factkeep.extraction.windows import Line, Window, read_windows
-from factkeep.language.english.words import plain
 from factkeep.language.names import entities_in
+from factkeep.language.text import plain
 from factkeep.models.json_model import Cost, JsonModel
 from factkeep.models.prompting import quoted, shortened
 from factkeep.settings import Settings

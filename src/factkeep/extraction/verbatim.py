@@ -10,22 +10,10 @@ from datetime import datetime, time
 from factkeep.domain.items import Message
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
 from factkeep.domain.spans import BLANK, blank
-from factkeep.language.english.dates import first_day_of, last_day_of
-from factkeep.language.english.instructions import is_command, is_standing, to_remember
-from factkeep.language.english.small_talk import is_pleasantry
-from factkeep.language.english.statements import (
-    firmness_of,
-    introduces,
-    is_about_health,
-    is_about_person,
-    is_particular,
-    kind_of,
-    own_statement,
-)
-from factkeep.language.english.words import is_english, plain, words_in
+from factkeep.language import LANGUAGE
 from factkeep.language.names import entities_in
 from factkeep.language.pastes import pasted
-from factkeep.language.text import sentences, terms
+from factkeep.language.text import QUESTION_MARKS, sentences, terms, words_in
 from factkeep.models.prompting import split_text
 
 _LONGEST_FACT = 600
@@ -41,7 +29,6 @@ _FEWEST_TERMS = 5
 # A shorter lead-in to pasted text, such as "My landlord wrote:", says nothing without it.
 _FEWEST_LEADING_WORDS = 6
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
-_QUESTION_MARKS = ("?", "？", "؟")
 
 
 class VerbatimExtractor:
@@ -54,17 +41,20 @@ class VerbatimExtractor:
 def statements(message: Message) -> Iterator[Proposal]:
     """A proposal for each sentence of a user's message that is worth keeping."""
     said = list(dict.fromkeys(_sentences(message.visible)))
-    requests = [to_remember(sentence) for sentence in said]
+    requests = [LANGUAGE.instructions.to_remember(sentence) for sentence in said]
     typed = len(said) <= _TYPED_SENTENCES
     kept = 0
     for index, (sentence, request) in enumerate(zip(said, requests, strict=True)):
-        if request == "" or is_pleasantry(sentence):
+        if request == "" or LANGUAGE.small_talk.is_pleasantry(sentence):
             continue
         # "Remember this." points at a neighbour.
         asked = request or (sentence if "" in requests[max(index - 1, 0) : index + 2] else None)
-        if kept >= _MOST_FACTS and not asked and not is_about_health(sentence.lower()):
+        if kept >= _MOST_FACTS and not asked and not LANGUAGE.health.is_about_health(sentence):
             continue
-        if typed and (is_standing(sentence) or is_standing(request or "")):
+        if typed and (
+            LANGUAGE.instructions.is_standing_instruction(sentence)
+            or LANGUAGE.instructions.is_standing_instruction(request or "")
+        ):
             yield Proposal("add", sentence, (Quote(message.key, sentence),), kind="procedure")
         elif text := asked or _durable(sentence, typed=typed):
             kept += 1
@@ -81,24 +71,21 @@ def _sentences(text: str) -> Iterator[str]:
 
 
 def _durable(sentence: str, *, typed: bool) -> str | None:
-    if is_english(sentence) or is_command(sentence):
-        return own_statement(sentence) or (sentence if typed and is_particular(sentence) else None)
+    if LANGUAGE.recognises(sentence) or LANGUAGE.instructions.is_command(sentence):
+        return LANGUAGE.statements.lasting_part(sentence, typed=typed)
     # With no rules for the language, all that is long enough to state something is kept.
     long = len(words_in(sentence)) >= _FEWEST_WORDS or len(terms(sentence)) >= _FEWEST_TERMS
-    substantial = long or is_about_health(sentence.lower())
-    return sentence if substantial and not sentence.endswith(_QUESTION_MARKS) else None
+    substantial = long or LANGUAGE.health.is_about_health(sentence)
+    return sentence if substantial and not sentence.endswith(QUESTION_MARKS) else None
 
 
 def _proposal(text: str, quote: Quote, said: datetime) -> Proposal:
-    lower = plain(text).lower()
-    first, last = first_day_of(lower, said.date()), last_day_of(lower, said.date())
+    first, last = LANGUAGE.dates.first_day_of(text, said.date()), LANGUAGE.dates.last_day_of(text, said.date())
     return Proposal(
         "add",
         text,
         (quote,),
-        firmness=firmness_of(lower),
-        kind=kind_of(lower),
-        general=is_about_person(lower) or introduces(text),
+        **LANGUAGE.statements.traits_of(text)._asdict(),
         at=datetime.combine(first, time.min, said.tzinfo) if first else None,
         expires=datetime.combine(last, time.max, said.tzinfo) if last else None,
         entities=entities_in(text),

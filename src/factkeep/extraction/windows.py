@@ -9,7 +9,7 @@ from typing import NamedTuple, Self, TypeAlias
 from factkeep.domain.items import Message
 from factkeep.domain.proposals import Batch, Extraction, Proposal
 from factkeep.domain.results import Fact
-from factkeep.language.english.small_talk import is_small_talk
+from factkeep.language import LANGUAGE
 from factkeep.models.json_model import Cost, TooLongError, metered
 from factkeep.models.prompting import group_by_size, shortened, split_text
 
@@ -48,7 +48,7 @@ class Window:
             index
             for index in range(len(self.earlier), len(lines))
             if lines[index].message.origin == "user"
-            and not is_small_talk(lines[index].text, after=lines[index - 1].text if index else "")
+            and not LANGUAGE.small_talk.is_small_talk(lines[index].text, after=lines[index - 1].text if index else "")
         ]
 
     def halves(self) -> tuple[Self, Self]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from factkeep.domain.errors import NotAllowedError
 from factkeep.domain.items import Owner, Version
 from factkeep.facts.echoes import Claim, Claims, sentences_that, source_sentences
-from factkeep.language.english.health import _ENGLISH, _SENSITIVE
+from factkeep.language import LANGUAGE
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -41,8 +41,8 @@ def reason_to_ask(owner: Owner, version: Version) -> str | None:
     """Why the user must be asked before this is stored, if they must."""
     if owner.consent == "ask_always":
         return "The user asked to approve every memory."
-    unjudged = version.writer == "verbatim" and not _ENGLISH.search(version.text)
-    sensitive = version.category in _SENSITIVE_CATEGORIES or unjudged or _SENSITIVE.search(version.text)
+    unjudged = version.writer == "verbatim" and not LANGUAGE.recognises(version.text)
+    sensitive = version.category in _SENSITIVE_CATEGORIES or unjudged or LANGUAGE.health.is_sensitive(version.text)
     return "The user asked to approve sensitive memories." if owner.consent == "ask_sensitive" and sensitive else None
 
 
@@ -58,6 +58,10 @@ def release_withheld(tx: Transaction, keys: list[int]) -> None:
         asked = tx.message(message.answers)
         # A reply to a guarded message may give it away in any words.
         if not (asked and (asked.hidden or asked.withheld)):
-            hidden = {*message.hidden, *quoted[message.key], *sentences_that(_SENSITIVE.search, message.text)}
+            hidden = {
+                *message.hidden,
+                *quoted[message.key],
+                *sentences_that(LANGUAGE.health.is_sensitive, message.text),
+            }
             hidden |= claims.spans_in(message, prompted=False)
             tx.replace(message, replace(message, withheld=False, hidden=tuple(sorted(hidden))))

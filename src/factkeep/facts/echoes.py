@@ -9,7 +9,7 @@ from operator import itemgetter
 from factkeep.domain.items import Item, Message, Origin, Version
 from factkeep.domain.scope import GENERAL
 from factkeep.domain.spans import Span, overlaps
-from factkeep.language.english.wording import _MOVES_ON, _POINTS_BACK, _STANCE
+from factkeep.language import LANGUAGE
 from factkeep.language.names import entities_in
 from factkeep.language.text import sentences, term_hash, terms
 from factkeep.stores.ledger.reader import Reader
@@ -159,7 +159,7 @@ def follow_up_sentences(reader: Reader, old: Version, new: Version) -> Spans:
     for source in reader.messages(quoted).values():
         if source.thread_id is None:
             continue
-        said = (set(terms(old.text)) - _STANCE) & set(
+        said = (set(terms(old.text)) - LANGUAGE.wording.STANCE) & set(
             terms(" ".join(source.text[start:end] for start, end in quoted[source.key]))
         )
         subject = said - set(terms(new.visible)) or said
@@ -188,9 +188,9 @@ def _sentences_on_subject(
             if named or span in quoted.get(message.key, ()):
                 on_subject = True
                 yield message.key, span
-            elif _MOVES_ON.search(sentence):
+            elif LANGUAGE.wording.changes_subject(sentence):
                 on_subject = False
-            elif on_subject and (shared or _POINTS_BACK.search(sentence)):
+            elif on_subject and (shared or LANGUAGE.wording.points_back(sentence)):
                 # A number is news of its own.
                 if shared or not any(word.strip(".,!?").isdigit() for word in sentence.split()):
                     yield message.key, span
@@ -200,4 +200,4 @@ def _sentences_on_subject(
 
 def _only_adds(old: Version, new: Version) -> bool:
     before, after = set(terms(old.text)), set(terms(new.visible))
-    return before < after and _STANCE.isdisjoint(after - before)
+    return before < after and LANGUAGE.wording.STANCE.isdisjoint(after - before)

@@ -16,7 +16,7 @@ from factkeep.facts import consent, versions
 from factkeep.facts.reconcile import reconcile
 from factkeep.facts.rewording import carried_over
 from factkeep.facts.validate import pinned_if_critical, tool_draft
-from factkeep.language.english.health import safety_category
+from factkeep.language import LANGUAGE
 from factkeep.language.names import entities_in
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
@@ -129,7 +129,7 @@ def _edit_fact(tx: Transaction, scope: Scope, given: FactEdit, draft: Version) -
     if given.at is None and draft.gist == current.gist and (current.holds_at(tx.owner.now) or given.pinned is not None):
         return _amend(tx, history, current, given, draft)
     # A fact that the user unpinned stays so, unless its new words make it a safety fact.
-    pinned = last.pinned or (draft.pinned and not safety_category(last.text, last.category))
+    pinned = last.pinned or (draft.pinned and not LANGUAGE.health.safety_category(last.text, last.category))
     draft = replace(
         versions.next_version(last, draft),
         at=given.at or tx.owner.now,

@@ -13,7 +13,7 @@ from factkeep.facts.echoes import Claim, Claims
 from factkeep.facts.forgotten_words import redact_edit, redact_reply
 from factkeep.facts.validate import QuoteFinder
 from factkeep.facts.versions import append_version, hide_superseded
-from factkeep.language.english.forgetting import storable_part
+from factkeep.language import LANGUAGE
 from factkeep.language.pastes import pasted
 from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.storage import Storage
@@ -90,7 +90,10 @@ def store_messages(
     asks not to be remembered is stored as already forgotten, and so is the reply to it. When `replying`, the
     user's message only says what is answered: it stays as it is stored, and without it nothing is saved.
     """
-    drafts = [replace(d, text=storable_part(d.text) or d.text) if d.origin == "user" else d for d in drafts]
+    drafts = [
+        replace(d, text=LANGUAGE.forgetting.storable_part(d.text) or d.text) if d.origin == "user" else d
+        for d in drafts
+    ]
     thread = _Thread(tx, drafts)
     keys: list[int] = []
     new: list[Message] = []
@@ -144,7 +147,7 @@ class _Thread:
         """The message as it is to be stored, and whether it may be."""
         self._tainted = self._tainted or _is_untrusted(message)
         if message.origin == "user":
-            wanted = bool(storable_part(message.text))
+            wanted = bool(LANGUAGE.forgetting.storable_part(message.text))
             kept = self._stored(message.key) if stored else message
             self._asked, self._question = message.key, kept if wanted else None
             return message, wanted

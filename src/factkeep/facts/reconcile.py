@@ -11,7 +11,7 @@ from factkeep.facts.consent import is_off, reason_to_ask
 from factkeep.facts.echoes import Claim, source_sentences
 from factkeep.facts.validate import Draft
 from factkeep.facts.versions import add_evidence, append_version, find_repeated, hide_words, next_version
-from factkeep.language.english.health import corrects_outright, is_allergy, safety_category
+from factkeep.language import LANGUAGE
 from factkeep.language.text import terms
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -56,7 +56,11 @@ def reconcile(tx: Transaction, draft: Draft) -> Version | PendingReview | None:
     if _is_another_allergy(standing, version):
         return _add(tx, draft._replace(version=replace(version, fact=NEW)))
 
-    newly_critical = version.pinned and not any(version.place) and not safety_category(standing.text, standing.category)
+    newly_critical = (
+        version.pinned
+        and not any(version.place)
+        and not LANGUAGE.health.safety_category(standing.text, standing.category)
+    )
     # What is said later wins, even if it tells of a change from before the standing version was said.
     version = next_version(standing, replace(version, at=max(version.at, standing.at)) if said_before else version)
     if newly_critical and version.writer != "tool":
@@ -89,7 +93,7 @@ def _objection(standing: Version, version: Version, draft: Draft) -> str | None:
         return f"{version.author} said it, and the fact is not theirs."
     if firmness_rank(version.firmness) < firmness_rank(standing.firmness):
         return f"The new evidence ({version.firmness}) is weaker than the old ({standing.firmness})."
-    corrected = version.firmness == "stated" and corrects_outright(draft.words, standing, version)
+    corrected = version.firmness == "stated" and LANGUAGE.health.corrects_outright(draft.words, standing, version)
     if standing.pinned and not corrected and not _extends_allergy(standing, version):
         return "The fact is pinned, and the user did not correct it outright."
     return None
@@ -115,12 +119,20 @@ def _store_or_hold(
 
 
 def _extends_allergy(standing: Version, version: Version) -> bool:
-    return is_allergy(standing) and is_allergy(version) and set(terms(standing.text)) <= set(terms(version.text))
+    return (
+        LANGUAGE.health.is_allergy(standing)
+        and LANGUAGE.health.is_allergy(version)
+        and set(terms(standing.text)) <= set(terms(version.text))
+    )
 
 
 def _is_another_allergy(standing: Version, version: Version) -> bool:
     """A new allergy must neither replace a known one nor wait for review."""
-    return is_allergy(standing) and is_allergy(version) and not _extends_allergy(standing, version)
+    return (
+        LANGUAGE.health.is_allergy(standing)
+        and LANGUAGE.health.is_allergy(version)
+        and not _extends_allergy(standing, version)
+    )
 
 
 def _is_echo(tx: Transaction, version: Version) -> bool:

@@ -7,9 +7,7 @@ from datetime import datetime, time
 from difflib import SequenceMatcher
 
 from factkeep.domain.items import Entity, Link, Version
-from factkeep.language.english.dates import last_day_of
-from factkeep.language.english.wording import is_negated
-from factkeep.language.english.words import plain
+from factkeep.language import LANGUAGE
 from factkeep.language.text import terms
 
 _WORD = re.compile(r"[^\W_]+(?:['’-][^\W_]+)*")
@@ -22,10 +20,14 @@ def carried_over(old: Version, new: Version) -> Version:
     expires = old.expires if old.expires and old.expires > new.at else None
     if new.gist == old.gist:
         return replace(new, expires=expires, citations=old.citations, entities=old.entities, links=old.links)
-    swaps = _swaps(old.text, new.text) if is_negated(old.text) == is_negated(new.text) else None
-    if last_day := last_day_of(plain(new.text).lower(), new.at.astimezone().date()):
+    swaps = (
+        _swaps(old.text, new.text)
+        if LANGUAGE.wording.is_negated(old.text) == LANGUAGE.wording.is_negated(new.text)
+        else None
+    )
+    if last_day := LANGUAGE.dates.last_day_of(new.text, new.at.astimezone().date()):
         # "This week" means the week in which it was first said.
-        same_period = last_day_of(plain(old.text).lower(), new.at.astimezone().date()) == last_day
+        same_period = LANGUAGE.dates.last_day_of(old.text, new.at.astimezone().date()) == last_day
         expires = expires if expires and same_period else datetime.combine(last_day, time.max).astimezone()
     elif swaps is None or not set(terms(" ".join(swaps))) <= set(terms(" ".join(_names(old)))):
         expires = None

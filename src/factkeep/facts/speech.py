@@ -11,7 +11,7 @@ from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.items import Message
 from factkeep.domain.scope import GENERAL, Scope
 from factkeep.facts.intake import drafts_of
-from factkeep.language.english.forgetting import retracts_last
+from factkeep.language import LANGUAGE
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -67,7 +67,7 @@ def thread_drafts(scope: Scope, thread_id: str | None, messages: Sequence[BaseMe
     for message in filter(is_speech, messages):
         # "Don't remember that" and its reply are left out, so that the last message saved is the one that it means.
         if message.type == "human":
-            retracts = retracts_last(message.text)
+            retracts = LANGUAGE.forgetting.retracts_last(message.text)
         if not retracts:
             try:
                 for draft in drafts_of(message, place=scope.place, thread_id=thread_id, at=now, metadata={}):

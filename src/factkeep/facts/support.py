@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from factkeep.domain.spans import blank
-from factkeep.language.english.wording import _ASSENT, _CONNECTIVES, _NEGATIONS, _REFUSAL
+from factkeep.language import LANGUAGE
 from factkeep.language.pastes import pasted
 from factkeep.language.text import sentences, terms
 
@@ -52,7 +52,7 @@ def split_by_author(conversation: Iterable[tuple[bool, str]]) -> ConversationTex
             spans = pasted(text)
             own.append(blank(text, spans))
             foreign += (text[start:end] for start, end in spans)
-            if _ASSENT.match(text) and not _REFUSAL.search(text, 0, sentences(text)[0][1]):
+            if LANGUAGE.wording.is_plain_yes(text):
                 own += (before[start:end] for start, end in sentences(before)[-1:] if before[end - 1] == "?")
         else:
             foreign.append(text)
@@ -92,7 +92,7 @@ def is_mostly_supported(text: str, words: ConversationText, *, known: str = "") 
     return (
         len(added - unsaid) * 3 >= len(added)
         and len(borrowed) * 3 <= len(written)
-        and borrowed.isdisjoint(_matched(text, _NAME_OR_NUMBER) | _NEGATIONS)
+        and borrowed.isdisjoint(_matched(text, _NAME_OR_NUMBER) | LANGUAGE.wording.NEGATIONS)
         and unsaid.isdisjoint(_matched(text, _ADDRESS))
         and not _has_invisible_text(text, words.own)
     )
@@ -110,7 +110,7 @@ def borrows_names(names: str, words: ConversationText) -> bool:
 
 
 def _content(text: str) -> set[str]:
-    return set(terms(text)) - _CONNECTIVES
+    return set(terms(text)) - LANGUAGE.wording.THIRD_PERSON
 
 
 def _matched(text: str, *patterns: re.Pattern[str]) -> set[str]:

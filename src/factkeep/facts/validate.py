@@ -22,7 +22,7 @@ from factkeep.facts.support import (
     is_supported_by_user,
     split_by_author,
 )
-from factkeep.language.english.health import _SOMEBODY_ELSES, safety_category
+from factkeep.language import LANGUAGE
 from factkeep.language.pastes import pasted
 from factkeep.language.text import sentences, terms
 from factkeep.stores.ledger.reader import Reader
@@ -224,7 +224,7 @@ def pinned_if_critical(version: Version, app_categories: Collection[str]) -> Ver
     """Pins allergies, medication and the app's own categories. The first two hold everywhere."""
     if firmness_rank(version.firmness) < firmness_rank("tentative"):
         return version
-    if critical := safety_category(version.text, version.category):
-        place = version.place if _SOMEBODY_ELSES.match(version.text) else GENERAL
+    if critical := LANGUAGE.health.safety_category(version.text, version.category):
+        place = version.place if LANGUAGE.health.is_about_a_client(version.text) else GENERAL
         return replace(version, pinned=True, category=version.category or critical, place=place)
     return replace(version, pinned=True) if version.category in app_categories else version

@@ -53,7 +53,7 @@ from factkeep.graph.run import (
 )
 from factkeep.graph.thinking import stamp_replies
 from factkeep.graph.window import ContextWindow
-from factkeep.language.english.forgetting import parse_forget_request
+from factkeep.language import LANGUAGE
 from factkeep.memory import Memory
 from factkeep.memory.commands import asks_command
 from factkeep.models.chat import is_overflow, named_model
@@ -180,7 +180,7 @@ class Turn:
         new = len(messages) - len(messages_after(messages, state.get("memory_seen")))
         unanswered = end > new and not any(message.type == "ai" for message in messages[end:])
         said = messages[end - 1].text if unanswered and by_user(messages, scope.user_id)[end - 1] else ""
-        request = parse_forget_request(said)
+        request = LANGUAGE.forgetting.parse_forget_request(said)
 
         # A caller who keeps no thread sends the whole conversation each time, under new ids.
         has_thread = thread_id is not None and get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER)

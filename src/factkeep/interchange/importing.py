@@ -25,7 +25,7 @@ from factkeep.interchange.importer import WRITER, Chain, Importer, ImportOptions
 from factkeep.interchange.records import Caveat, Chat, Page, Record, Said, Skipped, Statement, batches
 from factkeep.interchange.report import ImportReport
 from factkeep.interchange.restoring import restore
-from factkeep.language.english.forgetting import declines_memory, parse_forget_request
+from factkeep.language import LANGUAGE
 from factkeep.language.text import terms
 from factkeep.memory import Memory
 from factkeep.models.reasoning import without_reasoning
@@ -168,8 +168,8 @@ def unwanted(messages: Sequence[Said]) -> set[int]:
         asked = messages[start].text
         words = {word for said in messages[start:end] for word in terms(said.text)} if topics else set()
         named = any(topic <= words for word in words for topic in topics.get(word, ()))
-        request = parse_forget_request(asked)
-        if request or named or last or everything or declines_memory(asked):
+        request = LANGUAGE.forgetting.parse_forget_request(asked)
+        if request or named or last or everything or LANGUAGE.forgetting.declines_memory(asked):
             found.update(range(start, end))
         kind = request.kind if request else None
         end, last, everything = start, kind == "last", everything or kind == "everything"

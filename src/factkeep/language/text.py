@@ -40,6 +40,10 @@ _STOP_WORDS = frozenset(
     | {"i", "me", "my", "you", "your", "we", "it", "they", "their", "what", "when", "which", "who"}
     | {"d", "ll", "m", "re", "s", "t", "ve"}
 )
+_PLAIN_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
+_TYPOGRAPHIC = str.maketrans("’‘“”", "''\"\"")
+QUESTION_MARKS = ("?", "？", "؟")
+
 _local = threading.local()
 
 
@@ -124,3 +128,12 @@ def packed_terms(text: str) -> bytes:
     """The form in which the ledger keeps a text's terms: their hashes in order, little-endian."""
     hashes = hashed_terms(text)
     return struct.pack(f"<{len(hashes)}I", *hashes)
+
+
+def plain(text: str) -> str:
+    """`text` at the same length, with straight quote marks."""
+    return text.translate(_TYPOGRAPHIC)
+
+
+def words_in(text: str) -> list[str]:
+    return _PLAIN_WORD.findall(plain(text))

@@ -23,12 +23,8 @@ from factkeep.facts.echoes import (
 )
 from factkeep.facts.forgotten_words import stop_watching, watch_edits, watch_threads
 from factkeep.facts.versions import rechain
-from factkeep.language.english.forgetting import (
-    ForgetRequest,
-    names_topic,
-    statements_on,
-    topic_terms,
-)
+from factkeep.language import LANGUAGE
+from factkeep.language.interface import ForgetRequest
 from factkeep.notes.redact import facts_filed_in, redact_blocks, redact_notes
 from factkeep.notes.vault.attach import after_forgetting
 from factkeep.notes.vault.sync import VaultSync
@@ -260,22 +256,26 @@ def _find_topic(reader: Reader, items: Sequence[Item], topic: str, *, near: str 
 
     If the thread that it is `near` has any, only those are meant.
     """
-    wanted = topic_terms(topic) - topic_terms("being")
-    mine = [m for m in items if isinstance(m, Message) and m.origin == "user" and wanted <= topic_terms(m.text)]
-    everywhere = {m.key: m for m in mine if statements_on(wanted, m.text)}
+    wanted = LANGUAGE.forgetting.topic_terms(topic) - LANGUAGE.forgetting.topic_terms("being")
+    mine = [
+        m
+        for m in items
+        if isinstance(m, Message) and m.origin == "user" and wanted <= LANGUAGE.forgetting.topic_terms(m.text)
+    ]
+    everywhere = {m.key: m for m in mine if LANGUAGE.forgetting.statements_on(wanted, m.text)}
     here = {key: m for key, m in everywhere.items() if near and m.thread_id == near}
     # "What do you know about my sister?" is not what the user takes back.
     here = {} if all(message.text.endswith("?") for message in here.values()) else here
     said = here or everywhere
-    statements = {key: statements_on(wanted, message.text) for key, message in said.items()}
+    statements = {key: LANGUAGE.forgetting.statements_on(wanted, message.text) for key, message in said.items()}
 
     # A fact is about it if its text is, or a quote that reaches into no other statement.
     named, innocent = [], []
     for version in (item for item in items if isinstance(item, Version)):
         quotes = [c for c in version.citations if c.message in said]
-        telling = [c for c in quotes if names_topic(wanted, said[c.message].text[c.start : c.end])]
+        telling = [c for c in quotes if LANGUAGE.forgetting.names_topic(wanted, said[c.message].text[c.start : c.end])]
         quoted = any(low <= c.start and c.end <= high for c in telling for low, high in statements[c.message])
-        if quoted or names_topic(wanted, version.text):
+        if quoted or LANGUAGE.forgetting.names_topic(wanted, version.text):
             named.append((version, bool(quotes) or not here))
         elif quotes and not telling:
             innocent.append(version)
@@ -291,7 +291,7 @@ def _find_topic(reader: Reader, items: Sequence[Item], topic: str, *, near: str 
 
 def _is_guarded(version: Version, wanted: set[str]) -> bool:
     """The topic must be half of a pinned fact: "I take warfarin after dinner" is not about dinner."""
-    words = topic_terms(version.text)
+    words = LANGUAGE.forgetting.topic_terms(version.text)
     return version.pinned and 2 * len(wanted & words) < len(words)
 
 

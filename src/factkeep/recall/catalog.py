@@ -9,9 +9,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from factkeep.language.english.queries import SMALL_TALK
-from factkeep.language.english.words import QUESTION_MARKS
-from factkeep.language.text import terms
+from factkeep.language import LANGUAGE
+from factkeep.language.text import QUESTION_MARKS, terms
 from factkeep.recall.arrays import Keys, Mask, grown
 from factkeep.stores.ledger.entries import ItemOutline
 
@@ -280,5 +279,5 @@ def _find(name: str, text: str) -> re.Match[str] | None:
     if name.casefold() not in text.casefold():
         return None
     # "US" and "Will" are names only as they were written.
-    flags = re.NOFLAG if SMALL_TALK.issuperset(terms(name)) else re.IGNORECASE
+    flags = re.NOFLAG if LANGUAGE.queries.SMALL_TALK.issuperset(terms(name)) else re.IGNORECASE
     return re.search(rf"(?<![A-Za-zÀ-ɏ\d]){re.escape(name)}(?![A-Za-zÀ-ɏ\d])", text, flags)

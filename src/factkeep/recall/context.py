@@ -15,7 +15,7 @@ from factkeep.domain.items import Item, Message, Origin, Owner, Version
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Place
 from factkeep.domain.spans import GAP, Span
-from factkeep.language.english.health import safety_rank
+from factkeep.language import LANGUAGE
 from factkeep.language.text import hashed_terms, sentences
 from factkeep.models.prompting import quoted_for_tags, shortened, tokens_in
 from factkeep.recall.matching import Keywords, Match
@@ -77,7 +77,9 @@ class ContextBuilder:
             # One long text must not crowd out the others.
             hit = Hit.of(fact, owner, text=shortened(fact.text, max(share * 2, _SHORTEST_EXCERPT)))
             total -= self._add(
-                fact, hit, self._max_tokens if fact.pinned and safety_rank(fact.text, fact.category) else share
+                fact,
+                hit,
+                self._max_tokens if fact.pinned and LANGUAGE.health.safety_rank(fact.text, fact.category) else share,
             )
         self._omitted = total
 

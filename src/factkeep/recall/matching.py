@@ -11,20 +11,10 @@ import numpy as np
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.items import entities_of as mentions_of
 from factkeep.domain.spans import Span, overlaps
-from factkeep.language.english.dates import Days, find_dates
-from factkeep.language.english.queries import (
-    FIRST_PERSON,
-    KNOWN_THING,
-    NAME,
-    NUMBER,
-    TASTE_WORDS,
-    TIME_WORDS,
-    is_english_query,
-    noun_phrases,
-)
-from factkeep.language.english.words import QUESTION_MARKS
+from factkeep.language import LANGUAGE
+from factkeep.language.interface import Days
 from factkeep.language.names import entities_in
-from factkeep.language.text import hashed_terms, sentences, term_hash, terms
+from factkeep.language.text import QUESTION_MARKS, hashed_terms, sentences, term_hash, terms
 from factkeep.models.passages import passages
 from factkeep.recall.arrays import Keys, Mask, Scores
 from factkeep.recall.catalog import Catalog, Names
@@ -43,8 +33,8 @@ _READ = 2000
 _BYTES_AN_ITEM = 2000
 _BYTES_A_CHARACTER = 17
 _LONGEST_TOLD_DAYS = 40
-_TIME_WORDS = frozenset(map(term_hash, TIME_WORDS))
-_TASTE_WORDS = frozenset(map(term_hash, TASTE_WORDS))
+_TIME_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TIME_WORDS))
+_TASTE_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TASTE_WORDS))
 
 # A passage that holds all of the query's words is as good as one this much nearer in meaning.
 _KEYWORDS = 0.3
@@ -146,13 +136,13 @@ class Subject(NamedTuple):
     def is_in(self, text: str) -> bool:
         if self.named:
             return f" {' '.join(self.terms)} " in f" {' '.join(terms(text))} "
-        return any(found[1].lower().startswith(self.words) for found in KNOWN_THING.finditer(text))
+        return LANGUAGE.queries.refers_back_to(self.words, text)
 
 
 def subjects(names: Iterable[str], text: str) -> list[Subject]:
     """The names, then the noun phrases of `text`."""
     found = {tuple(terms(name)): Subject(name, tuple(terms(name)), named=True) for name in names}
-    for phrase in noun_phrases(text):
+    for phrase in LANGUAGE.queries.noun_phrases(text):
         found.setdefault(tuple(terms(phrase)), Subject(phrase, tuple(terms(phrase)), named=False))
     return [subject for key, subject in found.items() if key not in ((), ("user",))]
 
@@ -184,12 +174,13 @@ class AnalyzedItem:
 
     @cached_property
     def timeless(self) -> bool:
-        """It is in English, and has no word for a time."""
-        return self._in_english and all(_TIME_WORDS.isdisjoint(passage.hashes) for passage in self.passages)
+        """It is in English, and has neither a word for a time nor a date."""
+        wordless = self._in_english and all(_TIME_WORDS.isdisjoint(passage.hashes) for passage in self.passages)
+        return wordless and not self._told
 
     @cached_property
     def numberless(self) -> bool:
-        return self._in_english and not NUMBER.search(self.text, 0, _READ)
+        return self._in_english and not LANGUAGE.queries.has_number(self.text[:_READ])
 
     @cached_property
     def aliases(self) -> list[Names]:
@@ -216,13 +207,13 @@ class AnalyzedItem:
 
     @cached_property
     def _in_english(self) -> bool:
-        return is_english_query(self.text[:_READ])
+        return LANGUAGE.recognises(self.text[:_READ])
 
     @cached_property
     def _told(self) -> list[Days]:
         if self.timeless and not any(map(str.isdigit, self.text[:_READ])):
             return []
-        told = (mention.days[0] for mention in find_dates(self.text[:_READ], self.item.at.date()))
+        told = (mention.days[0] for mention in LANGUAGE.dates.find_dates(self.text[:_READ], self.item.at.date()))
         return [days for days in told if (days.last - days.first).days < _LONGEST_TOLD_DAYS]
 
     def _passage(self, span: Span) -> Passage:
@@ -234,8 +225,8 @@ class AnalyzedItem:
             span,
             hashes,
             question=any(map(start.__contains__, QUESTION_MARKS)),
-            impersonal=speech and not FIRST_PERSON.search(start),
-            names=frozenset(NAME.findall(start)) if self._in_english else None,
+            impersonal=speech and not LANGUAGE.queries.is_first_person(start),
+            names=LANGUAGE.queries.names_in(start) if self._in_english else None,
             tasteless=self._in_english and _TASTE_WORDS.isdisjoint(hashes),
         )
 

@@ -7,31 +7,9 @@ from datetime import date
 from typing import NamedTuple
 
 from factkeep.domain.spans import BLANK, blank
-from factkeep.language.english.dates import DateMention, Days, find_dates
-from factkeep.language.english.queries import (
-    ASKS_ADVICE,
-    ASKS_CONVERSATION,
-    ASKS_NAME,
-    ASKS_NUMBER,
-    ASKS_PAST,
-    ASKS_REASON,
-    ASKS_REPLY,
-    ASKS_TIME,
-    ASSENT,
-    FOLLOW_UP,
-    FORMS,
-    FRAME_WORDS,
-    PAST_TENSE,
-    SMALL_TALK,
-    Need,
-    is_english_query,
-    is_personal,
-    is_request,
-    need_of,
-    needs_no_memory,
-)
-from factkeep.language.english.words import QUESTION_MARKS
-from factkeep.language.text import sentences, term_hash, terms
+from factkeep.language import LANGUAGE
+from factkeep.language.interface import DateMention, Days, Need, QueryCues
+from factkeep.language.text import QUESTION_MARKS, sentences, term_hash, terms
 
 # A message up to this long is all question.
 _SHORT = 400
@@ -46,8 +24,9 @@ _MARK_OF_IDENTIFIER = re.compile(r"[_@]|\d\D*\d\D*\d")
 _SHORTEST_IDENTIFIER = 5
 _LONGEST_STATEMENT = 4000
 _ROLES = (None, "user", "assistant")
-_PRONOUNS = {"he": "I", "she": "I", "his": "my", "her": "my", "their": "my"}
-_PRONOUN = re.compile(rf"\b(?:{'|'.join(_PRONOUNS)})\b")
+
+
+_NO_CUES = QueryCues()
 
 
 class Focus(NamedTuple):
@@ -66,9 +45,9 @@ def focus(message: str, history: Sequence[str] = ()) -> Focus:
     if not history:
         return Focus(message)
     words = terms(message)
-    if SMALL_TALK.issuperset(words):
+    if LANGUAGE.queries.SMALL_TALK.issuperset(words):
         # "Yes please" asks for whatever was offered.
-        accepts = ASSENT.search(message) and history[-1].endswith("?")
+        accepts = LANGUAGE.queries.accepts_offer(message) and history[-1].endswith("?")
         return Focus(_clipped(_split(history[-1][-_SHORT:])[-1]) if accepts else message)
     if not _follows(message, words):
         return Focus(message)
@@ -79,13 +58,17 @@ def focus(message: str, history: Sequence[str] = ()) -> Focus:
 
 def _without_pleasantries(message: str) -> str:
     found = _split(message)
-    kept = found if len(found) == 1 else [sentence for sentence in found if not needs_no_memory(sentence)]
+    kept = (
+        found
+        if len(found) == 1
+        else [sentence for sentence in found if LANGUAGE.queries.need_of(sentence) is not Need.NONE]
+    )
     return " ".join(kept) if 0 < len(kept) < len(found) else message
 
 
 def _follows(message: str, words: Sequence[str]) -> bool:
-    if is_english_query(message):
-        return len(words) <= _FOLLOW_UP_TERMS and bool(FOLLOW_UP.search(message))
+    if LANGUAGE.recognises(message):
+        return len(words) <= _FOLLOW_UP_TERMS and LANGUAGE.queries.is_follow_up(message)
     # A script with no spaces has about four terms to a word.
     most = _BARE_FOLLOW_UP_TERMS * (2 if " " in message or message.isascii() else 6)
     return len(words) <= most and message.endswith(QUESTION_MARKS)
@@ -98,7 +81,7 @@ def _question_in(message: str) -> str:
     def similarity(position: int) -> int:
         sentence = found[position]
         at_edge = position in (0, len(found) - 1)
-        return 3 * is_request(sentence) + 2 * at_edge + 2 * is_personal(sentence)
+        return 3 * LANGUAGE.queries.is_request(sentence) + 2 * at_edge + 2 * LANGUAGE.queries.is_personal(sentence)
 
     scores = [similarity(position) for position in range(len(found))]
     best = sorted(range(len(found)), key=scores.__getitem__)[-_MOST_SENTENCES:]
@@ -135,16 +118,7 @@ class Query:
     need: Need = Need.LIKELY
     look_up: bool = False
     """It is words to be found, not a question."""
-    asks_time: bool = False
-    asks_name: bool = False
-    asks_number: bool = False
-    asks_reason: bool = False
-    asks_advice: bool = False
-    asks_reply: bool = False
-    """It asks what the assistant said."""
-    asks_conversation: bool = False
-    asks_past: bool = False
-    past_tense: bool = False
+    cues: QueryCues = _NO_CUES
 
 
 def read_statement(text: str) -> Query:
@@ -156,17 +130,17 @@ def read_statement(text: str) -> Query:
 def read_query(focus: Focus, today: date, speakers: Iterable[str | None]) -> Query:
     """`speakers` are the names that messages have been said under."""
     asked = focus.question
-    dates, named = find_dates(asked, today), _named(asked, speakers)
+    dates, named = LANGUAGE.dates.find_dates(asked, today), _named(asked, speakers)
     days = tuple(days for mention in dates for days in mention.days)
-    past_tense = bool(PAST_TENSE.search(asked))
+    cues = LANGUAGE.queries.cues_in(asked)
+    past_tense = cues.past_tense
     text, own = _subject(asked, dates, named, past_tense=past_tense)
-    backdrop = _terms(word for word in terms(focus.backdrop) if word not in SMALL_TALK)
-    need = need_of(asked)
+    backdrop = _terms(word for word in terms(focus.backdrop) if word not in LANGUAGE.queries.SMALL_TALK)
+    need = LANGUAGE.queries.need_of(asked)
     if named:
         need = max(need, Need.LIKELY)
     if focus.earlier:
-        need = max(need, min(need_of(focus.earlier), Need.LIKELY))
-    asks_reply = bool(ASKS_REPLY.search(asked))
+        need = max(need, min(LANGUAGE.queries.need_of(focus.earlier), Need.LIKELY))
     return Query(
         text=text,
         terms=own,
@@ -176,16 +150,8 @@ def read_query(focus: Focus, today: date, speakers: Iterable[str | None]) -> Que
         days=days,
         past_days=tuple(span for span in days if past_tense and span.last < today),
         need=Need.CERTAIN if days and not text else need,
-        look_up=not is_request(asked),
-        asks_time=bool(ASKS_TIME.search(asked)),
-        asks_name=bool(ASKS_NAME.search(asked)),
-        asks_number=bool(ASKS_NUMBER.search(asked)),
-        asks_reason=bool(ASKS_REASON.search(asked)),
-        asks_advice=need is Need.CERTAIN and not asks_reply and bool(ASKS_ADVICE.search(asked)),
-        asks_reply=asks_reply,
-        asks_conversation=bool(ASKS_CONVERSATION.search(asked)),
-        asks_past=bool(ASKS_PAST.search(asked)),
-        past_tense=past_tense,
+        look_up=not LANGUAGE.queries.is_request(asked),
+        cues=cues._replace(asks_advice=cues.asks_advice and need is Need.CERTAIN and not cues.asks_reply),
     )
 
 
@@ -197,18 +163,19 @@ def _subject(
     if _topical(undated):
         # "15 October" may be in the text that is sought. "Yesterday" meant another day there.
         return undated, _terms(_topical(_anonymous(_without(asked, [m for m in dates if m.relative]), named)))
-    if dates and past_tense and is_request(asked):
+    if dates and past_tense and LANGUAGE.queries.is_request(asked):
         return "", ()
     return asked, _terms(terms(asked))
 
 
 def _topical(text: str) -> list[str]:
-    return [word for word in terms(text) if word not in FRAME_WORDS]
+    return [word for word in terms(text) if word not in LANGUAGE.queries.FRAME_WORDS]
 
 
 def _terms(words: Iterable[str]) -> tuple[Term, ...]:
     found = (
-        Term(tuple(map(term_hash, FORMS.get(word, [word]))), _is_identifier(word)) for word in dict.fromkeys(words)
+        Term(tuple(map(term_hash, LANGUAGE.queries.FORMS.get(word, [word]))), _is_identifier(word))
+        for word in dict.fromkeys(words)
     )
     return tuple(dict.fromkeys(found))
 
@@ -239,7 +206,8 @@ def _anonymous(text: str, named: dict[str, re.Pattern[str]]) -> str:
     """`text` as the named speakers would put it. They say "I" and "my"; only others use their names."""
     if not named:
         return text
-    in_english = is_english_query(text)
+    if LANGUAGE.recognises(text):
+        return LANGUAGE.queries.as_speaker(text, list(named.values()))
     for pattern in named.values():
-        text = pattern.sub(lambda name: ("my" if name[1] else "I") if in_english else "", text)
-    return _PRONOUN.sub(lambda pronoun: _PRONOUNS[pronoun[0]], text) if in_english else text
+        text = pattern.sub("", text)
+    return text

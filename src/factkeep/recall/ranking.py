@@ -10,7 +10,7 @@ import numpy as np
 
 from factkeep.domain.items import Owner, Version
 from factkeep.domain.results import Hit
-from factkeep.language.english.queries import REASON
+from factkeep.language import LANGUAGE
 from factkeep.language.text import term_hash
 from factkeep.recall import signals
 from factkeep.recall.arrays import Keys, Mask
@@ -128,9 +128,9 @@ class Ranking:
 
     def _lose_the_reason(self, facts: list[Match], message: Match) -> bool:
         """Whether the query asks why, and only the message says."""
-        if not (self._query.asks_reason and REASON.search(message.reading.text)):
+        if not (self._query.cues.asks_reason and LANGUAGE.queries.gives_reason(message.reading.text)):
             return False
-        return not any(REASON.search(fact.reading.text) for fact in facts)
+        return not any(LANGUAGE.queries.gives_reason(fact.reading.text) for fact in facts)
 
 
 def _facts_by_source(readings: Mapping[int, AnalyzedItem]) -> dict[int, list[AnalyzedItem]]:
@@ -154,7 +154,7 @@ def _results(source: Source, together: list[Match], total: float, reasons: Mappi
 def linked(index: UserIndex, query: Query, ranked: Sequence[Ranked], least: float) -> list[Ranked]:
     """What lies one and two hops from the best results and totals over `least`. The index's lock must be held."""
     frontier = [r for r in ranked[:_STARTS] if r.match.keywords >= _SURE and r.total >= ranked[0].total - _COST]
-    if query.asks_advice or not frontier:
+    if query.cues.asks_advice or not frontier:
         return []
     asked = {form for term in query.terms for form in term.forms}
     visited = {key for result in frontier for key in _with_sources(result.match)}

@@ -15,7 +15,7 @@ from factkeep.domain.inputs import Metadata
 from factkeep.domain.items import Owner, Version
 from factkeep.domain.results import Context, Fact, Hit
 from factkeep.domain.scope import Scope
-from factkeep.language.english.queries import Need
+from factkeep.language.interface import Need
 from factkeep.models.deadlines import CircuitBreaker
 from factkeep.models.embedder import Vectors, unit
 from factkeep.recall.catalog import variants
@@ -205,7 +205,7 @@ def _clock(owners: Iterable[Owner], now: datetime | None) -> tuple[datetime, dat
 def _worth_recalling(index: UserIndex, view: View, query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
     kept = relevant(query, ranked)
     kept += _follow_links(index, query, kept)
-    if not kept or query.past_tense or query.asks_past or query.days:
+    if not kept or query.cues.past_tense or query.cues.asks_past or query.days:
         return kept
     with index.lock:
         return without_expired(index, view, kept)

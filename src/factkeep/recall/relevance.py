@@ -11,9 +11,9 @@ from statistics import fmean
 import numpy as np
 
 from factkeep.domain.items import Message, Version
-from factkeep.language.english.queries import SMALL_TALK, Need, is_request, needs_no_memory
-from factkeep.language.english.words import QUESTION_MARKS
-from factkeep.language.text import sentences, term_hash
+from factkeep.language import LANGUAGE
+from factkeep.language.interface import Need
+from factkeep.language.text import QUESTION_MARKS, sentences, term_hash
 from factkeep.recall.matching import AnalyzedItem, Match, match
 from factkeep.recall.query import Query
 from factkeep.recall.ranking import Ranked
@@ -31,23 +31,23 @@ _WEAK, _WITHIN_IF_WEAK = 7.0, 2.0
 _SAME_QUESTION = 0.8
 # A request may also tell something ("Book a table at Noma"), so it must be nearer.
 _SAME_REQUEST = 0.92
-_SMALL_TALK = frozenset(map(term_hash, SMALL_TALK))
+_SMALL_TALK = frozenset(map(term_hash, LANGUAGE.queries.SMALL_TALK))
 
 
 def relevant(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
     if not query.text or not ranked:
         return list(ranked)
     among = ranked[0].source.keywords.among
-    if not (query.asks_conversation or query.asks_reply):
+    if not (query.cues.asks_conversation or query.cues.asks_reply):
         ranked = [r for r in ranked if not _asked_before(r.match)]
     if not _is_warranted(query.need, [result.match for result in ranked], among):
         return []
-    telling = [result for result in ranked if query.asks_reply or _is_statement(result.match)]
+    telling = [result for result in ranked if query.cues.asks_reply or _is_statement(result.match)]
     # A question may have several parts, of which one matches far better than the others.
     best = fmean(result.total for result in (telling or ranked)[:2])
     least = max(best - _WITHIN, min(_WEAK, best - _WITHIN_IF_WEAK))
     kept = [result for result in ranked if result.total >= least]
-    return kept if query.asks_conversation or query.asks_reply else _without_chatter(query, kept)
+    return kept if query.cues.asks_conversation or query.cues.asks_reply else _without_chatter(query, kept)
 
 
 def _without_chatter(query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
@@ -83,8 +83,8 @@ def _asked_before(match: Match) -> bool:
     text = match.reading.text
     if match.meaning <= _SAME_QUESTION or not isinstance(match.reading.item, Message):
         return False
-    said = [sentence for start, end in sentences(text) if not needs_no_memory(sentence := text[start:end])]
-    if match.meaning > _SAME_REQUEST and all(map(is_request, said)):
+    said = [sentence for start, end in sentences(text) if LANGUAGE.queries.need_of(sentence := text[start:end])]
+    if match.meaning > _SAME_REQUEST and all(map(LANGUAGE.queries.is_request, said)):
         return True
     return all(passage.question for passage in match.reading.passages) or all(
         sentence.endswith(QUESTION_MARKS) for sentence in said

@@ -151,17 +151,17 @@ def _cosines(meanings: VectorSearch | None, keys: Keys, guess: Scores) -> Cosine
 def priors(catalog: Catalog, query: Query, view: View, allowed: Mask) -> Signals:
     """By key, the signals that need neither words nor vectors."""
     signals: Signals = {}
-    if query.asks_reply:
+    if query.cues.asks_reply:
         signals["reply asked for"] = catalog.is_reply
-    elif not query.asks_conversation:
+    elif not query.cues.asks_conversation:
         signals["assistant's reply"] = catalog.is_reply
     if query.speakers:
         signals["speaker named"] = _by_speakers(catalog, query.speakers)
-    if query.asks_advice:
+    if query.cues.asks_advice:
         drawn_from = np.zeros(len(catalog), np.bool_)
         drawn_from[catalog.source[allowed]] = True
         signals["a fact, for advice"] = catalog.is_fact | drawn_from
-    if query.asks_past:
+    if query.cues.asks_past:
         signals["old, and asked for"] = view.ended(catalog)
     if query.days:
         nearness = _nearness(query, view.day_numbers(catalog.at))
@@ -231,13 +231,13 @@ def on_reading(catalog: Catalog, query: Query, matches: Sequence[Match], total: 
         "rare word": _rarest_words(catalog, passages, total),
         "no name": nameless,
     }
-    if query.asks_name:
+    if query.cues.asks_name:
         signals["no name, though asked"] = nameless
-    if query.asks_time:
+    if query.cues.asks_time:
         signals["no time, though asked"] = np.array([reading.timeless for reading in readings])
-    if query.asks_number:
+    if query.cues.asks_number:
         signals["no number, though asked"] = np.array([reading.numberless for reading in readings])
-    if query.asks_advice:
+    if query.cues.asks_advice:
         signals["no taste, though asked"] = np.array([passage.tasteless for passage in passages])
     if query.days:
         signals["tells of the date"] = np.array([reading.tells_of(query.days) for reading in readings])

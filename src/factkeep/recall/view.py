@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from factkeep.domain.inputs import Metadata
 from factkeep.domain.scope import GENERAL, Place
-from factkeep.language.english.dates import Days
+from factkeep.language.interface import Days
 from factkeep.recall.arrays import Keys, Mask
 from factkeep.recall.catalog import Catalog
 from factkeep.recall.query import Query
@@ -101,10 +101,10 @@ class View:
 
     def _asked_about(self, catalog: Catalog, query: Query) -> Mask | np.bool_:
         """What is no longer true is seen only by a question about the past."""
-        if self.rewound or not (query.asks_past or query.past_days):
+        if self.rewound or not (query.cues.asks_past or query.past_days):
             return np.False_
         ended = self.ended(catalog)
-        if query.asks_past:
+        if query.cues.asks_past:
             return ended
         start, end = self._span(query.past_days[0])
         return ended & (catalog.at < end) & (catalog.until > start)

@@ -12,7 +12,7 @@ from factkeep.domain.items import NEW, Version
 from factkeep.domain.scope import Scope
 from factkeep.facts import consent
 from factkeep.facts.support import is_mostly_supported, is_supported_by_user
-from factkeep.language.english.forgetting import asks_to_forget, asks_to_replace, declines_memory
+from factkeep.language import LANGUAGE
 from factkeep.tools.definition import ToolContext
 
 ASK_THE_USER = "Ask the user, in a question that states it and that they can answer with yes. Then call again."
@@ -21,7 +21,7 @@ _UNASKED = "The user did not ask for this change."
 
 
 def check_wanted(context: ToolContext) -> None:
-    if context.private or declines_memory(context.latest):
+    if context.private or LANGUAGE.forgetting.declines_memory(context.latest):
         raise NotAllowedError("Nothing is stored: the user asked that this not be remembered.")
 
 
@@ -47,13 +47,13 @@ def check_change(context: ToolContext, old: str, new: str) -> None:
         return
     if new.strip() and not is_supported_by_user(new, f"{said.own}\n{old}", said.foreign):
         raise NotAllowedError(f"Nothing changed. {_UNSAID} {ASK_THE_USER}")
-    if old and not asks_to_replace(context.latest, old, new):
+    if old and not LANGUAGE.forgetting.asks_to_replace(context.latest, old, new):
         raise NotAllowedError(f"Nothing changed. {_UNASKED} {ASK_THE_USER}")
 
 
 def check_unpinned(context: ToolContext, fact: Version) -> None:
     """Refuses to forget a pinned fact, unless the user has just asked for that very thing."""
-    if fact.pinned and not asks_to_forget(context.latest, fact.text):
+    if fact.pinned and not LANGUAGE.forgetting.asks_to_forget(context.latest, fact.text):
         cure = "Only the user can remove it, in memory's own settings."
         if context.latest:
             cure = "Ask the user whether to forget it, in a question that quotes it. After a yes, call again."
@@ -66,4 +66,4 @@ def reason_to_hold(context: ToolContext, old: str, new: str) -> str | None:
         return None
     if not is_mostly_supported(new, context.conversation, known=old):
         return _UNSAID
-    return _UNASKED if old and not asks_to_replace(context.latest, old, new) else None
+    return _UNASKED if old and not LANGUAGE.forgetting.asks_to_replace(context.latest, old, new) else None

@@ -9,8 +9,7 @@ from factkeep.domain.inputs import clean_text
 from factkeep.domain.items import NEW, Version
 from factkeep.domain.spans import overlaps
 from factkeep.facts.versions import add_evidence, append_version
-from factkeep.language.english import wording
-from factkeep.language.english.statements import _MAY_BE_DECISION
+from factkeep.language import LANGUAGE
 from factkeep.language.text import terms
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -27,7 +26,7 @@ def is_protected(fact: Version) -> bool:
         fact.pinned
         or fact.kind == "procedure"
         or fact.category == "decision"
-        or bool(_MAY_BE_DECISION.search(fact.text))
+        or LANGUAGE.statements.may_be_decision(fact.text)
     )
 
 
@@ -58,7 +57,9 @@ def replace_verbatim(tx: Transaction, verbatim: Version) -> list[Version]:
     heirs = [new for new in heirs if new.fact != old.fact]
     quoted = [sources[c.message].text[c.start : c.end] for new in heirs for c in new.citations if c.message in sources]
     if not (
-        heirs and _is_grounded(old.text, quoted) and wording.keeps_particulars(old.text, (new.text for new in heirs))
+        heirs
+        and _is_grounded(old.text, quoted)
+        and LANGUAGE.wording.keeps_particulars(old.text, (new.text for new in heirs))
     ):
         return []
     # Where it was said again must be hidden too, on the day that it stops being true.
@@ -80,13 +81,13 @@ def draft_summary(text: str, cited: Sequence[Version], shown: Sequence[Version])
     text = clean_text(text)
     words = set(terms(text))
     # Forgetting a fact must remove whatever has its words, so a fact that was drawn on is cited, named or not.
-    uncited = words - wording.all_words(fact.text for fact in cited)
+    uncited = words - LANGUAGE.wording.all_words(fact.text for fact in cited)
     parents = [f for f in shown if (words if f in cited else uncited).intersection(terms(f.text))]
     texts = [parent.text for parent in parents]
     if not (
         _is_grounded(text, texts)
-        and wording.particulars(text) <= wording.all_words(texts)
-        and wording.is_negated(text) == any(map(wording.is_negated, texts))
+        and LANGUAGE.wording.particulars(text) <= LANGUAGE.wording.all_words(texts)
+        and LANGUAGE.wording.is_negated(text) == any(map(LANGUAGE.wording.is_negated, texts))
         and all(parent.firmness != "tentative" and not is_protected(parent) for parent in parents)
     ):
         return None
@@ -130,7 +131,7 @@ def archive(tx: Transaction, facts: Sequence[Version]) -> None:
     citing = (item for item in tx.resting_on(sources) if isinstance(item, Version))
     in_use = (fact for fact in citing if not fact.archived and fact.holds_at(tx.owner.now))
     for key in sources.keys() - {citation.message for fact in in_use for citation in fact.citations}:
-        if not _MAY_BE_DECISION.search(sources[key].text):
+        if not LANGUAGE.statements.may_be_decision(sources[key].text):
             tx.replace(sources[key], replace(sources[key], archived=True))
 
 
@@ -154,14 +155,14 @@ def _may_merge(gone: Version, kept: Version) -> bool:
     )
     return (
         not guarded
-        and wording.keeps_particulars(gone.text, [kept.text])
-        and not wording.loses_words(gone.text, kept.text)
+        and LANGUAGE.wording.keeps_particulars(gone.text, [kept.text])
+        and not LANGUAGE.wording.loses_words(gone.text, kept.text)
     )
 
 
 def _is_grounded(text: str, sources: Sequence[str]) -> bool:
     words = set(terms(text)) - {"user"}
-    return bool(words) and len(words & wording.all_words(sources)) >= _GROUNDED * len(words)
+    return bool(words) and len(words & LANGUAGE.wording.all_words(sources)) >= _GROUNDED * len(words)
 
 
 def _summaries(tx: Transaction, parents: Sequence[int]) -> list[Version]:

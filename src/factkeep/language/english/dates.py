@@ -5,11 +5,13 @@ from calendar import monthrange
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from factkeep.domain.spans import Span, overlaps
+from factkeep.domain.spans import overlaps
 from factkeep.language.english.queries import PAST_TENSE
 from factkeep.language.english.words import any_of
+from factkeep.language.interface import DateMention, Days
+from factkeep.language.text import plain
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -34,11 +36,21 @@ _RANGE = re.compile(r" (?:to|until|till|through|-|–) ", re.I)
 # "2048" are also other things.
 _AFTER = "(?:(?<=in )|(?<=of )|(?<=during )|(?<=since )|(?<=between )|(?<=from )|(?<=early )|(?<=late )|(?<=mid-))"
 
-_SMALL_COUNTS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "ten": 10}
-_DAYS_IN = {"day": 1, "week": 7, "month": 30}
-_DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_LENGTH = rf"(?P<count>\d{{1,3}}|{'|'.join(_SMALL_COUNTS)}) (?P<unit>day|week|month)s?"
-_AGO = re.compile(rf"\b(?:(?<!before )yesterday|last night|{_LENGTH} ago)\b")
+_AGO = re.compile(rf"\b(?:(?<!before )yesterday|last night|{_COUNT} ago)\b")
+# A project's end is only quoted, so these need not capture its parts.
+_ANY_MONTH, _ANY_DAY = _MONTH.replace("?P<month>", "?:"), _DAY.replace("?P<day>", "?:")
+_DATE = (
+    rf"(?:\d{{4}}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{{2,4}}"
+    rf"|{_ANY_DAY} (?:of )?{_ANY_MONTH}|{_ANY_MONTH} (?:{_ANY_DAY}|\d{{4}}))"
+)
+_END = rf"(?:the )?(?:end of |next )?(?:{_DATE}|{_ANY_MONTH}|q[1-4]\b|20\d\d\b|(?:week|month|quarter|year)\b)"
+_DATED_TITLE = re.compile(rf"\b(?:{_DATE}|q[1-4]\b|(?:by|before|until|in) {_END})", re.IGNORECASE)
+_DEADLINE = re.compile(
+    rf"\b(?:due|deadline|end date|ends|target date|by|before|until)\b[\s:*\[]{{1,6}}(?:(?:is|on|date:?) )?({_END})",
+    re.IGNORECASE,
+)
+_OCCASION = re.compile(rf"\b(?:on|in|for) ({_DATE}|{_ANY_MONTH}|q[1-4]\b)", re.IGNORECASE)
+_HAPPENED = re.compile(r"\b(?:\w{3,}ed|began|met|since)\b", re.IGNORECASE)
 # Only a state passes. "I'm getting married this week" leaves a lasting change.
 _STATE = re.compile(
     r"(?<!when )\b(?:i'm|im|i am|we're|we are|i'll be|i will be|is|are) (?:currently |still |only |just )?"
@@ -51,22 +63,8 @@ _SEVERAL_CLAUSES = re.compile(rf";|\b{any_of('and but because since where which 
 _PERIOD = re.compile(
     rf"\b(?:(?P<today>today|tonight|this (?:morning|afternoon|evening))"
     r"|(?:this|all|for the) (?P<this>week|month)(?:end)?"
-    rf"|(?:until|till|through) (?P<until>tomorrow|{'|'.join(_DAY_NAMES)})|for the next {_LENGTH})\b"
+    rf"|(?:until|till|through) (?P<until>tomorrow|{'|'.join(_WEEKDAYS)})|for the next {_COUNT})\b"
 )
-
-
-class Days(NamedTuple):
-    first: date
-    last: date
-
-
-class DateMention(NamedTuple):
-    """Words of a query, and the days that they may mean, the likeliest first."""
-
-    span: Span
-    days: tuple[Days, ...]
-    relative: bool
-    """The words meant other days when they were said at another time, so they are no use as keywords."""
 
 
 _Reader: TypeAlias = Callable[[re.Match[str], date], list[Days]]
@@ -213,14 +211,16 @@ _FORMS = (
 
 
 def first_day_of(text: str, said: date) -> date | None:
-    """The day that "yesterday" or "three weeks ago" names in lower-case `text`."""
-    if not (match := _AGO.search(text)):
+    """The day that "yesterday" or "three weeks ago" names."""
+    # "Two years ago" is too vague for a date.
+    if not (match := _AGO.search(plain(text).lower())) or match["unit"] == "year":
         return None
-    return _shifted(said, -_length_in_days(match) if match["unit"] else -1)
+    return _shifted(said, -_length(match).days if match["unit"] else -1)
 
 
 def last_day_of(text: str, said: date) -> date | None:
-    """The last day of the passing state that is all that lower-case `text` tells."""
+    """The last day of the passing state that is all that `text` tells."""
+    text = plain(text).lower()
     if not _STATE.search(text) or _SEVERAL_CLAUSES.search(text) or not (period := _PERIOD.search(text)):
         return None
     if period["today"]:
@@ -230,13 +230,20 @@ def last_day_of(text: str, said: date) -> date | None:
     if period["this"]:
         # Said on a Sunday, "this week" is as likely to be the one ahead.
         return _shifted(said, 6 - said.weekday() or 7)
-    if period["until"] in _DAY_NAMES:
-        return _shifted(said, (_DAY_NAMES.index(period["until"]) - said.weekday()) % 7 or 7)
-    return _shifted(said, _length_in_days(period) if period["unit"] else 1)
+    if period["until"] in _WEEKDAYS:
+        return _shifted(said, (_WEEKDAYS.index(period["until"]) - said.weekday()) % 7 or 7)
+    return _shifted(said, _length(period).days if period["unit"] else 1)
 
 
-def _length_in_days(length: re.Match[str]) -> int:
-    return (_SMALL_COUNTS.get(length["count"]) or int(length["count"])) * _DAYS_IN[length["unit"]]
+def date_in_title(title: str) -> str:
+    """The words that date a title, as in "Launch by Q3", or ""."""
+    return found[0] if (found := _DATED_TITLE.search(title)) else ""
+
+
+def deadline_in(text: str, goal: str) -> str:
+    """The words of a deadline anywhere in a project's `text`, else of a date that its `goal` is for, or ""."""
+    found = _DEADLINE.search(text) or (None if _HAPPENED.search(goal) else _OCCASION.search(goal))
+    return found[1] if found else ""
 
 
 def _shifted(day: date, days: int) -> date | None:

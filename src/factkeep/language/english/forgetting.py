@@ -2,9 +2,9 @@
 
 import re
 from itertools import pairwise
-from typing import Literal, NamedTuple
 
 from factkeep.domain.spans import Span, blank, readable
+from factkeep.language.interface import ForgetRequest
 from factkeep.language.pastes import pasted
 from factkeep.language.text import sentences, terms
 
@@ -77,17 +77,6 @@ _MAKES_IT_THEIRS = re.compile(
 _LEAD_CHARS = 60
 # In "I'm vegetarian and I work at Arden" the second statement is not about the first.
 _NEW_STATEMENT = re.compile(r"(?:;|,? (?:and|but|so)(?= (?:i|we|my|our)\b)) ", re.IGNORECASE)
-
-
-class ForgetRequest(NamedTuple):
-    """A request to forget the last message, everything, or a topic."""
-
-    kind: Literal["last", "everything", "topic", "unclear"]
-    span: Span
-    """Where in the message it is."""
-    topic: str = ""
-    in_passing: bool = False
-    """It may be only a change of mind: "Actually, forget what I said about dinner. Let's do lunch"."""
 
 
 def parse_forget_request(text: str) -> ForgetRequest | None:

@@ -3,10 +3,8 @@
 import re
 
 from factkeep.domain.items import Version
+from factkeep.language.interface import ALLERGY, MEDICATION
 from factkeep.language.text import sentences, terms
-
-ALLERGY = "allergy"
-MEDICATION = "medication"
 
 _DRUGS = (
     r"insulin|warfarin|metformin|levothyroxine|blood thinners?|inhaler|antidepressants?|antibiotics"
@@ -51,11 +49,14 @@ _DOUBTS = re.compile(
 )
 _GENERIC = frozenset(terms("user allergic allergy allergies severe severely take takes medication daily dose doctor"))
 
+# What is health in any conversation. The words that follow are sensitive too, but also have other uses.
+_CONDITIONS = r"allerg|anaphyla|intoleran|co?eliac|diabet|asthma|epilep|pregnan|medicat|prescri|epipen|\d+ ?mg\b"
+_HEALTH = re.compile(rf"\b(?:{_CONDITIONS})", re.IGNORECASE)
 _SENSITIVE = re.compile(
-    r"\b(?:allerg|diagnos|disease|disorder|syndrome|illness|cancer|tumou?r|diabet|asthma|epilep|hiv\b|aids\b|depress"
-    r"|anxiety|bipolar|schizo|adhd|autis|ptsd|ocd\b|therap|psychiatr|pregnan|miscarr|abortion|ivf\b|infertil|disab"
-    r"|surgery|chemo|medicat|prescri|insulin|addict|alcoholi|rehab|sober|suicid|self-harm|blood pressure|chronic"
-    r"|arthritis|migraine|dementia|symptom|infection|mental health|heart (?:attack|condition)|\d ?mg\b"
+    rf"\b(?:{_CONDITIONS}|diagnos|disease|disorder|syndrome|illness|cancer|tumou?r|hiv\b|aids\b|depress"
+    r"|anxiety|bipolar|schizo|adhd|autis|ptsd|ocd\b|therap|psychiatr|miscarr|abortion|ivf\b|infertil|disab"
+    r"|surgery|chemo|insulin|addict|alcoholi|rehab|sober|suicid|self-harm|blood pressure|chronic"
+    r"|arthritis|migraine|dementia|symptom|infection|mental health|heart (?:attack|condition)"
     r"|gay\b|lesbian|bisexual|asexual|queer|trans\b|transgender|non-?binary|lgbt|sexual|sex life"
     r"|religio|muslim|islam|christian|catholic|protestant|jewish|hindu|buddhis|sikh|mormon|atheis|church|mosque|synagog"
     r"|vot(?:e|ed|ing)\b|democrat|republican|conservative|liberal|socialis|communis|politic|(?:trade|labou?r) union"
@@ -63,7 +64,6 @@ _SENSITIVE = re.compile(
     r"|credit score|bank account|social security|passport|arrest|convict|prison|jail|criminal|probation|abus)",
     re.IGNORECASE,
 )
-_ENGLISH = re.compile(r"\b(?:i|my|the|and|you|is|are|to|of|it|we|that|with|for|have)\b", re.IGNORECASE)
 
 
 def safety_category(text: str, category: str | None) -> str | None:
@@ -108,3 +108,17 @@ def corrects_outright(words: str, pinned: Version, new: Version) -> bool:
 
     said = (words[start:end] for start, end in sentences(words))
     return any(corrects(clause) for one in said if not _DOUBTS.search(one) for clause in _CLAUSE_ENDS.split(one))
+
+
+def is_about_health(text: str) -> bool:
+    return bool(_HEALTH.search(text))
+
+
+def is_about_a_client(text: str) -> bool:
+    """Whether it opens with a customer, a patient or the like, whose allergy belongs to one project."""
+    return bool(_SOMEBODY_ELSES.match(text))
+
+
+def is_sensitive(text: str) -> bool:
+    """Whether it touches the special categories of data protection law, money or crime."""
+    return bool(_SENSITIVE.search(text))

@@ -2,7 +2,8 @@
 
 import re
 
-from factkeep.language.english.words import any_of, plain
+from factkeep.language.english.words import any_of
+from factkeep.language.text import plain
 
 _VERB = any_of(
     "add address allow answer apply ask assume avoid base be book build calculate call change check choose "
@@ -58,7 +59,7 @@ def to_remember(sentence: str) -> str | None:
     return sentence if rest.startswith("to ") else rest.rstrip("?")
 
 
-def is_standing(sentence: str) -> bool:
+def is_standing_instruction(sentence: str) -> bool:
     """Whether this is an order for all later turns. One goes in every prompt, so only plain forms count."""
     return bool(_STANDING.match(plain(sentence)))
 

@@ -2,8 +2,8 @@
 
 import re
 
-from factkeep.language.english.words import any_of, is_english, plain, vocabulary, words_in
-from factkeep.language.text import sentences
+from factkeep.language.english.words import any_of, is_english, vocabulary
+from factkeep.language.text import plain, sentences, words_in
 
 _LONGEST = 400
 _COURTESIES = vocabulary(

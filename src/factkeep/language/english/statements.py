@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from factkeep.domain.items import FactKind, Firmness
+from factkeep.language.english.health import is_about_health
 from factkeep.language.english.instructions import is_amendment, is_command
-from factkeep.language.english.words import any_of, plain
+from factkeep.language.english.words import any_of
+from factkeep.language.interface import StatementTraits
 from factkeep.language.names import entities_in
-from factkeep.language.text import sentences, terms
+from factkeep.language.text import plain, sentences, terms
 
 ADVERBS = any_of(
     "just really actually also always never usually often sometimes still recently finally currently "
@@ -116,15 +118,13 @@ _DECISION = re.compile(
     r"\b"
     + any_of(
         "decided chose chosen opted settled_on agreed_(?:to|on) ruled_out rejected went_with going_with "
-        "tried let's_(?:use|go_with|stick_with)"
+        "tried let's_(?:use|go_with|stick_with) decision(?=:|_is|_was) picked switch(?:ed|ing)_(?:to|from) "
+        "sticking_with "
+        "(?:we|i)(?:'ll|_will|'re_going_to|_are_going_to)_(?:use|go_with|stick_with|switch|drop|ship|keep)"
     )
 )
 _PAST = any_of(r"\w{2,}(?<!e)ed went got bought spent met saw took made ran won lost sold left had did ate gave paid")
 _EVENT = re.compile(rf"\b(?:i|we)(?: {ADVERBS})*+ (?!used to\b){_PAST}")
-_HEALTH = re.compile(
-    r"\b(?:allerg|anaphyla|intoleran|co?eliac|diabet|asthma|epilep|pregnan|medication|prescri|epipen|\d+ "
-    r"?mg\b)"
-)
 _PERSON = re.compile(
     rf"\b(?:i'm|im|i am)(?: {ADVERBS}| not| no longer)*+ "
     + any_of(
@@ -155,13 +155,6 @@ _LESSON = re.compile(
         "reali[sz]ed discovered next_time in_hindsight root_cause tried"
     )
 )
-_SETTLES = re.compile(
-    r"\b"
-    + any_of(
-        "decision(?=:|_is|_was) picked switch(?:ed|ing)_(?:to|from) sticking_with "
-        "(?:we|i)(?:'ll|_will|'re_going_to|_are_going_to)_(?:use|go_with|stick_with|switch|drop|ship|keep)"
-    )
-)
 _OPEN = re.compile(
     r"\b"
     + any_of(
@@ -173,18 +166,18 @@ _REASON = re.compile(any_of("because that's_because it's_because the_reason reas
 _FEWEST_TERMS = 2
 _LONGEST_OUTCOME = 600
 
-# Errs towards yes, since that only leaves a fact as it is.
-_MAY_BE_DECISION = re.compile(
-    r"\b(?:deci[dsz]|d[ée]cid|cho[os]+e|chois|choice|opt(?:ed|s)\b|picked|settled|agreed|rul(?:ed?|es|ing) out|reject"
-    r"|(?:went|go|goes|going) with|instead of|rather than|in favou?r of|because|due to|so that|reason"
-    r"|entsch[ei]|weil\b|parce qu|porque|perch[ée]|omdat|реш[иае]|потому)|决定|決定|決め|因为|因為|결정|때문",
-    re.IGNORECASE,
+# A reason, or a decision in other words or another language.
+_REASONED = re.compile(
+    r"\b(?:deci[dsz]|d[ée]cid|cho[oi]s|choice|opts\b|settled|agreed|rul(?:es?|ing) out|reject|(?:go|goes) with"
+    r"|instead of|rather than|in favou?r of|because|due to|so that|reason"
+    r"|entsch[ei]|weil\b|parce qu|porque|perch[ée]|omdat|реш[иае]|потому)|决定|決定|決め|因为|因為|결정|때문"
 )
+FINISHED = frozenset({"done", "complete", "completed", "finished", "closed", "shipped", "cancelled", "canceled"})
 
 _TOGETHER = re.compile(r"\b(?:we|our|let['’]s|team|decision|lesson)\b", re.IGNORECASE)
 
 
-def discloses(text: str) -> bool:
+def _discloses(text: str) -> bool:
     if any(_predicates(text)) or (_AFFECTED.search(text) and not text.startswith("give")):
         return True
     return any(match[1] == "my" or _starts_clause(text, match.start()) for match in _POSSESSIVE.finditer(text))
@@ -211,11 +204,11 @@ def _starts_clause(text: str, position: int) -> bool:
     return bool(_CLAUSE_START.search(text, max(position - 12, 0), position))
 
 
-def own_statement(sentence: str) -> str | None:
+def _own_statement(sentence: str) -> str | None:
     """The words in which the speaker tells of themselves. In a question or a command, that is an aside."""
     text = _speech(sentence)
     if not (text.rstrip("\"')!").endswith("?") or _QUESTION.match(text) or is_command(sentence)):
-        return sentence if discloses(text) or introduces(sentence) else None
+        return sentence if _discloses(text) or _introduces(sentence) else None
     ends = list(_CLAUSE_END.finditer(text))
     clauses = zip([0, *(end.end() for end in ends)], [*(end.start() for end in ends), len(text)], strict=True)
     aside: list[int] = []
@@ -224,17 +217,17 @@ def own_statement(sentence: str) -> str | None:
         if aside and (_QUESTION.match(clause) or is_command(clause) or "?" in clause):
             break
         # "I live in Leeds?" is a question all through.
-        if aside or (ends and _ASSERTION.match(clause) and discloses(clause)):
+        if aside or (ends and _ASSERTION.match(clause) and _discloses(clause)):
             aside += [start, end]
     return sentence[aside[0] : aside[-1]].rstrip("?") if aside else None
 
 
-def introduces(sentence: str) -> bool:
+def _introduces(sentence: str) -> bool:
     """Whether the speaker describes themselves with a proper noun: "I'm Will", "I know Rust"."""
     return bool(_NAMING.search(plain(sentence)))
 
 
-def is_particular(sentence: str) -> bool:
+def _is_particular(sentence: str) -> bool:
     """Whether a sentence with no "I" in it records a name, a number, a place, a decision or a condition."""
     text = _speech(sentence)
     if "?" in text or _QUESTION.match(text):
@@ -245,7 +238,7 @@ def is_particular(sentence: str) -> bool:
     if _DEPENDENT.match(text) or text.endswith(":"):
         return False
     return (
-        specific or is_decision(text) or is_about_health(text) or bool(_PLACED.match(text) or _LOOKED_UP.search(text))
+        specific or _is_decision(text) or is_about_health(text) or bool(_PLACED.match(text) or _LOOKED_UP.search(text))
     )
 
 
@@ -255,23 +248,19 @@ def _speech(sentence: str) -> str:
     return _IN_QUOTES.sub(lambda quotation: f'"{"x" * (len(quotation[0]) - 2)}"', text)
 
 
-def firmness_of(text: str) -> Firmness:
+def _firmness_of(text: str) -> Firmness:
     return "tentative" if _HEDGE.search(text) else "stated"
 
 
-def kind_of(text: str) -> FactKind:
-    return "episode" if is_decision(text) or _EVENT.search(text) else "semantic"
+def _kind_of(text: str) -> FactKind:
+    return "episode" if _is_decision(text) or _EVENT.search(text) else "semantic"
 
 
-def is_decision(text: str) -> bool:
+def _is_decision(text: str) -> bool:
     return bool(_DECISION.search(text))
 
 
-def is_about_health(text: str) -> bool:
-    return bool(_HEALTH.search(text))
-
-
-def is_about_person(text: str) -> bool:
+def _is_about_person(text: str) -> bool:
     """Identity, health, home, family and tastes. Anything else stays in the project where it was said."""
     return is_about_health(text) or bool(_PERSON.search(text) and not _THIS_WORK.search(text))
 
@@ -283,12 +272,31 @@ def decisions_and_lessons(text: str) -> Iterator[tuple[Outcome, str]]:
         lower = plain(text[start:end]).lower()
         if end - start > _LONGEST_OUTCOME or lower.endswith("?") or len(terms(lower)) < _FEWEST_TERMS:
             continue
-        lesson = _LESSON.search(lower)
-        if not (lesson or _SETTLES.search(lower) or is_decision(lower)) or is_about_health(lower):
+        cue = (lesson := _LESSON.search(lower)) or _DECISION.search(lower)
+        if not cue or is_about_health(lower):
             continue
         # A doubt before the verb leaves it open. One after it is part of what was settled.
-        cue = lesson or _SETTLES.search(lower) or re.search(r"\b(?:decided|chose|agreed|settled|go|use)", lower)
-        if (doubt := _OPEN.search(lower)) and (not cue or doubt.start() <= cue.start()):
+        if (doubt := _OPEN.search(lower)) and doubt.start() <= cue.start():
             continue
         reasoned = following and _REASON.match(plain(text[following[0] : following[1]]).lower())
         yield "lesson" if lesson else "decision", text[start : following[1] if following and reasoned else end]
+
+
+def lasting_part(sentence: str, *, typed: bool) -> str | None:
+    """The words of a sentence that are worth keeping. Unless it was `typed`, only those about the speaker are."""
+    return _own_statement(sentence) or (sentence if typed and _is_particular(sentence) else None)
+
+
+def traits_of(text: str) -> StatementTraits:
+    lower = plain(text).lower()
+    return StatementTraits(_firmness_of(lower), _kind_of(lower), _is_about_person(lower) or _introduces(text))
+
+
+def may_be_decision(text: str) -> bool:
+    """It errs towards yes, since that only keeps consolidation from touching a fact."""
+    lower = plain(text).lower()
+    return _is_decision(lower) or bool(_REASONED.search(lower))
+
+
+def speaks_for_team(text: str) -> bool:
+    return bool(_TOGETHER.search(text))

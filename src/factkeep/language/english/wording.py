@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from factkeep.language.names import entities_in
-from factkeep.language.text import terms
+from factkeep.language.text import sentences, terms
 
 _NUMBER = re.compile(
     r"\d+(?:[.,:]\d+)*|\b(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|first|second|third"
@@ -29,7 +29,7 @@ _SYNONYMS = [
 ]
 _FILLERS = frozenset(terms("user he she his her him them own got really very also currently now"))
 
-_STANCE = frozenset(terms("user like dislike love hate enjoy prefer preference favourite favorite want need use not"))
+STANCE = frozenset(terms("user like dislike love hate enjoy prefer preference favourite favorite want need use not"))
 _POINTS_BACK = re.compile(
     r"\b(?:it|its|she|her|he|his|him|they|them|their|that|those|there|love|prefer)\b", re.IGNORECASE
 )
@@ -40,9 +40,9 @@ _ASSENT = re.compile(
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(r"\b(?:no|not|never|but|except|\w+n['’]t)\b", re.IGNORECASE)
-_NEGATIONS = frozenset(terms("no not never"))
+NEGATIONS = frozenset(terms("no not never"))
 # Words that restating something in the third person brings in.
-_CONNECTIVES = frozenset(terms("user he she his her him them"))
+THIRD_PERSON = frozenset(terms("user he she his her him them"))
 
 
 def particulars(text: str) -> set[str]:
@@ -69,3 +69,15 @@ def loses_words(original: str, rewording: str) -> bool:
     """Whether the original has a word that carries meaning, and the rewording neither that nor a plain synonym."""
     kept = set(terms(rewording))
     return bool(set(terms(original)).difference(kept, _FILLERS, *(same for same in _SYNONYMS if same & kept)))
+
+
+def is_plain_yes(text: str) -> bool:
+    return bool(_ASSENT.match(text)) and not _REFUSAL.search(text, 0, sentences(text)[0][1])
+
+
+def points_back(sentence: str) -> bool:
+    return bool(_POINTS_BACK.search(sentence))
+
+
+def changes_subject(sentence: str) -> bool:
+    return bool(_MOVES_ON.search(sentence))

@@ -2,10 +2,7 @@
 
 import re
 
-_WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
-_TYPOGRAPHIC = str.maketrans("’‘“”", "''\"\"")
-
-QUESTION_MARKS = ("?", "？", "؟")
+from factkeep.language.text import words_in
 
 
 def vocabulary(words: str) -> frozenset[str]:
@@ -15,15 +12,6 @@ def vocabulary(words: str) -> frozenset[str]:
 def any_of(words: str) -> str:
     """A pattern for any one of some words, which are set apart by spaces. "_" joins the words of a phrase."""
     return rf"(?:{'|'.join(word.replace('_', ' ') for word in words.split())})\b"
-
-
-def plain(text: str) -> str:
-    """`text` at the same length, with straight quote marks."""
-    return text.translate(_TYPOGRAPHIC)
-
-
-def words_in(text: str) -> list[str]:
-    return _WORD.findall(plain(text))
 
 
 _ENGLISH = vocabulary(
@@ -42,8 +30,18 @@ _FOREIGN = vocabulary(
 )
 
 
+OPENS_REQUEST = re.compile(
+    r"\W*(?:please|(?:can|could|would|do|did) (?:you|i|we)|what|which|who|when|where|why|how|tell|help|remind|give|show"
+    r"|explain|describe|define|summari[sz]e|translate|convert|write|draft|make|list|find|plan|book|order|send|email"
+    r"|suggest|recommend|pick|choose)\b",
+    re.I,
+)
+
+
 def is_english(text: str) -> bool:
     """False also where there is too little to tell."""
+    if OPENS_REQUEST.match(text):
+        return True
     words = [word.partition("'")[0] for word in words_in(text.lower())]
     other_script = sum(len(word) for word in words if word[0] > "\u024f")
     english, foreign = sum(word in _ENGLISH for word in words), sum(word in _FOREIGN for word in words)

@@ -10,23 +10,12 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from factkeep.domain.notes import Note, Role, role_of
+from factkeep.language import LANGUAGE
 from factkeep.notes import front_matter
 from factkeep.notes.vault.naming import folded
 
 _END_FIELDS = ("due", "duedate", "deadline", "end", "enddate", "ends", "target", "targetdate")
-_FINISHED = frozenset({"done", "complete", "completed", "finished", "closed", "shipped", "cancelled", "canceled"})
 _MAIN_NAMES = ("readme", "index", "overview", "project")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
-_DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
-_DATE = rf"(?:\d{{4}}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{{2,4}}|{_DAY} (?:of )?{_MONTH}|{_MONTH} (?:{_DAY}|\d{{4}}))"
-_PERIOD = rf"(?:the )?(?:end of |next )?(?:{_DATE}|{_MONTH}|q[1-4]\b|20\d\d\b|(?:week|month|quarter|year)\b)"
-_DATED_TITLE = re.compile(rf"\b(?:{_DATE}|q[1-4]\b|(?:by|before|until|in) {_PERIOD})", re.IGNORECASE)
-_DEADLINE = re.compile(
-    rf"\b(?:due|deadline|end date|ends|target date|by|before|until)\b[\s:*\[]{{1,6}}(?:(?:is|on|date:?) )?({_PERIOD})",
-    re.IGNORECASE,
-)
-_OCCASION = re.compile(rf"\b(?:on|in|for) ({_DATE}|{_MONTH}|q[1-4]\b)", re.IGNORECASE)
-_PAST = re.compile(r"\b(?:\w{3,}ed|began|met|since)\b", re.IGNORECASE)
 _HEADING = re.compile(r"^# .{1,200}", re.MULTILINE)
 _CHECKBOX = re.compile(r"^[ \t]*+[-*+] \[(.)\]", re.MULTILINE)
 _BULLET = re.compile(r"^[\s>*+-]*+(?:\[.\] )?")
@@ -62,8 +51,7 @@ class Project:
     def stated_end(self) -> str:
         """The end date that its front matter or its title gives, as written."""
         stated = next(filter(None, (_plain(self.fields.get(key)) for key in _END_FIELDS)), "").strip("[] ")
-        titled = _DATED_TITLE.search(f"{self.name}\n{_plain(self.fields.get('title'))}")
-        return stated or (titled[0] if titled else "")
+        return stated or LANGUAGE.dates.date_in_title(f"{self.name}\n{_plain(self.fields.get('title'))}")
 
     @property
     def end(self) -> str:
@@ -72,8 +60,7 @@ class Project:
             return stated
         heading = _HEADING.search(front_matter.split(self.note.text)[1])
         goal = f"{heading[0] if heading else ''}\n{self.description}"
-        found = _DEADLINE.search(self.note.text) or (None if _PAST.search(goal) else _OCCASION.search(goal))
-        return found[1] if found else ""
+        return LANGUAGE.dates.deadline_in(self.note.text, goal)
 
     @property
     def due(self) -> date | None:
@@ -84,7 +71,9 @@ class Project:
 
     @property
     def is_finished(self) -> bool:
-        return self.status in _FINISHED or any(self.fields.get(key) is True for key in ("done", "completed"))
+        return self.status in LANGUAGE.statements.FINISHED or any(
+            self.fields.get(key) is True for key in ("done", "completed")
+        )
 
     @property
     def is_ticked_off(self) -> bool:

@@ -22,7 +22,7 @@ from factkeep.domain.spans import overlaps
 from factkeep.facts.consolidation.steps import Consolidator
 from factkeep.facts.reconcile import reconcile
 from factkeep.facts.validate import Draft, Validator
-from factkeep.language.english.statements import _TOGETHER, decisions_and_lessons
+from factkeep.language import LANGUAGE
 from factkeep.language.secrets import masked
 from factkeep.language.text import terms
 from factkeep.models.json_model import Cost, JsonModel
@@ -206,9 +206,13 @@ class _Filer:
             return
         topic = set(terms(path.partition("/")[2].rpartition(".")[0]))
         for message in spoken:
-            for kind, text in decisions_and_lessons(message.visible):
+            for kind, text in LANGUAGE.statements.decisions_and_lessons(message.visible):
                 # Outside a project's own threads, "I decided to get a haircut" is not about it.
-                if message.place.project_id or _TOGETHER.search(text) or topic.intersection(terms(message.text)):
+                if (
+                    message.place.project_id
+                    or LANGUAGE.statements.speaks_for_team(text)
+                    or topic.intersection(terms(message.text))
+                ):
                     yield kind, Proposal("add", text, (Quote(message.key, text),))
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Row, Select, bindparam, select
 
 from factkeep.domain.items import Item, Owner
 from factkeep.domain.notes import is_on_demand
-from factkeep.language.english.health import safety_rank
+from factkeep.language import LANGUAGE
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, among
@@ -56,7 +56,7 @@ class ItemOutline(NamedTuple):
     """For a fact, the latest message that it cites."""
     pinned: bool = False
     safety: int = 0
-    """The `safety_rank` of a pinned fact."""
+    """The `LANGUAGE.health.safety_rank` of a pinned fact."""
     instruction: bool = False
     archived: bool = False
     on_demand: bool = False
@@ -136,7 +136,7 @@ class OutlineReader:
             field("source_id"),
             max(fields["citations"])[0] if "citations" in fields else 0,
             field("pinned", False),
-            safety_rank(fields["text"], field("category")) if field("pinned") else 0,
+            LANGUAGE.health.safety_rank(fields["text"], field("category")) if field("pinned") else 0,
             field("kind") == "procedure",
             field("archived", False),
             kind == "note" and is_on_demand(fields["metadata"]["path"]),
