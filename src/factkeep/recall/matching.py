@@ -175,8 +175,7 @@ class AnalyzedItem:
     @cached_property
     def timeless(self) -> bool:
         """It is in English, and has neither a word for a time nor a date."""
-        wordless = self._in_english and all(_TIME_WORDS.isdisjoint(passage.hashes) for passage in self.passages)
-        return wordless and not self._told
+        return self._lacks_time_words and not self._told
 
     @cached_property
     def numberless(self) -> bool:
@@ -210,8 +209,12 @@ class AnalyzedItem:
         return LANGUAGE.recognises(self.text[:_READ])
 
     @cached_property
+    def _lacks_time_words(self) -> bool:
+        return self._in_english and all(_TIME_WORDS.isdisjoint(passage.hashes) for passage in self.passages)
+
+    @cached_property
     def _told(self) -> list[Days]:
-        if self.timeless and not any(map(str.isdigit, self.text[:_READ])):
+        if self._lacks_time_words and not any(map(str.isdigit, self.text[:_READ])):
             return []
         told = (mention.days[0] for mention in LANGUAGE.dates.find_dates(self.text[:_READ], self.item.at.date()))
         return [days for days in told if (days.last - days.first).days < _LONGEST_TOLD_DAYS]

@@ -1,6 +1,6 @@
 """`erase` and `forget`, with a folder attached."""
 
-from tests.vault.desk import ANA, Desk, found, paths
+from tests.notes.vault.desk import ANA, Desk, found, paths
 
 _MARKER = "canary-plum-73914"
 

@@ -8,7 +8,7 @@ import pytest
 
 from factkeep import NotFoundError, build_graph
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
-from tests.cases.talk import USER, Talk, add
+from tests.facts.talk import USER, Talk, add
 
 WAYS = ["remember", "verbatim", "llm"]
 

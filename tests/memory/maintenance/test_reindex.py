@@ -8,7 +8,7 @@ from factkeep.memory import maintenance as embedders
 from factkeep.memory.maintenance import reindex
 from factkeep.stores.ledger.schema import vectors
 from factkeep.testing import HashEmbeddings
-from tests.maintenance.sample import closest, once
+from tests.memory.maintenance.sample import closest, once
 
 
 class NewEmbeddings(HashEmbeddings):

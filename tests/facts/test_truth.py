@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from tests.cases.talk import USER, Talk, add, retire, update
+from tests.facts.talk import USER, Talk, add, retire, update
 
 
 @pytest.fixture

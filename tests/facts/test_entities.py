@@ -10,7 +10,7 @@ from factkeep.cli import app
 from factkeep.domain.items import Entity
 from factkeep.facts.entity_graph import Aliases
 from factkeep.testing import HashEmbeddings
-from tests.cases.talk import USER, Talk, add, update
+from tests.facts.talk import USER, Talk, add, update
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from factkeep.testing import HashEmbeddings
-from tests.vault.desk import Desk
+from tests.notes.vault.desk import Desk
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 from factkeep import ConfigurationError, InvalidInputError, StorageError
 from factkeep.memory.maintenance import backup, restore
 from factkeep.settings import Settings
-from tests.maintenance.sample import KEY, closest, contents, facts, fill
+from tests.memory.maintenance.sample import KEY, closest, contents, facts, fill
 
 
 @pytest.fixture

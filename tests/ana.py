@@ -1,7 +1,4 @@
-import pytest
-
-from factkeep.testing import HashEmbeddings
-from tests.extractors import Proposing
+"""A user whose extractor is scripted."""
 
 
 class Ana:
@@ -31,8 +28,3 @@ class Ana:
     @property
     def pending(self):
         return self.memory.review.pending(user_id="ana")
-
-
-@pytest.fixture
-def ana(make_memory):
-    return Ana(make_memory(extractor=Proposing(), embeddings=HashEmbeddings(), workers=0))

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from factkeep.cli import app
-from tests.maintenance.sample import closest, facts
+from tests.memory.maintenance.sample import closest, facts
 
 
 @pytest.fixture

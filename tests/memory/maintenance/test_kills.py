@@ -17,8 +17,8 @@ from factkeep import ConfigurationError, StorageError
 from factkeep.memory.maintenance import migrate, reindex
 from factkeep.stores.vectors.protocol import Partition
 from factkeep.testing import HashEmbeddings
-from tests.maintenance import victim
-from tests.maintenance.sample import THREAD, conversation
+from tests.memory.maintenance import victim
+from tests.memory.maintenance.sample import THREAD, conversation
 
 KILLS = int(os.environ.get("KILLS", "1"))
 USERS = ("ana", "ben", "cem")

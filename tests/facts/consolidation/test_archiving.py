@@ -2,7 +2,7 @@ import pytest
 
 from factkeep.facts.consolidation.steps import REPLIES_WITHOUT
 from factkeep.testing import HashEmbeddings
-from tests.cases.talk import USER, Talk
+from tests.facts.talk import USER, Talk
 
 UNUSED = "I collect Hungarian stamps."
 KEPT = [

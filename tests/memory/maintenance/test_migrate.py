@@ -7,7 +7,7 @@ from factkeep import ConfigurationError, StorageError
 from factkeep.graph.store import MemoryStore
 from factkeep.memory.maintenance import backup, migrate, rekey
 from factkeep.settings import Settings
-from tests.maintenance.sample import KEY, THREAD, closest, contents, conversation, facts, fill, interrupted, once
+from tests.memory.maintenance.sample import KEY, THREAD, closest, contents, conversation, facts, fill, interrupted, once
 
 
 def with_no_embedder(memory):

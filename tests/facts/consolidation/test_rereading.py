@@ -3,7 +3,7 @@
 import pytest
 
 from factkeep.testing import HashEmbeddings
-from tests.cases.talk import USER, Talk, add, update
+from tests.facts.talk import USER, Talk, add, update
 
 BOTH = "I'm vegetarian and I live in Porto."
 RIGHT = [add("Is vegetarian", "I'm vegetarian"), add("Lives in Porto", "I live in Porto")]
