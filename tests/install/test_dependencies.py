@@ -34,6 +34,8 @@ def imported_modules():
                     yield module
                 case ast.Call(func=ast.Name(id="import_module"), args=[ast.Constant(value=str(module))]):
                     yield module
+                case ast.Call(func=ast.Attribute(attr="locate_file"), args=[ast.Constant(value=str(path))]):
+                    yield path.removesuffix(".py").replace("/", ".")
 
 
 @pytest.fixture(scope="module")

@@ -46,6 +46,8 @@ def load_settings() -> "Settings":
     for name, value in dotenv().items():
         if not name.upper().startswith("FACTKEEP_"):
             os.environ.setdefault(name, value)
+    # The local chat model's runtime logs every step otherwise.
+    os.environ.setdefault("RUST_LOG", "error")
     return settings
 
 

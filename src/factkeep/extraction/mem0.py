@@ -1,4 +1,4 @@
-"""Runs mem0, finds the evidence for what it adds, and works out what that supersedes."""
+"""Asks with mem0's prompt, finds the evidence for what that adds, and works out what that supersedes."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
 from factkeep.domain.results import Fact
 from factkeep.extraction import verbatim
 from factkeep.extraction.entries import ProposalList, ReplyEntry, parse_entries
-from factkeep.extraction.mem0_internals import Mem0Run
+from factkeep.extraction.mem0_prompt import LONGEST_FACT, mem0_prompt
 from factkeep.extraction.windows import Window, read_windows
 from factkeep.language.names import entities_in
 from factkeep.language.text import terms
@@ -20,8 +20,6 @@ from factkeep.settings import Settings
 
 # How mem0 words every fact, and so no sign of where one came from.
 _FRAMING = frozenset(terms("user assistant"))
-
-_LONGEST_FACT = 600
 
 RECONCILIATION_PROMPT = """\
 You keep a memory of facts about a user free of contradictions. Compare each new statement with the known facts, and \
@@ -50,8 +48,10 @@ class Mem0Extractor:
         return read_windows(batch, self._read)
 
     def _read(self, window: Window, cost: Cost) -> list[Proposal]:
-        added = Mem0Run(window, self._model, cost).statements(self._settings)
-        cited = [(entry.text, supporters(window, entry.text, entry.attributed_to)) for entry in added]
+        written = self._model.entries(*mem0_prompt(window, self._settings.instructions), cost)
+        entries = parse_entries([{"text": entry} if isinstance(entry, str) else entry for entry in written], cost)
+        origins = {entry.text: entry.attributed_to for entry in entries if entry.text}
+        cited = [(text, supporters(window, text, origin)) for text, origin in origins.items()]
         cited.sort(key=lambda pair: pair[1][-1].key)
         drafts = {f"N{number}": _draft(text, messages) for number, (text, messages) in enumerate(cited, 1)}
 
@@ -134,7 +134,7 @@ def _reconciliation_prompt(known: Mapping[str, str], new: Mapping[str, str]) -> 
     """Both sets of texts under their handles."""
     sections = {"Known facts:": known, "New statements:": new}
     return "\n\n".join(
-        "\n".join([title, *(f"{handle} {quoted(shortened(text, _LONGEST_FACT))}" for handle, text in rows.items())])
+        "\n".join([title, *(f"{handle} {quoted(shortened(text, LONGEST_FACT))}" for handle, text in rows.items())])
         for title, rows in sections.items()
         if rows
     )

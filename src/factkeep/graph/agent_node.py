@@ -8,7 +8,6 @@ from typing import Any, TypeAlias, cast
 
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph._internal._config import patch_configurable
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand
@@ -16,6 +15,8 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import get_runtime
 from langgraph.types import All, Command, Overwrite, StateSnapshot
+
+from factkeep.graph.langgraph_internals import patch_configurable
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 State: TypeAlias = dict[str, Any]

@@ -5,11 +5,11 @@ from contextlib import aclosing, closing
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._config import patch_configurable
 from langgraph.runtime import RunControl
 from langgraph.types import All, Command, StateSnapshot
 
 from factkeep.graph.agent_node import AGENT, CALL_KEY, AgentCall
+from factkeep.graph.langgraph_internals import patch_configurable
 from factkeep.graph.ownership import GuardedGraph, Supersteps, is_subgraph_run
 from factkeep.graph.run import thread_of
 

@@ -9,8 +9,6 @@ from typing import Any, Self, TypeAlias, cast
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._config import ensure_config, patch_configurable
-from langgraph._internal._constants import CONFIG_KEY_TASK_ID
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.state import CompiledStateGraph
@@ -20,6 +18,7 @@ from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import check_storable
 from factkeep.graph.agent_node import Graph
+from factkeep.graph.langgraph_internals import CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
 from factkeep.graph.run import CLAIM_KEY, Claim, named_scope, required_scope, thread_of
 from factkeep.memory import Memory
 from factkeep.stores.checkpointers.base import Release

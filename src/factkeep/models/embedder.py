@@ -137,7 +137,7 @@ class Embedder:
         with self._recent_lock:
             self._recent.clear()
         if isinstance(self._model, MiniLM):
-            self._model._begun = {}
+            self._model.drop_begun()
 
     def _rows(self, texts: Sequence[str], *, background: bool = False) -> list[bytes]:
         keys = {text: _digest(text) for text in texts}

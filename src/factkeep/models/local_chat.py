@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -76,7 +75,6 @@ class LocalChatModel(BaseChatModel):
 
 @cache
 def _runner() -> Any:
-    os.environ.setdefault("RUST_LOG", "error")
     try:
         import mistralrs
     except ImportError as error:

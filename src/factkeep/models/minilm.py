@@ -5,7 +5,9 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Stored vectors can be compared only with those of the same weights.
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+_TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"
 _MAX_TOKENS = 256
 _MAX_THREADS = 8
 # Texts that were begun and then never asked for are dropped when there are this many.
@@ -24,10 +27,7 @@ class MiniLM:
     """Safe to share between threads. The first use on a machine downloads 23 MB; later ones need no network."""
 
     def __init__(self) -> None:
-        # ONNX Runtime starts its telemetry, and writes a device id, as it is imported. Only this comes soon enough.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
-
+        onnxruntime = _import_without_telemetry()
         self._tokenizer = _tokenizer()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -44,9 +44,12 @@ class MiniLM:
         # Once the main thread has ended, as when a program's exit closes its memory, a pool takes no work.
         if threading.main_thread().is_alive():
             if len(self._begun) > _MOST_BEGUN:
-                self._begun = {}
+                self.drop_begun()
             begun = self._begun
             begun.update({text: self._others.submit(self.embed_query, text) for text in texts if text not in begun})
+
+    def drop_begun(self) -> None:
+        self._begun = {}
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row for each text, not normalised."""
@@ -62,6 +65,20 @@ class MiniLM:
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         vector: NDArray[np.float32] = self._session.run(None, inputs)[0][0].mean(axis=0)
         return vector
+
+
+def _import_without_telemetry() -> ModuleType:
+    """ONNX Runtime starts its telemetry, and writes a device id, as it is imported.
+
+    Only an environment variable can stop that, so one is set for the length of the import.
+    """
+    if _TELEMETRY_SWITCH in os.environ:
+        return import_module("onnxruntime")
+    os.environ[_TELEMETRY_SWITCH] = "1"
+    try:
+        return import_module("onnxruntime")
+    finally:
+        os.environ.pop(_TELEMETRY_SWITCH, None)
 
 
 def _tokenizer() -> Any:

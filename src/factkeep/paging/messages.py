@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import orjson
+from cachetools import LRUCache, cached
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -20,10 +22,6 @@ _MEDIA = 1600
 _FILE_BLOCKS = frozenset({"file", "input_file", "document", "text-plain"})
 _MEDIA_BLOCKS = _FILE_BLOCKS | {"image", "image_url", "input_image", "audio", "input_audio", "video", "media"}
 _CALL_BLOCKS = frozenset({"tool_use", "tool_call", "function_call"})
-
-_MOST_KNOWN = 4096
-# Making a schema takes a millisecond, and there are many to count for every model call.
-_known: dict[object, int] = {}
 
 
 def messages_cost(messages: Iterable[BaseMessage]) -> int:
@@ -76,20 +74,20 @@ def _block_cost(block: str | dict[str, Any]) -> int:
 
 
 def schemas_cost(tools: Sequence[BaseTool | dict[str, Any]], response_format: object) -> int:
-    if len(_known) > _MOST_KNOWN:
-        _known.clear()
     schema = getattr(response_format, "schema", None)
-    return sum(map(_cost, [*tools, *([schema] if schema else [])]))
+    schemas = [*tools, *([schema] if schema else [])]
+    return sum(json_cost(one) if isinstance(one, dict) else _schema_cost(one) for one in schemas)
 
 
-def _cost(thing: Any) -> int:
-    if isinstance(thing, dict):
-        return json_cost(thing)
-    is_tool = isinstance(thing, BaseTool)
-    key = (thing.name, thing.description, id(thing.args_schema)) if is_tool else thing
-    if (tokens := _known.get(key)) is None:
-        tokens = _known[key] = json_cost(convert_to_openai_tool(thing) if is_tool else TypeAdapter(thing).json_schema())
-    return tokens
+def _schema_key(source: Any) -> object:
+    return (source.name, source.description, id(source.args_schema)) if isinstance(source, BaseTool) else source
+
+
+# Making a schema takes a millisecond, and there are many to count for every model call.
+@cached(LRUCache(4096), key=_schema_key, lock=threading.Lock())
+def _schema_cost(source: Any) -> int:
+    is_tool = isinstance(source, BaseTool)
+    return json_cost(convert_to_openai_tool(source) if is_tool else TypeAdapter(source).json_schema())
 
 
 def clipped(message: AnyMessage, tokens: int, *, readable: bool) -> AnyMessage:

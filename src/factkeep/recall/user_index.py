@@ -1,11 +1,12 @@
 """What is held in memory of each owner, kept in step with the ledger and within a bound on its bytes."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 
 from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors
@@ -20,8 +21,7 @@ LOADS_AT_ONCE = 10_000
 _READINGS_SHARE, _BODIES_SHARE = 1 / 32, 1 / 64
 _BYTES_A_BODY = 150
 
-# Text takes many times the bytes of its outline and vectors, so only the last few owners keep theirs.
-_TEXT_SHARE = 1 / 16
+Value = TypeVar("Value")
 
 
 class UserIndex:
@@ -38,10 +38,8 @@ class UserIndex:
         self._nearest = nearest
         self._room = room
         self.version = 0
-        self._readings: OrderedDict[int, AnalyzedItem] = OrderedDict()
-        self._readings_bytes = 0
-        self._bodies: OrderedDict[int, bytes] = OrderedDict()
-        self._bodies_bytes = 0
+        self._readings: LRUCache[int, AnalyzedItem] = LRUCache(room * _READINGS_SHARE, lambda item: item.nbytes)
+        self._bodies: LRUCache[int, bytes] = LRUCache(room * _BODIES_SHARE, lambda body: len(body) + _BYTES_A_BODY)
         self._vectors: VectorTable | None = None
         self._vectors_version = 0
         self._vectors_fit = room > 0
@@ -49,12 +47,8 @@ class UserIndex:
 
     @property
     def nbytes(self) -> int:
-        """Apart from `text_bytes`."""
-        return self.catalog.nbytes + (self._vectors.nbytes if self._vectors else 0)
-
-    @property
-    def text_bytes(self) -> int:
-        return self._readings_bytes + self._bodies_bytes
+        text = self._readings.currsize + self._bodies.currsize
+        return int(text) + self.catalog.nbytes + (self._vectors.nbytes if self._vectors else 0)
 
     @property
     def lacks_vectors(self) -> bool:
@@ -68,14 +62,12 @@ class UserIndex:
         oldest = owner.size - LOADS_AT_ONCE
         for page in self._entries.changed(owner, self.version):
             self.catalog.update(page)
-            for entry in page if self.version else ():
-                self._drop_reading(entry.key)
-                self._drop_body(entry.key)
-            bodies = {entry.key: entry.body for entry in page if entry.body and entry.key > oldest}
-            self._bodies.update(bodies)
-            self._bodies_bytes += sum(map(len, bodies.values())) + _BYTES_A_BODY * len(bodies)
-            while self._bodies_bytes > self._room * _BODIES_SHARE:
-                self._drop_body(next(iter(self._bodies)))
+            for entry in page:
+                if self.version:
+                    self._readings.pop(entry.key, None)
+                    self._bodies.pop(entry.key, None)
+                if entry.body and entry.key > oldest:
+                    _keep(self._bodies, entry.key, entry.body)
         self.owner, self.version = owner, owner.version
 
     def load_vectors(self, centre: Vectors) -> None:
@@ -107,33 +99,16 @@ class UserIndex:
 
     def readings(self, keys: Sequence[int]) -> dict[int, AnalyzedItem]:
         """Those of the items that are still there to be seen."""
-        unread = {key for key in keys if key not in self._readings}
+        found = {key: self._readings[key] for key in keys if key in self._readings}
+        unread = set(keys) - found.keys()
         items = [self._entries.item(self._bodies[key]) for key in unread if key in self._bodies]
         if missing := [key for key in unread if key not in self._bodies]:
             items += self._entries.items(self.owner, missing).values()
         for item in items:
             if (reading := AnalyzedItem(item)).text:
-                self._readings[item.key] = reading
-                self._readings_bytes += reading.nbytes
-        found = {key: self._readings[key] for key in keys if key in self._readings}
-        for key in found:
-            self._readings.move_to_end(key)
-        while self._readings_bytes > self._room * _READINGS_SHARE:
-            self._drop_reading(next(iter(self._readings)))
-        return found
-
-    def drop_text(self) -> None:
-        self._readings.clear()
-        self._bodies.clear()
-        self._readings_bytes = self._bodies_bytes = 0
-
-    def _drop_body(self, key: int) -> None:
-        if body := self._bodies.pop(key, None):
-            self._bodies_bytes -= len(body) + _BYTES_A_BODY
-
-    def _drop_reading(self, key: int) -> None:
-        if reading := self._readings.pop(key, None):
-            self._readings_bytes -= reading.nbytes
+                found[item.key] = reading
+                _keep(self._readings, item.key, reading)
+        return {key: found[key] for key in keys if key in found}
 
 
 class IndexCache:
@@ -144,24 +119,21 @@ class IndexCache:
         self._nearest = nearest
         self._room = room
         self._lock = threading.Lock()
-        self._indexes: OrderedDict[int, UserIndex] = OrderedDict()
-        self._sizes: dict[int, int] = {}
-        self._held = 0
-        self._texts: dict[int, int] = {}
+        # Each index with its size when it was last used.
+        self._indexes: LRUCache[int, tuple[UserIndex, int]] = LRUCache(room, lambda held: held[1])
 
     @property
     def nbytes(self) -> int:
-        with self._lock:
-            return self._held + sum(self._texts.values())
+        return int(self._indexes.currsize)
 
     @contextmanager
     def index(self, owner: Owner) -> Iterator[UserIndex]:
         """The owner's index, up to date. One that turns out too big to keep serves only this read."""
         with self._lock:
-            index = self._indexes.get(owner.key)
+            index = self._cached(owner.key)
             if index is None or index.owner.embedder != owner.embedder:
-                index = self._indexes[owner.key] = UserIndex(self._entries, self._nearest, owner, self._room)
-            self._indexes.move_to_end(owner.key)
+                index = UserIndex(self._entries, self._nearest, owner, self._room)
+                self._indexes[owner.key] = (index, 0)
         try:
             with index.lock:
                 index.refresh(owner)
@@ -171,38 +143,23 @@ class IndexCache:
             self.drop(owner.key)
             raise
         with index.lock:
-            sizes = index.nbytes, index.text_bytes
-        self._account(index, *sizes)
+            size = index.nbytes
+        with self._lock:
+            # One that was dropped meanwhile, as by an erasure, must stay dropped.
+            if self._cached(owner.key) is index:
+                del self._indexes[owner.key]
+                _keep(self._indexes, owner.key, (index, size))
 
     def drop(self, owner_key: int) -> None:
         with self._lock:
-            self._remove(owner_key)
+            self._indexes.pop(owner_key, None)
 
-    def _account(self, index: UserIndex, size: int, text: int) -> None:
-        key, room = index.owner.key, self._room * (1 - _TEXT_SHARE)
-        with self._lock:
-            if self._indexes.get(key) is not index:
-                return
-            self._held += size - self._sizes.get(key, 0)
-            self._sizes[key] = size
-            self._texts.pop(key, None)
-            self._texts[key] = text
-            if size > room:
-                self._remove(key)
-            while self._held > room:
-                self._remove(next(iter(self._indexes)))
-            while sum(self._texts.values()) > self._room * _TEXT_SHARE:
-                self._drop_text(next(iter(self._texts)))
+    def _cached(self, owner_key: int) -> UserIndex | None:
+        held = self._indexes.get(owner_key)
+        return held[0] if held else None
 
-    def _drop_text(self, owner_key: int) -> None:
-        index = self._indexes[owner_key]
-        del self._texts[owner_key]
-        # One that is in use is counted again when that read ends.
-        if index.lock.acquire(blocking=False):
-            index.drop_text()
-            index.lock.release()
 
-    def _remove(self, owner_key: int) -> None:
-        self._indexes.pop(owner_key, None)
-        self._texts.pop(owner_key, None)
-        self._held -= self._sizes.pop(owner_key, 0)
+def _keep(cache: LRUCache[int, Value], key: int, value: Value) -> None:
+    """cachetools raises for a value that is larger than the whole cache."""
+    with suppress(ValueError):
+        cache[key] = value

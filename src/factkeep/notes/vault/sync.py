@@ -4,13 +4,14 @@ import logging
 import os
 import sys
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
+
+from cachetools import LRUCache
 
 from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.inputs import Progress, storable
@@ -52,7 +53,8 @@ class VaultSync:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         storage.register_cache(self)
-        self._mirrors: OrderedDict[str, _Mirror] = OrderedDict()
+        # An evicted mirror's watcher closes when the last thread lets go of it.
+        self._mirrors: LRUCache[str, _Mirror] = LRUCache(_MOST_WATCHED)
         self._lock = threading.Lock()
         # Both take all of a user's notes to work out, and are kept until one of those changes.
         self._outlines = lru_cache(maxsize=256)(self._outline)
@@ -168,10 +170,6 @@ class VaultSync:
             mirror = self._mirrors.get(name)
             if mirror is None or mirror.identity != (attachment.folder, attachment.token):
                 mirror = self._mirrors[name] = _Mirror(attachment)
-            self._mirrors.move_to_end(name)
-            if len(self._mirrors) > _MOST_WATCHED:
-                # Its watcher closes when the last thread lets go of it.
-                self._mirrors.popitem(last=False)
         return mirror
 
     def _outline(self, name: str, _: tuple[int, int], project_id: str | None, max_tokens: int) -> str:

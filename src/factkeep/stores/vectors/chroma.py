@@ -118,13 +118,16 @@ class Shards:
         from langchain_chroma import Chroma
 
         if shard not in self.opened:
-            self.opened[shard] = Chroma(
-                f"{self._prefix}{shard}",
+            name = f"{self._prefix}{shard}"
+            Chroma(
+                name,
                 client=self.client,
                 # Writes since the last save are replayed on loading, and slow every filter until then.
                 collection_configuration={"hnsw": {"space": "ip", "sync_threshold": 200}},
                 create_collection_if_not_exists=create,
-            )._collection  # The wrapper has no call that takes ready-made vectors.
+            )
+            # LangChain's wrapper cannot store a vector that is ready made, or return a row that has no text.
+            self.opened[shard] = self.client.get_collection(name, embedding_function=None)
         return self.opened[shard]
 
 

@@ -1,9 +1,7 @@
 """Chroma inside this process."""
 
-import ctypes
 import json
 import os
-import platform
 import shutil
 import sqlite3
 import threading
@@ -31,10 +29,6 @@ _WARM_SECONDS = 600
 _SAVED = "index_metadata.pickle"
 _PREALLOCATED = ("data_level0.bin", "length.bin")
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-# glibc starts at the first and raises it, as large blocks are freed, up to the second.
-_LOWEST, _HIGHEST = 128 << 10, 32 << 20
-
 
 class EmbeddedChroma:
     """A folder that one process owns until it closes or dies, since a second writer would corrupt it."""
@@ -42,8 +36,8 @@ class EmbeddedChroma:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._ownership = FileLock(folder / "owner.lock", thread_local=False)
-        self._turn = threading.Lock()
-        self._seal = IndexChecksums(folder)
+        self._lock = threading.Lock()
+        self._checksums = IndexChecksums(folder)
         self._loaded: Shards | None = None
         self._warm_until = 0.0
 
@@ -51,7 +45,7 @@ class EmbeddedChroma:
         with self._guarded():
             if create:
                 self.folder.mkdir(parents=True)
-                self._seal.write({})
+                self._checksums.write({})
             elif not self.folder.is_dir():
                 raise FileNotFoundError("the folder is gone")
             try:
@@ -61,21 +55,20 @@ class EmbeddedChroma:
         # Outside the guard: a library that fails to load says nothing about the data.
         import langchain_chroma  # noqa: F401
 
-        with self._guarded(), self._seal.broken():
+        with self._guarded(), self._checksums.verify():
             self._shards.start() if create else self._shards.check()
         return True
 
     def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
         rows = _BACKGROUND_ROWS if background else MOST_ROWS
         for shard, group in by_shard(entries).items():
-            passing = background and time.monotonic() >= self._warm_until
-            with self._guarded(), self._seal.broken(), returning_memory() if passing else nullcontext():
+            with self._guarded(), self._checksums.verify():
                 self._shards.write(shard, group, rows, displacing=self._residue(shard).touch)
-                if passing:
+                if background and time.monotonic() >= self._warm_until:
                     self._unload()
 
     def purge(self, owner: int) -> None:
-        with self._guarded(), self._seal.broken():
+        with self._guarded(), self._checksums.verify():
             self._residue(shard_of(owner)).touch()
             self._shards.purge(owner)
 
@@ -83,7 +76,7 @@ class EmbeddedChroma:
         self._warm_until = time.monotonic() + _WARM_SECONDS
         with self._guarded():
             in_memory = self._loaded and shard_of(partition.owner) in self._loaded.opened
-            with nullcontext() if in_memory else self._seal.broken():
+            with nullcontext() if in_memory else self._checksums.verify():
                 return self._shards.nearest(partition, vector, limit)
 
     def tend(self, written: Sequence[Partition]) -> None:
@@ -94,10 +87,10 @@ class EmbeddedChroma:
         if not (marks := list(self.folder.glob("residue-*"))):
             return
         shards = [int(mark.name.partition("-")[2]) for mark in marks]
-        with self._guarded(), self._seal.broken():
+        with self._guarded(), self._checksums.verify():
             owners = [owner for shard in shards for owner in self._shards.owners(shard)]
         resend(owners)
-        with self._guarded(), self._seal.broken():
+        with self._guarded(), self._checksums.verify():
             for shard in shards:
                 self._shards.drop(shard)
             self._shards.start()
@@ -107,7 +100,7 @@ class EmbeddedChroma:
                 mark.unlink()
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             self._unload()
             self._ownership.release()
 
@@ -146,7 +139,7 @@ class EmbeddedChroma:
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
-            with self._turn:
+            with self._lock:
                 yield
         except (KeyboardInterrupt, SystemExit):
             raise
@@ -169,13 +162,13 @@ class IndexChecksums:
         draft.replace(self._path)
 
     @contextmanager
-    def broken(self) -> Iterator[None]:
-        """Checks the files, lets Chroma load and change them in the block, and seals them again if it succeeds."""
-        sealed = json.loads(self._path.read_text())
-        if sealed != self._inspect():
+    def verify(self) -> Iterator[None]:
+        """Checks the files, lets Chroma load and change them in the block, and records them again if it succeeds."""
+        recorded = json.loads(self._path.read_text())
+        if recorded != self._inspect():
             raise ValueError("its files are damaged, or a write was cut short")
         yield
-        if (checksums := self._inspect()) != sealed:
+        if (checksums := self._inspect()) != recorded:
             self.write(checksums)
 
     def _inspect(self) -> dict[str, int]:
@@ -209,21 +202,3 @@ class IndexChecksums:
             with Path(file).open("r+b") as content:
                 content.write(bytes(file.stat().st_size))
             self._zeroed[file.path] = Path(file).stat().st_mtime_ns
-
-
-@contextmanager
-def returning_memory() -> Iterator[None]:
-    """Large blocks made meanwhile are mapped apart from the heap. An allocator that the user has tuned is left be."""
-    tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) and name != "MALLOC_ARENA_MAX" for name in os.environ)
-    if tuned or platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    glibc = ctypes.CDLL(None)
-    glibc.mallopt(_M_MMAP_THRESHOLD, _LOWEST)
-    try:
-        yield
-    finally:
-        # Setting a threshold ends glibc's own adjustment, so this is where that would have ended up.
-        glibc.mallopt(_M_MMAP_THRESHOLD, _HIGHEST)
-        glibc.mallopt(_M_TRIM_THRESHOLD, 2 * _HIGHEST)
-        glibc.malloc_trim(0)
