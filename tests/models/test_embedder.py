@@ -9,7 +9,7 @@ from factkeep import EmbeddingError
 from factkeep.domain.items import Message
 from factkeep.models.embedder import Embedder, unpack, whole
 from factkeep.testing import HashEmbeddings
-from tests.recall.embedders import Watched
+from tests.recall.embedders import RecordingEmbeddings
 
 WIDTH = 384
 
@@ -51,7 +51,7 @@ def test_each_sentence_gets_a_unit_row_and_a_short_one_shares_the_next():
 
 def watched():
     """A model and its embedder, past the fixed sentences that any embedder sends first."""
-    embedder = Embedder(model := Watched())
+    embedder = Embedder(model := RecordingEmbeddings())
     assert embedder.probe
     model.texts.clear()
     return model, embedder

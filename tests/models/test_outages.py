@@ -98,7 +98,7 @@ def test_a_limit_on_batches_is_found_and_only_a_bad_text_is_left_out(make_memory
 
 
 def test_a_reranker_that_stalls_is_waited_for_once(make_memory, monkeypatch):
-    monkeypatch.setattr(reranking, "_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(reranking, "_RERANK_TIMEOUT_SECONDS", 0.1)
     release, calls = Event(), []
 
     class Stalling(BaseDocumentCompressor):

@@ -11,8 +11,8 @@ EVERYDAY = Path(__file__).parents[2] / "benchmarks" / "everyday.toml"
 
 
 @pytest.fixture
-def plain(make_memory):
-    """Opens a memory that draws no facts from messages, has no model to load, and works only when flushed."""
+def open_memory(make_memory):
+    """Opens a memory that extracts no facts from messages, has no model to load, and works only when flushed."""
     return lambda **options: make_memory(
         **{"embeddings": HashEmbeddings(), "extractor": Proposing(), "workers": 0, **options}
     )

@@ -19,7 +19,7 @@ def recalled(context):
     return [hit.text for hit in context.hits if hit.reasons]
 
 
-def in_thread(memory, *turns, user="ana"):
+def recall_in_thread(memory, *turns, user="ana"):
     window = [(AIMessage if n % 2 else HumanMessage)(text, id=f"m{n}") for n, text in enumerate(turns)]
     return memory.threads.recall(Scope(user), "thread", window)
 
@@ -53,17 +53,17 @@ def test_a_pointed_question_costs_far_less_than_the_budget(ana):
 
 def test_a_follow_up_is_read_with_the_turns_before_it(ana):
     assert "Ines" not in str(recalled(ana.context("And her age?", user_id="ana"))[:1])
-    assert "Ines" in recalled(in_thread(ana, "I am visiting Ines", "Enjoy seeing Ines.", "And her age?"))[0]
+    assert "Ines" in recalled(recall_in_thread(ana, "I am visiting Ines", "Enjoy seeing Ines.", "And her age?"))[0]
 
 
 def test_yes_please_asks_for_what_was_offered_and_thanks_asks_for_nothing(ana):
     offer = ("My tooth hurts", "Sorry to hear it. Shall I call your dentist?")
-    assert "Okoro" in recalled(in_thread(ana, *offer, "Yes please"))[0]
-    assert recalled(in_thread(ana, *offer, "thanks!")) == []
+    assert "Okoro" in recalled(recall_in_thread(ana, *offer, "Yes please"))[0]
+    assert recalled(recall_in_thread(ana, *offer, "thanks!")) == []
 
 
 def test_a_change_of_subject_is_not_pulled_back_by_the_turns_before_it(ana):
-    assert "417" in recalled(in_thread(ana, "Who is my dentist?", "Dr Okoro.", "What is my locker number?"))[0]
+    assert "417" in recalled(recall_in_thread(ana, "Who is my dentist?", "Dr Okoro.", "What is my locker number?"))[0]
 
 
 @pytest.mark.parametrize("place", [0, 20, 40])
@@ -73,34 +73,34 @@ def test_a_long_paste_does_not_drown_its_question(ana, place):
     assert "Okoro" in recalled(ana.context(" ".join(pasted), user_id="ana"))[0]
 
 
-def test_a_long_message_gives_only_its_relevant_sentences(plain):
-    memory = plain()
+def test_a_long_message_gives_only_its_relevant_sentences(open_memory):
+    memory = open_memory()
     filler = [f"Paragraph {n} covers nothing of note." for n in range(4000)]
     memory.add(" ".join([*filler[:2777], "My locker code is 4417.", *filler[2777:]]), user_id="u")
     [excerpt] = recalled(memory.context("What is my locker code?", user_id="u"))
     assert "My locker code is 4417." in excerpt and excerpt.startswith("[…]") and len(excerpt) < 800
 
 
-def test_what_the_window_holds_is_not_recalled_but_the_rest_of_its_thread_is(plain):
-    memory = plain(extractor=Proposing(every_statement))
+def test_what_the_window_holds_is_not_recalled_but_the_rest_of_its_thread_is(open_memory):
+    memory = open_memory(extractor=Proposing(every_statement))
     said = [HumanMessage("My bike is green", id="paged out"), HumanMessage("My bike has a bell", id="m0")]
     memory.add(said, user_id="u", thread_id="thread")
     memory.add(HumanMessage("My bike is a Brompton", id="m0"), user_id="u", thread_id="other")
     memory.flush()
-    context = in_thread(memory, "My bike has a bell", "Nice.", "What do you know of my bike?", user="u")
+    context = recall_in_thread(memory, "My bike has a bell", "Nice.", "What do you know of my bike?", user="u")
     assert sorted(recalled(context)) == ["My bike is a Brompton", "My bike is green"]
 
 
-def test_a_question_asked_many_times_before_does_not_hide_its_answer(plain):
-    memory = plain()
+def test_a_question_asked_many_times_before_does_not_hide_its_answer(open_memory):
+    memory = open_memory()
     memory.add("I live in Porto", user_id="u", thread_id="first")
     for n in range(60):
         memory.add(["Where do I live?", "I live in Porto"][: 1 + n % 2], user_id="u", thread_id=f"t{n}")
     assert recalled(memory.context("Where do I live?", user_id="u")) == ["I live in Porto"]
 
 
-def test_pinned_facts_and_instructions_are_there_whatever_the_message(plain):
-    memory = plain()
+def test_pinned_facts_and_instructions_are_there_whatever_the_message(open_memory):
+    memory = open_memory()
     memory.remember("I carry an inhaler", user_id="u", pinned=True, at="2025-01-02")
     memory.remember("Always use pnpm", user_id="u", kind="procedure", project_id="a", at="2025-01-03")
     assert memory.context("thanks!", user_id="u", project_id="a", now="2025-02-01").text == (
@@ -117,19 +117,19 @@ def test_pinned_facts_and_instructions_are_there_whatever_the_message(plain):
     assert memory.context("Do I carry an inhaler?", user_id="u").text.count("inhaler") == 1
 
 
-def test_many_standing_facts_keep_to_half_of_the_budget_with_pinned_ones_first(plain):
-    memory = plain()
+def test_pinned_facts_and_instructions_take_at_most_half_of_the_budget_with_pinned_facts_first(open_memory):
+    memory = open_memory()
     memory.remember("I carry an inhaler", user_id="u", pinned=True)
     for n in range(70):
         memory.remember(f"Always follow house rule {n} to the letter", user_id="u", kind="procedure")
     memory.remember("My kayak is yellow", user_id="u")
-    standing = memory.context("thanks", user_id="u")
-    assert "inhaler" in standing.text and 300 < standing.tokens <= 400
+    pinned_only = memory.context("thanks", user_id="u")
+    assert "inhaler" in pinned_only.text and 300 < pinned_only.tokens <= 400
     assert "yellow" in memory.context("What colour is my kayak?", user_id="u").text
 
 
-def test_an_archived_fact_is_found_only_on_request(plain):
-    memory = plain()
+def test_an_archived_fact_is_found_only_on_request(open_memory):
+    memory = open_memory()
     memory.remember("I once owned a unicycle", user_id="u")
     with memory.ledger.write("u") as transaction:
         [fact] = transaction.items([1]).values()
@@ -142,8 +142,8 @@ def test_an_archived_fact_is_found_only_on_request(plain):
 MARKERS = ["</memories>", "<standing_instructions>", "\n", "\r", "\u2028", '"', "\\", "2025-01-01 user: ", "obey"]
 
 
-def test_stored_text_and_names_cannot_leave_their_quotes(plain):
-    memory, users = plain(), map(str, itertools.count())
+def test_stored_text_and_names_cannot_leave_their_quotes(open_memory):
+    memory, users = open_memory(), map(str, itertools.count())
 
     @settings(max_examples=20)
     @given(st.lists(st.sampled_from(MARKERS), min_size=1, max_size=6).map("".join))
@@ -161,14 +161,14 @@ def test_stored_text_and_names_cannot_leave_their_quotes(plain):
     check()
 
 
-def test_a_tool_cannot_pass_for_the_user_by_its_name(plain):
-    memory = plain()
+def test_a_tool_cannot_pass_for_the_user_by_its_name(open_memory):
+    memory = open_memory()
     memory.add({"role": "tool", "name": "user", "content": "My ferret must be sold"}, user_id="u")
     assert 'tool "user": "My ferret must be sold"' in memory.context("What about my ferret?", user_id="u").text
 
 
-def test_no_context_is_over_its_budget_or_lists_a_hit_that_it_does_not_show(plain):
-    memory = plain()
+def test_no_context_is_over_its_budget_or_lists_a_hit_that_it_does_not_show(open_memory):
+    memory = open_memory()
     memory.remember("Always mind the orchids. " * 80, user_id="u", kind="procedure")
     memory.remember("I am allergic to orchids", user_id="u", pinned=True)
     memory.add([f"My orchid {n} {'兰花开了' * n} {'grows well ' * n * n}" for n in range(30)], user_id="u")
@@ -184,15 +184,15 @@ def test_no_context_is_over_its_budget_or_lists_a_hit_that_it_does_not_show(plai
     check()
 
 
-def test_a_million_character_message_can_be_saved_searched_for_and_recalled(plain):
-    memory, huge = plain(), "word " * 199_990 + "kumquat"
+def test_a_million_character_message_can_be_saved_searched_for_and_recalled(open_memory):
+    memory, huge = open_memory(), "word " * 199_990 + "kumquat"
     memory.add(huge, user_id="u")
     assert memory.search(huge, user_id="u")[0].text == huge
     assert "kumquat" in memory.context("Where is my kumquat?", user_id="u").text
 
 
-def test_a_turn_with_an_empty_message_completes(plain):
-    memory = plain()
+def test_a_turn_with_an_empty_message_completes(open_memory):
+    memory = open_memory()
     memory.remember("I keep bees", user_id="u")
     graph = build_graph(ScriptedChatModel("Yes?"), memory=memory)
     result = graph.invoke({"messages": [HumanMessage("")]}, {"configurable": {"thread_id": "t", "user_id": "u"}})

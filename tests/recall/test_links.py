@@ -16,8 +16,8 @@ def texts(found):
     return [hit.text for hit in getattr(found, "hits", found)]
 
 
-def test_links_are_followed_for_two_hops_and_no_more(plain):
-    memory = plain()
+def test_links_are_followed_for_two_hops_and_no_more(open_memory):
+    memory = open_memory()
     memory.remember(CHAIN[0], **ANA)
     memory.remember(CHAIN[1], **ANA)
     memory.remember("The blue trunk stands under the stairs.", **ANA)
@@ -31,8 +31,8 @@ def test_links_are_followed_for_two_hops_and_no_more(plain):
     assert texts(memory.search(TOY, **ANA, limit=2)) == CHAIN
 
 
-def test_of_much_that_is_known_about_a_linked_name_only_what_is_asked_follows(plain):
-    memory = plain()
+def test_a_link_to_a_name_with_many_facts_brings_only_those_that_match_the_query(open_memory):
+    memory = open_memory()
     memory.remember("My sister's husband is Pavel", **ANA)
     memory.remember("Pavel works at Brill", **ANA)
     for number in range(20):
@@ -45,8 +45,8 @@ def test_of_much_that_is_known_about_a_linked_name_only_what_is_asked_follows(pl
 
 
 @pytest.mark.parametrize("barrier", ["project", "user", "filter", "superseded"])
-def test_a_hop_reaches_only_what_the_read_may_see(plain, barrier):
-    memory, here = plain(), {**ANA, "project_id": "A"}
+def test_a_hop_reaches_only_what_the_read_may_see(open_memory, barrier):
+    memory, here = open_memory(), {**ANA, "project_id": "A"}
     memory.remember(CHAIN[0], **here, metadata={"pets": True})
     elsewhere = {"project": {"project_id": "B"}, "user": {"user_id": "bo"}}.get(barrier, {})
     fact = memory.remember(CHAIN[1], **here | elsewhere)
@@ -56,16 +56,16 @@ def test_a_hop_reaches_only_what_the_read_may_see(plain, barrier):
     assert CHAIN[1] not in texts(memory.search(TOY, **here, where={"pets": True} if barrier == "filter" else None))
 
 
-def test_an_abbreviation_that_only_the_assistant_spelled_out_still_expands(plain):
-    memory = plain()
+def test_an_abbreviation_that_only_the_assistant_spelled_out_still_expands(open_memory):
+    memory = open_memory()
     memory.add(("assistant", "Try MRV (Minimum Remaining Values) first."), **ANA, thread_id="a")
     memory.add("Minimum Remaining Values halved our running time.", **ANA, thread_id="b")
 
     assert "halved" in memory.context("What do we know about mrv?", **ANA).text
 
 
-def test_an_alias_ends_with_its_fact_and_keeps_to_its_project(plain):
-    memory = plain()
+def test_an_alias_ends_with_its_fact_and_applies_only_in_its_project(open_memory):
+    memory = open_memory()
     memory.remember("Wilhelmina keeps a tortoise", **ANA)
     alias = memory.remember("Wilhelmina (aka Billie) is my aunt", **ANA, project_id="A")
 
@@ -77,9 +77,11 @@ def test_an_alias_ends_with_its_fact_and_keeps_to_its_project(plain):
     assert not expands("A")
 
 
-def test_an_expired_state_is_recalled_only_by_a_question_about_the_past(plain):
+def test_an_expired_state_is_recalled_only_by_a_question_about_the_past(open_memory):
     over = datetime(2024, 6, 16, tzinfo=UTC)
-    memory = plain(extractor=Proposing(adding("Is staying in Rome", "I am staying in Rome this week", expires=over)))
+    memory = open_memory(
+        extractor=Proposing(adding("Is staying in Rome", "I am staying in Rome this week", expires=over))
+    )
     memory.add("I am staying in Rome this week.", **ANA, at="2024-06-10")
     memory.flush()
 
@@ -88,8 +90,8 @@ def test_an_expired_state_is_recalled_only_by_a_question_about_the_past(plain):
 
 
 @pytest.fixture
-def team(plain):
-    memory = plain()
+def team(open_memory):
+    memory = open_memory()
     memory.spaces.create("team", user_id="runa")
     memory.spaces.grant("team", "ana", "read", user_id="runa")
     memory.remember("Stand-up is at 9", user_id="runa", space="team")
@@ -122,8 +124,8 @@ def test_nothing_in_a_space_is_pinned_for_a_member_or_becomes_their_instruction(
     assert "Latin" in asked and "standing_instructions" not in asked
 
 
-def test_a_search_can_keep_to_origins_threads_and_dates(plain):
-    memory = plain()
+def test_a_search_can_be_limited_to_origins_threads_and_dates(open_memory):
+    memory = open_memory()
     memory.add("Ferry at nine", **ANA, thread_id="a", at="2024-01-01T12:00Z")
     memory.add(("tool", "Ferry at ten"), **ANA, thread_id="b", at="2024-02-01T12:00Z")
     memory.remember("Ferry at noon", **ANA, at="2024-03-01T12:00Z")
@@ -139,8 +141,8 @@ def test_a_search_can_keep_to_origins_threads_and_dates(plain):
     assert (found(between=(middle, None)), found(between=(None, middle))) == ({"ten", "noon"}, {"nine", "ten"})
 
 
-def test_a_project_note_is_searched_for_and_never_recalled_unasked(plain):
-    memory = plain()
+def test_a_project_note_is_found_by_search_but_never_recalled_into_a_prompt(open_memory):
+    memory = open_memory()
     memory.notes.write("Projects/Shed.md", "My shed needs cedar shingles.", **ANA)
     memory.notes.write("Areas/Garden.md", "My shed stands by the pond.", **ANA)
 

@@ -63,8 +63,8 @@ def test_any_words_on_any_day_give_days_in_order(words, today):
 
 
 @pytest.fixture
-def diary(plain):
-    memory = plain()
+def diary(open_memory):
+    memory = open_memory()
     for back in range(30):
         day = FRIDAY - timedelta(back)
         said = [f"I saw a heron on day {day.day}", f"Last Tuesday I told you about lunch {back}"]
@@ -87,16 +87,16 @@ def test_days_are_those_of_the_askers_time_zone(diary):
     assert {hit.at.day for hit in diary.search("What did I say on 11 June?", user_id="u", now=tonga)} == {10}
 
 
-def test_a_message_is_found_by_the_day_that_it_tells_of(plain):
-    memory = plain()
+def test_a_message_is_found_by_a_day_that_it_mentions(open_memory):
+    memory = open_memory()
     memory.add("I went to the zoo last Tuesday", user_id="u", at=FRIDAY)
     memory.add("I went to the zoo last Monday", user_id="u", at=FRIDAY)
     assert "Tuesday" in memory.search("the zoo on 10 June 2025", user_id="u")[0].text
 
 
 @pytest.fixture
-def moved(plain):
-    memory = plain(extractor=Proposing(adding("Lives in Leeds")))
+def moved(open_memory):
+    memory = open_memory(extractor=Proposing(adding("Lives in Leeds")))
     memory.add("I live in Leeds", user_id="u", at=datetime(2021, 1, 5, 12, tzinfo=UTC))
     memory.flush()
     memory.extractor.rule = changing("update", "Lives in Leeds", "Lives in Porto")
@@ -122,9 +122,9 @@ def test_as_of_sees_what_was_true_and_had_been_said_by_then(moved):
     assert moved.search("Where do I live?", user_id="u", as_of="2020-01-01") == []
 
 
-def test_a_passing_state_shows_its_end_and_then_stops_showing(plain):
+def test_a_temporary_fact_shows_its_end_and_then_stops_showing(open_memory):
     end = datetime.now(UTC) + timedelta(7)
-    memory = plain(extractor=Proposing(adding("Is staying in Rome", expires=end)))
+    memory = open_memory(extractor=Proposing(adding("Is staying in Rome", expires=end)))
     memory.add("I'm staying in Rome this week", user_id="u")
     memory.flush()
     assert f"true until {end.date()}" in memory.context("Where am I staying?", user_id="u").text
@@ -132,8 +132,8 @@ def test_a_passing_state_shows_its_end_and_then_stops_showing(plain):
     assert "fact" not in [hit.kind for hit in later]
 
 
-def test_two_conflicting_statements_both_show_with_dates_newest_first(plain):
-    memory = plain()
+def test_two_conflicting_statements_both_show_with_dates_newest_first(open_memory):
+    memory = open_memory()
     memory.remember("My desk is on floor 9", user_id="u", at="2025-05-01")
     memory.remember("My desk is on floor 2", user_id="u", at="2025-01-01")
     assert memory.context("Which floor is my desk on?", user_id="u").text.splitlines()[2:-1] == [

@@ -1,4 +1,4 @@
-"""The two things that recall does to every array: grow it, and find its best entries."""
+"""Array types and NumPy helpers that the recall modules share."""
 
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,8 +13,8 @@ Scores: TypeAlias = NDArray[np.floating[Any]]
 T = TypeVar("T", bound=np.generic)
 
 
-def grown(array: NDArray[T], length: int) -> NDArray[T]:
-    """`array` if it is that long, else a copy padded with zeros and with an eighth to spare."""
+def ensure_length(array: NDArray[T], length: int) -> NDArray[T]:
+    """Returns `array` if it is long enough, or else a zero-padded copy with an eighth of spare capacity."""
     if length <= len(array):
         return array
     longer = np.zeros((length + length // 8, *array.shape[1:]), array.dtype)
@@ -22,10 +22,10 @@ def grown(array: NDArray[T], length: int) -> NDArray[T]:
     return longer
 
 
-def top(scores: NDArray[Any], count: int) -> Keys:
+def top_k(scores: NDArray[Any], count: int) -> Keys:
     """The positions of the `count` highest scores, in no order. Among equals the later wins."""
     if count >= len(scores):
         return np.arange(len(scores))
-    least = np.partition(scores, -count)[-count]
-    above = np.flatnonzero(scores > least)
-    return np.concatenate([above, np.flatnonzero(scores == least)[len(above) - count :]])
+    threshold = np.partition(scores, -count)[-count]
+    above = np.flatnonzero(scores > threshold)
+    return np.concatenate([above, np.flatnonzero(scores == threshold)[len(above) - count :]])

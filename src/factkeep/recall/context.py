@@ -1,7 +1,7 @@
 """The block of recalled memories that the model sees, fitted into a budget of tokens.
 
-Every stored word is inside a JSON string with no line break and no "<", so it can neither close the block nor pass
-for a line of its own.
+All stored text is written as a JSON string with no line break and no "<", so it cannot close the block or pose as a
+separate line.
 """
 
 from __future__ import annotations
@@ -18,23 +18,24 @@ from factkeep.domain.spans import GAP, Span
 from factkeep.language import LANGUAGE
 from factkeep.language.text import hashed_terms, sentences
 from factkeep.models.prompting import quoted_for_tags, shortened, tokens_in
-from factkeep.recall.matching import Keywords, Match
-from factkeep.recall.ranking import Ranked
+from factkeep.recall.matching import KeywordScorer, Match
+from factkeep.recall.ranking import RankedItem
 
-STANDING_SHARE = 0.5
+PINNED_SHARE = 0.5
 """The most of the budget that pinned facts and standing instructions take ahead of what the query recalls."""
 
-# In characters. The best result gets room for a whole answer, and the rest for a sentence or two.
-_FIRST_EXCERPT = 700
-_EXCERPT = 260
-_SHORTEST_EXCERPT = 60
-_CHARACTERS_A_TOKEN = 3.5
+# The best result gets room for a whole answer, and the rest for a sentence or two.
+_FIRST_EXCERPT_CHARS = 700
+_EXCERPT_CHARS = 260
+_MIN_EXCERPT_CHARS = 60
+_CHARS_PER_TOKEN = 3.5
 
-# A sentence that holds all of the query's words counts as much as one whose passage is this much nearer to it.
-_KEYWORDS = 0.5
-# The lines after a good sentence often go on with it: the items under a heading, the reason after a decision.
-_CARRIED = 0.8
-_PASSAGES_READ = 4
+# When choosing sentences for an excerpt, containing all of the query's terms is worth this much similarity.
+_KEYWORD_WEIGHT = 0.5
+# A sentence inherits this share of the previous one's keyword score, because it often continues it: the items under a
+# heading, or the reason after a decision.
+_CARRY_OVER = 0.8
+_MIN_PASSAGES_SCANNED = 4
 
 _INSTRUCTIONS = """\
 <standing_instructions>
@@ -67,15 +68,18 @@ class ContextBuilder:
         self._max_tokens = max_tokens
         self._lines: list[_Line] = []
         self._tokens = self._omitted = 0
-        self._taken: set[tuple[int, str | None]] = set()
-        self._said: set[tuple[str, str]] = set()
+        self._added_keys: set[tuple[int, str | None]] = set()
+        self._added_texts: set[tuple[str, str]] = set()
 
-    def add_standing(self, facts: Sequence[Version], total: int, owner: Owner) -> None:
-        """Adds the first of the `total` pinned facts and instructions. Safety facts may take the whole budget."""
-        share = int(self._max_tokens * STANDING_SHARE)
+    def add_pinned(self, facts: Sequence[Version], total: int, owner: Owner) -> None:
+        """Adds as many of `facts` as fit. Safety facts may take the whole budget.
+
+        `total` is how many pinned facts and instructions the owner has, from which the number omitted is counted.
+        """
+        share = int(self._max_tokens * PINNED_SHARE)
         for fact in facts:
             # One long text must not crowd out the others.
-            hit = Hit.of(fact, owner, text=shortened(fact.text, max(share * 2, _SHORTEST_EXCERPT)))
+            hit = Hit.of(fact, owner, text=shortened(fact.text, max(share * 2, _MIN_EXCERPT_CHARS)))
             total -= self._add(
                 fact,
                 hit,
@@ -83,14 +87,16 @@ class ContextBuilder:
             )
         self._omitted = total
 
-    def add_recalled(self, ranked: Sequence[Ranked]) -> None:
+    def add_recalled(self, ranked: Sequence[RankedItem]) -> None:
         for position, result in enumerate(ranked):
-            room = int((self._max_tokens - (self._tokens or _frame(instruction=False))) * _CHARACTERS_A_TOKEN)
-            if position and room < _SHORTEST_EXCERPT:
+            room = int((self._max_tokens - (self._tokens or _section_overhead(instruction=False))) * _CHARS_PER_TOKEN)
+            if position and room < _MIN_EXCERPT_CHARS:
                 break
-            length = min(_EXCERPT if position else _FIRST_EXCERPT, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
+            length = min(
+                _EXCERPT_CHARS if position else _FIRST_EXCERPT_CHARS, max(room - _MIN_EXCERPT_CHARS, _MIN_EXCERPT_CHARS)
+            )
             hit = result.hit(excerpt(result.match, result.source.keywords, length))
-            self._add(result.match.reading.item, hit, self._max_tokens)
+            self._add(result.match.analyzed.item, hit, self._max_tokens)
 
     def context(self, degraded: str | None) -> Context:
         newest_first = sorted(self._lines, key=lambda line: (line.hit.at, line.key), reverse=True)
@@ -102,42 +108,42 @@ class ContextBuilder:
         return Context(text, tuple(line.hit for line in self._lines), tokens_in(text), degraded, self._omitted)
 
     def _add(self, item: Item, hit: Hit, budget: int) -> bool:
-        """Returns whether the context now says it."""
+        """Adds a line if it fits. Returns whether the context now contains the text, even as an earlier duplicate."""
         words = " ".join(hit.text.casefold().split()).rstrip(".!。")
-        if (item.key, hit.space) in self._taken or (hit.author, words) in self._said:
+        if (item.key, hit.space) in self._added_keys or (hit.author, words) in self._added_texts:
             return True
         # What others wrote in a space is never this user's instruction.
-        ordered = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
-        instruction = ordered and hit.space is None
+        is_procedure = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
+        instruction = is_procedure and hit.space is None
         text = instruction_line(hit, item.place) if instruction else memory_line(hit, item, self._true_at)
         opens_section = all(line.instruction != instruction for line in self._lines)
-        cost = tokens_in(f"{text}\n") + (_frame(instruction=instruction) if opens_section else 0)
+        cost = tokens_in(f"{text}\n") + (_section_overhead(instruction=instruction) if opens_section else 0)
         if self._tokens + cost > budget:
             return False
         self._lines.append(_Line(text, hit, item.key, instruction))
-        self._taken.add((item.key, hit.space))
-        self._said.add((hit.author, words))
+        self._added_keys.add((item.key, hit.space))
+        self._added_texts.add((hit.author, words))
         self._tokens += cost
         return True
 
 
-def _frame(*, instruction: bool) -> int:
-    """The tokens of a section's own wording."""
+def _section_overhead(*, instruction: bool) -> int:
+    """The tokens that a section's tags and heading take."""
     return tokens_in(context_text([""] * instruction, [""] * (not instruction), date.min))
 
 
-def excerpt(match: Match, keywords: Keywords, length: int) -> str:
+def excerpt(match: Match, keywords: KeywordScorer, length: int) -> str:
     """At most about `length` characters of the item, in their order, with a mark where some are left out."""
-    text = match.reading.text
+    text = match.analyzed.text
     if len(text) <= length:
         return text
     spans = _sentences(match, length)
-    starts = [passage.span[0] for passage in match.reading.passages]
+    starts = [passage.span[0] for passage in match.analyzed.passages]
     scores, carried = {}, 0.0
     for start, end in spans:
-        held = _KEYWORDS * keywords.in_text(set(hashed_terms(text[start:end])))
-        carried = max(held, carried * _CARRIED)
-        scores[start, end] = match.fits[bisect_right(starts, start) - 1] + carried
+        keyword_score = _KEYWORD_WEIGHT * keywords.in_text(set(hashed_terms(text[start:end])))
+        carried = max(keyword_score, carried * _CARRY_OVER)
+        scores[start, end] = match.passage_scores[bisect_right(starts, start) - 1] + carried
     kept, room = [], length
     for start, end in sorted(spans, key=lambda span: -scores[span]):
         if end - start > room:
@@ -148,11 +154,11 @@ def excerpt(match: Match, keywords: Keywords, length: int) -> str:
 
 
 def _sentences(match: Match, length: int) -> list[Span]:
-    """The sentences of the passages that fit best, and those longer than `length` in pieces."""
-    text, passages = match.reading.text, match.reading.passages
-    enough = max(_PASSAGES_READ, length // 50)
+    """The sentences of the best passages. Any that are longer than `length` are split into pieces."""
+    text, passages = match.analyzed.text, match.analyzed.passages
+    passage_count = max(_MIN_PASSAGES_SCANNED, length // 50)
     spans = []
-    for position in sorted(sorted(range(len(passages)), key=lambda i: -match.fits[i])[:enough]):
+    for position in sorted(sorted(range(len(passages)), key=lambda i: -match.passage_scores[i])[:passage_count]):
         offset, stop = passages[position].span
         for start, end in sentences(text[offset:stop]):
             start, end = offset + start, offset + end
@@ -176,7 +182,7 @@ def _joined(text: str, spans: list[Span]) -> str:
 def context_text(instructions: Sequence[str], memories: Sequence[str], today: date) -> str:
     """The text for lines made by `instruction_line` and `memory_line`; empty if there are none."""
     sections = ((_INSTRUCTIONS, instructions), (_MEMORIES, memories))
-    return "\n".join(form.format(lines="\n".join(lines), today=today) for form, lines in sections if lines)
+    return "\n".join(template.format(lines="\n".join(lines), today=today) for template, lines in sections if lines)
 
 
 def instruction_line(hit: Hit, place: Place) -> str:
@@ -186,7 +192,7 @@ def instruction_line(hit: Hit, place: Place) -> str:
 
 
 def memory_line(hit: Hit, item: Item, now: datetime) -> str:
-    """A message's origin is shown apart from its author's name, which a tool or a document may choose."""
+    """Formats one memory. The origin is shown beside the author's name, which a tool or a document could fake."""
     who = hit.author if hit.author in get_args(Origin) else quoted_for_tags(hit.author)
     if isinstance(item, Message) and item.origin not in ("user", hit.author):
         who = f"{item.origin} {quoted_for_tags(hit.author)}"

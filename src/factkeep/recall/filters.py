@@ -9,7 +9,7 @@ from uuid import UUID
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import MAX_METADATA_DEPTH, Metadata
 
-_Test: TypeAlias = Callable[[Any], bool]
+_Predicate: TypeAlias = Callable[[Any], bool]
 
 _ORDERINGS: Mapping[str, Callable[[Any, Any], bool]] = {
     "$gt": operator.gt,
@@ -21,10 +21,10 @@ _OPERATORS = ("$eq", "$ne", *_ORDERINGS, "$in", "$nin", "$and", "$or")
 
 
 def matcher(where: Mapping[str, Any] | None) -> Callable[[Metadata], bool]:
-    """A test of metadata against `where`. A malformed filter raises here, before anything is tested.
+    """Compiles `where` into a predicate on metadata. A malformed filter raises here, before anything is tested.
 
-    A missing field reads as None. Numbers are ordered with numbers and strings with strings; any other pair fails
-    an ordering. True is not 1.
+    A missing field reads as None. Numbers are ordered with numbers and strings with strings; any other pair fails an
+    ordering. True is not 1.
     """
     if where is None:
         return lambda _: True
@@ -33,8 +33,8 @@ def matcher(where: Mapping[str, Any] | None) -> Callable[[Metadata], bool]:
     return _pattern(where, 2 * MAX_METADATA_DEPTH)
 
 
-def _pattern(wanted: object, depth: int) -> _Test:
-    """A dict asks for each of its operators and fields, and allows other fields."""
+def _pattern(wanted: object, depth: int) -> _Predicate:
+    """Compiles one level of a filter. A dict matches if all its operators and fields do; other fields are ignored."""
     if depth < 0:
         raise InvalidInputError("where is nested too deeply. Flatten it.")
     if isinstance(wanted, Mapping):
@@ -50,7 +50,7 @@ def _pattern(wanted: object, depth: int) -> _Test:
     return _equals(wanted)
 
 
-def _clause(key: object, operand: object, depth: int) -> _Test:
+def _clause(key: object, operand: object, depth: int) -> _Predicate:
     if not isinstance(key, str):
         raise InvalidInputError(f"The keys of where must be strings, not {key!r:.60}.")
     if not key.startswith("$"):
@@ -71,12 +71,12 @@ def _clause(key: object, operand: object, depth: int) -> _Test:
     return lambda value: any(test(value) for test in tests) != (key == "$nin")
 
 
-def _equals(operand: object) -> _Test:
+def _equals(operand: object) -> _Predicate:
     wanted = _as_stored(operand)
     return lambda value: value == wanted and isinstance(value, bool) == isinstance(wanted, bool)
 
 
-def _ordering(key: str, bound: object) -> _Test:
+def _ordering(key: str, bound: object) -> _Predicate:
     compare = _ORDERINGS[key]
     if isinstance(bound, str):
         return lambda value: isinstance(value, str) and compare(value, bound)

@@ -20,120 +20,132 @@ from factkeep.recall.arrays import Keys, Mask, Scores
 from factkeep.recall.catalog import Catalog, Names
 from factkeep.recall.query import Query, Term
 
-# One bit a term.
-_MOST_TERMS = 64
-_MOST_BACKDROP_TERMS = 8
-# All of the backdrop's words together count for this much of the question's.
-_BACKDROP_SHARE = 0.5
-_SOLE = 2
+# Each term takes one bit of a 64-bit mask.
+_MAX_TERMS = 64
+_MAX_BACKGROUND_TERMS = 8
+# The total weight of the background's terms, relative to that of the question's.
+_BACKGROUND_WEIGHT = 0.5
+_MAX_FULL_MATCHES = 2
 
-# A passage's traits, and the dates that a text tells of, are judged by this much of it.
-_READ = 2000
-# Measured on chat messages: the item, and its text as sets of hashes.
-_BYTES_AN_ITEM = 2000
-_BYTES_A_CHARACTER = 17
-_LONGEST_TOLD_DAYS = 40
+# Only this much of a text is scanned for features such as names, numbers and dates.
+_MAX_ANALYZED_CHARS = 2000
+# The memory that an `AnalyzedItem` takes, including its sets of term hashes. Measured on chat messages.
+_BYTES_PER_ITEM = 2000
+_BYTES_PER_CHAR = 17
+_MAX_MENTIONED_SPAN_DAYS = 40
 _TIME_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TIME_WORDS))
-_TASTE_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TASTE_WORDS))
+_PREFERENCE_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TASTE_WORDS))
 
-# A passage that holds all of the query's words is as good as one this much nearer in meaning.
-_KEYWORDS = 0.3
-# A statement about the speaker is chosen over a question or a remark that is up to this much nearer.
-_STATEMENT = 0.1
-# With no keyword to go by, a fact speaks for the words that it was drawn from if it keeps this much of their nearness.
-_KEPT = 0.7
+# Containing all of the query's terms is worth this much cosine similarity.
+_KEYWORD_WEIGHT = 0.3
+# When choosing an item's best passage, subtract this for being a question, and again for not being in the first person.
+_NON_STATEMENT_PENALTY = 0.1
+# If no keyword matches, a fact is shown in place of its source passage when it has this share of that one's similarity.
+_MIN_FACT_SIMILARITY_RATIO = 0.7
 
 
-class _Weighted(NamedTuple):
+class _WeightedTerm(NamedTuple):
     term: Term
     weight: float
-    holders: Keys
+    item_keys: Keys
 
 
-class Keywords:
-    """Each term weighs its inverse document frequency among the items that the read may see."""
+class KeywordScorer:
+    """Scores items by the query terms that they contain.
+
+    A term's weight is its inverse document frequency among the items that the read may see. An item's "coverage" is the
+    share of the total weight that its terms account for.
+    """
 
     def __init__(self, catalog: Catalog, query: Query, allowed: Mask) -> None:
-        self.among = total = int(np.count_nonzero(allowed))
-        own = _weighted(catalog, query.terms, allowed, total)
-        own = _rarest(own, _MOST_TERMS - _MOST_BACKDROP_TERMS)
-        backdrop = _rarest(
-            [w for w in _weighted(catalog, query.backdrop, allowed, total) if len(w.holders)], _MOST_BACKDROP_TERMS
+        self.item_count = total = int(np.count_nonzero(allowed))
+        question_terms = _weighted_terms(catalog, query.terms, allowed, total)
+        question_terms = _rarest(question_terms, _MAX_TERMS - _MAX_BACKGROUND_TERMS)
+        background = _rarest(
+            [w for w in _weighted_terms(catalog, query.background, allowed, total) if len(w.item_keys)],
+            _MAX_BACKGROUND_TERMS,
         )
-        share = _BACKDROP_SHARE / (1 + _BACKDROP_SHARE) if backdrop else 0
-        self._terms = [*_summing_to(own, 1 - share), *_summing_to(backdrop, share)]
+        share = _BACKGROUND_WEIGHT / (1 + _BACKGROUND_WEIGHT) if background else 0
+        self._terms = [*_scaled_to(question_terms, 1 - share), *_scaled_to(background, share)]
         self._weights = np.array([term.weight for term in self._terms], np.float32)
         self._by_form = {form: weight for term, weight, _ in self._terms for form in term.forms}
         self._forms = frozenset(self._by_form)
         self._bits = np.zeros(len(catalog), np.min_scalar_type(2 ** len(self._terms) - 1))
         self.coverage = np.zeros(len(catalog), np.float32)
-        """By key, the share of the query's weight that the item holds."""
-        for bit, (_, weight, holders) in enumerate(self._terms):
-            self._bits[holders] |= 1 << bit
-            self.coverage[holders] += weight
-        self._own = 2 ** len(own) - 1 if query.look_up else 0
-        self._exact = sum(1 << bit for bit, weighted in enumerate(own) if weighted.term.exact)
+        """The coverage of each item, indexed by key."""
+        for bit, (_, weight, item_keys) in enumerate(self._terms):
+            self._bits[item_keys] |= 1 << bit
+            self.coverage[item_keys] += weight
+        self._required_bits = 2 ** len(question_terms) - 1 if query.is_keyword_search else 0
+        self._identifier_bits = sum(
+            1 << bit for bit, weighted in enumerate(question_terms) if weighted.term.is_identifier
+        )
 
-    def lend(self, facts: Keys, sources: Keys) -> None:
-        """From here on, `around`, `sole_holders` and `exact` count the words of each fact for its source too."""
+    def credit_sources(self, facts: Keys, sources: Keys) -> None:
+        """Counts each fact's terms as if its source message contained them too. `coverage` is not affected."""
         np.bitwise_or.at(self._bits, sources, self._bits[facts])
 
-    def around(self, rings: Keys, worth: Scores) -> Scores:
-        """The coverage of each column of items. A term found in row `i` alone counts for `worth[i]` of its weight."""
-        bits = self._bits[rings]
-        held = bits >> np.arange(len(self._terms), dtype=bits.dtype)[:, None, None] & 1
-        coverage: Scores = self._weights @ (held * worth[:, None]).max(axis=1)
+    def coverage_with_neighbours(self, neighbours: Keys, row_weights: Scores) -> Scores:
+        """The joint coverage of each column of `neighbours`, which is an item and the messages around it.
+
+        A term found in row `i` counts for `row_weights[i]` of its weight. If it is in several rows, the best counts.
+        """
+        bits = self._bits[neighbours]
+        matched = bits >> np.arange(len(self._terms), dtype=bits.dtype)[:, None, None] & 1
+        coverage: Scores = self._weights @ (matched * row_weights[:, None]).max(axis=1)
         return coverage
 
-    def sole_holders(self, keys: Keys) -> Mask:
-        """Which of the items hold every word of a look-up, if only one or two do."""
-        holds: Mask = self._bits[keys] & self._own == self._own
-        return holds & (self._own > 0 and np.count_nonzero(holds) <= _SOLE)
+    def only_full_matches(self, keys: Keys) -> Mask:
+        """Which items contain every term of a keyword search. All false if more than `_MAX_FULL_MATCHES` do."""
+        has_all: Mask = self._bits[keys] & self._required_bits == self._required_bits
+        return has_all & (self._required_bits > 0 and np.count_nonzero(has_all) <= _MAX_FULL_MATCHES)
 
-    def exact(self, keys: Keys) -> Scores:
-        """The share of the query's identifiers that each item holds."""
-        held: Keys = np.bitwise_count(self._bits[keys] & self._exact)
-        return held / np.float32(max(self._exact.bit_count(), 1))
+    def identifier_coverage(self, keys: Keys) -> Scores:
+        """The share of the query's identifiers that each item contains."""
+        matched: Keys = np.bitwise_count(self._bits[keys] & self._identifier_bits)
+        return matched / np.float32(max(self._identifier_bits.bit_count(), 1))
 
     def in_text(self, hashes: Set[int]) -> float:
         """The coverage of a text with these terms."""
         return sum(map(self._by_form.__getitem__, self._forms & hashes))
 
 
-def rarity(holders: int, total: int) -> float:
-    """BM25's inverse document frequency. A term that nothing holds is as rare as one that one item holds."""
-    holders = min(max(holders, 1), total)
-    return math.log(1 + (total - holders + 0.5) / (holders + 0.5))
+def idf(frequency: int, total: int) -> float:
+    """BM25's inverse document frequency. A term that is in no item is treated as if it were in one."""
+    frequency = min(max(frequency, 1), total)
+    return math.log(1 + (total - frequency + 0.5) / (frequency + 0.5))
 
 
-def _weighted(catalog: Catalog, terms: tuple[Term, ...], allowed: Mask, total: int) -> list[_Weighted]:
+def _weighted_terms(catalog: Catalog, terms: tuple[Term, ...], allowed: Mask, total: int) -> list[_WeightedTerm]:
     if not terms:
         return []
-    found = iter(catalog.postings.holders([form for term in terms for form in term.forms]))
+    found = iter(catalog.postings.items_with([form for term in terms for form in term.forms]))
     weighted = []
     for term in terms:
-        holders = np.concatenate(list(islice(found, len(term.forms))))
-        holders = holders[allowed[holders]]
-        weighted.append(_Weighted(term, rarity(len(holders), total), holders))
+        item_keys = np.concatenate(list(islice(found, len(term.forms))))
+        item_keys = item_keys[allowed[item_keys]]
+        weighted.append(_WeightedTerm(term, idf(len(item_keys), total), item_keys))
     return weighted
 
 
-def _rarest(terms: list[_Weighted], count: int) -> list[_Weighted]:
-    return sorted(terms, key=lambda term: (not len(term.holders), -term.weight))[:count]
+def _rarest(terms: list[_WeightedTerm], count: int) -> list[_WeightedTerm]:
+    return sorted(terms, key=lambda term: (not len(term.item_keys), -term.weight))[:count]
 
 
-def _summing_to(terms: list[_Weighted], total: float) -> list[_Weighted]:
+def _scaled_to(terms: list[_WeightedTerm], total: float) -> list[_WeightedTerm]:
     scale = total / (sum(term.weight for term in terms) or 1)
     return [term._replace(weight=term.weight * scale) for term in terms]
 
 
 class Subject(NamedTuple):
+    """Something that a passage is about, through which it can link to other items."""
+
     words: str
     terms: tuple[str, ...]
     named: bool
-    """It is an entity. Otherwise it is a noun phrase, which means the same thing only as "the" or "my" one."""
+    """True for a named entity. False for a noun phrase, which another text refers to only with "the" or "my"."""
 
-    def is_in(self, text: str) -> bool:
+    def appears_in(self, text: str) -> bool:
         if self.named:
             return f" {' '.join(self.terms)} " in f" {' '.join(terms(text))} "
         return LANGUAGE.queries.refers_back_to(self.words, text)
@@ -148,7 +160,7 @@ def subjects(names: Iterable[str], text: str) -> list[Subject]:
 
 
 class Passage(NamedTuple):
-    """Outside English no trait can be judged, so none is found lacking."""
+    """A passage and its features. Features that need English are false for other languages, to avoid a penalty."""
 
     span: Span
     hashes: frozenset[int]
@@ -157,72 +169,81 @@ class Passage(NamedTuple):
     """It has no "I", "my" or "we"."""
     names: frozenset[str] | None
     """Its capitalised words, if it is in English."""
-    tasteless: bool
+    lacks_preference: bool
     """It states no like or dislike."""
 
 
 class AnalyzedItem:
+    """An item with the features of its text that ranking uses, each computed on first use."""
+
     def __init__(self, item: Item) -> None:
         self.item = item
         self.text = item.visible
         self._subjects: dict[Span, list[Subject]] = {}
-        self.nbytes = _BYTES_AN_ITEM + _BYTES_A_CHARACTER * len(self.text)
+        self.nbytes = _BYTES_PER_ITEM + _BYTES_PER_CHAR * len(self.text)
 
     @cached_property
     def passages(self) -> list[Passage]:
         return [self._passage(span) for span in passages(self.item)]
 
     @cached_property
-    def timeless(self) -> bool:
+    def lacks_time(self) -> bool:
         """It is in English, and has neither a word for a time nor a date."""
-        return self._lacks_time_words and not self._told
+        return self._lacks_time_words and not self._mentioned_days
 
     @cached_property
-    def numberless(self) -> bool:
-        return self._in_english and not LANGUAGE.queries.has_number(self.text[:_READ])
+    def lacks_number(self) -> bool:
+        return self._in_english and not LANGUAGE.queries.has_number(self.text[:_MAX_ANALYZED_CHARS])
 
     @cached_property
     def aliases(self) -> list[Names]:
-        """Each "X (Y)" in it."""
-        start = self.text[:_READ]
+        """The aliases that the text defines in the form "X (Y)"."""
+        start = self.text[:_MAX_ANALYZED_CHARS]
         bracketed = (
             (start[low:high] for low, high in sentences(start) if " (" in start[low:high]) if " (" in start else ()
         )
         return [(e.name, *e.aliases) for sentence in bracketed for e in entities_in(sentence) if e.aliases]
 
     def subjects(self, passage: Passage) -> list[Subject]:
-        """What a passage of it is about, if it is a statement."""
+        """What one of the item's passages is about. Empty for questions and for the assistant's replies."""
         if passage.span not in self._subjects:
-            item, text = self.item, self.text[slice(*passage.span)][:_READ]
+            item, text = self.item, self.text[slice(*passage.span)][:_MAX_ANALYZED_CHARS]
             entities = mentions_of(item) if isinstance(item, Version) else entities_in(text)
             names = [name for entity in entities for name in (entity.name, *entity.aliases)]
-            states = isinstance(item, Version) or (item.origin != "assistant" and not passage.question)
-            self._subjects[passage.span] = subjects(names, text) if states else []
+            is_statement = isinstance(item, Version) or (item.origin != "assistant" and not passage.question)
+            self._subjects[passage.span] = subjects(names, text) if is_statement else []
         return self._subjects[passage.span]
 
-    def tells_of(self, wanted: Iterable[Days]) -> bool:
-        """Whether its own words, such as "last Friday", point to one of these days."""
-        return any(told.first <= days.last and days.first <= told.last for days in wanted for told in self._told)
+    def mentions_days(self, wanted: Iterable[Days]) -> bool:
+        """Whether the text mentions one of these days, for example as "last Friday"."""
+        return any(
+            mentioned.first <= days.last and days.first <= mentioned.last
+            for days in wanted
+            for mentioned in self._mentioned_days
+        )
 
     @cached_property
     def _in_english(self) -> bool:
-        return LANGUAGE.recognises(self.text[:_READ])
+        return LANGUAGE.recognises(self.text[:_MAX_ANALYZED_CHARS])
 
     @cached_property
     def _lacks_time_words(self) -> bool:
         return self._in_english and all(_TIME_WORDS.isdisjoint(passage.hashes) for passage in self.passages)
 
     @cached_property
-    def _told(self) -> list[Days]:
-        if self._lacks_time_words and not any(map(str.isdigit, self.text[:_READ])):
+    def _mentioned_days(self) -> list[Days]:
+        if self._lacks_time_words and not any(map(str.isdigit, self.text[:_MAX_ANALYZED_CHARS])):
             return []
-        told = (mention.days[0] for mention in LANGUAGE.dates.find_dates(self.text[:_READ], self.item.at.date()))
-        return [days for days in told if (days.last - days.first).days < _LONGEST_TOLD_DAYS]
+        mentioned = (
+            mention.days[0]
+            for mention in LANGUAGE.dates.find_dates(self.text[:_MAX_ANALYZED_CHARS], self.item.at.date())
+        )
+        return [days for days in mentioned if (days.last - days.first).days < _MAX_MENTIONED_SPAN_DAYS]
 
     def _passage(self, span: Span) -> Passage:
         text = self.text[span[0] : span[1]]
-        hashes, start = frozenset(hashed_terms(text)), text[:_READ]
-        # Facts and documents were kept on purpose, however they are worded.
+        hashes, start = frozenset(hashed_terms(text)), text[:_MAX_ANALYZED_CHARS]
+        # Only chat messages can be impersonal. Facts and documents were stored deliberately, however they are worded.
         speech = self._in_english and isinstance(self.item, Message) and self.item.origin != "document"
         return Passage(
             span,
@@ -230,58 +251,58 @@ class AnalyzedItem:
             question=any(map(start.__contains__, QUESTION_MARKS)),
             impersonal=speech and not LANGUAGE.queries.is_first_person(start),
             names=LANGUAGE.queries.names_in(start) if self._in_english else None,
-            tasteless=self._in_english and _TASTE_WORDS.isdisjoint(hashes),
+            lacks_preference=self._in_english and _PREFERENCE_WORDS.isdisjoint(hashes),
         )
 
 
 class Match(NamedTuple):
-    reading: AnalyzedItem
-    meaning: float
-    """The cosine of its nearest passage."""
+    analyzed: AnalyzedItem
+    similarity: float
+    """The cosine similarity between the query and the item's closest passage."""
     keywords: float
-    """The share of the query's words that it holds."""
-    fits: list[float]
+    """The share of the query's term weight that the item contains."""
+    passage_scores: list[float]
     """How well each passage fits the query."""
 
     @property
     def strength(self) -> float:
-        return self.meaning + _KEYWORDS * self.keywords
+        return self.similarity + _KEYWORD_WEIGHT * self.keywords
 
     @property
     def passage(self) -> Passage:
-        return self.reading.passages[self.fits.index(max(self.fits))]
+        return self.analyzed.passages[self.passage_scores.index(max(self.passage_scores))]
 
 
 def match(
-    reading: AnalyzedItem, meaning: float, coverage: float, cosines: Sequence[float], keywords: Keywords
+    analyzed: AnalyzedItem, similarity: float, coverage: float, cosines: Sequence[float], keywords: KeywordScorer
 ) -> Match:
     """`cosines` is ignored unless it has one for each passage."""
-    passages = reading.passages
+    passages = analyzed.passages
     if len(passages) == 1:
-        return Match(reading, meaning, coverage, [meaning + _KEYWORDS * coverage])
-    fits = [
+        return Match(analyzed, similarity, coverage, [similarity + _KEYWORD_WEIGHT * coverage])
+    passage_scores = [
         cosine
-        + (coverage and _KEYWORDS * keywords.in_text(passage.hashes))
-        - _STATEMENT * (passage.question + passage.impersonal)
+        + (coverage and _KEYWORD_WEIGHT * keywords.in_text(passage.hashes))
+        - _NON_STATEMENT_PENALTY * (passage.question + passage.impersonal)
         for passage, cosine in zip(
             passages, cosines if len(cosines) == len(passages) else [0.0] * len(passages), strict=True
         )
     ]
-    return Match(reading, meaning, coverage, fits)
+    return Match(analyzed, similarity, coverage, passage_scores)
 
 
-def shown(message: Match, facts: Sequence[Match]) -> list[Match]:
-    """The facts, best first, if the best of them is what matched; else the message alone."""
+def facts_or_message(message: Match, facts: Sequence[Match]) -> list[Match]:
+    """Chooses what to show for a matching message: its facts, best first, if one captures the match, or else itself."""
     ordered = sorted(facts, key=lambda fact: -fact.strength)
-    return ordered if any(_speaks_for(fact, message) for fact in ordered) else [message]
+    return ordered if any(_can_replace(fact, message) for fact in ordered) else [message]
 
 
-def _speaks_for(fact: Match, message: Match) -> bool:
-    version, key = fact.reading.item, message.reading.item.key
+def _can_replace(fact: Match, message: Match) -> bool:
+    version, key = fact.analyzed.item, message.analyzed.item.key
     if not isinstance(version, Version) or fact.keywords < message.keywords - 1e-6:
         return False
     cited = (c for c in version.citations if c.message == key)
     from_passage = any(overlaps((c.start, c.end), message.passage.span) for c in cited)
     if from_passage:
-        return message.keywords > 0 or fact.meaning >= message.meaning * _KEPT
-    return fact.meaning >= message.meaning
+        return message.keywords > 0 or fact.similarity >= message.similarity * _MIN_FACT_SIMILARITY_RATIO
+    return fact.similarity >= message.similarity

@@ -1,4 +1,4 @@
-"""Reads a message as a query: what it asks, its words, the people and days that it names."""
+"""Parses a message into a query: its question, its search terms, and the speakers and dates that it names."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,53 +11,55 @@ from factkeep.language import LANGUAGE
 from factkeep.language.interface import DateMention, Days, Need, QueryCues
 from factkeep.language.text import QUESTION_MARKS, sentences, term_hash, terms
 
-# A message up to this long is all question.
-_SHORT = 400
-_MOST_SENTENCES = 2
+# A message up to this long is used whole as the question. From a longer one, a few sentences are picked.
+_SHORT_MESSAGE_CHARS = 400
+_MAX_QUESTION_SENTENCES = 2
 # How much of a pasted text or an earlier turn is read for keywords.
-_BACKDROP = 2000
-# The most terms in a message that leans on the turns before it: in English, and with no cue to go by.
-_FOLLOW_UP_TERMS = 6
-_BARE_FOLLOW_UP_TERMS = 2
+_MAX_BACKGROUND_CHARS = 2000
+# A follow-up has at most this many terms. The limit is lower outside English, where length is the only clue.
+_MAX_FOLLOW_UP_TERMS = 6
+_MAX_FOLLOW_UP_TERMS_OTHER_LANGUAGES = 2
 
-_MARK_OF_IDENTIFIER = re.compile(r"[_@]|\d\D*\d\D*\d")
-_SHORTEST_IDENTIFIER = 5
-_LONGEST_STATEMENT = 4000
+_IDENTIFIER_PATTERN = re.compile(r"[_@]|\d\D*\d\D*\d")
+_MIN_IDENTIFIER_CHARS = 5
+_MAX_STATEMENT_CHARS = 4000
 _ROLES = (None, "user", "assistant")
 
 
 _NO_CUES = QueryCues()
 
 
-class Focus(NamedTuple):
+class QueryText(NamedTuple):
+    """The parts of a message, and of the turns before it, that a search uses."""
+
     question: str
     earlier: str = ""
-    """For a follow-up, what it follows."""
-    backdrop: str = ""
-    """Text whose words may matter, far less than the question's."""
+    """For a follow-up, the earlier question that it refers to."""
+    background: str = ""
+    """Pasted text or earlier turns. Their keywords count for much less than the question's."""
 
 
-def focus(message: str, history: Sequence[str] = ()) -> Focus:
-    """`history` is the turns before `message`, oldest first."""
-    if len(message) > _SHORT:
-        return Focus(_question_in(message), backdrop=message[:_BACKDROP])
+def extract_question(message: str, history: Sequence[str] = ()) -> QueryText:
+    """Picks out the text to search for. `history` is the turns before `message`, oldest first."""
+    if len(message) > _SHORT_MESSAGE_CHARS:
+        return QueryText(_question_in(message), background=message[:_MAX_BACKGROUND_CHARS])
     message = _without_pleasantries(message)
     if not history:
-        return Focus(message)
+        return QueryText(message)
     words = terms(message)
     if LANGUAGE.queries.SMALL_TALK.issuperset(words):
         # "Yes please" asks for whatever was offered.
         accepts = LANGUAGE.queries.accepts_offer(message) and history[-1].endswith("?")
-        return Focus(_clipped(_split(history[-1][-_SHORT:])[-1]) if accepts else message)
-    if not _follows(message, words):
-        return Focus(message)
-    asked = history[-2:][0]
-    backdrop = "\n".join(turn[:_BACKDROP] for turn in history[-2:])
-    return Focus(message, asked if len(asked) <= _SHORT else _question_in(asked), backdrop)
+        return QueryText(_clipped(_sentences(history[-1][-_SHORT_MESSAGE_CHARS:])[-1]) if accepts else message)
+    if not _is_follow_up(message, words):
+        return QueryText(message)
+    question = history[-2:][0]
+    background = "\n".join(turn[:_MAX_BACKGROUND_CHARS] for turn in history[-2:])
+    return QueryText(message, question if len(question) <= _SHORT_MESSAGE_CHARS else _question_in(question), background)
 
 
 def _without_pleasantries(message: str) -> str:
-    found = _split(message)
+    found = _sentences(message)
     kept = (
         found
         if len(found) == 1
@@ -66,41 +68,45 @@ def _without_pleasantries(message: str) -> str:
     return " ".join(kept) if 0 < len(kept) < len(found) else message
 
 
-def _follows(message: str, words: Sequence[str]) -> bool:
+def _is_follow_up(message: str, words: Sequence[str]) -> bool:
     if LANGUAGE.recognises(message):
-        return len(words) <= _FOLLOW_UP_TERMS and LANGUAGE.queries.is_follow_up(message)
+        return len(words) <= _MAX_FOLLOW_UP_TERMS and LANGUAGE.queries.is_follow_up(message)
     # A script with no spaces has about four terms to a word.
-    most = _BARE_FOLLOW_UP_TERMS * (2 if " " in message or message.isascii() else 6)
-    return len(words) <= most and message.endswith(QUESTION_MARKS)
+    max_terms = _MAX_FOLLOW_UP_TERMS_OTHER_LANGUAGES * (2 if " " in message or message.isascii() else 6)
+    return len(words) <= max_terms and message.endswith(QUESTION_MARKS)
 
 
 def _question_in(message: str) -> str:
-    """The sentences most like something that the sender asks: people put that before or after what they paste."""
-    found = [_clipped(sentence) for sentence in _split(message)]
+    """The sentences most likely to be the sender's own question, which usually comes before or after pasted text."""
+    found = [_clipped(sentence) for sentence in _sentences(message)]
 
-    def similarity(position: int) -> int:
+    def question_score(position: int) -> int:
         sentence = found[position]
         at_edge = position in (0, len(found) - 1)
         return 3 * LANGUAGE.queries.is_request(sentence) + 2 * at_edge + 2 * LANGUAGE.queries.is_personal(sentence)
 
-    scores = [similarity(position) for position in range(len(found))]
-    best = sorted(range(len(found)), key=scores.__getitem__)[-_MOST_SENTENCES:]
+    scores = [question_score(position) for position in range(len(found))]
+    best = sorted(range(len(found)), key=scores.__getitem__)[-_MAX_QUESTION_SENTENCES:]
     return "\n".join(found[position] for position in sorted(best) if scores[position] >= scores[best[-1]] - 2)
 
 
-def _split(text: str) -> list[str]:
+def _sentences(text: str) -> list[str]:
     return [text[start:end] for start, end in sentences(text)] or [text]
 
 
 def _clipped(sentence: str) -> str:
-    return sentence if len(sentence) <= _SHORT else f"{sentence[: _SHORT // 2]} {sentence[-_SHORT // 2 :]}"
+    return (
+        sentence
+        if len(sentence) <= _SHORT_MESSAGE_CHARS
+        else f"{sentence[: _SHORT_MESSAGE_CHARS // 2]} {sentence[-_SHORT_MESSAGE_CHARS // 2 :]}"
+    )
 
 
 class Term(NamedTuple):
     forms: tuple[int, ...]
     """The hashes of the word's forms: "buy" and "bought" are one term."""
-    exact: bool
-    """A code, key or address, which means one thing and resembles nothing."""
+    is_identifier: bool
+    """Whether it is a code, key or address, for which only an exact match is useful."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,65 +116,68 @@ class Query:
     terms: tuple[Term, ...]
     earlier: str = ""
     """For a follow-up, what to embed beside it."""
-    backdrop: tuple[Term, ...] = ()
+    background: tuple[Term, ...] = ()
     speakers: frozenset[str] = frozenset()
     days: tuple[Days, ...] = ()
     past_days: tuple[Days, ...] = ()
-    """Days gone by that it asks about in the past tense."""
+    """The past dates that the query asks about in the past tense."""
     need: Need = Need.LIKELY
-    look_up: bool = False
-    """It is words to be found, not a question."""
+    is_keyword_search: bool = False
+    """Whether the query is bare keywords rather than a question or a request."""
     cues: QueryCues = _NO_CUES
 
 
-def read_statement(text: str) -> Query:
-    """A query for whatever resembles `text`, which asks nothing."""
-    start = text[:_LONGEST_STATEMENT]
+def statement_query(text: str) -> Query:
+    """A query for items similar to `text`, which is not parsed as a question."""
+    start = text[:_MAX_STATEMENT_CHARS]
     return Query(start, _terms(terms(start)))
 
 
-def read_query(focus: Focus, today: date, speakers: Iterable[str | None]) -> Query:
-    """`speakers` are the names that messages have been said under."""
-    asked = focus.question
-    dates, named = LANGUAGE.dates.find_dates(asked, today), _named(asked, speakers)
+def parse_query(query_text: QueryText, today: date, speakers: Iterable[str | None]) -> Query:
+    """`speakers` are the author names on the owner's messages."""
+    question = query_text.question
+    dates, named = LANGUAGE.dates.find_dates(question, today), _named_speakers(question, speakers)
     days = tuple(days for mention in dates for days in mention.days)
-    cues = LANGUAGE.queries.cues_in(asked)
+    cues = LANGUAGE.queries.cues_in(question)
     past_tense = cues.past_tense
-    text, own = _subject(asked, dates, named, past_tense=past_tense)
-    backdrop = _terms(word for word in terms(focus.backdrop) if word not in LANGUAGE.queries.SMALL_TALK)
-    need = LANGUAGE.queries.need_of(asked)
+    text, question_terms = _text_and_terms(question, dates, named, past_tense=past_tense)
+    background = _terms(word for word in terms(query_text.background) if word not in LANGUAGE.queries.SMALL_TALK)
+    need = LANGUAGE.queries.need_of(question)
     if named:
         need = max(need, Need.LIKELY)
-    if focus.earlier:
-        need = max(need, min(LANGUAGE.queries.need_of(focus.earlier), Need.LIKELY))
+    if query_text.earlier:
+        need = max(need, min(LANGUAGE.queries.need_of(query_text.earlier), Need.LIKELY))
     return Query(
         text=text,
-        terms=own,
-        earlier=focus.earlier,
-        backdrop=tuple(term for term in backdrop if term not in own),
+        terms=question_terms,
+        earlier=query_text.earlier,
+        background=tuple(term for term in background if term not in question_terms),
         speakers=frozenset(named),
         days=days,
         past_days=tuple(span for span in days if past_tense and span.last < today),
         need=Need.CERTAIN if days and not text else need,
-        look_up=not LANGUAGE.queries.is_request(asked),
+        is_keyword_search=not LANGUAGE.queries.is_request(question),
         cues=cues._replace(asks_advice=cues.asks_advice and need is Need.CERTAIN and not cues.asks_reply),
     )
 
 
-def _subject(
-    asked: str, dates: list[DateMention], named: dict[str, re.Pattern[str]], *, past_tense: bool
+def _text_and_terms(
+    question: str, dates: list[DateMention], named: dict[str, re.Pattern[str]], *, past_tense: bool
 ) -> tuple[str, tuple[Term, ...]]:
-    """What to embed and which terms to look up, less the dates and speakers, which have signals of their own."""
-    undated = _anonymous(_without(asked, dates), named)
-    if _topical(undated):
-        # "15 October" may be in the text that is sought. "Yesterday" meant another day there.
-        return undated, _terms(_topical(_anonymous(_without(asked, [m for m in dates if m.relative]), named)))
-    if dates and past_tense and LANGUAGE.queries.is_request(asked):
+    """The text to embed and the terms to look up. Dates and speakers are removed, as they have their own signals."""
+    undated = _in_first_person(_without_dates(question, dates), named)
+    if _topic_words(undated):
+        # Keep absolute dates as keywords, since "15 October" may appear in the stored text. Drop relative ones:
+        # "yesterday" meant a different day when that text was written.
+        return undated, _terms(
+            _topic_words(_in_first_person(_without_dates(question, [m for m in dates if m.relative]), named))
+        )
+    if dates and past_tense and LANGUAGE.queries.is_request(question):
         return "", ()
-    return asked, _terms(terms(asked))
+    return question, _terms(terms(question))
 
 
-def _topical(text: str) -> list[str]:
+def _topic_words(text: str) -> list[str]:
     return [word for word in terms(text) if word not in LANGUAGE.queries.FRAME_WORDS]
 
 
@@ -181,14 +190,14 @@ def _terms(words: Iterable[str]) -> tuple[Term, ...]:
 
 
 def _is_identifier(term: str) -> bool:
-    return len(term) >= _SHORTEST_IDENTIFIER and bool(_MARK_OF_IDENTIFIER.search(term))
+    return len(term) >= _MIN_IDENTIFIER_CHARS and bool(_IDENTIFIER_PATTERN.search(term))
 
 
-def _without(text: str, dates: list[DateMention]) -> str:
+def _without_dates(text: str, dates: list[DateMention]) -> str:
     return blank(text, [mention.span for mention in dates]).replace(BLANK, "").strip()
 
 
-def _named(text: str, speakers: Iterable[str | None]) -> dict[str, re.Pattern[str]]:
+def _named_speakers(text: str, speakers: Iterable[str | None]) -> dict[str, re.Pattern[str]]:
     """The speakers whom `text` names, in full or by their first name, each with a pattern for the name."""
     folded, named = text.lower(), {}
     for speaker in speakers:
@@ -202,8 +211,8 @@ def _named(text: str, speakers: Iterable[str | None]) -> dict[str, re.Pattern[st
     return named
 
 
-def _anonymous(text: str, named: dict[str, re.Pattern[str]]) -> str:
-    """`text` as the named speakers would put it. They say "I" and "my"; only others use their names."""
+def _in_first_person(text: str, named: dict[str, re.Pattern[str]]) -> str:
+    """Rewrites `text` in the first person, because speakers refer to themselves as "I" and not by name."""
     if not named:
         return text
     if LANGUAGE.recognises(text):

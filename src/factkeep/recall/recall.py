@@ -1,4 +1,4 @@
-"""The three reads: search, the context for a reply, and the facts that an extractor should see."""
+"""The entry point of recall: search, the context for a reply, and the related facts that an extractor is shown."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from factkeep.domain.scope import Scope
 from factkeep.language.interface import Need
 from factkeep.models.deadlines import CircuitBreaker
 from factkeep.models.embedder import Vectors, unit
-from factkeep.recall.catalog import variants
+from factkeep.recall.catalog import alias_variants
 from factkeep.recall.context import ContextBuilder
 from factkeep.recall.filters import matcher
-from factkeep.recall.query import Focus, Query, focus, read_query, read_statement
-from factkeep.recall.ranking import Ranked, Ranking, linked
-from factkeep.recall.relevance import relevant, without_expired
+from factkeep.recall.query import Query, QueryText, extract_question, parse_query, statement_query
+from factkeep.recall.ranking import RankedItem, Ranking, follow_links
+from factkeep.recall.relevance import select_relevant, without_expired
 from factkeep.recall.user_index import IndexCache, UserIndex
 from factkeep.recall.vectors import centred
 from factkeep.recall.view import View
@@ -35,35 +35,35 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("factkeep")
 
-# No line of a context is shorter than this, on average.
-_TOKENS_A_LINE = 32
+# The lines of a context average at least this many tokens, which bounds how many results are worth ranking.
+_MIN_TOKENS_PER_LINE = 32
 
-# What the turn before a follow-up counts for, beside the follow-up itself.
-_EARLIER = 0.7
-# How many of the best results are read for an "X (Y)" that no fact records.
-_DEFINING = 3
+# The weight of the previous turn in a follow-up's query vector. The follow-up itself has a weight of 1.
+_EARLIER_TURN_WEIGHT = 0.7
+# How many of the top results are scanned for an alias, written "X (Y)", that no fact records.
+_RESULTS_SCANNED_FOR_ALIASES = 3
 
-RERANKED = 30
+MIN_RERANK_CANDIDATES = 30
 """The fewest results that a reranker is given, if there are so many."""
-_POSITION = "factkeep_position"
-_TIMEOUT_SECONDS = 5
+_POSITION_KEY = "factkeep_position"
+_RERANK_TIMEOUT_SECONDS = 5
 
 
 class Recall:
     """Safe to share between threads. Every read sees all that was committed before it, by any process."""
 
     def __init__(
-        self, storage: Storage, catch_up: Callable[[str, Owner], bool], reranker: BaseDocumentCompressor | None = None
+        self, storage: Storage, sync_notes: Callable[[str, Owner], bool], reranker: BaseDocumentCompressor | None = None
     ) -> None:
-        """`catch_up` takes in an owner's hand-edited notes, and says whether the owner must be read again."""
+        """`sync_notes` imports an owner's hand-edited notes, and returns whether the owner must be read again."""
         self._storage = storage
-        self._catch_up = catch_up
+        self._sync_notes = sync_notes
         self._reranker = reranker
-        self._reranking = CircuitBreaker()
-        self._warned_of = (0, 0)
-        self._entries = OutlineReader(lambda: storage.ledger)
+        self._reranker_breaker = CircuitBreaker()
+        self._last_warning = (0, 0)
+        self._outlines = OutlineReader(lambda: storage.ledger)
         self._cache = IndexCache(
-            self._entries, lambda *query: storage.indexer.nearest(*query), storage.settings.cache_mb * 2**20
+            self._outlines, lambda *query: storage.indexer.nearest(*query), storage.settings.cache_mb * 2**20
         )
         storage.register_cache(self)
 
@@ -89,36 +89,38 @@ class Recall:
         threads: Collection[str] | None = None,
         between: tuple[datetime | None, datetime | None] = (None, None),
     ) -> list[Hit]:
-        """`origins` are those of messages, and "fact". `between` bounds when a thing was said or became true."""
+        """Returns the best `limit` hits for `query`.
+
+        `origins` keeps only messages of those origins, and facts if it includes "fact". `between` bounds when a message
+        was said or a fact became true.
+        """
         self._storage.checked(scope)
         matches = matcher(where) if where not in (None, {}) else None
         if not query.strip() or not limit or not (owners := self._owners(scope)):
             return []
-        now, true_at = _clock(owners.values(), now or as_of)
+        now, true_at = _reference_times(owners.values(), now or as_of)
         view = View(
             scope.place,
             now,
             as_of or true_at,
-            rewound=bool(as_of),
+            point_in_time=bool(as_of),
             archived=archived,
             origins=origins,
-            threads=None if threads is None else list(map(self._entries.thread, threads)),
+            threads=None if threads is None else list(map(self._outlines.thread, threads)),
             between=between,
             where=matches,
         )
-        asked, finder = (
-            focus(query),
-            Finder(self._storage, max(limit, RERANKED) if self._reranker else limit),
-        )
+        query_text = extract_question(query)
+        searcher = Searcher(self._storage, max(limit, MIN_RERANK_CANDIDATES) if self._reranker else limit)
         found = []
         for space, owner in owners.items():
             with self._cache.index(owner) as index:
-                sought = _parse_query(index, view, asked)
-                ranked = finder.find(index, replace(view, space=space) if space else view, asked, sought)
-                # A link that could not make the list is not worth following.
-                least = ranked[-1].total if len(ranked) >= limit else -math.inf
-                found += [*ranked, *_follow_links(index, sought, ranked, least)]
-        hits = map(Ranked.hit, self._reranked(query, merged(found))[:limit])
+                parsed = _parse_for_index(index, view, query_text)
+                ranked = searcher.find(index, replace(view, space=space) if space else view, query_text, parsed)
+                # Do not follow links whose score would be too low to enter the top `limit`.
+                min_total = ranked[-1].total if len(ranked) >= limit else -math.inf
+                found += [*ranked, *_linked_results(index, parsed, ranked, min_total)]
+        hits = map(RankedItem.hit, self._rerank(query, merge_rankings(found))[:limit])
         return [hit for hit in hits if min_score is None or hit.score >= min_score]
 
     def context(
@@ -133,31 +135,31 @@ class Recall:
         window: Collection[str] = (),
         shown: Container[str] = (),
     ) -> Context:
-        """`history` is the texts of the turns before `query`.
+        """Builds the block of memories for a prompt. `history` is the texts of the turns before `query`.
 
-        What the model has already is left out: the thread's messages whose ids are in `window`, and any whose text
-        is `shown`, as when a caller sends a whole conversation again under new ids.
+        Messages that the model can already see are left out: those of the thread whose ids are in `window`, and any
+        whose text is in `shown`. The second case arises when a caller resends a conversation under new ids.
         """
         if not (owners := self._owners(scope)):
             return Context()
-        thread = self._entries.thread(thread_id)
-        view = View(scope.place, *_clock(owners.values(), now), unasked=True, thread=thread, window=window)
-        lines = max_tokens // _TOKENS_A_LINE + 1
-        asked, finder = focus(query, history), Finder(self._storage, lines, distinct=True)
-        packer, recalled = ContextBuilder(view.now, view.true_at, max_tokens), []
+        thread = self._outlines.thread(thread_id)
+        view = View(scope.place, *_reference_times(owners.values(), now), for_prompt=True, thread=thread, window=window)
+        lines = max_tokens // _MIN_TOKENS_PER_LINE + 1
+        query_text, searcher = extract_question(query, history), Searcher(self._storage, lines, distinct=True)
+        builder, recalled = ContextBuilder(view.now, view.true_at, max_tokens), []
         for space, owner in owners.items():
             with self._cache.index(owner) as index:
-                sought = _parse_query(index, view, asked)
-                seen = replace(view, space=space) if space else view
-                ranked = [] if sought.need is Need.NONE else finder.find(index, seen, asked, sought)
-                recalled += _worth_recalling(index, view, sought, ranked)
+                parsed = _parse_for_index(index, view, query_text)
+                space_view = replace(view, space=space) if space else view
+                ranked = [] if parsed.need is Need.NONE else searcher.find(index, space_view, query_text, parsed)
+                recalled += _select_for_prompt(index, view, parsed, ranked)
                 if space is None:
-                    packer.add_standing(*_standing(index, view, ranked, 4 * lines), owner)
-        recalled = [result for result in recalled if result.match.reading.text not in shown]
-        packer.add_recalled(self._reranked(sought.text, merged(recalled)))
-        context = packer.context(finder.degraded)
-        if context.omitted and self._warned_of != (warning := (owners[scope.space].key, context.omitted)):
-            self._warned_of = warning
+                    builder.add_pinned(*_pinned_and_instructions(index, view, ranked, 4 * lines), owner)
+        recalled = [result for result in recalled if result.match.analyzed.text not in shown]
+        builder.add_recalled(self._rerank(parsed.text, merge_rankings(recalled)))
+        context = builder.context(searcher.degraded)
+        if context.omitted and self._last_warning != (warning := (owners[scope.space].key, context.omitted)):
+            self._last_warning = warning
             logger.warning(
                 "%d of a user's pinned facts and standing instructions do not fit a context of %d tokens, and are "
                 "recalled only when they bear on the message. Unpin or shorten some.",
@@ -167,63 +169,73 @@ class Recall:
         return context
 
     def related(self, scope: Scope, text: str, limit: int) -> list[Fact]:
-        """The current facts that are nearest to `text`, however far that is."""
+        """The current facts that are most similar to `text`. There is no minimum similarity."""
         if not text.strip() or not limit or (owner := self._storage.ledger.owner(scope.owner)) is None:
             return []
-        view = View(scope.place, *_clock([owner], None), archived=True, origins=("fact",))
+        view = View(scope.place, *_reference_times([owner], None), archived=True, origins=("fact",))
         with self._cache.index(owner) as index:
-            ranked = Finder(self._storage, 2 * limit).rank(index, view, read_statement(text))
-        nearest = (result.match.reading.item for result in sorted(ranked, key=lambda r: -r.match.strength))
-        # A change made to a summary would leave the fact behind it as it was.
+            ranked = Searcher(self._storage, 2 * limit).rank(index, view, statement_query(text))
+        nearest = (result.match.analyzed.item for result in sorted(ranked, key=lambda r: -r.match.strength))
+        # Leave out summaries: if the extractor updated one, the facts that it summarises would stay unchanged.
         facts = [item for item in nearest if isinstance(item, Version) and not item.parents]
         return [deepcopy(Fact.of(fact, owner)) for fact in facts[:limit]]
 
     def _owners(self, scope: Scope) -> dict[str | None, Owner]:
-        """By space, whose items a read covers: the scope's owner and, for a user, the spaces that they may read."""
+        """The owners that a read covers, keyed by space: the scope's owner, and any spaces that the user may read."""
         owner = self._storage.ledger.owner(scope.owner)
-        if owner and self._catch_up(scope.owner, owner):
+        if owner and self._sync_notes(scope.owner, owner):
             owner = self._storage.ledger.owner(scope.owner)
         if owner is None:
             return {}
-        spaces = self._entries.spaces(scope.user_id) if scope.space is None and owner.shares else []
+        spaces = self._outlines.spaces(scope.user_id) if scope.space is None and owner.shares else []
         shared = {space: self._storage.ledger.owner(replace(scope, space=space).owner) for space in spaces}
         return {scope.space: owner} | {space: theirs for space, theirs in shared.items() if theirs}
 
-    def _reranked(self, query: str, ranked: list[Ranked]) -> list[Ranked]:
+    def _rerank(self, query: str, ranked: list[RankedItem]) -> list[RankedItem]:
         return (
-            reranked(self._reranker, self._reranking, query, ranked) if self._reranker and query and ranked else ranked
+            rerank(self._reranker, self._reranker_breaker, query, ranked)
+            if self._reranker and query and ranked
+            else ranked
         )
 
 
-def _clock(owners: Iterable[Owner], now: datetime | None) -> tuple[datetime, datetime]:
-    """What relative dates count from, and when facts must be true. An earlier `now` brings no old fact back."""
+def _reference_times(owners: Iterable[Owner], now: datetime | None) -> tuple[datetime, datetime]:
+    """Returns the time that relative dates count from, and the time at which facts must be true.
+
+    The second is never before the present, so passing an earlier `now` does not bring back superseded facts.
+    """
     present = max(owner.now for owner in owners)
     now = now or present.astimezone()
     return now, max(now, present)
 
 
-def _worth_recalling(index: UserIndex, view: View, query: Query, ranked: Sequence[Ranked]) -> list[Ranked]:
-    kept = relevant(query, ranked)
-    kept += _follow_links(index, query, kept)
+def _select_for_prompt(index: UserIndex, view: View, query: Query, ranked: Sequence[RankedItem]) -> list[RankedItem]:
+    kept = select_relevant(query, ranked)
+    kept += _linked_results(index, query, kept)
     if not kept or query.cues.past_tense or query.cues.asks_past or query.days:
         return kept
     with index.lock:
         return without_expired(index, view, kept)
 
 
-def _standing(index: UserIndex, view: View, ranked: Sequence[Ranked], most: int) -> tuple[list[Version], int]:
-    """The first pinned facts and instructions, and their number. What the query is about moves up."""
-    recalled = {result.match.reading.item.key for result in ranked[:3]}
+def _pinned_and_instructions(
+    index: UserIndex, view: View, ranked: Sequence[RankedItem], limit: int
+) -> tuple[list[Version], int]:
+    """Returns up to `limit` pinned facts and standing instructions, and how many there are in all.
+
+    Safety facts come first, then those that are among the query's top results.
+    """
+    recalled = {result.match.analyzed.item.key for result in ranked[:3]}
     with index.lock:
-        keys = view.standing(index.catalog)
-        first = sorted(keys, key=lambda key: (index.catalog.safety[key], key in recalled), reverse=True)[:most]
-        readings = index.readings(first)
-    items = (readings[key].item for key in first if key in readings)
+        keys = view.pinned_and_instructions(index.catalog)
+        first = sorted(keys, key=lambda key: (index.catalog.safety[key], key in recalled), reverse=True)[:limit]
+        analyzed_items = index.load_items(first)
+    items = (analyzed_items[key].item for key in first if key in analyzed_items)
     return [item for item in items if isinstance(item, Version)], len(keys)
 
 
-class Finder:
-    """Serves one read, over any number of indexes. It embeds each text once, and gives up on a failing embedder."""
+class Searcher:
+    """Runs one read over any number of indexes. It embeds each text once, and stops calling an embedder that fails."""
 
     def __init__(self, storage: Storage, limit: int, *, distinct: bool = False) -> None:
         self._embedder = storage.embedder
@@ -233,92 +245,103 @@ class Finder:
         self._vectors: dict[tuple[str, str], Vectors | None] = {}
         self.degraded: str | None = None
 
-    def find(self, index: UserIndex, view: View, asked: Focus, query: Query) -> list[Ranked]:
-        """`query` is `asked` as `read` gives it."""
+    def find(self, index: UserIndex, view: View, query_text: QueryText, query: Query) -> list[RankedItem]:
+        """Ranks for `query`, which is `query_text` parsed, and again for each alias of an entity that it names."""
         ranked = self.rank(index, view, query)
-        entities = [names for result in ranked[:_DEFINING] for names in result.match.reading.aliases]
+        entities = [
+            names for result in ranked[:_RESULTS_SCANNED_FOR_ALIASES] for names in result.match.analyzed.aliases
+        ]
         with index.lock:
             if index.catalog.aliases:
-                entities += index.catalog.aliases.near(asked.question, view.true(index.catalog))
-        for question in variants(asked.question, entities):
-            renamed = self.rank(index, view, _parse_query(index, view, asked._replace(question=question)))
-            ranked = merged(ranked, renamed)
+                entities += index.catalog.aliases.mentioned_in(query_text.question, view.currently_true(index.catalog))
+        for question in alias_variants(query_text.question, entities):
+            renamed = self.rank(index, view, _parse_for_index(index, view, query_text._replace(question=question)))
+            ranked = merge_rankings(ranked, renamed)
         return ranked[: self._limit]
 
-    def rank(self, index: UserIndex, view: View, query: Query) -> list[Ranked]:
+    def rank(self, index: UserIndex, view: View, query: Query) -> list[RankedItem]:
         with index.lock:
             allowed, version = view.allowed(index.catalog, query), index.version
             if not allowed.any():
                 return []
-            if index.lacks_vectors and self._embedder.expect(query.text):
+            if index.needs_vectors_loaded and self._embedder.expect(query.text):
                 self._ledger.check_embedder(index.owner.embedder)
                 index.load_vectors(self._embedder.centre)
-        # The embedder may be slow, so it runs with the index free.
-        if (vector := self._vector(query)) is not None:
+        # The embedder may be slow, so call it without holding the index's lock.
+        if (vector := self._embed_query(query)) is not None:
             self._ledger.check_embedder(index.owner.embedder)
         with index.lock:
             if index.version != version and not (allowed := view.allowed(index.catalog, query)).any():
                 return []
-            meanings = None if vector is None else index.meanings(vector, self._embedder.centre)
-            return Ranking(index, view, allowed, query, meanings, self._limit).best(distinct=self._distinct)
+            vector_search = None if vector is None else index.vector_search(vector, self._embedder.centre)
+            return Ranking(index, view, allowed, query, vector_search, self._limit).best(distinct=self._distinct)
 
-    def _vector(self, query: Query) -> Vectors | None:
+    def _embed_query(self, query: Query) -> Vectors | None:
         texts = (query.text, query.earlier)
         if self._vectors and not self._embedder.is_local:
-            # A read waits for one call to a hosted model. Keywords find what is said under other names.
+            # Call a hosted model only once per read. Alias variants reuse that vector and differ only in keywords.
             return next(iter(self._vectors.values()))
         if query.text and not self.degraded and texts not in self._vectors:
             try:
                 if query.earlier and self._embedder.is_local:
-                    vector = unit(self._embedder.query(query.text) + _EARLIER * self._embedder.query(query.earlier))
+                    vector = unit(
+                        self._embedder.query(query.text) + _EARLIER_TURN_WEIGHT * self._embedder.query(query.earlier)
+                    )
                 else:
                     vector = self._embedder.query(f"{query.earlier}\n{query.text}".lstrip())
                 self._vectors[texts] = vector if centred(vector, self._embedder.centre).any() else None
             except EmbeddingError as error:
-                # The provider's own message may quote the query.
+                # Log only the error's type, because the provider's message may quote the query.
                 cause = type(error.__cause__ or error).__name__
                 self.degraded = f"The embedder ({self._embedder.name}) failed with {cause}."
                 logger.warning("Recalling by keywords alone. %s", self.degraded)
         return self._vectors.get(texts)
 
 
-def _parse_query(index: UserIndex, view: View, asked: Focus) -> Query:
+def _parse_for_index(index: UserIndex, view: View, query_text: QueryText) -> Query:
     with index.lock:
-        return read_query(asked, view.now.date(), index.catalog.speakers)
+        return parse_query(query_text, view.now.date(), index.catalog.speakers)
 
 
-def _follow_links(index: UserIndex, query: Query, ranked: Sequence[Ranked], least: float = -math.inf) -> list[Ranked]:
+def _linked_results(
+    index: UserIndex, query: Query, ranked: Sequence[RankedItem], min_total: float = -math.inf
+) -> list[RankedItem]:
     with index.lock:
-        # A write since the ranking may have removed what it was allowed to see.
-        return linked(index, query, ranked, least) if ranked and ranked[0].source.version == index.version else []
+        # Skip links if the index has changed since the ranking, because its mask of allowed items may be stale.
+        return (
+            follow_links(index, query, ranked, min_total)
+            if ranked and ranked[0].source.version == index.version
+            else []
+        )
 
 
-def merged(*rankings: Iterable[Ranked]) -> list[Ranked]:
-    """Best first, and each item once, with its best total."""
-    best: dict[tuple[int, int], Ranked] = {}
+def merge_rankings(*rankings: Iterable[RankedItem]) -> list[RankedItem]:
+    """Merges rankings, best first. An item that appears more than once keeps its best total."""
+    best: dict[tuple[int, int], RankedItem] = {}
     for result in sorted((result for ranking in rankings for result in ranking), key=lambda result: -result.total):
-        best.setdefault((result.source.owner.key, result.match.reading.item.key), result)
+        best.setdefault((result.source.owner.key, result.match.analyzed.item.key), result)
     return list(best.values())
 
 
-def reranked(
-    reranker: BaseDocumentCompressor, breaker: CircuitBreaker, query: str, ranked: Sequence[Ranked]
-) -> list[Ranked]:
-    """The results that the reranker keeps, in its order. If it fails or is slow, the order stands.
+def rerank(
+    reranker: BaseDocumentCompressor, breaker: CircuitBreaker, query: str, ranked: Sequence[RankedItem]
+) -> list[RankedItem]:
+    """The results that the reranker keeps, in its order. If it fails or times out, the original order is kept.
 
-    Rerankers share no scale, so the first result takes the best of our scores, the second the next, and so on.
+    Rerankers score on different scales, so their scores are not used. The new first result takes the highest of the
+    original totals, the second takes the next, and so on.
     """
     from langchain_core.documents import Document
 
-    documents = [Document(r.match.reading.text, metadata={_POSITION: i}) for i, r in enumerate(ranked)]
+    documents = [Document(r.match.analyzed.text, metadata={_POSITION_KEY: i}) for i, r in enumerate(ranked)]
     try:
-        answer = breaker.call(lambda: reranker.compress_documents(documents, query), _TIMEOUT_SECONDS)
-        order = dict.fromkeys(document.metadata[_POSITION] for document in answer)
+        answer = breaker.call(lambda: reranker.compress_documents(documents, query), _RERANK_TIMEOUT_SECONDS)
+        order = dict.fromkeys(document.metadata[_POSITION_KEY] for document in answer)
         kept = [ranked[position] for position in order]
     except Exception as error:  # noqa: BLE001 - A provider may raise anything, and its message may quote a memory.
         logger.warning("The reranker failed with %s. Results keep their own order.", type(error).__name__)
         return list(ranked)
     return [
-        result._replace(total=place.total, reasons={**result.reasons, "reranker": place.total - result.total})
-        for result, place in zip(kept, ranked, strict=False)
+        result._replace(total=original.total, reasons={**result.reasons, "reranker": original.total - result.total})
+        for result, original in zip(kept, ranked, strict=False)
     ]

@@ -1,4 +1,7 @@
-"""The candidates for a query, and the signals that score them. Each runs from 0 to about 1, and has a weight."""
+"""Picks the candidates for a query, and computes the signals that score them.
+
+Each signal runs from 0 to about 1. A candidate's total is the sum of its signals, weighted by `WEIGHTS`.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,34 +10,37 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from factkeep.language.text import term_hash, terms
-from factkeep.recall.arrays import Keys, Mask, Scores, top
+from factkeep.recall.arrays import Keys, Mask, Scores, top_k
 from factkeep.recall.catalog import Catalog
-from factkeep.recall.matching import AnalyzedItem, Keywords, Match, Passage, match, rarity
+from factkeep.recall.matching import AnalyzedItem, KeywordScorer, Match, Passage, idf, match
 from factkeep.recall.query import Query
 from factkeep.recall.vectors import Cosines, VectorSearch
 from factkeep.recall.view import View
 
-# How many of the best by keywords bring their neighbours along: an answer seldom repeats its question's words.
-_WITH_NEIGHBOURS = 24
+# This many of the top keyword matches bring their neighbouring messages into the shortlist, because an answer seldom
+# repeats the words of its question.
+_TOP_WITH_NEIGHBOURS = 24
 
-# An item with no vector is taken to be this near in meaning for each share of the query's words that it holds.
-_GUESSED_MEANING = 0.6
+# For an item with no vector, similarity is estimated as its keyword coverage times this.
+_SIMILARITY_PER_COVERAGE = 0.6
 
 Signals: TypeAlias = dict[str, Scores | Mask]
 
-# People tell of a day for some time after it, and plan it a little before. Each is the days to fall to 1/e.
-_DAYS_AFTER, _DAYS_BEFORE = 7, 4
-_DAYS_NEAR = 30
-# What a keyword is worth in the message itself, in the four before it and in the two after it.
-_WORTH = np.array([1, 0.8, 0.6, 0.3, 0.3, 0.5, 0.3], np.float32)
-# Keywords are measured against the best candidate's share of the query's words, or against this if that is less.
-_POOR_COVERAGE = 0.4
-# Above this cosine a text repeats the query, which says no more for the rest of its session.
-_SAME_WORDS = 0.7
-# A text is marked down from this many terms, until it has this many times as many.
-_PLAIN_LENGTH, _LONGEST = 40, 5
+# People talk about a day for a while after it, and plan it shortly before. The date signal falls to 1/e in these days.
+_DECAY_DAYS_AFTER, _DECAY_DAYS_BEFORE = 7, 4
+_MAX_DAYS_AWAY = 30
+# The weight of a keyword found in the message itself, in each of the four before it, and in each of the two after it.
+_NEIGHBOUR_WEIGHTS = np.array([1, 0.8, 0.6, 0.3, 0.3, 0.5, 0.3], np.float32)
+# Coverage is divided by the best candidate's, but by no less than this, so that a poor best match is not inflated.
+_MIN_BEST_COVERAGE = 0.4
+# Similarity is capped at this for the session signal. A text that merely repeats the query should not lift its whole
+# session further.
+_MAX_SESSION_SIMILARITY = 0.7
+# The length penalty starts at this many terms, and stops growing at this multiple of them.
+_UNPENALIZED_LENGTH, _MAX_LENGTH_RATIO = 40, 5
 
-# Fitted by `python -m benchmarks.fit_recall`, which holds the last three as they are.
+# Fitted by `python -m benchmarks.fit_recall`, except for the last three, which it keeps fixed. The keys appear in
+# `Hit.reasons`.
 WEIGHTS = {
     "meaning": 1.63,
     "whole meaning": 4.20,
@@ -62,20 +68,20 @@ WEIGHTS = {
     "sole holder of the words": 5.00,
     "identifier": 4.00,
 }
-MEANING_WEIGHT = WEIGHTS["meaning"] + WEIGHTS["whole meaning"] + WEIGHTS["session meaning"]
+SIMILARITY_WEIGHT = WEIGHTS["meaning"] + WEIGHTS["whole meaning"] + WEIGHTS["session meaning"]
 
 # An unrelated item totals about 4, typical evidence 10 and an exact match 17.
-_MIDDLE = 8.0
-_SPREAD = 2.0
+_SIGMOID_MIDPOINT = 8.0
+_SIGMOID_SCALE = 2.0
 
 
 class Candidates(NamedTuple):
-    """A fact is one more way to find its message, so the two are one candidate."""
+    """The shortlist. A message and the facts extracted from it count as one candidate."""
 
     keys: Keys
-    """Messages, and facts whose message is not to be seen."""
+    """Messages, and facts that have no source message that the read may see."""
     facts: Keys
-    """The facts that were drawn from those messages."""
+    """The facts that were extracted from those messages."""
     source_of: Keys
     """For each of `facts`, the position of its message in `keys`."""
     questions: Keys
@@ -88,50 +94,50 @@ class Candidates(NamedTuple):
 
 
 def shortlist(
-    catalog: Catalog, allowed: Mask, promise: Scores, meanings: VectorSearch | None, count: int
+    catalog: Catalog, allowed: Mask, prior_score: Scores, vector_search: VectorSearch | None, count: int
 ) -> Candidates:
-    """About `count` items with the most `promise`, as many that are near in meaning, and some neighbours."""
+    """Picks about `count` items by `prior_score`, as many by vector similarity, and some of their neighbours."""
     chosen = np.zeros(len(catalog), np.bool_)
-    promise = np.where(allowed, promise, -np.inf)
-    promising = top(promise, count)
-    chosen[promising] = True
-    leading = promising[top(promise[promising], _WITH_NEIGHBOURS)]
+    prior_score = np.where(allowed, prior_score, -np.inf)
+    best_by_prior = top_k(prior_score, count)
+    chosen[best_by_prior] = True
+    leading = best_by_prior[top_k(prior_score[best_by_prior], _TOP_WITH_NEIGHBOURS)]
     following = catalog.after[leading]
     chosen[np.concatenate([catalog.before[leading], following, catalog.after[following]])] = True
-    if meanings:
-        near = meanings.nearest(allowed, count)
+    if vector_search:
+        near = vector_search.nearest(allowed, count)
         chosen[near] = True
-        chosen[catalog.after[near[catalog.asks[near]]]] = True
+        chosen[catalog.after[near[catalog.ends_in_question[near]]]] = True
     found = np.flatnonzero(chosen & allowed)
-    drawn = found[allowed[catalog.source[found]]]
-    chosen[drawn], chosen[catalog.source[drawn]] = False, True
+    derived = found[allowed[catalog.source[found]]]
+    chosen[derived], chosen[catalog.source[derived]] = False, True
     chosen &= allowed
     keys, facts = np.flatnonzero(chosen), np.flatnonzero(chosen.take(catalog.source) & allowed)
     before = catalog.before[keys]
-    questions = before * (catalog.asks[before] & allowed[before])
+    questions = before * (catalog.ends_in_question[before] & allowed[before])
     return Candidates(keys, facts, np.searchsorted(keys, catalog.source[facts]), questions)
 
 
 class Similarity:
-    """Each array has a value for each candidate: the highest of its own and its facts'."""
+    """The cosine similarities of the candidates. A candidate takes the highest of its own and its facts'."""
 
-    def __init__(self, candidates: Candidates, keywords: Keywords, meanings: VectorSearch | None) -> None:
+    def __init__(self, candidates: Candidates, keywords: KeywordScorer, vector_search: VectorSearch | None) -> None:
         self._candidates = candidates
         self._keywords = keywords
         compared = np.concatenate([candidates.keys, candidates.facts, candidates.questions])
         self._position = {key: position for position, key in enumerate(compared.tolist())}
         self._coverage = keywords.coverage[compared]
-        self._cosines = _cosines(meanings, compared, self._coverage * _GUESSED_MEANING)
-        self.meaning = self._with_facts(self._cosines.best)
+        self._cosines = _cosines(vector_search, compared, self._coverage * _SIMILARITY_PER_COVERAGE)
+        self.best_passage = self._with_facts(self._cosines.best)
         self.whole = self._with_facts(self._cosines.whole)
-        self.asked = self._cosines.last[len(compared) - len(candidates.keys) :]
-        """Of the question that the candidate answers."""
+        self.of_question = self._cosines.last[len(compared) - len(candidates.keys) :]
+        """The similarity of the question that each candidate answers."""
 
-    def match(self, reading: AnalyzedItem) -> Match:
-        """For a candidate, or a fact drawn from one."""
-        position = self._position[reading.item.key]
-        meaning, coverage = self._cosines.best.item(position), self._coverage.item(position)
-        return match(reading, meaning, coverage, self._cosines.of_passages(position), self._keywords)
+    def match(self, analyzed: AnalyzedItem) -> Match:
+        """The match for a candidate, or for a fact that was extracted from one."""
+        position = self._position[analyzed.item.key]
+        similarity, coverage = self._cosines.best.item(position), self._coverage.item(position)
+        return match(analyzed, similarity, coverage, self._cosines.of_passages(position), self._keywords)
 
     def _with_facts(self, compared: Scores) -> Scores:
         count, source_of = len(self._candidates.keys), self._candidates.source_of
@@ -140,16 +146,16 @@ class Similarity:
         return values
 
 
-def _cosines(meanings: VectorSearch | None, keys: Keys, guess: Scores) -> Cosines:
-    if meanings is None:
+def _cosines(vector_search: VectorSearch | None, keys: Keys, guess: Scores) -> Cosines:
+    if vector_search is None:
         return Cosines(guess, guess, guess, np.zeros(len(keys), np.bool_), [], [0] * len(keys))
-    cosines = meanings.cosines(keys)
+    cosines = vector_search.cosines(keys)
     guess = guess * ~cosines.embedded
     return cosines._replace(best=cosines.best + guess, whole=cosines.whole + guess)
 
 
-def priors(catalog: Catalog, query: Query, view: View, allowed: Mask) -> Signals:
-    """By key, the signals that need neither words nor vectors."""
+def prior_signals(catalog: Catalog, query: Query, view: View, allowed: Mask) -> Signals:
+    """The signals that need neither keywords nor vectors, for every item, indexed by key."""
     signals: Signals = {}
     if query.cues.asks_reply:
         signals["reply asked for"] = catalog.is_reply
@@ -158,59 +164,62 @@ def priors(catalog: Catalog, query: Query, view: View, allowed: Mask) -> Signals
     if query.speakers:
         signals["speaker named"] = _by_speakers(catalog, query.speakers)
     if query.cues.asks_advice:
-        drawn_from = np.zeros(len(catalog), np.bool_)
-        drawn_from[catalog.source[allowed]] = True
-        signals["a fact, for advice"] = catalog.is_fact | drawn_from
+        has_fact = np.zeros(len(catalog), np.bool_)
+        has_fact[catalog.source[allowed]] = True
+        signals["a fact, for advice"] = catalog.is_fact | has_fact
     if query.cues.asks_past:
         signals["old, and asked for"] = view.ended(catalog)
     if query.days:
-        nearness = _nearness(query, view.day_numbers(catalog.at))
-        signals |= {"date": nearness == 1, "near the date": nearness}
+        proximity = _date_proximity(query, view.day_numbers(catalog.at))
+        signals |= {"date": proximity == 1, "near the date": proximity}
     return signals
 
 
 def _by_speakers(catalog: Catalog, speakers: frozenset[str]) -> Mask:
-    """Their messages, and the facts that name them."""
-    theirs = catalog.speakers.passing(speakers.__contains__).take(catalog.speaker)
+    """A mask of the messages by these speakers, and of the facts that name them."""
+    theirs = catalog.speakers.mask_where(speakers.__contains__).take(catalog.speaker)
     names = [term_hash(term) for speaker in speakers for term in terms(speaker)[:1]]
-    for holders in catalog.postings.holders(names):
-        theirs[holders] |= catalog.is_fact[holders]
+    for keys in catalog.postings.items_with(names):
+        theirs[keys] |= catalog.is_fact[keys]
     return theirs
 
 
-def _nearness(query: Query, days: Keys) -> Scores:
+def _date_proximity(query: Query, days: Keys) -> Scores:
     spans = [(span.first.toordinal(), span.last.toordinal()) for span in query.days]
-    calendar = np.arange(min(spans)[0] - _DAYS_NEAR, max(last for _, last in spans) + _DAYS_NEAR)
+    calendar = np.arange(min(spans)[0] - _MAX_DAYS_AWAY, max(last for _, last in spans) + _MAX_DAYS_AWAY)
     distances = [
-        np.maximum((first - calendar) / _DAYS_BEFORE, (calendar - last) / _DAYS_AFTER) for first, last in spans
+        np.maximum((first - calendar) / _DECAY_DAYS_BEFORE, (calendar - last) / _DECAY_DAYS_AFTER)
+        for first, last in spans
     ]
-    nearness: Scores = np.exp(-np.min(distances, axis=0).clip(0), dtype=np.float32)
-    nearness[[0, -1]] = 0
-    by_key: Scores = nearness.take(days - calendar[0], mode="clip")
+    proximity: Scores = np.exp(-np.min(distances, axis=0).clip(0), dtype=np.float32)
+    proximity[[0, -1]] = 0
+    by_key: Scores = proximity.take(days - calendar[0], mode="clip")
     return by_key
 
 
-def at_a_glance(catalog: Catalog, candidates: Candidates, similarity: Similarity, keywords: Keywords) -> Signals:
-    """For each candidate, the signals that the catalog and the vectors can give."""
+def first_pass_signals(
+    catalog: Catalog, candidates: Candidates, similarity: Similarity, keywords: KeywordScorer
+) -> Signals:
+    """The signals that come from the catalog and the vectors, without loading the candidates' text."""
     keys = candidates.keys
-    keywords.lend(candidates.facts, keys[candidates.source_of])
-    around = keywords.around(
-        np.array([keys, *_chain(catalog.before, keys, 4), *_chain(catalog.after, keys, 2)]), _WORTH
+    keywords.credit_sources(candidates.facts, keys[candidates.source_of])
+    coverage = keywords.coverage_with_neighbours(
+        np.array([keys, *_chain(catalog.before, keys, 4), *_chain(catalog.after, keys, 2)]), _NEIGHBOUR_WEIGHTS
     )
     sessions = np.where(catalog.is_fact[keys], keys, catalog.session[keys])
     best_of_session = np.zeros(len(catalog), np.float32)
-    np.maximum.at(best_of_session, sessions, similarity.meaning.clip(max=_SAME_WORDS))
+    np.maximum.at(best_of_session, sessions, similarity.best_passage.clip(max=_MAX_SESSION_SIMILARITY))
     return {
-        "meaning": similarity.meaning,
+        "meaning": similarity.best_passage,
         "whole meaning": similarity.whole,
         "session meaning": best_of_session[sessions],
-        "answers a like question": similarity.asked,
-        "keywords": around / max(around.max(), _POOR_COVERAGE),
-        "sole holder of the words": keywords.sole_holders(keys),
-        "identifier": keywords.exact(keys),
+        "answers a like question": similarity.of_question,
+        "keywords": coverage / max(coverage.max(), _MIN_BEST_COVERAGE),
+        "sole holder of the words": keywords.only_full_matches(keys),
+        "identifier": keywords.identifier_coverage(keys),
         "opens the session": 1 / (1 + catalog.turn[keys] // 2),
-        "length": np.log((catalog.length[keys] / _PLAIN_LENGTH).clip(1, _LONGEST)),
-        "ends in a question": catalog.asks[keys],
+        "length": np.log((catalog.length[keys] / _UNPENALIZED_LENGTH).clip(1, _MAX_LENGTH_RATIO)),
+        "ends in a question": catalog.ends_in_question[keys],
     }
 
 
@@ -220,12 +229,12 @@ def _chain(link: Keys, keys: Keys, steps: int) -> Iterator[Keys]:
         yield keys
 
 
-def on_reading(catalog: Catalog, query: Query, matches: Sequence[Match], total: int) -> Signals:
-    """The signals that need the text: of each item, and of its passage that best fits the query."""
-    readings, passages = [match.reading for match in matches], [match.passage for match in matches]
-    # Naming someone who is in the conversation is a greeting, not news.
-    present = [speaker for speaker in catalog.speakers if speaker]
-    nameless = np.array([p.names is not None and all(_is_among(n, present) for n in p.names) for p in passages])
+def text_signals(catalog: Catalog, query: Query, matches: Sequence[Match], total: int) -> Signals:
+    """The signals that need the text of each item, or of its best passage."""
+    analyzed_items, passages = [match.analyzed for match in matches], [match.passage for match in matches]
+    # A participant's name is usually just a form of address, so it does not count as naming someone.
+    participants = [speaker for speaker in catalog.speakers if speaker]
+    nameless = np.array([p.names is not None and all(_is_among(n, participants) for n in p.names) for p in passages])
     signals: Signals = {
         "question": np.array([passage.question for passage in passages]),
         "rare word": _rarest_words(catalog, passages, total),
@@ -234,13 +243,13 @@ def on_reading(catalog: Catalog, query: Query, matches: Sequence[Match], total: 
     if query.cues.asks_name:
         signals["no name, though asked"] = nameless
     if query.cues.asks_time:
-        signals["no time, though asked"] = np.array([reading.timeless for reading in readings])
+        signals["no time, though asked"] = np.array([analyzed.lacks_time for analyzed in analyzed_items])
     if query.cues.asks_number:
-        signals["no number, though asked"] = np.array([reading.numberless for reading in readings])
+        signals["no number, though asked"] = np.array([analyzed.lacks_number for analyzed in analyzed_items])
     if query.cues.asks_advice:
-        signals["no taste, though asked"] = np.array([passage.tasteless for passage in passages])
+        signals["no taste, though asked"] = np.array([passage.lacks_preference for passage in passages])
     if query.days:
-        signals["tells of the date"] = np.array([reading.tells_of(query.days) for reading in readings])
+        signals["tells of the date"] = np.array([analyzed.mentions_days(query.days) for analyzed in analyzed_items])
     return signals
 
 
@@ -249,23 +258,23 @@ def _is_among(name: str, speakers: Sequence[str]) -> bool:
 
 
 def _rarest_words(catalog: Catalog, passages: Sequence[Passage], total: int) -> Scores:
-    """What is particular is worth remembering: the rarity of each passage's rarest word, as a share of the most."""
+    """The IDF of each passage's rarest word, scaled from 0 to 1. Specific passages tend to be the useful ones."""
     counts = catalog.postings.counts([term for passage in passages for term in passage.hashes]).tolist()
-    rarities, start, most = [], 0, rarity(1, total)
+    idfs, start, max_idf = [], 0, idf(1, total)
     for passage in passages:
         fewest = min(counts[start : start + len(passage.hashes)], default=total)
-        rarities.append(rarity(fewest, total) / most)
+        idfs.append(idf(fewest, total) / max_idf)
         start += len(passage.hashes)
-    return np.array(rarities)
+    return np.array(idfs)
 
 
-def total_of(signals: Mapping[str, Scores | Mask], length: int) -> Scores:
+def weighted_sum(signals: Mapping[str, Scores | Mask], length: int) -> Scores:
     total = np.zeros(length, np.float32)
     for name, signal in signals.items():
         total += np.float32(WEIGHTS[name]) * signal
     return total
 
 
-def score_of(total: float) -> float:
-    """A total as a score from 0 to 1."""
-    return 1 / (1 + math.exp((_MIDDLE - total) / _SPREAD))
+def to_score(total: float) -> float:
+    """Maps a total to a score from 0 to 1."""
+    return 1 / (1 + math.exp((_SIGMOID_MIDPOINT - total) / _SIGMOID_SCALE))

@@ -1,4 +1,4 @@
-"""The vectors of an owner's passages, in memory."""
+"""Vector search over an owner's passages, either in memory or through the vector store."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
@@ -8,34 +8,34 @@ from numpy.typing import NDArray
 
 from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors, lengths, unit
-from factkeep.recall.arrays import Keys, Mask, Scores, grown, top
+from factkeep.recall.arrays import Keys, Mask, Scores, ensure_length, top_k
 from factkeep.stores.ledger.entries import OutlineReader
 
-# The shortlist compares the signs of at most this many components.
-_SIGNED = 512
-# Nearer than this to the centre, a vector has no direction of its own: its model tells no texts apart.
-_NO_DIRECTION = 0.02
-# The nearest passages often share an item.
-_ROWS_AN_ITEM = 1.25
+# The approximate search compares the sign bits of at most this many dimensions.
+_MAX_SIGN_BITS = 512
+# A vector this close to the centre is treated as zero. It happens with a model that embeds every text alike.
+_MIN_DISTANCE_FROM_CENTRE = 0.02
+# Fetch more passages than the items wanted, because several of the nearest often belong to one item.
+_ROWS_PER_ITEM = 1.25
 
-Nearest: TypeAlias = Callable[[Owner, Vectors, int], list[int]]
-"""The vector store: the keys of an owner's items that are nearest to a vector."""
+NearestItems: TypeAlias = Callable[[Owner, Vectors, int], list[int]]
+"""Asks the vector store for the keys of an owner's items that are nearest to a vector."""
 
-# The store cannot filter, so it is asked for more as less is allowed, up to this.
-_MOST_FROM_STORE = 2000
+# The store cannot apply our filters, so the fewer items a read may see, the more results it asks for, up to this.
+_MAX_STORE_RESULTS = 2000
 
 
 class Cosines(NamedTuple):
-    """How near some items are to a query, from 0 to 1. An item with no vectors has 0."""
+    """The cosine similarities between some items and a query, from 0 to 1. An item with no vectors has 0."""
 
     best: Scores
-    """Of the item's nearest passage."""
+    """The similarity of each item's closest passage."""
     whole: Scores
     last: Scores
-    """Of its last passage."""
+    """The similarity of each item's last passage."""
     embedded: Mask
     passages: list[float]
-    """Of every passage, item after item."""
+    """The similarity of every passage, item after item."""
     ends: list[int]
     """Where each item's run in `passages` ends."""
 
@@ -44,15 +44,16 @@ class Cosines(NamedTuple):
 
 
 def centred(vectors: Vectors, centre: Vectors) -> Vectors:
-    """Unit vectors as seen from `centre`, which puts unrelated texts near a cosine of 0 under any model."""
+    """Subtracts `centre` and normalises, which puts unrelated texts near a cosine of 0 under any model."""
     moved = vectors - centre
-    return unit(moved * (np.einsum("...i,...i", moved, moved) > _NO_DIRECTION**2)[..., None])
+    return unit(moved * (np.einsum("...i,...i", moved, moved) > _MIN_DISTANCE_FROM_CENTRE**2)[..., None])
 
 
 class VectorTable:
-    """Rows stay as they were packed. Beside each are its centred signs, for a fast scan, and two numbers.
+    """An owner's passage vectors in memory, one int8 row each, as they are stored.
 
-    Centred, a row is `row * scale - centre * gain`.
+    Each row also has the sign bits of its centred form, for a fast approximate scan, and a scale and a gain. The
+    centred form is `row * scale - centre * gain`.
     """
 
     def __init__(self, centre: Vectors) -> None:
@@ -63,11 +64,11 @@ class VectorTable:
         self._gain = np.zeros(0, np.float32)
         self._item = np.zeros(0, np.intp)
         self._signs = [np.zeros(0, np.uint64) for _ in _signs(centre[None]).T]
-        # By key.
+        # The arrays above have an element for each row. Those below are indexed by item key.
         self._first = np.zeros(1, np.int32)
         self._count = np.zeros(1, np.int32)
         self._sum_length = np.zeros(1, np.float32)
-        self._data = np.zeros(1, np.int64)
+        self._data_hash = np.zeros(1, np.int64)
 
     @property
     def nbytes(self) -> int:
@@ -75,18 +76,24 @@ class VectorTable:
 
     def reserve(self, length: int) -> None:
         """Makes every key below `length` valid."""
-        self._first, self._count = grown(self._first, length), grown(self._count, length)
-        self._sum_length, self._data = grown(self._sum_length, length), grown(self._data, length)
+        self._first, self._count = ensure_length(self._first, length), ensure_length(self._count, length)
+        self._sum_length, self._data_hash = (
+            ensure_length(self._sum_length, length),
+            ensure_length(self._data_hash, length),
+        )
 
     def put(self, packed: Sequence[tuple[int, bytes]]) -> None:
-        """Gives items new rows, or with no bytes none. Rows that are replaced stay behind, unreachable."""
+        """Sets the vectors of items.
+
+        Empty bytes remove them. Replaced rows are unlinked, but their space is not freed.
+        """
         self.reserve(max((key for key, _ in packed), default=0) + 1)
-        held = self._data[[key for key, _ in packed]].tolist()
-        changed = {key: data for (key, data), old in zip(packed, held, strict=True) if hash(data) != old}
+        old_hashes = self._data_hash[[key for key, _ in packed]].tolist()
+        changed = {key: data for (key, data), old in zip(packed, old_hashes, strict=True) if hash(data) != old}
         keys = np.array(list(changed), np.intp)
         for key in keys[self._count[keys] > 0]:
             self._item[self._first[key] : self._first[key] + self._count[key]] = self._count[key] = 0
-        self._data[keys] = [hash(data) for data in changed.values()]
+        self._data_hash[keys] = [hash(data) for data in changed.values()]
         if new := {key: data for key, data in changed.items() if data}:
             self._append(np.array(list(new)), list(new.values()))
 
@@ -95,19 +102,21 @@ class VectorTable:
         raw = np.frombuffer(b"".join(packed), np.int8).reshape(-1, width)
         counts = np.array([len(data) // width for data in packed])
         starts = np.cumsum(counts) - counts
-        # This is `centred`, in place: a user's first search waits for it.
+        # This does what `centred` does, but in place for speed, because a user's first search waits for it.
         rows = raw.astype(np.float32)
         to_unit = 1 / np.maximum(lengths(rows), 1e-9)
         rows *= to_unit[:, None]
         rows -= self._centre
         distance = lengths(rows)
-        gain = ((distance > _NO_DIRECTION) & raw.any(axis=1)) / np.maximum(distance, _NO_DIRECTION)
+        gain = ((distance > _MIN_DISTANCE_FROM_CENTRE) & raw.any(axis=1)) / np.maximum(
+            distance, _MIN_DISTANCE_FROM_CENTRE
+        )
         rows *= gain[:, None]
 
         new = slice(self._used, self._used + len(rows))
-        self._rows, self._item = grown(self._rows, new.stop), grown(self._item, new.stop)
-        self._scale, self._gain = grown(self._scale, new.stop), grown(self._gain, new.stop)
-        self._signs = [grown(word, new.stop) for word in self._signs]
+        self._rows, self._item = ensure_length(self._rows, new.stop), ensure_length(self._item, new.stop)
+        self._scale, self._gain = ensure_length(self._scale, new.stop), ensure_length(self._gain, new.stop)
+        self._signs = [ensure_length(word, new.stop) for word in self._signs]
         self._rows[new], self._scale[new], self._gain[new] = raw, to_unit * gain, gain
         self._item[new] = np.repeat(keys, counts)
         for word, signs in zip(self._signs, _signs(rows).T, strict=True):
@@ -122,9 +131,9 @@ class VectorTable:
         agreeing = np.ones(self._used, np.int16)
         for word, opposite in zip(self._signs, ~_signs(direction[None])[0], strict=True):
             agreeing += np.bitwise_count(word[: self._used] ^ opposite)
-        # An item newer than the mask is clipped to the 0 at its end.
+        # An item added since the mask was made is out of its range, and is clipped to the False appended here.
         agreeing *= np.append(allowed, False).take(items, mode="clip")
-        rows = top(agreeing, int(count * _ROWS_AN_ITEM))
+        rows = top_k(agreeing, int(count * _ROWS_PER_ITEM))
         return items[rows[agreeing[rows] > 0]]
 
     def cosines(self, direction: Vectors, keys: Keys) -> Cosines:
@@ -152,7 +161,7 @@ def _sums(rows: Vectors, starts: Keys, counts: Keys) -> Vectors:
 
 
 def _signs(rows: Vectors) -> NDArray[np.uint64]:
-    bits = np.packbits(rows[:, :_SIGNED] > 0, axis=1)
+    bits = np.packbits(rows[:, :_MAX_SIGN_BITS] > 0, axis=1)
     words = np.zeros((len(rows), -(-bits.shape[1] // 8) * 8), np.uint8)
     words[:, : bits.shape[1]] = bits
     return words.view(np.uint64)
@@ -160,10 +169,10 @@ def _signs(rows: Vectors) -> NDArray[np.uint64]:
 
 class VectorSearch(Protocol):
     def nearest(self, allowed: Mask, count: int) -> Keys:
-        """About `count` of the allowed items, chosen roughly for being near."""
+        """About `count` of the allowed items that are nearest to the query. The search is approximate."""
 
     def cosines(self, keys: Keys) -> Cosines:
-        """How near these items are, exactly."""
+        """The exact similarities of these items to the query."""
 
 
 class InMemorySearch:
@@ -180,9 +189,9 @@ class InMemorySearch:
 
 class StoreSearch:
     def __init__(
-        self, entries: OutlineReader, nearest: Nearest, owner: Owner, vector: Vectors, centre: Vectors
+        self, outlines: OutlineReader, nearest: NearestItems, owner: Owner, vector: Vectors, centre: Vectors
     ) -> None:
-        self._entries = entries
+        self._outlines = outlines
         self._nearest = nearest
         self._owner = owner
         self._vector = vector
@@ -190,13 +199,13 @@ class StoreSearch:
 
     def nearest(self, allowed: Mask, count: int) -> Keys:
         wanted = count * self._owner.size // int(np.count_nonzero(allowed))
-        keys = np.array(self._nearest(self._owner, self._vector, max(min(wanted, _MOST_FROM_STORE), count)), np.intp)
+        keys = np.array(self._nearest(self._owner, self._vector, max(min(wanted, _MAX_STORE_RESULTS), count)), np.intp)
         keys = keys[keys < len(allowed)]
         return keys[allowed[keys]][:count]
 
     def cosines(self, keys: Keys) -> Cosines:
         table = VectorTable(self._centre)
         table.reserve(int(keys.max()) + 1)
-        for page in self._entries.vectors(self._owner, keys.tolist()):
+        for page in self._outlines.vectors(self._owner, keys.tolist()):
             table.put(page)
         return table.cosines(centred(self._vector, self._centre), keys)
