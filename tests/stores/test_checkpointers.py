@@ -25,7 +25,7 @@ class Codec:
     def __init__(self, encrypts):
         self.encrypts = encrypts
         cipher = Fernet(Fernet.generate_key())
-        self.seal, self.open = cipher.encrypt, cipher.decrypt
+        self.encrypt, self.decrypt = cipher.encrypt, cipher.decrypt
 
 
 class Notes(TypedDict, total=False):

@@ -10,7 +10,7 @@ from sqlalchemy import URL, Engine, NullPool, create_engine
 from factkeep.domain.errors import InvalidInputError, StorageError
 from factkeep.settings import Settings
 from factkeep.stores.ledger.database import LEDGER_FILE, THREADS_FILE
-from factkeep.stores.ledger.index_state import forget_index
+from factkeep.stores.ledger.index_state import reset_index
 from factkeep.stores.ledger.migrations import checked_format
 
 _BUSY_SECONDS = 120
@@ -52,7 +52,7 @@ def detach_index(copy: Path) -> None:
     """Keeps a ledger's copy from claiming the original's index, which may be on a server that both reach."""
     with _engine(copy).begin() as connection:
         if checked_format(connection):
-            forget_index(connection)
+            reset_index(connection)
 
 
 def is_in_use(database: Path) -> bool:

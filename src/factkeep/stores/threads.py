@@ -33,8 +33,8 @@ class ThreadRegistry:
     def claim(self, user_id: str, thread_id: str | None, saver: BaseCheckpointSaver[Any] | None = None) -> None:
         """Makes the thread the user's. Raises `NotFoundError` if it is another's, here or by its checkpoints."""
         if thread_id is not None:
-            begun_by = partial(_user_in, saver, checked_id(thread_id, "thread_id"))
-            accounts.claim_thread(self._storage.ledger, user_id, thread_id, begun_by=begun_by)
+            started_by = partial(_user_in, saver, checked_id(thread_id, "thread_id"))
+            accounts.claim_thread(self._storage.ledger, user_id, thread_id, started_by=started_by)
 
     def owner_of(self, thread_id: str) -> str | None:
         """The user who has claimed the thread, if anyone has."""

@@ -21,7 +21,7 @@ from factkeep.stores.checkpointers import open_checkpointer
 from factkeep.stores.ledger import migrations
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, open_database
-from factkeep.stores.ledger.index_state import forget_index
+from factkeep.stores.ledger.index_state import reset_index
 from factkeep.stores.ledger.schema import documents, items, locks, metadata, owners, sources, state, vectors
 from factkeep.stores.sqlite_files import closing_for_good, has_moved, open_source
 
@@ -87,7 +87,7 @@ def transfer(
                     copier.refresh(no_progress)
                 ledger.copy_the_rest()
                 connection.execute(update(state).values(store=backend))
-                forget_index(connection)
+                reset_index(connection)
         with db.read() as connection:
             connection.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in TABLES)}")
 
@@ -197,7 +197,7 @@ class ThreadCopier(Copier[str]):
         for namespace, id, parent, type, data, about in self._source.execute(_CHECKPOINTS, [thread]):
             sealed = "+" in type
             checkpoint = ormsgpack.unpackb(
-                self._codec.open(data) if sealed else data, ext_hook=ormsgpack.Ext, option=_ANY_KEYS
+                self._codec.decrypt(data) if sealed else data, ext_hook=ormsgpack.Ext, option=_ANY_KEYS
             )
             values = checkpoint["channel_values"]
             # Postgres keeps each version of a channel once, beside checkpoints that only note its presence.
@@ -210,7 +210,7 @@ class ThreadCopier(Copier[str]):
                     blob = ormsgpack.packb(values[channel], option=_ANY_KEYS)
                     self._target.execute(
                         PostgresSaver.UPSERT_CHECKPOINT_BLOBS_SQL,
-                        [thread, *address, type, self._codec.seal(blob) if sealed else blob],
+                        [thread, *address, type, self._codec.encrypt(blob) if sealed else blob],
                     )
             self._target.execute(
                 PostgresSaver.UPSERT_CHECKPOINTS_SQL,

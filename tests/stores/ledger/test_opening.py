@@ -29,7 +29,7 @@ def test_data_from_a_newer_version_is_refused_untouched(make_memory, tmp_path):
     assert path.read_bytes() == before
 
 
-def test_another_embedder_of_the_same_width_is_refused_with_the_cure(make_memory):
+def test_another_embedder_of_the_same_width_is_refused_with_advice_to_reindex(make_memory):
     make_memory(embeddings=HashEmbeddings()).remember("Keeps bees", user_id="ana")
     other = make_memory(embeddings=HashEmbeddings(seed=1))
     for call in (other.search, other.add, other.remember):
@@ -77,7 +77,7 @@ def test_the_default_folder_is_at_the_projects_root_private_and_ignored_by_git(t
         ({"cache": 1}, "cache_mb"),
     ],
 )
-def test_a_wrong_setting_names_its_cure(make_memory, options, cause):
+def test_a_wrong_setting_gives_an_error_that_says_how_to_fix_it(make_memory, options, cause):
     with pytest.raises(ConfigurationError, match=cause) as refusal:
         make_memory(**options).status()
     assert "hunter2" not in str(refusal.value)

@@ -57,7 +57,7 @@ def test_the_store_and_not_the_ledger_finds_what_is_indexed(rig, monkeypatch):
 
 def test_a_sync_that_is_cut_short_leaves_a_true_watermark(rig, monkeypatch):
     monkeypatch.setattr(feed, "_BATCH", 7)
-    monkeypatch.setattr(index_state, "_PAGE", 4)
+    monkeypatch.setattr(index_state, "_PAGE_SIZE", 4)
     for start in range(0, 20, 5):
         rig.add("ana", notes(5, start))
 

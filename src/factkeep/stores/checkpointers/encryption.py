@@ -29,9 +29,9 @@ class Cipher(Protocol):
     @property
     def encrypts(self) -> bool: ...
 
-    def seal(self, data: bytes, /) -> bytes: ...
+    def encrypt(self, data: bytes, /) -> bytes: ...
 
-    def open(self, data: bytes, /) -> bytes: ...
+    def decrypt(self, data: bytes, /) -> bytes: ...
 
 
 class Sealer(CipherProtocol):
@@ -42,10 +42,10 @@ class Sealer(CipherProtocol):
         self.serializer = EncryptedSerializer(self, JsonPlusSerializer())
 
     def encrypt(self, plaintext: bytes) -> tuple[str, bytes]:
-        return "factkeep", self._codec.seal(plaintext)
+        return "factkeep", self._codec.encrypt(plaintext)
 
     def decrypt(self, ciphername: str, ciphertext: bytes) -> bytes:
-        return self._codec.open(ciphertext)
+        return self._codec.decrypt(ciphertext)
 
     def seal_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         """Metadata holds whatever the caller put in `configurable`, the user's id above all."""
@@ -72,16 +72,16 @@ class Sealer(CipherProtocol):
         }
 
     def _seal(self, value: object) -> str:
-        return b64encode(self._codec.seal(json.dumps(value).encode())).decode()
+        return b64encode(self._codec.encrypt(json.dumps(value).encode())).decode()
 
     def _open(self, sealed: str) -> Any:
-        return json.loads(self._codec.open(b64decode(sealed)))
+        return json.loads(self._codec.decrypt(b64decode(sealed)))
 
 
 def seal_sqlite(path: Path, codec: Cipher) -> None:
     sealer = Sealer(codec)
     with closing(sqlite3.connect(path, timeout=60)) as connection:
-        connection.create_function("seal", 1, lambda data: codec.seal(data or b""))
+        connection.create_function("seal", 1, lambda data: codec.encrypt(data or b""))
         connection.create_function(
             "seal_metadata", 1, lambda data: json.dumps(sealer.seal_metadata(json.loads(data or "{}"))).encode()
         )
@@ -104,7 +104,7 @@ def seal_postgres(connection: Connection, codec: Cipher) -> None:
         with driver.cursor("plain") as rows:
             for row, blob in rows.execute(f"SELECT ctid, blob FROM {table} WHERE {_PLAIN}"):
                 change = f"UPDATE {table} SET type = type || '{_SUFFIX}', blob = %s WHERE ctid = %s"
-                driver.execute(change, [codec.seal(blob or b""), row])
+                driver.execute(change, [codec.encrypt(blob or b""), row])
     with driver.cursor("plain") as rows:
         plain = f"SELECT ctid, checkpoint, metadata FROM checkpoints WHERE NOT metadata ? '{SEALED}'"
         for row, checkpoint, metadata in rows.execute(plain):

@@ -1,4 +1,4 @@
-"""The ledger: the truth about messages, facts and jobs, in SQLite or Postgres."""
+"""The ledger: the SQLite or Postgres database that is the source of truth for messages, facts and jobs."""
 
 from factkeep.stores.ledger.ledger import Ledger
 

@@ -1,4 +1,4 @@
-"""What concerns a user as a whole: their threads, their totals, consolidating and erasing them."""
+"""Queries about a user as a whole: thread ownership, totals, consolidation times and erasure."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -14,13 +14,13 @@ from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import documents, grants, items, jobs, metadata, owners, threads
 
-_STORED = (
+_ITEM_COUNTS = (
     func.count(distinct(items.c.fact)).label("facts"),
     func.count().filter(items.c.kind != rows.FACT, items.c.body.is_not(None)).label("messages"),
 )
 
 
-_HOLDER = (
+_THREAD_OWNER = (
     select(owners.c.name, threads.c.private)
     .join(threads, threads.c.owner == owners.c.key)
     .where(threads.c.digest == bindparam("thread"))
@@ -28,24 +28,24 @@ _HOLDER = (
 
 
 def claim_thread(
-    ledger: Ledger, user_id: str, thread_id: str, *, begun_by: Callable[[], object] = lambda: None
+    ledger: Ledger, user_id: str, thread_id: str, *, started_by: Callable[[], object] = lambda: None
 ) -> bool:
-    """Makes a checkpointer thread the user's if it is nobody's, and returns whether it is private.
+    """Assigns an unclaimed checkpointer thread to the user, and returns whether the thread is private.
 
-    Another user's thread does not exist. Nor does one with no owner yet whose checkpoints were `begun_by` another.
+    Raises `NotFoundError` if another user owns the thread, or if it is unclaimed and `started_by` returns another user.
     """
     digest = ledger.codec.digest("thread", thread_id)
     with ledger.db.read() as connection:
-        found = connection.execute(_HOLDER, {"thread": digest}).first()
+        found = connection.execute(_THREAD_OWNER, {"thread": digest}).first()
     if found is None:
-        if begun_by() not in (None, user_id):
+        if started_by() not in (None, user_id):
             raise NotFoundError("thread", thread_id)
         with ledger.db.write() as connection:
             owner = ledger.lock_owner(connection, user_id, create=True)
-            claim = {"digest": digest, "owner": owner and owner.key, "name": rows.sealed(thread_id, ledger.codec)}
+            claim = {"digest": digest, "owner": owner and owner.key, "name": rows.encode_json(thread_id, ledger.codec)}
             connection.execute(ledger.db.insert(threads).values(private=False, **claim).on_conflict_do_nothing())
-            found = connection.execute(_HOLDER, {"thread": digest}).one()
-    if rows.unsealed(found.name, ledger.codec) != user_id:
+            found = connection.execute(_THREAD_OWNER, {"thread": digest}).one()
+    if rows.decode_json(found.name, ledger.codec) != user_id:
         raise NotFoundError("thread", thread_id)
     return bool(found.private)
 
@@ -53,36 +53,36 @@ def claim_thread(
 def thread_user(ledger: Ledger, thread_id: str) -> str | None:
     """Who has claimed the thread, if anyone has."""
     with ledger.db.read() as connection:
-        found = connection.execute(_HOLDER, {"thread": ledger.codec.digest("thread", thread_id)}).first()
-    return rows.unsealed(found.name, ledger.codec) if found else None
+        found = connection.execute(_THREAD_OWNER, {"thread": ledger.codec.digest("thread", thread_id)}).first()
+    return rows.decode_json(found.name, ledger.codec) if found else None
 
 
 def holding_older(ledger: Ledger, messages: datetime | None, facts: datetime | None) -> list[str]:
-    """The owners who have a message said, or a version recorded, before these times."""
+    """The owners who have a message older than `messages`, or a fact version recorded before `facts`."""
     spoken = items.c.kind.in_(("user", "assistant", "tool"))
     cutoffs = ((spoken, items.c.at, messages), (true(), items.c.recorded_at, facts))
     older = (kind & (column < rows.micros(when)) for kind, column, when in cutoffs if when)
-    holders = select(items.c.owner).where(items.c.body.is_not(None), or_(*older))
+    owner_keys = select(items.c.owner).where(items.c.body.is_not(None), or_(*older))
     with ledger.db.read() as connection:
-        names = connection.scalars(select(owners.c.name).where(owners.c.key.in_(holders)))
-        return [rows.unsealed(name, ledger.codec) for name in names]
+        names = connection.scalars(select(owners.c.name).where(owners.c.key.in_(owner_keys)))
+        return [rows.decode_json(name, ledger.codec) for name in names]
 
 
 def thread_ids(ledger: Ledger, user_id: str) -> list[str]:
     """The checkpointer threads that the user owns."""
     with ledger.db.read() as connection:
         names = connection.scalars(select(threads.c.name).where(_owned(ledger, threads, user_id)))
-        return [rows.unsealed(name, ledger.codec) for name in names]
+        return [rows.decode_json(name, ledger.codec) for name in names]
 
 
 def erase(ledger: Ledger, user_id: str) -> Receipt:
-    """Deletes every row of the user's, and queues the purge of their vectors from the store."""
+    """Deletes all of the user's rows, and queues the removal of their vectors from the vector store."""
     with ledger.db.write() as connection:
         owner = ledger.lock_owner(connection, user_id, create=False)
         connection.execute(delete(documents).where(documents.c.user == ledger.codec.digest("user", user_id)))
         if owner is None:
             return Receipt()
-        counts = select(*_STORED)
+        counts = select(*_ITEM_COUNTS)
         facts, messages = connection.execute(counts.where(items.c.owner == owner.key)).one()
         for table in metadata.tables.values():
             if "owner" in table.c:
@@ -97,22 +97,22 @@ def status(ledger: Ledger, user_id: str | None) -> Status:
     """The totals of one user, or of all."""
     extracting = jobs.c.kind.startswith(EXTRACT)
     my_jobs = _owned(ledger, jobs, user_id)
-    each = select(*_STORED).where(_owned(ledger, items, user_id)).group_by(items.c.owner).subquery()
+    per_owner = select(*_ITEM_COUNTS).where(_owned(ledger, items, user_id)).group_by(items.c.owner).subquery()
     waiting = select(
         func.count().filter(extracting),
         func.count().filter(extracting, jobs.c.attempts > 0),
         func.count().filter(jobs.c.kind == EMBED),
     ).select_from(jobs)
     latest = select(jobs.c.error).where(my_jobs, jobs.c.error.is_not(None)).order_by(jobs.c.due.desc()).limit(1)
-    spent = select(*map(func.sum, owners.c["calls", "input_tokens", "output_tokens", "refused"]))
+    usage = select(*map(func.sum, owners.c["calls", "input_tokens", "output_tokens", "refused"]))
     if user_id is not None:
-        spent = spent.where(owners.c.digest == ledger.codec.digest("user", user_id))
+        usage = usage.where(owners.c.digest == ledger.codec.digest("user", user_id))
     with ledger.db.read() as connection:
-        facts, messages = (int(n or 0) for n in connection.execute(select(*map(func.sum, each.c))).one())
+        facts, messages = (int(n or 0) for n in connection.execute(select(*map(func.sum, per_owner.c))).one())
         queued, failed, unembedded = connection.execute(waiting.where(my_jobs)).one()
         error = connection.scalar(latest)
-        calls, input_tokens, output_tokens, refused = (int(n or 0) for n in connection.execute(spent).one())
-    last_error = rows.unsealed(error, ledger.codec) if error else None
+        calls, input_tokens, output_tokens, refused = (int(n or 0) for n in connection.execute(usage).one())
+    last_error = rows.decode_json(error, ledger.codec) if error else None
     return Status(facts, messages, queued, failed, unembedded, last_error, calls, input_tokens, output_tokens, refused)
 
 
@@ -123,19 +123,19 @@ def _owned(ledger: Ledger, table: Table, user_id: str | None) -> ColumnElement[b
     return table.c.owner == key.scalar_subquery()
 
 
-class Use(NamedTuple):
+class RecallUse(NamedTuple):
     at: datetime
     used: list[int]
 
 
-def recalling_replies(reader: Reader) -> Iterator[Use]:
-    """When each reply that had memories in its prompt was given, and their keys."""
+def recalling_replies(reader: Reader) -> Iterator[RecallUse]:
+    """For each reply that had memories in its prompt, its time and the keys of those memories."""
     replies = select(items.c.at, items.c.body).where(
         items.c.owner == reader.owner.key, items.c.kind == "assistant", items.c.body.is_not(None)
     )
     for at, body in reader.connection.execute(replies):
-        if used := rows.unsealed(body, reader.codec).get("used"):
-            yield Use(rows.from_micros(at), used)
+        if used := rows.decode_json(body, reader.codec).get("used"):
+            yield RecallUse(rows.from_micros(at), used)
 
 
 def users_to_consolidate(ledger: Ledger, *, quiet_since: datetime, untidied_since: datetime) -> list[str]:
@@ -147,7 +147,9 @@ def users_to_consolidate(ledger: Ledger, *, quiet_since: datetime, untidied_sinc
         owners.c.consolidated <= rows.micros(untidied_since),
     )
     with ledger.db.read() as connection:
-        return [rows.unsealed(name, ledger.codec) for name in connection.scalars(names.order_by(owners.c.consolidated))]
+        return [
+            rows.decode_json(name, ledger.codec) for name in connection.scalars(names.order_by(owners.c.consolidated))
+        ]
 
 
 def mark_consolidated(ledger: Ledger, user_id: str) -> None:

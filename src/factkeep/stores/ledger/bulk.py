@@ -9,29 +9,31 @@ from sqlalchemy import bindparam, insert, select
 from factkeep.domain.items import Item
 from factkeep.domain.results import Event
 from factkeep.stores.ledger import Ledger, rows
-from factkeep.stores.ledger.database import among
+from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.jobs import EXTRACT
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import events, items, jobs, threads
 from factkeep.stores.ledger.transaction import Transaction
 
 PARKED = "parked"
-"""The job of an imported message that no model may read until someone agrees to the cost. No worker runs it."""
+"""The job kind of an imported message whose extraction waits until someone accepts the cost. No worker runs it."""
 
-_PAGE = 1000
+_PAGE_SIZE = 1000
 # With the pauses between retries, this is more than a day of failing.
-_HOPELESS_ATTEMPTS = 12
-# A note's sections are cut from the note again.
-_KEPT = (items.c.owner == bindparam("owner"), items.c.body.is_not(None), items.c.kind != "note")
-_NEXT_PAGE = select(items.c.body).where(*_KEPT, items.c.key > bindparam("after")).order_by(items.c.key).limit(_PAGE)
-_JOBS = select(jobs.c.item).where(jobs.c.owner == bindparam("owner"), among(jobs.c.item))
+_GIVE_UP_ATTEMPTS = 12
+# A note's sections are left out, because an import splits the note again.
+_EXPORTED = (items.c.owner == bindparam("owner"), items.c.body.is_not(None), items.c.kind != "note")
+_NEXT_PAGE = (
+    select(items.c.body).where(*_EXPORTED, items.c.key > bindparam("after")).order_by(items.c.key).limit(_PAGE_SIZE)
+)
+_JOBS = select(jobs.c.item).where(jobs.c.owner == bindparam("owner"), in_values(jobs.c.item))
 _PARKED = _JOBS.where(jobs.c.kind == PARKED)
 _QUEUED = _JOBS.where(jobs.c.kind.startswith(EXTRACT))
 
 
 @contextmanager
 def snapshot(ledger: Ledger, owner: str) -> Iterator[Reader]:
-    """A reader to which all that is written meanwhile stays unseen. It holds up no writer."""
+    """A reader that sees a consistent snapshot, without later writes. It does not block writers."""
     with ledger.read(owner) as reader:
         connection = reader.connection
         isolation = " ISOLATION LEVEL REPEATABLE READ" if connection.dialect.name == "postgresql" else ""
@@ -44,8 +46,8 @@ def snapshot(ledger: Ledger, owner: str) -> Iterator[Reader]:
 
 
 def outline(reader: Reader) -> list[tuple[int, int | None]]:
-    """The key of each of `every_item`, with its fact's if it is a version."""
-    statement = select(items.c.key, items.c.fact).where(*_KEPT).order_by(items.c.key)
+    """The key of each item that `every_item` yields, with its fact's key if it is a version."""
+    statement = select(items.c.key, items.c.fact).where(*_EXPORTED).order_by(items.c.key)
     return [(key, fact) for key, fact in reader.rows(statement)]
 
 
@@ -67,22 +69,22 @@ def queued(reader: Reader, keys: Collection[int]) -> set[int]:
 
 
 def awaiting_extraction(reader: Reader, since: datetime) -> set[int]:
-    """The messages that extraction can still be expected to read: not those queued before `since`, or given up on."""
+    """The messages that are likely to be extracted soon. Leaves out jobs due before `since`, and hopeless ones."""
     statement = select(jobs.c.item).where(
         jobs.c.owner == bindparam("owner"),
         jobs.c.kind.startswith(EXTRACT),
         jobs.c.due > rows.micros(since),
-        jobs.c.attempts < _HOPELESS_ATTEMPTS,
+        jobs.c.attempts < _GIVE_UP_ATTEMPTS,
     )
     return {row.item for row in reader.rows(statement)}
 
 
 def private_threads(reader: Reader) -> list[str]:
     statement = select(threads.c.name).where(threads.c.owner == bindparam("owner"), threads.c.private)
-    return sorted(rows.unsealed(row.name, reader.codec) for row in reader.rows(statement))
+    return sorted(rows.decode_json(row.name, reader.codec) for row in reader.rows(statement))
 
 
 def add_event(tx: Transaction, event: Event) -> None:
-    """`Transaction.log`, for a line that has a date of its own."""
-    body = rows.sealed([event.at, event.actor, event.action, event.subject], tx.codec)
+    """Like `Transaction.log`, but keeps the event's own time."""
+    body = rows.encode_json([event.at, event.actor, event.action, event.subject], tx.codec)
     tx.connection.execute(insert(events), {"owner": tx.owner.key, "key": tx.new_key(), "body": body})

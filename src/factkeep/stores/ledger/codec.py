@@ -1,4 +1,4 @@
-"""The one way that text, metadata and search terms get into SQL."""
+"""Encrypts and hashes values for the ledger. All text, metadata and search terms reach SQL through the codec."""
 
 import base64
 import os
@@ -24,15 +24,17 @@ def decoded_key(key: str) -> bytes:
     return raw
 
 
-def is_locked(stored: bytes) -> bool:
-    """Whether what `Codec.locked` returned needs a key to open."""
+def is_encrypted(stored: bytes) -> bool:
+    """Whether the secrets that `Codec.to_stored` returned are encrypted, and so need a key."""
     return len(stored) != _SECRET_BYTES
 
 
 class Codec:
-    """Seals what must be read back, and digests what only needs to be matched.
+    """Encrypts values that must be read back, and hashes those that only need to be looked up.
 
-    Both of its secrets are random. The user's key only locks them away, so changing that key rewrites one row.
+    With no encryption key, `encrypt` and `decrypt` return their input unchanged.
+
+    The salt and the data key are random. The user's key encrypts only those two, so changing it rewrites one row.
     """
 
     def __init__(self, salt: bytes, data_key: bytes | None) -> None:
@@ -49,45 +51,45 @@ class Codec:
         return cls(salt or os.urandom(_SECRET_BYTES), os.urandom(_SECRET_BYTES) if encrypts else None)
 
     @classmethod
-    def unlock(cls, stored: bytes, key: bytes | None) -> Self:
-        """The codec that `locked` stored. Refuses any key but the one that it was given."""
-        if not is_locked(stored):
+    def from_stored(cls, stored: bytes, key: bytes | None) -> Self:
+        """The inverse of `to_stored`. Raises `ConfigurationError` if `key` is wrong, missing or not expected."""
+        if not is_encrypted(stored):
             if key:
                 raise ConfigurationError("This data is not encrypted. Run `factkeep rekey` to encrypt it.")
             return cls(stored, None)
         if not key:
             raise ConfigurationError("This data is encrypted. Set encryption_key or FACTKEEP_ENCRYPTION_KEY.")
         try:
-            secrets = cls(b"", key).open(stored)
+            secrets = cls(b"", key).decrypt(stored)
         except StorageError:
             raise ConfigurationError("Wrong encryption_key. Set the key that this data was written with.") from None
         return cls(secrets[:_SECRET_BYTES], secrets[_SECRET_BYTES:])
 
-    def locked(self, key: bytes | None) -> bytes:
-        return Codec(b"", key).seal(self._salt + (self._data_key or b""))
+    def to_stored(self, key: bytes | None) -> bytes:
+        return Codec(b"", key).encrypt(self._salt + (self._data_key or b""))
 
     @property
     def encrypts(self) -> bool:
         return self._cipher is not None
 
-    def seal(self, data: bytes) -> bytes:
+    def encrypt(self, data: bytes) -> bytes:
         if self._cipher is None:
             return data
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, data, None)
 
-    def open(self, sealed: bytes) -> bytes:
+    def decrypt(self, ciphertext: bytes) -> bytes:
         if self._cipher is None:
-            return sealed
+            return ciphertext
         from cryptography.exceptions import InvalidTag
 
         try:
-            return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+            return self._cipher.decrypt(ciphertext[:_NONCE_BYTES], ciphertext[_NONCE_BYTES:], None)
         except InvalidTag:
             raise StorageError("Stored data was altered and fails to decrypt. Restore a backup.") from None
 
     def digest(self, *parts: str) -> bytes:
-        """Equal for equal parts within one ledger, and no clue to them without the key."""
+        """A keyed hash of the parts. It is stable within one ledger, and reveals nothing without the salt."""
         framed = "".join(f"{len(part)}:{part}" for part in parts)
         return blake2b(framed.encode(errors="surrogatepass"), key=self._salt, digest_size=16).digest()
 

@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 
 LEDGER_FILE = "ledger.sqlite"
 THREADS_FILE = "checkpoints.sqlite"
-# Long enough to sit out another process's bulk load.
+# Long enough to wait for another process's bulk load.
 _BUSY_SECONDS = 120
 _IDLE_SECONDS = 60
-# 4 MB, which is rewritten in the time of a search or two.
+# Up to this size (4 MB), VACUUM takes about as long as a search or two, so `scrub` runs it at once.
 _QUICK_REWRITE_PAGES = 1000
-# A rewrite holds up writers, so in the background it may take this share of the time.
-_SWEEP_SHARE = 0.01
+# VACUUM blocks writers, so in the background it may run for only this share of the time.
+_MAX_VACUUM_TIME_SHARE = 0.01
 
 
 def open_database(settings: Settings) -> "Database":
@@ -44,7 +44,7 @@ def open_database(settings: Settings) -> "Database":
 
 
 def make_data_dir(path: Path) -> None:
-    """Creates the folder private to its owner and ignored by git. A folder that exists keeps its ways."""
+    """Creates the folder, private to its owner and ignored by git. An existing folder keeps its permissions."""
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not any(path.iterdir()):
@@ -53,31 +53,31 @@ def make_data_dir(path: Path) -> None:
         raise StorageError(f"Cannot use {path} as data_dir: {error.strerror}. Choose a writable folder.") from error
 
 
-class among(FunctionElement[bool]):
-    """Whether a column is one of the values in the parameter `some`."""
+class in_values(FunctionElement[bool]):
+    """Whether a column is one of the values in the parameter named "in_values"."""
 
     inherit_cache = True
 
 
-@compiles(among)
-def _in_list(element: among, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(in_values)
+def _in_list(element: in_values, compiler: SQLCompiler, **options: Any) -> str:
     (column,) = element.clauses
-    return compiler.process(column.in_(bindparam("some", expanding=True)), **options)
+    return compiler.process(column.in_(bindparam("in_values", expanding=True)), **options)
 
 
-@compiles(among, "postgresql")
-def _in_array(element: among, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(in_values, "postgresql")
+def _in_array(element: in_values, compiler: SQLCompiler, **options: Any) -> str:
     # A list would make a new statement, to be parsed and planned, for each number of values.
     (column,) = element.clauses
-    return compiler.process(column == any_(bindparam("some", type_=ARRAY(column.type))), **options)
+    return compiler.process(column == any_(bindparam("in_values", type_=ARRAY(column.type))), **options)
 
 
 class Database(ABC):
-    """Any fault of the database surfaces as a `StorageError`."""
+    """A connection pool with transactions and locks. Any database error is raised as a `StorageError`."""
 
     engine: Engine
     _begin: str
-    _cure: str
+    _advice: str
 
     def __init__(self) -> None:
         self._thread_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -85,13 +85,13 @@ class Database(ABC):
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A connection on which each statement sees all that was committed before it."""
-        with self._translated(), self.engine.connect() as connection:
+        with self._as_storage_errors(), self.engine.connect() as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends, or is undone if the block raises."""
-        with self._write_turn(), self.read() as connection:
+        with self._write_lock(), self.read() as connection:
             connection.exec_driver_sql(self._begin)
             driver: Any = connection.connection.driver_connection
             try:
@@ -104,13 +104,16 @@ class Database(ABC):
 
     @contextmanager
     def lock(self, name: str, *, wait: bool) -> Iterator[bool]:
-        """Yields whether `name` is held against all other threads and processes. It dies with its process."""
+        """Takes a lock across all threads and processes, and yields whether it was acquired.
+
+        The lock is released if its process dies.
+        """
         thread_lock = self._thread_locks[name]
         if not thread_lock.acquire(blocking=wait):
             yield False
             return
         try:
-            with self._translated(), self._process_lock(name, wait) as held:
+            with self._as_storage_errors(), self._process_lock(name, wait) as held:
                 yield held
         finally:
             thread_lock.release()
@@ -128,28 +131,28 @@ class Database(ABC):
 
     @abstractmethod
     def scrub(self, *, thorough: bool = False) -> None:
-        """Clears deleted content out of the files that are ours to clear.
+        """Removes deleted content from the database's files, where factkeep manages them.
 
-        Unless it is `thorough`, stray copies in a large file are left for `sweep`.
+        Without `thorough`, leftover copies in a large file stay until the next `sweep`.
         """
 
     @abstractmethod
     def sweep(self, *, now: bool) -> None:
-        """Finishes what any process's `scrub` left; unless it is wanted `now`, only if that takes little of the day."""
+        """Finishes the work that `scrub` deferred in any process. Without `now`, it is rate-limited."""
 
     @abstractmethod
-    def _write_turn(self) -> AbstractContextManager[object]: ...
+    def _write_lock(self) -> AbstractContextManager[object]: ...
 
     @abstractmethod
     def _process_lock(self, name: str, wait: bool) -> AbstractContextManager[bool]: ...
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _as_storage_errors(self) -> Iterator[None]:
         try:
             yield
         except SQLAlchemyError as error:
             cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
-            raise StorageError(f"The ledger failed: {cause}. {self._cure}") from error
+            raise StorageError(f"The ledger failed: {cause}. {self._advice}") from error
 
 
 class SqliteDatabase(Database):
@@ -158,8 +161,8 @@ class SqliteDatabase(Database):
     def __init__(self, data_dir: Path) -> None:
         super().__init__()
         make_data_dir(data_dir)
-        self._locks = data_dir / "locks"
-        self._cure = f"Check that {data_dir} is writable and its disk has space, then try again."
+        self._locks_dir = data_dir / "locks"
+        self._advice = f"Check that {data_dir} is writable and its disk has space, then try again."
         self._writer = threading.Lock()
         self._next_sweep = 0.0
         self.engine = create_engine(
@@ -183,7 +186,7 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
-        # Switching to WAL ignores the busy time-out, so first openers take turns.
+        # Switching to WAL ignores the busy timeout, so processes that open a new file must take turns.
         with self.lock("schema", wait=True):
             with self.read() as connection:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
@@ -191,18 +194,18 @@ class SqliteDatabase(Database):
                 yield connection
 
     def scrub(self, *, thorough: bool = False) -> None:
-        # `secure_delete` zeroes a row where it lies, but not the copies that rebalancing left in the free space of
-        # other pages. Only a rewrite drops those, so `user_version` notes that one is owed.
+        # `secure_delete` zeroes a deleted row, but not the copies that B-tree rebalancing left in other pages' free
+        # space. Only VACUUM removes those, so `user_version` = 1 records that one is pending.
         with self.lock("scrub", wait=True), self._writer, self.read() as connection:
             run = connection.exec_driver_sql
             if thorough or run("PRAGMA page_count").scalar_one() <= _QUICK_REWRITE_PAGES:
                 started = time.monotonic()
                 run("VACUUM")
                 run("PRAGMA user_version = 0")
-                self._next_sweep = started + (time.monotonic() - started) / _SWEEP_SHARE
+                self._next_sweep = started + (time.monotonic() - started) / _MAX_VACUUM_TIME_SHARE
             else:
                 run("PRAGMA user_version = 1")
-            # This waits for readers, but gives up at once if a commit elsewhere has begun a checkpoint of its own.
+            # The checkpoint waits for readers, but fails at once if another connection is checkpointing, so retry.
             deadline = time.monotonic() + _BUSY_SECONDS
             while run("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 if time.monotonic() > deadline:
@@ -211,32 +214,32 @@ class SqliteDatabase(Database):
 
     def sweep(self, *, now: bool) -> None:
         with self.read() as connection:
-            owed = connection.exec_driver_sql("PRAGMA user_version").scalar()
-        if owed and (now or time.monotonic() >= self._next_sweep):
+            vacuum_pending = connection.exec_driver_sql("PRAGMA user_version").scalar()
+        if vacuum_pending and (now or time.monotonic() >= self._next_sweep):
             self.scrub(thorough=True)
 
-    def _write_turn(self) -> AbstractContextManager[object]:
-        # SQLite's own waiting is a sleep and retry; a process's threads queue far faster here.
+    def _write_lock(self) -> AbstractContextManager[object]:
+        # SQLite waits for its lock by sleeping and retrying. Threads of one process queue much faster on a mutex.
         return self._writer
 
     @contextmanager
     def _process_lock(self, name: str, wait: bool) -> Iterator[bool]:
-        lock = FileLock(self._locks / name)
+        lock = FileLock(self._locks_dir / name)
         try:
             lock.acquire(blocking=wait, poll_interval=0.01)
         except Timeout:
             yield False
             return
         except OSError as error:
-            raise StorageError(f"The ledger failed: {error.strerror}. {self._cure}") from error
+            raise StorageError(f"The ledger failed: {error.strerror}. {self._advice}") from error
         try:
             yield True
         finally:
             lock.release()
 
 
-def _ask_for_binary(cursor: Any, _statement: str, _parameters: object, context: Any) -> None:
-    """For a statement with the option `binary`. As text, bytes are twice as long and have to be decoded."""
+def _use_binary_format(cursor: Any, _statement: str, _parameters: object, context: Any) -> None:
+    """Fetches results in binary if the statement has the option `binary`. As text, bytes take twice the space."""
     if context.execution_options.get("binary"):
         cursor.format = type(cursor.format).BINARY
 
@@ -250,12 +253,13 @@ def _drop_if_stale(connection: Any, record: ConnectionPoolEntry, _: object) -> N
     with selectors.DefaultSelector() as selector:
         selector.register(connection.fileno(), selectors.EVENT_READ)
         if selector.select(0):
-            raise InvalidatePoolError("A server speaks unasked only to say that it is closing the connection.")
+            # A server sends data on an idle connection only when it is closing it.
+            raise InvalidatePoolError("The server is closing the connection.")
 
 
 class PostgresDatabase(Database):
     _begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
-    _cure = "Check that the Postgres at database_url is up and has space, then try again."
+    _advice = "Check that the Postgres at database_url is up and has space, then try again."
 
     def __init__(self, database_url: str) -> None:
         super().__init__()
@@ -267,9 +271,9 @@ class PostgresDatabase(Database):
             raise ConfigurationError("database_url must look like postgresql://user:password@host:5432/name.")
         url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
         self.engine = create_engine(url, isolation_level="AUTOCOMMIT", pool_use_lifo=True, hide_parameters=True)
-        event.listen(self.engine, "do_execute", _ask_for_binary)
+        event.listen(self.engine, "do_execute", _use_binary_format)
         event.listen(self.engine, "checkout", _drop_if_stale)
-        # A lock's connection is held while its holder needs others, so it must not come from their pool.
+        # Locks have their own pool. A lock holder needs further connections, so sharing one pool could deadlock.
         self._lock_engine = create_engine(url, pool_size=2, max_overflow=-1)
         event.listen(self._lock_engine, "checkout", _drop_if_stale)
 
@@ -285,16 +289,16 @@ class PostgresDatabase(Database):
             yield connection
 
     def scrub(self, *, thorough: bool = False) -> None:
-        """Dead rows and the write-ahead log are the operator's to purge."""
+        """Does nothing. In Postgres, purging dead rows and the write-ahead log is up to the operator."""
 
     def sweep(self, *, now: bool) -> None:
-        """Nothing is ever left."""
+        """Does nothing, because `scrub` defers nothing."""
 
     def close(self) -> None:
         super().close()
         self._lock_engine.dispose()
 
-    def _write_turn(self) -> AbstractContextManager[object]:
+    def _write_lock(self) -> AbstractContextManager[object]:
         return nullcontext()
 
     @contextmanager

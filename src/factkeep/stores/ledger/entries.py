@@ -12,28 +12,28 @@ from factkeep.domain.notes import is_on_demand
 from factkeep.language import LANGUAGE
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
-from factkeep.stores.ledger.database import Database, among
+from factkeep.stores.ledger.database import Database, in_values
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader, grants_of
 from factkeep.stores.ledger.schema import items, vectors
 
 # Bounds the rows in memory during a scan, and the parameters of one statement.
-_PAGE = 8192
+_PAGE_SIZE = 8192
 
 _OUTLINES = select(*items.c["key", "stamp", "kind", "at", "until", "thread", "terms", "body"]).where(
     items.c.owner == bindparam("owner")
 )
 _EVERY_OUTLINE = _OUTLINES.order_by(items.c.key)
-# Ordering by the bare key would lead SQLite to walk all of the owner's rows in place of the index on `stamp`.
+# The `+ 0` makes SQLite use the index on `stamp`. Ordering by the bare key would scan all of the owner's rows.
 _CHANGED_OUTLINES = _OUTLINES.where(items.c.stamp > bindparam("since")).order_by(items.c.key + 0)
 _EVERY_VECTOR = select(vectors.c.item, vectors.c.data).where(
     vectors.c.owner == bindparam("owner"), vectors.c.embedder == bindparam("embedder")
 )
-_SOME_VECTORS = _EVERY_VECTOR.where(among(vectors.c.item))
+_SOME_VECTORS = _EVERY_VECTOR.where(in_values(vectors.c.item))
 
 
 class ItemOutline(NamedTuple):
-    """What it takes to filter and shortlist an item. It is read in a fraction of the time of the item itself."""
+    """The fields needed to filter and shortlist an item. They are much faster to load than the whole item."""
 
     key: int
     stamp: int
@@ -44,9 +44,9 @@ class ItemOutline(NamedTuple):
     thread: int
     """A short digest; 0 for none."""
     terms: bytes | None = None
-    """As `packed_terms` gives them. None if nothing is visible, and then the fields below are empty."""
+    """The output of `packed_terms`. None if the item has no visible text, and then the fields below are empty."""
     body: bytes = b""
-    """For `Entries.item`."""
+    """The stored form of the whole item, which `OutlineReader.item` decodes."""
     text: str = ""
     place: tuple[str | None, ...] = (None, None)
     metadata: bytes = b"{}"
@@ -60,7 +60,7 @@ class ItemOutline(NamedTuple):
     instruction: bool = False
     archived: bool = False
     on_demand: bool = False
-    """A note that a search finds, and that is never recalled unasked."""
+    """Whether it is a note that a search can find, but that is never recalled into a prompt automatically."""
     aliases: Sequence[tuple[str, ...]] = ()
     """For a fact, the names of each of its entities that has several."""
 
@@ -78,7 +78,7 @@ class OutlineReader:
         return self._ledger().codec
 
     def thread(self, thread_id: str | None) -> int:
-        """What `Entry.thread` is for this thread."""
+        """The value of `ItemOutline.thread` for this thread."""
         return self._codec.short(thread_id)
 
     def spaces(self, user_id: str) -> list[str]:
@@ -90,16 +90,16 @@ class OutlineReader:
         """Pages of the items written after the owner's version `since`, removed ones included, in key order."""
         statement = _CHANGED_OUTLINES if since else _EVERY_OUTLINE
         for page in self._pages(statement, owner=owner.key, since=since):
-            yield [self._entry(*row) for row in page]
+            yield [self._outline(*row) for row in page]
 
     def vectors(self, owner: Owner, keys: Sequence[int] | None = None) -> Iterator[Sequence[Row[int, bytes]]]:
-        """Pages of keys with their packed rows, for the items named or for all. Some items have none."""
-        whose = {"owner": owner.key, "embedder": owner.embedder}
+        """Pages of (key, packed vectors) for the given items, or for all. Items without vectors are left out."""
+        owner_params = {"owner": owner.key, "embedder": owner.embedder}
         if keys is None:
-            yield from self._pages(_EVERY_VECTOR, **whose)
+            yield from self._pages(_EVERY_VECTOR, **owner_params)
             return
-        for start in range(0, len(keys), _PAGE):
-            yield from self._pages(_SOME_VECTORS, some=keys[start : start + _PAGE], **whose)
+        for start in range(0, len(keys), _PAGE_SIZE):
+            yield from self._pages(_SOME_VECTORS, in_values=keys[start : start + _PAGE_SIZE], **owner_params)
 
     def item(self, body: bytes) -> Item:
         return rows.item_from(body, self._codec)
@@ -109,16 +109,18 @@ class OutlineReader:
         with self._db.read() as connection:
             return Reader(connection, self._codec, owner).items(keys)
 
-    def _pages(self, statement: Select[*tuple[Any, ...]], **given: object) -> Iterator[Sequence[Row[*tuple[Any, ...]]]]:
+    def _pages(
+        self, statement: Select[*tuple[Any, ...]], **params: object
+    ) -> Iterator[Sequence[Row[*tuple[Any, ...]]]]:
         with self._db.read() as connection:
-            yield from connection.execute(statement, given, execution_options={"binary": True}).partitions(_PAGE)
+            yield from connection.execute(statement, params, execution_options={"binary": True}).partitions(_PAGE_SIZE)
 
-    def _entry(
+    def _outline(
         self, key: int, stamp: int, kind: str, at: int, until: int | None, thread: int, terms: bytes | None, body: bytes
     ) -> ItemOutline:
         if terms is None:
             return ItemOutline(key, stamp, kind, at, until, thread)
-        fields = rows.unsealed(body, self._codec)
+        fields = rows.decode_json(body, self._codec)
         field = fields.get
         return ItemOutline(
             key,
@@ -127,7 +129,7 @@ class OutlineReader:
             at,
             until,
             thread,
-            self._codec.open(terms),
+            self._codec.decrypt(terms),
             body,
             fields["text"],
             tuple(field("place", (None, None))),

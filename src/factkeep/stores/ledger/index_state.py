@@ -1,4 +1,8 @@
-"""The ledger's side of the vector index: which generation is current, and what it has yet to be told."""
+"""The ledger's record of the vector index: which generation is current, and which changes it still lacks.
+
+A generation is one build of the index. An owner's watermark, `indexed`, is the version up to which the index has that
+owner's changes.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -10,11 +14,11 @@ from factkeep.stores.ledger.database import Database
 from factkeep.stores.ledger.jobs import PURGE
 from factkeep.stores.ledger.schema import behind, embedders, items, jobs, owners, state, vectors
 
-_PAGE = 5_000
+_PAGE_SIZE = 5_000
 
 
 class Generation(NamedTuple):
-    """The index as the ledger names it."""
+    """One build of the vector index, as the ledger records it."""
 
     backend: str | None
     """None until the data is first opened."""
@@ -25,8 +29,8 @@ class Generation(NamedTuple):
     """0 until the first vector is stored."""
 
 
-class Lag(NamedTuple):
-    """An owner whose changes the index has not all seen."""
+class OwnerLag(NamedTuple):
+    """An owner's watermark and current version. The index lacks the changes between the two."""
 
     owner: int
     indexed: int
@@ -34,13 +38,13 @@ class Lag(NamedTuple):
     size: int
 
 
-class Work(NamedTuple):
-    """All that the index has yet to be told, as of one instant."""
+class PendingWork(NamedTuple):
+    """All the changes that the index lacks, read at one instant."""
 
     generation: Generation
-    lags: list[Lag]
+    lags: list[OwnerLag]
     erased: list[int]
-    """Owners whose vectors must go."""
+    """Erased owners, whose vectors must be deleted."""
 
     @property
     def pending(self) -> bool:
@@ -57,7 +61,7 @@ class VectorChange(NamedTuple):
 _GENERATION = select(
     state.c.store, state.c.generation, state.c.embedder, func.coalesce(func.length(embedders.c.probe), 0)
 ).outerjoin_from(state, embedders, embedders.c.id == state.c.embedder)
-_STANDING = (
+_OWNER_STATUS = (
     _GENERATION.add_columns(owners.c.indexed, owners.c.version)
     .join(owners, true())
     .where(owners.c.key == bindparam("owner"))
@@ -68,7 +72,7 @@ _WAITING = union_all(
     select(jobs.c.owner, null(), null(), null()).where(_PURGE),
 ).subquery()
 _WORK = _GENERATION.add_columns(*_WAITING.c).outerjoin(_WAITING, true()).order_by(_WAITING.c.key)
-_MARK = (
+_SET_WATERMARK = (
     update(owners)
     .where(owners.c.key == bindparam("owner"), exists().where(state.c.generation == bindparam("current")))
     .values(indexed=bindparam("mark"))
@@ -79,24 +83,24 @@ _REMOVED = (
     .where(behind)
     .limit(bindparam("most"))
 )
-_ITS_VECTOR = and_(
+_VECTOR_OF_ITEM = and_(
     vectors.c.owner == items.c.owner,
     vectors.c.item == items.c.key,
     vectors.c.embedder == bindparam("embedder"),
 )
 _CHANGES = (
     select(items.c.stamp, items.c.key, vectors.c.data)
-    .outerjoin_from(items, vectors, _ITS_VECTOR)
+    .outerjoin_from(items, vectors, _VECTOR_OF_ITEM)
     .where(items.c.owner == bindparam("owner"), items.c.stamp.between(bindparam("first"), bindparam("last")))
 )
 _CHANGES_AFTER = (
     _CHANGES.where(tuple_(items.c.stamp, items.c.key) > tuple_(bindparam("first"), bindparam("key")))
     .order_by(items.c.stamp, items.c.key)
-    .limit(_PAGE)
+    .limit(_PAGE_SIZE)
 )
-_SETTLED = (
+_COUNT_INDEXED = (
     select(func.count())
-    .join_from(items, vectors, _ITS_VECTOR)
+    .join_from(items, vectors, _VECTOR_OF_ITEM)
     .where(items.c.owner == bindparam("owner"), items.c.stamp <= bindparam("indexed"))
 )
 _VECTORS_AFTER = (
@@ -104,12 +108,12 @@ _VECTORS_AFTER = (
     .where(vectors.c.owner == bindparam("owner"), vectors.c.embedder == bindparam("embedder"))
     .where(vectors.c.item > bindparam("key"))
     .order_by(vectors.c.item)
-    .limit(_PAGE)
+    .limit(_PAGE_SIZE)
 )
 
 
 class IndexState:
-    """Whatever writes here does so under the ledger's "index" lock."""
+    """Reads and updates the index's state. Hold the ledger's "index" lock around any method that writes."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -118,17 +122,17 @@ class IndexState:
         with self._db.read() as connection:
             return Generation(*connection.execute(_GENERATION).one())
 
-    def work(self) -> Work:
+    def work(self) -> PendingWork:
         with self._db.read() as connection:
             rows = connection.execute(_WORK).all()
-        lags = [Lag(*row[4:]) for row in rows if row.version]
-        return Work(Generation(*rows[0][:4]), lags, [row.key for row in rows if row.key and not row.version])
+        lags = [OwnerLag(*row[4:]) for row in rows if row.version]
+        return PendingWork(Generation(*rows[0][:4]), lags, [row.key for row in rows if row.key and not row.version])
 
-    def has_much_or_removals(self, much: int) -> bool:
-        """Whether `much` items have changed since their owners' watermarks, or any has been removed."""
+    def has_backlog_or_removals(self, threshold: int) -> bool:
+        """Whether `threshold` items have changed since their owners' watermarks, or any has been removed."""
         with self._db.read() as connection:
-            removed = connection.scalars(_REMOVED, {"most": much}).all()
-        return len(removed) == much or any(removed)
+            removed = connection.scalars(_REMOVED, {"most": threshold}).all()
+        return len(removed) == threshold or any(removed)
 
     def begin(self, name: str | None) -> None:
         with self._db.write() as connection:
@@ -137,42 +141,50 @@ class IndexState:
     def start_over(self, backend: str) -> None:
         with self._db.write() as connection:
             connection.execute(update(state).values(store=backend))
-            forget_index(connection)
+            reset_index(connection)
 
-    def changes(self, lag: Lag, embedder: int) -> Iterator[VectorChange]:
-        """Oldest first. An item that changes again meanwhile is left for the owner's next lag."""
+    def changes(self, lag: OwnerLag, embedder: int) -> Iterator[VectorChange]:
+        """The owner's unindexed changes, oldest first.
+
+        An item that changes again meanwhile is left for the next sync.
+        """
         page = {"owner": lag.owner, "embedder": embedder, "first": lag.indexed + 1, "key": -1, "last": lag.version}
         while True:
             with self._db.read() as connection:
                 changes = [VectorChange(*row) for row in connection.execute(_CHANGES_AFTER, page)]
             yield from changes
-            if len(changes) < _PAGE:
+            if len(changes) < _PAGE_SIZE:
                 return
             page |= {"first": changes[-1].stamp, "key": changes[-1].key}
 
-    def mark(self, generation: Generation, indexed: Mapping[int, int]) -> None:
-        """Sets owners' watermarks, unless the generation has ended, as it may if the lock was lost."""
-        if marks := [{"owner": owner, "mark": indexed[owner], "current": generation.name} for owner in sorted(indexed)]:
-            with self._db.write() as connection:
-                connection.execute(_MARK, marks)
+    def set_watermarks(self, generation: Generation, indexed: Mapping[int, int]) -> None:
+        """Sets owners' watermarks.
 
-    def purged(self, owner: int) -> None:
+        Does nothing if the generation was replaced, which can happen if the lock was lost.
+        """
+        if params := [
+            {"owner": owner, "mark": indexed[owner], "current": generation.name} for owner in sorted(indexed)
+        ]:
+            with self._db.write() as connection:
+                connection.execute(_SET_WATERMARK, params)
+
+    def finish_purge(self, owner: int) -> None:
         with self._db.write() as connection:
             connection.execute(delete(jobs).where(_PURGE, jobs.c.owner == owner))
 
-    def standing(self, owner: Owner) -> tuple[Generation, Lag] | None:
+    def owner_status(self, owner: Owner) -> tuple[Generation, OwnerLag] | None:
         """The generation and the owner's watermark in it, read together. None for an erased owner."""
         with self._db.read() as connection:
-            row = connection.execute(_STANDING, {"owner": owner.key}).first()
-        return (Generation(*row[:-2]), Lag(owner.key, row.indexed, row.version, owner.size)) if row else None
+            row = connection.execute(_OWNER_STATUS, {"owner": owner.key}).first()
+        return (Generation(*row[:-2]), OwnerLag(owner.key, row.indexed, row.version, owner.size)) if row else None
 
-    def settled(self, lag: Lag, embedder: int) -> int:
+    def count_indexed(self, lag: OwnerLag, embedder: int) -> int:
         """How many of the owner's vectors the index must hold: those unchanged since the watermark."""
         with self._db.read() as connection:
             values = {"owner": lag.owner, "embedder": embedder, "indexed": lag.indexed}
-            return int(connection.execute(_SETTLED, values).scalar_one())
+            return int(connection.execute(_COUNT_INDEXED, values).scalar_one())
 
-    def unsettled(self, lag: Lag, embedder: int) -> dict[int, bytes | None]:
+    def unindexed(self, lag: OwnerLag, embedder: int) -> dict[int, bytes | None]:
         """Every item changed since the owner's watermark, with its packed vectors if it has any."""
         values = {"owner": lag.owner, "embedder": embedder, "first": lag.indexed + 1, "last": 2**62}
         with self._db.read() as connection:
@@ -185,13 +197,13 @@ class IndexState:
             with self._db.read() as connection:
                 page = dict(connection.execute(_VECTORS_AFTER, values).all())
             yield page
-            if len(page) < _PAGE:
+            if len(page) < _PAGE_SIZE:
                 return
             values["key"] = max(page)
 
 
-def forget_index(connection: Connection) -> None:
-    """Leaves the ledger with no index, so that the next sync builds a whole new one."""
+def reset_index(connection: Connection) -> None:
+    """Records that there is no index, so that the next sync builds a new one."""
     connection.execute(update(state).values(generation=None))
     connection.execute(update(owners).where(owners.c.indexed > 0).values(indexed=0))
     connection.execute(delete(jobs).where(_PURGE))

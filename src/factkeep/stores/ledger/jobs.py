@@ -15,10 +15,10 @@ EMBED = "embed"
 PURGE = "purge"
 EXTRACT = "extract:"
 
-# After this many failures a job is set aside: it is still retried, but its owner's later jobs pass it.
+# After this many failures a job is set aside: it is still retried, but no longer blocks its owner's later jobs.
 SET_ASIDE = 5
-_FIRST_RETRY = timedelta(seconds=5)
-_LONGEST_RETRY = timedelta(hours=6)
+_FIRST_RETRY_DELAY = timedelta(seconds=5)
+_MAX_RETRY_DELAY = timedelta(hours=6)
 
 
 class Job(NamedTuple):
@@ -41,11 +41,15 @@ class Jobs:
         self._codec = codec
 
     def backlogs(self, kind: str, user_id: str | None = None) -> list[Backlog]:
-        """Every owner who has jobs of this kind, longest waiting first; or only this user."""
+        """The backlog of each owner who has jobs of this kind, longest waiting first. `user_id` limits it to one."""
         return [backlog for backlog in self._backlogs(kind) if user_id in (None, backlog.user_id)]
 
     def ripe(self, kind: str, now: datetime, *, quiet: timedelta, enough: int) -> list[Backlog]:
-        """The owners with `enough` jobs, or no new one for `quiet`, and none waiting out a failure."""
+        """The backlogs that are ready to run.
+
+        A backlog is ready if it has `enough` new jobs, has had no new job for `quiet`, or has a retry due, and none of
+        its jobs is backing off after a failure.
+        """
         instant = rows.micros(now)
         fresh = jobs.c.attempts == 0
         backing_off = ~fresh & (jobs.c.attempts < SET_ASIDE) & (jobs.c.due > instant)
@@ -60,7 +64,7 @@ class Jobs:
         )
 
     def next(self, kind: str, backlog: Backlog, limit: int, *, after: int, due: datetime | None) -> list[Job]:
-        """The owner's oldest jobs past the item `after`; with `due`, less those whose retry comes later."""
+        """The backlog's oldest jobs after the item `after`. With `due`, skips those whose retry is later than that."""
         statement = (
             select(jobs.c.item, jobs.c.attempts)
             .where(jobs.c.kind == kind, jobs.c.owner == backlog.owner)
@@ -72,16 +76,16 @@ class Jobs:
             return [Job(*row) for row in connection.execute(statement.order_by(jobs.c.item).limit(limit))]
 
     def fail(self, kind: str, owner: int, failed: Collection[Job], error: str, now: datetime) -> None:
-        """Records the failure, and puts the retry off for longer each time."""
+        """Records the failure and schedules a retry, with exponential backoff."""
         attempts = max(job.attempts for job in failed) + 1
-        wait = min(_FIRST_RETRY * 4 ** min(attempts - 1, 10), _LONGEST_RETRY)
+        wait = min(_FIRST_RETRY_DELAY * 4 ** min(attempts - 1, 10), _MAX_RETRY_DELAY)
         with self._db.write() as connection:
-            # The owner's row first, as every writer takes it, so that no two of them deadlock on jobs.
+            # Lock the owner's row first, as every writer does, so that two writers cannot deadlock on jobs.
             connection.execute(select(owners.c.key).where(owners.c.key == owner).with_for_update())
             connection.execute(
                 update(jobs)
                 .where(jobs.c.kind == kind, jobs.c.owner == owner, jobs.c.item.in_([job.item for job in failed]))
-                .values(attempts=attempts, due=rows.micros(now + wait), error=rows.sealed(error, self._codec))
+                .values(attempts=attempts, due=rows.micros(now + wait), error=rows.encode_json(error, self._codec))
             )
 
     def _backlogs(self, kind: str, *having: ColumnElement[bool]) -> list[Backlog]:
@@ -95,4 +99,4 @@ class Jobs:
         )
         with self._db.read() as connection:
             found = connection.execute(statement).all()
-        return [Backlog(owner, rows.unsealed(name, self._codec), last) for owner, name, last in found]
+        return [Backlog(owner, rows.decode_json(name, self._codec), last) for owner, name, last in found]

@@ -1,42 +1,42 @@
-"""Encrypts a ledger that was not, or puts its data key under a new encryption key."""
+"""Encrypts an unencrypted ledger, or changes the key of an encrypted one."""
 
 from sqlalchemy import Connection, Table, bindparam, select, tuple_, update
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.domain.inputs import Progress
-from factkeep.stores.ledger.codec import Codec, is_locked
+from factkeep.stores.ledger.codec import Codec, is_encrypted
 from factkeep.stores.ledger.database import Database
-from factkeep.stores.ledger.schema import SEALED, locks, metadata, state
+from factkeep.stores.ledger.schema import ENCRYPTED, locks, metadata, state
 
-_PAGE = 1000
+_PAGE_SIZE = 1000
 
 
 def change_key(db: Database, old: bytes | None, new: bytes, progress: Progress) -> Codec:
-    """All or nothing, and harmless to run again. Returns the codec that the ledger has from now on."""
-    # The caller holds a row of `locks`, on another connection.
+    """Runs in one transaction, and is safe to run again. Returns the ledger's new codec."""
+    # Leave out `locks`, because the caller holds one of its rows on another connection.
     tables = [table for table in metadata.sorted_tables if table is not locks]
     with db.write() as connection:
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in tables)} IN EXCLUSIVE MODE")
         stored = connection.execute(select(state.c.salt)).scalar_one()
-        if is_locked(stored):
+        if is_encrypted(stored):
             try:
-                codec = Codec.unlock(stored, new)
+                codec = Codec.from_stored(stored, new)
             except ConfigurationError:
-                codec = Codec.unlock(stored, old)
+                codec = Codec.from_stored(stored, old)
         else:
             codec = Codec.new(encrypts=True, salt=stored)
             for done, table in enumerate(tables, start=1):
-                _seal(connection, table, codec)
+                _encrypt_table(connection, table, codec)
                 progress("Encrypting the ledger", done, len(tables))
-        connection.execute(update(state).values(salt=codec.locked(new)))
+        connection.execute(update(state).values(salt=codec.to_stored(new)))
     db.scrub(thorough=True)
     return codec
 
 
-def _seal(connection: Connection, table: Table, codec: Codec) -> None:
-    keys, columns = list(table.primary_key), [column for column in table.c if column.type is SEALED]
-    first = select(*keys, *columns).order_by(*keys).limit(_PAGE)
+def _encrypt_table(connection: Connection, table: Table, codec: Codec) -> None:
+    keys, columns = list(table.primary_key), [column for column in table.c if column.type is ENCRYPTED]
+    first = select(*keys, *columns).order_by(*keys).limit(_PAGE_SIZE)
     rewrite = update(table).where(*(key == bindparam(f"at_{key.name}") for key in keys))
     page = first
     while columns and (rows := connection.execute(page).mappings().all()):
@@ -44,7 +44,7 @@ def _seal(connection: Connection, table: Table, codec: Codec) -> None:
             rewrite,
             [
                 {f"at_{key.name}": row[key] for key in keys}
-                | {column.name: None if row[column] is None else codec.seal(row[column]) for column in columns}
+                | {column.name: None if row[column] is None else codec.encrypt(row[column]) for column in columns}
                 for row in rows
             ],
         )

@@ -34,7 +34,7 @@ _LOCKED_OWNER = _OWNER.with_for_update(of=owners)
 
 
 class Ledger:
-    """Creates or migrates its tables as it opens. Safe to share between threads and processes."""
+    """The ledger's database. Opening it creates or migrates the tables. Safe to share between threads and processes."""
 
     def __init__(self, settings: Settings, embedder: Embedder) -> None:
         key = decoded_key(settings.encryption_key.get_secret_value()) if settings.encryption_key else None
@@ -42,7 +42,7 @@ class Ledger:
         try:
             migrations.upgrade(self.db)
             self._salt = self._stored_salt(key)
-            self.codec = Codec.unlock(self._salt, key)
+            self.codec = Codec.from_stored(self._salt, key)
         except BaseException:
             self.db.close()
             raise
@@ -58,23 +58,26 @@ class Ledger:
     def user_ids(self) -> list[str]:
         names = select(owners.c.name).where(owners.c.kind == "user")
         with self.db.read() as connection:
-            return sorted(rows.unsealed(name, self.codec) for name in connection.scalars(names))
+            return sorted(rows.decode_json(name, self.codec) for name in connection.scalars(names))
 
     @contextmanager
     def read(self, user_id: str) -> Iterator[Reader]:
-        """A user who has stored nothing reads as empty."""
+        """A reader of one user's data. A user who has stored nothing reads as empty."""
         with self.db.read() as connection:
-            yield Reader(connection, self.codec, self._owner(connection, user_id) or _nobody())
+            yield Reader(connection, self.codec, self._owner(connection, user_id) or _empty_owner())
 
     @contextmanager
     def write(
         self, user_id: str, embedded: Mapping[str, bytes] | None = None, *, create: bool = True
     ) -> Iterator[Transaction]:
-        """One all-or-nothing change. Without `create`, an unknown or erased user reads as empty and stays so."""
+        """A transaction on one user's data.
+
+        Without `create`, an unknown or erased user reads as empty and is not created.
+        """
         if embedded and self._checked_embedder is None:
             self.check_embedder()
         with self.db.write() as connection:
-            owner = self.lock_owner(connection, user_id, create=create) or _nobody()
+            owner = self.lock_owner(connection, user_id, create=create) or _empty_owner()
             if embedded and owner.key:
                 # Another process may have run `factkeep reindex` since.
                 self.check_embedder(owner.embedder)
@@ -93,14 +96,14 @@ class Ledger:
                 key=1 + secrets.randbelow(2**48 - 1),
                 kind="space" if user_id.startswith(SPACE_MARK) else "user",
                 digest=digest,
-                name=rows.sealed(user_id, self.codec),
+                name=rows.encode_json(user_id, self.codec),
                 **dict.fromkeys(("version", "indexed", "size", "clock"), 0),
             )
             connection.execute(new.on_conflict_do_nothing())
         return self._owner_from(row)
 
     def check_embedder(self, current: int | None = None) -> None:
-        """Refuses an embedder other than the one that made the stored vectors. The first to write is that one."""
+        """Raises unless the configured embedder made the stored vectors. A new ledger records the first one used."""
         if current is not None and current == self._checked_embedder:
             return
         stored = select(embedders).join(state, state.c.embedder == embedders.c.id)
@@ -126,7 +129,7 @@ class Ledger:
     def _stored_salt(self, key: bytes | None) -> bytes:
         with self.db.read() as connection:
             while not (stored := connection.scalar(select(state.c.salt))):
-                salt = Codec.new(encrypts=bool(key)).locked(key)
+                salt = Codec.new(encrypts=bool(key)).to_stored(key)
                 connection.execute(self.db.insert(state).values(id=1, salt=salt, embedder=1).on_conflict_do_nothing())
         return bytes(stored)
 
@@ -138,5 +141,5 @@ class Ledger:
         return Owner(key, version, indexed, size, now, embedder, consent, shares, mirrored, revision or 0, marked)
 
 
-def _nobody() -> Owner:
+def _empty_owner() -> Owner:
     return Owner(key=0, version=0, indexed=0, size=0, now=rows.from_micros(time.time_ns() // 1000), embedder=0)

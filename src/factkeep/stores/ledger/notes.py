@@ -9,7 +9,7 @@ from sqlalchemy import Row, bindparam, delete, insert, select, update
 
 from factkeep.domain.notes import Note, folder_of
 from factkeep.stores.ledger import Ledger, rows, tombstones
-from factkeep.stores.ledger.database import among
+from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, notes
 from factkeep.stores.ledger.tombstones import of_revision
@@ -17,10 +17,10 @@ from factkeep.stores.ledger.transaction import Transaction
 
 _ALL = select(notes.c.body).where(notes.c.owner == bindparam("owner"))
 _CURRENT = _ALL.where(notes.c.current == True)  # noqa: E712  SQLite uses the index only for a comparison.
-_AT_PATHS = _ALL.where(among(notes.c.path), notes.c.current.is_not(False))
-_AT_REVISIONS = _ALL.where(among(notes.c.key))
+_AT_PATHS = _ALL.where(in_values(notes.c.path), notes.c.current.is_not(False))
+_AT_REVISIONS = _ALL.where(in_values(notes.c.key))
 _IN_FOLDER = _CURRENT.where(notes.c.folder == bindparam("folder"))
-# Ordering by the bare key would lead SQLite to walk all of the owner's rows in place of the index on `path`.
+# The `+ 0` makes SQLite use the index on `path`. Ordering by the bare key would scan all of the owner's rows.
 _OF_PATH = _ALL.where(notes.c.path == bindparam("path")).order_by((notes.c.key + 0).desc())
 _SINCE = _ALL.where(notes.c.key > bindparam("since")).order_by(notes.c.key)
 _ONE_ROW = (notes.c.owner == bindparam("of"), notes.c.key == bindparam("revision"))
@@ -51,30 +51,30 @@ def since(reader: Reader, revision: int) -> list[Note]:
 def history(reader: Reader, path: str) -> list[Note]:
     """Every revision at `path`, and those from before it was moved there, oldest first."""
     found: dict[int, Note] = {}
-    waiting: list[tuple[str, int | None]] = [(path, None)]
-    while waiting:
-        path, until = waiting.pop()
+    to_visit: list[tuple[str, int | None]] = [(path, None)]
+    while to_visit:
+        path, until = to_visit.pop()
         for note in _notes(reader, reader.rows(_OF_PATH, path=_digest(reader, path))):
             if until is not None and note.revision > until:
                 continue
             if note.moved_from and note.revision not in found:
-                waiting.append((note.moved_from, note.revision))
+                to_visit.append((note.moved_from, note.revision))
             found[note.revision] = note
-            # What had the old path before the note did is another note.
+            # Stop at the note's first revision under the old path. Earlier ones there belong to a different note.
             if until is not None and (note.moved_from or not note.previous):
                 break
     return [found[revision] for revision in sorted(found)]
 
 
 def attachments(ledger: Ledger) -> list[Any]:
-    """What is stored of every owner's folder."""
+    """The saved state of every owner's attached vault folder."""
     with ledger.db.read() as connection:
         bodies = connection.scalars(select(bookmarks.c.body).where(bookmarks.c.name == ATTACHMENT))
-        return [rows.unsealed(body, ledger.codec) for body in bodies]
+        return [rows.decode_json(body, ledger.codec) for body in bodies]
 
 
 def add(tx: Transaction, new: Sequence[Note]) -> None:
-    """Stores revisions, each of which ends the reign of its `previous`."""
+    """Stores revisions. Each replaces its `previous` as the current one."""
     if not new:
         return
     tx.connection.execute(
@@ -86,7 +86,7 @@ def add(tx: Transaction, new: Sequence[Note]) -> None:
                 "path": _digest(tx, note.path),
                 "folder": tx.codec.digest("folder", folder_of(note.path)),
                 "current": not note.deleted,
-                "body": rows.sealed(asdict(note), tx.codec),
+                "body": rows.encode_json(asdict(note), tx.codec),
             }
             for note in new
         ],
@@ -96,16 +96,16 @@ def add(tx: Transaction, new: Sequence[Note]) -> None:
 
 
 def rewrite(tx: Transaction, note: Note) -> None:
-    """Changes a revision where it stands. No import brings back what it was."""
+    """Overwrites a revision in place. A tombstone stops an import from restoring its old content."""
     tombstones.add(tx, [of_revision(note)])
-    body = rows.sealed(asdict(note), tx.codec)
+    body = rows.encode_json(asdict(note), tx.codec)
     tx.connection.execute(update(notes).where(*_ONE_ROW), {"of": tx.owner.key, "revision": note.revision, "body": body})
 
 
-def remove(tx: Transaction, gone: Collection[Note]) -> None:
-    tombstones.add(tx, map(of_revision, gone))
-    if each := [{"of": tx.owner.key, "revision": note.revision} for note in gone]:
-        tx.connection.execute(delete(notes).where(*_ONE_ROW), each)
+def remove(tx: Transaction, removed: Collection[Note]) -> None:
+    tombstones.add(tx, map(of_revision, removed))
+    if params := [{"of": tx.owner.key, "revision": note.revision} for note in removed]:
+        tx.connection.execute(delete(notes).where(*_ONE_ROW), params)
 
 
 def _digest(reader: Reader, path: str) -> bytes:
@@ -113,5 +113,5 @@ def _digest(reader: Reader, path: str) -> bytes:
 
 
 def _notes(reader: Reader, found: Iterable[Row[*tuple[Any, ...]]]) -> list[Note]:
-    bodies = (rows.unsealed(row.body, reader.codec) for row in found)
+    bodies = (rows.decode_json(row.body, reader.codec) for row in found)
     return [Note(**{**body, "at": datetime.fromisoformat(body["at"])}) for body in bodies]

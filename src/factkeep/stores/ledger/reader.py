@@ -26,7 +26,7 @@ from factkeep.domain.results import Event
 from factkeep.domain.scope import GENERAL, SPACE_MARK, Place
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
-from factkeep.stores.ledger.database import among
+from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.schema import (
     bookmarks,
     events,
@@ -50,17 +50,17 @@ _OF_SPACE = _GRANTS.where(_space.c.digest == bindparam("digest"))
 
 T = TypeVar("T")
 
-# SQLite takes 32,766 parameters a statement, and Postgres 65,535.
-_IN_LIMIT = 10_000
+# SQLite allows 32,766 parameters per statement, and Postgres 65,535.
+_MAX_IN_VALUES = 10_000
 
-# Statements on the path of a turn are built once: building one costs more than running it.
+# Statements that run on every turn are built once, because building one costs more than running it.
 _OWNED = items.c.owner == bindparam("owner")
 _ITEMS = select(items.c.body).where(_OWNED, items.c.body.is_not(None))
-_BY_KEY = _ITEMS.where(among(items.c.key))
+_BY_KEY = _ITEMS.where(in_values(items.c.key))
 _LIVE = _BY_KEY.with_only_columns(items.c.key)
 _BY_IDENTITY = _ITEMS.where(items.c.identity == bindparam("identity"))
 _BY_FACT = _ITEMS.where(items.c.fact == bindparam("fact"))
-_KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, among(items.c.identity))
+_KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, in_values(items.c.identity))
 _THREAD = _ITEMS.where(items.c.thread == bindparam("thread"), items.c.kind != rows.FACT)
 _BEFORE = _THREAD.where(items.c.key < bindparam("key")).order_by(items.c.key.desc()).limit(bindparam("count"))
 _LAST_FROM_USER = (
@@ -78,17 +78,17 @@ _REJECTED = select(rejections.c.owner).where(
 _BOOKMARK = select(bookmarks.c.body).where(
     bookmarks.c.owner == bindparam("owner"), bookmarks.c.name == bindparam("name")
 )
-_RESTING_ON = select(sources.c.item).where(sources.c.owner == bindparam("owner"), among(sources.c.source))
+_DEPENDENTS = select(sources.c.item).where(sources.c.owner == bindparam("owner"), in_values(sources.c.source))
 
 _WHEN = bindparam("when", type_=items.c.at.type)
-_UNENDED = (
+_NOT_ENDED = (
     items.c.owner == bindparam("owner"),
     items.c.fact.is_not(None),
     ~items.c.retired,
     or_(items.c.until.is_(None), items.c.until > _WHEN),
 )
-_TRUE = select(items.c.body).where(*_UNENDED, items.c.at <= _WHEN).order_by(items.c.fact)
-_NEXT_CHANGE = select(func.min(case((items.c.at > _WHEN, items.c.at), else_=items.c.until))).where(*_UNENDED)
+_TRUE_FACTS = select(items.c.body).where(*_NOT_ENDED, items.c.at <= _WHEN).order_by(items.c.fact)
+_NEXT_CHANGE = select(func.min(case((items.c.at > _WHEN, items.c.at), else_=items.c.until))).where(*_NOT_ENDED)
 
 
 class Grant(NamedTuple):
@@ -99,11 +99,11 @@ class Grant(NamedTuple):
 
 
 def grants_of(connection: Connection, codec: Codec, owner: str) -> list[Grant]:
-    """The grants on a space, or those that a user holds or has held, by the ledger's name for either."""
+    """The grants on a space, or a user's current and revoked grants. `owner` is the ledger's name for either."""
     statement = _OF_SPACE if owner.startswith(SPACE_MARK) else _OF_MEMBER
     found = connection.execute(statement, {"digest": codec.digest("user", owner)})
     return sorted(
-        Grant(rows.unsealed(space, codec).removeprefix(SPACE_MARK), rows.unsealed(member, codec), access)
+        Grant(rows.decode_json(space, codec).removeprefix(SPACE_MARK), rows.decode_json(member, codec), access)
         for space, member, access in found
     )
 
@@ -113,7 +113,7 @@ def set_grant(connection: Connection, space: int, member: int, access: Access | 
     connection.execute(insert(grants).values(owner=space, member=member, access=access))
 
 
-class Known(NamedTuple):
+class KnownMessage(NamedTuple):
     """A message whose id the ledger has seen, even if it has been forgotten since."""
 
     key: int
@@ -136,7 +136,7 @@ class Reader:
         return {item.key: item for item in found}
 
     def live(self, keys: Collection[int]) -> set[int]:
-        """The keys of `items`, with no need to read them."""
+        """Those of the keys whose items still exist. It is cheaper than `items`, which decodes them."""
         return {row.key for row in self.rows_in(_LIVE, keys)}
 
     def messages(self, keys: Collection[int]) -> dict[int, Message]:
@@ -145,12 +145,14 @@ class Reader:
     def message(self, key: int | None) -> Message | None:
         return self.messages([key]).get(key) if key else None
 
-    def known(self, drafts: Sequence[Message]) -> list[Known | None]:
+    def known(self, drafts: Sequence[Message]) -> list[KnownMessage | None]:
         """For each draft, the stored message with its thread and id."""
         identities = [rows.message_identity(draft, self.codec) for draft in drafts]
         found = {row.identity: row for row in self.rows_in(_KNOWN, identities)}
         return [
-            Known(row.key, row.content == self.codec.digest(draft.text)) if (row := found.get(identity)) else None
+            KnownMessage(row.key, row.content == self.codec.digest(draft.text))
+            if (row := found.get(identity))
+            else None
             for draft, identity in zip(drafts, identities, strict=True)
         ]
 
@@ -160,7 +162,7 @@ class Reader:
         return self._all(Message, statement, thread=self.codec.short(thread_id))
 
     def before(self, message: Message, count: int) -> list[Message]:
-        """What was said just before `message` in its thread, oldest first."""
+        """Up to `count` messages that come just before `message` in its thread, oldest first."""
         thread = self.codec.short(message.thread_id)
         return self._all(Message, _BEFORE, thread=thread, key=message.key, count=count)[::-1]
 
@@ -177,31 +179,31 @@ class Reader:
         return bool(self.rows(_REJECTED, identity=rows.fact_identity(draft, self.codec)))
 
     def said_before(self, when: datetime | None) -> list[Message]:
-        speech = _ITEMS.where(items.c.kind.in_(("user", "assistant", "tool")))
-        return self._all(Message, speech.where(items.c.at < rows.micros(when))) if when else []
+        chat = _ITEMS.where(items.c.kind.in_(("user", "assistant", "tool")))
+        return self._all(Message, chat.where(items.c.at < rows.micros(when))) if when else []
 
     def recorded_before(self, when: datetime | None) -> list[Version]:
         return self._all(Version, _ITEMS.where(items.c.recorded_at < rows.micros(when))) if when else []
 
     def audited(self, limit: int | None, *, facts: bool) -> list[Item]:
-        """The latest replies and, with `facts`, versions."""
+        """The latest items for the audit trail: the assistant's replies and, with `facts`, fact versions."""
         kinds = (rows.FACT, "assistant") if facts else ("assistant",)
         statement = _ITEMS.where(items.c.kind.in_(kinds)).order_by(items.c.key.desc()).limit(limit)
         return [rows.item_from(row.body, self.codec) for row in self.rows(statement)]
 
     def events(self, limit: int | None = None) -> dict[int, Event]:
-        """The latest of what `Transaction.log` recorded. Their keys are in sequence with those of items."""
+        """The latest events that `Transaction.log` recorded, by key. Events and items share one sequence of keys."""
         statement = select(events.c.key, events.c.body).where(events.c.owner == bindparam("owner"))
         found = self.rows(statement.order_by(events.c.key.desc()).limit(limit))
-        bodies = {key: rows.unsealed(body, self.codec) for key, body in found}
+        bodies = {key: rows.decode_json(body, self.codec) for key, body in found}
         return {key: Event(datetime.fromisoformat(at), *rest) for key, (at, *rest) in bodies.items()}
 
     def holding(self, wanted: Sequence[Collection[int]]) -> list[Message]:
-        """What the user or the assistant said that has all the term hashes of any one of `wanted`."""
-        packed = [[struct.pack("<I", term) for term in some] for some in wanted]
-        speech = select(items.c.key, items.c.terms).where(_OWNED, items.c.kind.in_(("user", "assistant")))
-        found = [(key, self.codec.open(terms)) for key, terms in (self.rows(speech) if wanted else ()) if terms]
-        keys = {key for some in packed for key, terms in found if all(map(terms.__contains__, some))}
+        """The user and assistant messages that contain all the term hashes of at least one of `wanted`."""
+        packed = [[struct.pack("<I", term) for term in hashes] for hashes in wanted]
+        chat = select(items.c.key, items.c.terms).where(_OWNED, items.c.kind.in_(("user", "assistant")))
+        found = [(key, self.codec.decrypt(terms)) for key, terms in (self.rows(chat) if wanted else ()) if terms]
+        keys = {key for hashes in packed for key, terms in found if all(map(terms.__contains__, hashes))}
         return list(self.messages(keys).values())
 
     def history(self, fact: int) -> list[Version]:
@@ -209,14 +211,14 @@ class Reader:
         return sorted(self._all(Version, _BY_FACT, fact=fact), key=lambda version: (version.at, version.key))
 
     def history_in(self, place: Place, id: str) -> list[Version]:
-        """The history behind a public id. A fact that `place` cannot see does not exist."""
+        """The history of the fact with this public id. Raises `NotFoundError` if `place` cannot see it."""
         history = self.history(self.owner.key_of(id) or 0)
         if not history or not place.sees(history[-1].place):
             raise NotFoundError("fact", id)
         return history
 
     def behind(self, place: Place, id: str) -> Sequence[Item]:
-        """The message, or every version of the fact, behind a public id."""
+        """The message, or every version of the fact, that has this public id."""
         key = self.owner.key_of(id) or 0
         found: Sequence[Item] = self.history(key) or list(self.messages([key]).values())
         if not found or not place.sees(found[-1].place):
@@ -228,18 +230,18 @@ class Reader:
         return self._all(Version, _BY_IDENTITY, identity=rows.fact_identity(draft, self.codec))
 
     def resting_on(self, keys: Collection[int]) -> list[Item]:
-        """Versions that cite these messages or derive from these facts, and replies that were given them."""
-        return list(self.items({row.item for row in self.rows_in(_RESTING_ON, keys)}).values())
+        """The items that depend on these: versions that cite or derive from them, and replies that recalled them."""
+        return list(self.items({row.item for row in self.rows_in(_DEPENDENTS, keys)}).values())
 
     def within(self, place: Place) -> list[Item]:
         """Everything that was stored under the agent and project that `place` names."""
-        statement = _ITEMS.where(*(column == value for column, value in self._named(place)))
+        statement = _ITEMS.where(*(column == value for column, value in self._place_columns(place)))
         return [rows.item_from(row.body, self.codec) for row in self.rows(statement)]
 
     def facts(
         self, place: Place, when: datetime, limit: int | None = None, offset: int = 0, *, newest_first: bool = False
     ) -> list[Version]:
-        """What was true at `when`, oldest fact first."""
+        """The facts that were true at `when`, oldest first."""
         instant = rows.micros(when)
         holds = (
             ~items.c.retired,
@@ -259,52 +261,52 @@ class Reader:
     def held(self) -> list[PendingReview]:
         """The review queue, oldest first."""
         statement = select(reviews.c.body).where(reviews.c.owner == self.owner.key).order_by(reviews.c.key)
-        bodies = (rows.unsealed(body, self.codec) for body in self.connection.scalars(statement))
-        return [PendingReview(cast(Version, rows.restored(version)), why) for version, why in bodies]
+        bodies = (rows.decode_json(body, self.codec) for body in self.connection.scalars(statement))
+        return [PendingReview(cast(Version, rows.from_dict(version)), why) for version, why in bodies]
 
     def grants(self, name: str) -> list[Grant]:
         return grants_of(self.connection, self.codec, name)
 
     def bookmark(self, name: str) -> Any:
         """What `Transaction.set_bookmark` last stored under `name`, or None."""
-        return next((rows.unsealed(row.body, self.codec) for row in self.rows(_BOOKMARK, name=name)), None)
+        return next((rows.decode_json(row.body, self.codec) for row in self.rows(_BOOKMARK, name=name)), None)
 
     def _versions(self, place: Place) -> Select[Any]:
         statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)
         if place == GENERAL:
             return statement
-        # `Place.sees`, in SQL.
-        named = self._named(place)
+        # This is the SQL equivalent of `Place.sees`.
+        named = self._place_columns(place)
         general = (items.c.agent == 0) & (items.c.project == 0)
         return statement.where(
             or_(general, *(column == value for column, value in named)),
             *(column.in_((0, value)) for column, value in named),
         )
 
-    def _named(self, place: Place) -> list[tuple[ColumnElement[int], int]]:
+    def _place_columns(self, place: Place) -> list[tuple[ColumnElement[int], int]]:
         columns = zip((items.c.agent, items.c.project), place, strict=True)
         return [(column, self.codec.short(name)) for column, name in columns if name]
 
-    def _all(self, _: type[T], statement: Select[Any], **given: object) -> list[T]:
-        return [cast(T, rows.item_from(row.body, self.codec)) for row in self.rows(statement, **given)]
+    def _all(self, _: type[T], statement: Select[Any], **params: object) -> list[T]:
+        return [cast(T, rows.item_from(row.body, self.codec)) for row in self.rows(statement, **params)]
 
-    def rows(self, statement: Select[*tuple[Any, ...]], **given: object) -> Sequence[Row[*tuple[Any, ...]]]:
-        return self.connection.execute(statement, {"owner": self.owner.key, **given}).all()
+    def rows(self, statement: Select[*tuple[Any, ...]], **params: object) -> Sequence[Row[*tuple[Any, ...]]]:
+        return self.connection.execute(statement, {"owner": self.owner.key, **params}).all()
 
     def rows_in(
         self, statement: Select[*tuple[Any, ...]], values: Collection[object]
     ) -> Iterator[Row[*tuple[Any, ...]]]:
         listed = list(values)
-        for start in range(0, len(listed), _IN_LIMIT):
-            yield from self.rows(statement, some=listed[start : start + _IN_LIMIT])
+        for start in range(0, len(listed), _MAX_IN_VALUES):
+            yield from self.rows(statement, in_values=listed[start : start + _MAX_IN_VALUES])
 
 
 def fact_names(reader: Reader, place: Place, when: datetime) -> Iterator[FactNames]:
-    """The facts that were true at `when` and that name anything, oldest first."""
+    """The entities and links of the facts that were true at `when`, oldest first. Facts with none are skipped."""
     # Most names recur, and sharing them spares memory and the garbage collector.
     entity, link = cache(Entity), cache(Link)
-    for body in reader.connection.scalars(_TRUE, {"owner": reader.owner.key, "when": rows.micros(when)}):
-        fields = rows.unsealed(body, reader.codec)
+    for body in reader.connection.scalars(_TRUE_FACTS, {"owner": reader.owner.key, "when": rows.micros(when)}):
+        fields = rows.decode_json(body, reader.codec)
         entities = tuple([entity(name, type, tuple(aliases)) for name, type, aliases in fields.get("entities", ())])
         links = tuple([link(*one) for one in fields.get("links", ())])
         if (entities or links) and ("place" not in fields or place.sees(Place(*fields["place"]))):
@@ -318,7 +320,7 @@ def next_change(reader: Reader, when: datetime) -> datetime | None:
 
 
 def ingested_files(reader: Reader, place: Place) -> dict[str, str | None]:
-    """The files that were ingested at `place`: by path, the digest of where each was read from."""
+    """The files that were ingested at `place`. Maps each path to the digest of the location it was read from."""
     firsts = select(func.min(items.c.key)).where(
         items.c.owner == reader.owner.key,
         items.c.kind == "document",

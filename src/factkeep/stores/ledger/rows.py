@@ -1,4 +1,4 @@
-"""Items as rows, and back. A row's `body` is JSON of the item's fields, less those at their defaults."""
+"""Converts items to rows and back. A row's `body` is JSON of the item's fields, without those at their defaults."""
 
 from collections.abc import Callable
 from dataclasses import MISSING, fields
@@ -41,7 +41,8 @@ def from_micros(value: int) -> datetime:
 
 
 def message_identity(message: Message, codec: Codec) -> bytes:
-    # With no thread to set them apart, one project's message 1 must not pass for an edit of another's.
+    # A message with no thread is identified within its agent and project. Otherwise message "1" of one project would
+    # look like an edit of message "1" of another.
     within = [message.thread_id] if message.thread_id else ["", *(name or "" for name in message.place)]
     return codec.digest("message", *within, message.source_id)
 
@@ -57,8 +58,8 @@ def columns_of(item: Item, codec: Codec) -> dict[str, object]:
         "at": micros(item.at),
         "agent": codec.short(item.place.agent_id),
         "project": codec.short(item.place.project_id),
-        "terms": codec.seal(packed_terms(visible)) if visible else None,
-        "body": sealed(plain(item), codec),
+        "terms": codec.encrypt(packed_terms(visible)) if visible else None,
+        "body": encode_json(to_dict(item), codec),
     }
     if isinstance(item, Message):
         return common | {
@@ -79,26 +80,26 @@ def columns_of(item: Item, codec: Codec) -> dict[str, object]:
 
 
 def item_from(body: bytes, codec: Codec) -> Item:
-    return restored(unsealed(body, codec))
+    return from_dict(decode_json(body, codec))
 
 
-def plain(item: Item) -> dict[str, object]:
+def to_dict(item: Item) -> dict[str, object]:
     defaults = _DEFAULTS[type(item)]
     return {name: value for name, default in defaults.items() if (value := getattr(item, name)) != default}
 
 
-def restored(body: dict[str, Any]) -> Item:
+def from_dict(body: dict[str, Any]) -> Item:
     for name in body.keys() & _RESTORE.keys():
         body[name] = _RESTORE[name](body[name])
     return Version(**body) if FACT in body else Message(**body)
 
 
-def sealed(value: object, codec: Codec) -> bytes:
-    return codec.seal(orjson.dumps(value, default=_encodable, option=orjson.OPT_PASSTHROUGH_DATETIME))
+def encode_json(value: object, codec: Codec) -> bytes:
+    return codec.encrypt(orjson.dumps(value, default=_encodable, option=orjson.OPT_PASSTHROUGH_DATETIME))
 
 
-def unsealed(data: bytes, codec: Codec) -> Any:
-    return orjson.loads(codec.open(data))
+def decode_json(data: bytes, codec: Codec) -> Any:
+    return orjson.loads(codec.decrypt(data))
 
 
 def _encodable(value: Any) -> object:

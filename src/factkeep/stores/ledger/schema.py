@@ -1,18 +1,18 @@
-"""The ledger's tables as they are today. `migrations/` builds them.
+"""The ledger's current tables. They are created by `migrations/`.
 
-Text reaches SQL only through the codec: `SEALED` columns are encoded (and encrypted, given a key) and `DIGEST`
-columns are keyed hashes. Times are microseconds since 1970 in UTC.
+Text reaches SQL only through the codec: `ENCRYPTED` columns are encrypted if there is a key, and `DIGEST` columns are
+keyed hashes. Times are microseconds since 1970 in UTC.
 """
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, String, Table
 
-# Columns are told apart by these very objects: encrypting a ledger rewrites each that is `SEALED`.
-SEALED = LargeBinary()
+# These two are compared by identity: `change_key` rewrites every column whose type is `ENCRYPTED`.
+ENCRYPTED = LargeBinary()
 DIGEST = LargeBinary()
 
 metadata = MetaData()
 
-# One row: what holds for the whole ledger.
+# A single row of settings for the whole ledger.
 state = Table(
     "factkeep_state",
     metadata,
@@ -40,7 +40,7 @@ owners = Table(
     Column("key", BigInteger, primary_key=True, autoincrement=False),
     Column("kind", String, nullable=False),
     Column("digest", DIGEST, nullable=False, unique=True),
-    Column("name", SEALED, nullable=False),
+    Column("name", ENCRYPTED, nullable=False),
     Column("version", BigInteger, nullable=False),
     Column("indexed", BigInteger, nullable=False),
     Column("size", BigInteger, nullable=False),
@@ -62,12 +62,12 @@ threads = Table(
     Column("digest", DIGEST, primary_key=True),
     Column("owner", BigInteger, nullable=False, index=True),
     Column("private", Boolean, nullable=False),
-    Column("name", SEALED, nullable=False),
+    Column("name", ENCRYPTED, nullable=False),
 )
 
-# Messages and versions of facts share a table, so that recall reads an owner in one scan. `key` counts up within
-# an owner; `stamp` is the owner's version at the row's last change. A removed item stays as a row with no `body`,
-# which tells caches and the vector store, and keeps a forgotten message from being added again.
+# Messages and versions of facts share a table, so that recall reads an owner in one scan. `key` counts up within an
+# owner; `stamp` is the owner's version at the row's last change. A removed item stays as a row with no `body`, so that
+# caches and the vector store learn of the removal and a forgotten message cannot be added again.
 items = Table(
     "factkeep_items",
     metadata,
@@ -86,20 +86,21 @@ items = Table(
     Column("until", BigInteger),
     Column("recorded_at", BigInteger),
     Column("retired", Boolean),
-    # What makes two of them the same: a message's thread and caller's id, or a fact's normalised text.
+    # The deduplication key: a message's thread and caller's id, or a fact's author and normalised text.
     Column("identity", DIGEST),
     # Messages only: the text as it arrived, to tell an edit from a repeat.
     Column("content", DIGEST),
-    # Of the visible text; NULL when there is none.
-    Column("terms", SEALED),
-    Column("body", SEALED),
+    # The search terms of the visible text; NULL when there is none.
+    Column("terms", ENCRYPTED),
+    Column("body", ENCRYPTED),
     Index("factkeep_items_stamp", "owner", "stamp"),
     Index("factkeep_items_thread", "owner", "thread", "key"),
     Index("factkeep_items_identity", "owner", "identity"),
     Index("factkeep_items_fact", "owner", "fact"),
 )
 
-# Of an item's visible text: rows of int8, as `Embedder.embed` packs them. Two embedders coexist during a reindex.
+# The vectors of an item's visible text, as int8 rows packed by `Embedder.embed`. Two embedders coexist during a
+# reindex.
 vectors = Table(
     "factkeep_vectors",
     metadata,
@@ -109,7 +110,7 @@ vectors = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# Which items rest on which: a version on its messages and parent facts, a reply on what was recalled into it.
+# Dependencies between items: a version on its messages and parent facts, and a reply on what was recalled for it.
 sources = Table(
     "factkeep_sources",
     metadata,
@@ -129,17 +130,17 @@ jobs = Table(
     Column("item", BigInteger, primary_key=True, autoincrement=False),
     Column("due", BigInteger, nullable=False),
     Column("attempts", Integer, nullable=False),
-    Column("error", SEALED),
+    Column("error", ENCRYPTED),
     Index("factkeep_jobs_owner", "owner", "item"),
 )
 
-# Changes that the gate would not make without the user's word.
+# The review queue: proposed changes that wait for the user's approval.
 reviews = Table(
     "factkeep_reviews",
     metadata,
     Column("owner", BigInteger, primary_key=True, autoincrement=False),
     Column("key", BigInteger, primary_key=True, autoincrement=False),
-    Column("body", SEALED, nullable=False),
+    Column("body", ENCRYPTED, nullable=False),
 )
 
 # What a user has rejected, so that it is not proposed again.
@@ -150,13 +151,13 @@ rejections = Table(
     Column("identity", DIGEST, primary_key=True),
 )
 
-# What the audit trail cannot read off the items themselves. A body holds ids and names, never remembered text.
+# Audit events that cannot be derived from the items. A body holds ids and names, never remembered text.
 events = Table(
     "factkeep_events",
     metadata,
     Column("owner", BigInteger, primary_key=True, autoincrement=False),
     Column("key", BigInteger, primary_key=True, autoincrement=False),
-    Column("body", SEALED, nullable=False),
+    Column("body", ENCRYPTED, nullable=False),
 )
 
 # Who may use a shared space, which is the `owner`. A revoked member keeps a row, so that `erase` finds what they wrote.
@@ -178,22 +179,22 @@ notes = Table(
     # The first part of the path, such as "system".
     Column("folder", DIGEST, nullable=False),
     Column("current", Boolean, nullable=False),
-    Column("body", SEALED, nullable=False),
+    Column("body", ENCRYPTED, nullable=False),
     Index("factkeep_notes_path", "owner", "path"),
     Index("factkeep_notes_folder", "owner", "current", "folder"),
 )
 
-# Where a feature has got to with an owner, such as a vault's last sync. `name` is the feature's own constant.
+# Per-owner state that a feature saves, such as a vault's last sync. `name` is a constant of that feature.
 ATTACHMENT = "vault"
 bookmarks = Table(
     "factkeep_bookmarks",
     metadata,
     Column("owner", BigInteger, primary_key=True, autoincrement=False),
     Column("name", String, primary_key=True),
-    Column("body", SEALED, nullable=False),
+    Column("body", ENCRYPTED, nullable=False),
 )
 
-# Marks (see marks.py): what was forgotten or rejected, and the facts and notes that imports have brought.
+# Tombstones (see tombstones.py) of what was forgotten or rejected, and of the facts and notes already imported.
 imports = Table(
     "factkeep_imports",
     metadata,
@@ -212,8 +213,8 @@ documents = Table(
     Column("user", DIGEST, index=True),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
-    Column("address", SEALED, nullable=False),
-    Column("body", SEALED, nullable=False),
+    Column("address", ENCRYPTED, nullable=False),
+    Column("body", ENCRYPTED, nullable=False),
 )
 
 # Rows that Postgres workers claim with SKIP LOCKED.

@@ -1,4 +1,4 @@
-"""A second embedder's vectors, gathered beside the current ones until they can take over."""
+"""Switches a ledger to a new embedder, by storing its vectors beside the current ones until all are ready."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -11,17 +11,17 @@ from factkeep.stores.ledger import Ledger, rows
 from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.ledger.schema import embedders, items, jobs, owners, state, vectors
 
-# What an interruption wastes at most, and what one write holds its owner's lock for.
-_PAGE = 256
+# The page size bounds the work that an interruption loses, and how long a write holds its owner's lock.
+_PAGE_SIZE = 256
 
 
-class Unstaged(NamedTuple):
+class UnstagedItem(NamedTuple):
     item: Item
     stamp: int
 
 
 class Staging:
-    """For one process at a time. It takes up what an earlier one staged with the same embedder."""
+    """Use from one process at a time. It resumes from what an earlier run staged with the same embedder."""
 
     def __init__(self, ledger: Ledger, embedder: Embedder) -> None:
         self._db = ledger.db
@@ -42,19 +42,19 @@ class Staging:
         with self._db.read() as connection:
             return dict(connection.execute(query).all())
 
-    def pages(self, owner: int) -> Iterator[Sequence[Unstaged]]:
-        query = select(items).where(items.c.owner == owner, self._unstaged).order_by(items.c.key).limit(_PAGE)
+    def pages(self, owner: int) -> Iterator[Sequence[UnstagedItem]]:
+        query = select(items).where(items.c.owner == owner, self._unstaged).order_by(items.c.key).limit(_PAGE_SIZE)
         after = 0
         while True:
             with self._db.read() as connection:
                 page = connection.execute(query.where(items.c.key > after)).all()
             if not page:
                 return
-            yield [Unstaged(rows.item_from(row.body, self._codec), row.stamp) for row in page]
+            yield [UnstagedItem(rows.item_from(row.body, self._codec), row.stamp) for row in page]
             after = page[-1].key
 
     def stage(self, owner: int, embedded: Mapping[tuple[int, int], bytes]) -> None:
-        """Takes vectors by item key and stamp. One whose item has changed or gone since is dropped."""
+        """Stores vectors, keyed by item key and stamp. Skips items that have since been changed or removed."""
         present = select(items.c.key, items.c.stamp).where(
             items.c.owner == owner, items.c.key.in_([key for key, _ in embedded])
         )
@@ -69,11 +69,11 @@ class Staging:
                 connection.execute(insert(vectors), staged)
 
     def switch(self) -> None:
-        """Makes the staged embedder current, and queues for it whatever was written too late to be staged."""
+        """Makes the staged embedder the current one, and queues embed jobs for items written too late to be staged."""
         late = select(literal(EMBED), items.c.owner, items.c.key, literal(0), literal(0)).where(self._unstaged)
         with self._db.write() as connection:
             if connection.dialect.name == "postgresql":
-                # SQLite has one writer anyway. Here every writer begins by locking a row of this table.
+                # Block all writers, each of which starts by locking a row of this table. SQLite has only one anyway.
                 connection.exec_driver_sql(f"LOCK TABLE {owners.name} IN EXCLUSIVE MODE")
             connection.execute(delete(jobs).where(jobs.c.kind == EMBED))
             connection.execute(insert(jobs).from_select(["kind", "owner", "item", "due", "attempts"], late))

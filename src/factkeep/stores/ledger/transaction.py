@@ -11,7 +11,7 @@ from factkeep.domain.items import Consent, Item, Message, Owner, PendingReview, 
 from factkeep.domain.proposals import Extraction
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
-from factkeep.stores.ledger.database import among
+from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import (
@@ -28,8 +28,8 @@ from factkeep.stores.ledger.schema import (
 )
 
 _INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews, bookmarks, rejections, events)}
-_SAID = [
-    select(table.c.identity).where(table.c.owner == bindparam("owner"), among(table.c.identity))
+_EXISTING_IDENTITIES = [
+    select(table.c.identity).where(table.c.owner == bindparam("owner"), in_values(table.c.identity))
     for table in (items, rejections)
 ]
 _UPDATE_ITEM = update(items).where(items.c.owner == bindparam("of"), items.c.key == bindparam("at_key"))
@@ -40,14 +40,14 @@ _DELETE = {
 }
 _DELETE_JOB = _DELETE[jobs].where(jobs.c.kind == bindparam("of_kind"))
 _DELETE_SOURCE = _DELETE[sources].where(sources.c.item == bindparam("of_item"))
-_IN_HISTORY = attrgetter("at", "key")
+_HISTORY_ORDER = attrgetter("at", "key")
 
 
 class Transaction(Reader):
-    """Keeps each item's terms, vectors and sources in step with it.
+    """Writes items, and keeps each one's search terms, vectors and sources consistent with it.
 
-    `embedded` holds vectors by text, made before the transaction so that no model runs under a lock. An item
-    whose text is not there is queued for the embedder.
+    `embedded` maps texts to their vectors, which are computed beforehand so that no model runs under a lock. An item
+    whose text is missing from it gets an embed job.
     """
 
     def __init__(self, connection: Connection, codec: Codec, owner: Owner, embedded: Mapping[str, bytes]) -> None:
@@ -56,34 +56,34 @@ class Transaction(Reader):
         self._size = owner.size
         self._changed = False
         self.removed: list[Item] = []
-        self._inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
-        self._held: dict[int, PendingReview] | None = None
-        self._unsaid: set[object] = set()
+        self._buffered_inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
+        self._pending_reviews: dict[int, PendingReview] | None = None
+        self._new_identities: set[object] = set()
         self._histories: dict[int, list[Version]] = {}
 
     @property
     def connection(self) -> Connection:
-        """Inserts wait here until another statement needs them, so that a run of them is one call a table."""
-        while self._inserts:
-            table, waiting = self._inserts.popitem()
-            self._connection.execute(_INSERT[table], waiting)
+        """The connection, after flushing buffered inserts. Buffering turns many inserts into one call per table."""
+        while self._buffered_inserts:
+            table, buffered = self._buffered_inserts.popitem()
+            self._connection.execute(_INSERT[table], buffered)
         return self._connection
 
     def expect(self, drafts: Iterable[Version]) -> None:
-        """Finds out at once which drafts were never stored or rejected, which spares two queries for each."""
+        """Looks up in bulk which drafts were never stored or rejected, which saves two queries for each later."""
         identities = {rows.fact_identity(draft, self.codec) for draft in drafts}
-        self._unsaid = set[object](identities) - {
-            row.identity for said in _SAID for row in self.rows_in(said, identities)
+        self._new_identities = set[object](identities) - {
+            row.identity for statement in _EXISTING_IDENTITIES for row in self.rows_in(statement, identities)
         }
 
     def saying(self, draft: Version) -> list[Version]:
-        return [] if rows.fact_identity(draft, self.codec) in self._unsaid else super().saying(draft)
+        return [] if rows.fact_identity(draft, self.codec) in self._new_identities else super().saying(draft)
 
     def was_rejected(self, draft: Version) -> bool:
-        return rows.fact_identity(draft, self.codec) not in self._unsaid and super().was_rejected(draft)
+        return rows.fact_identity(draft, self.codec) not in self._new_identities and super().was_rejected(draft)
 
     def history(self, fact: int) -> list[Version]:
-        """Kept in step with the writes, so that many changes to one fact do not each read all the earlier ones."""
+        """Cached and updated with each write, so that repeated changes to one fact do not reread its history."""
         if fact not in self._histories:
             self._histories[fact] = super().history(fact)
         return list(self._histories[fact])
@@ -100,77 +100,78 @@ class Transaction(Reader):
         self._insert(sources, [{"source": source, "item": item.key} for item in new for source in _sources(item)])
         self._embed(new)
         for item in new:
-            self._refile(None, item)
+            self._update_cached_history(None, item)
 
-    def insert_removed(self, unwanted: Sequence[Message]) -> None:
+    def insert_removed(self, messages: Sequence[Message]) -> None:
         """Stores only that these messages were seen, as if they had been forgotten at once."""
         emptied = {"body": None, "terms": None}
         self._insert(
             items,
-            [{"key": m.key, "content": self.codec.digest(m.text), **self._columns(m), **emptied} for m in unwanted],
+            [{"key": m.key, "content": self.codec.digest(m.text), **self._columns(m), **emptied} for m in messages],
         )
 
     def replace(self, old: Item | None, new: Item, *, edited: bool = False) -> None:
-        """Rewrites an item, or with no `old` one that was removed. `edited` says that the caller sent new text."""
+        """Overwrites an item. If `old` is None, restores a removed one. `edited` means the caller sent new text."""
         content = {"content": self.codec.digest(new.text)} if edited else {}
-        self._each(_UPDATE_ITEM, [new.key], **self._columns(new), **content)
-        self._refile(old, new)
+        self._execute_for_keys(_UPDATE_ITEM, [new.key], **self._columns(new), **content)
+        self._update_cached_history(old, new)
         before, after = _sources(old) if old else set(), _sources(new)
-        self._each(_DELETE_SOURCE, before - after, of_item=new.key)
+        self._execute_for_keys(_DELETE_SOURCE, before - after, of_item=new.key)
         self._insert(sources, [{"source": source, "item": new.key} for source in after - before])
         if old is None or old.visible != new.visible:
-            self._each(_DELETE[vectors], [new.key])
+            self._execute_for_keys(_DELETE[vectors], [new.key])
             self.dequeue(EMBED, [new.key])
             self._embed([new])
 
-    def remove(self, gone: Collection[Item]) -> None:
-        """Leaves of each item only the empty row that marks its removal."""
-        self.removed += gone
-        for item in gone:
+    def remove(self, removed: Collection[Item]) -> None:
+        """Removes items, leaving an empty row for each to mark the removal."""
+        self.removed += removed
+        for item in removed:
             cleared = dict.fromkeys(("body", "terms", "fact", "until", "recorded_at", "retired"))
-            # Speech that is added again stays forgotten; a fact or a passage that is stated again is new.
+            # Chat messages keep their identity, so that one that is added again stays forgotten. A fact or a passage
+            # loses it, so that stating it again stores it anew.
             if not isinstance(item, Message) or item.origin in ("document", "note"):
                 cleared["identity"] = None
-            self._each(_UPDATE_ITEM, [item.key], stamp=self._stamp(), **cleared)
-            self._each(_DELETE_SOURCE, _sources(item), of_item=item.key)
-            self._refile(item, None)
+            self._execute_for_keys(_UPDATE_ITEM, [item.key], stamp=self._stamp(), **cleared)
+            self._execute_for_keys(_DELETE_SOURCE, _sources(item), of_item=item.key)
+            self._update_cached_history(item, None)
         for table in (vectors, jobs):
-            self._each(_DELETE[table], [item.key for item in gone])
+            self._execute_for_keys(_DELETE[table], [item.key for item in removed])
 
     def attach_vectors(self, keys: Collection[int]) -> None:
         """Finishes the embed jobs of those items whose text is still what was embedded."""
         ready = [item for item in self.items(keys).values() if item.visible in self._embedded]
         done = [item.key for item in ready]
-        self._each(_DELETE[vectors].where(vectors.c.embedder == self.owner.embedder), done)
+        self._execute_for_keys(_DELETE[vectors].where(vectors.c.embedder == self.owner.embedder), done)
         self._embed(ready)
         self.dequeue(EMBED, done)
-        self._each(_UPDATE_ITEM, done, stamp=self._stamp())
+        self._execute_for_keys(_UPDATE_ITEM, done, stamp=self._stamp())
 
     def enqueue(self, kind: str, keys: Iterable[int]) -> None:
         due = rows.micros(self.owner.now)
         self._insert(jobs, [{"kind": kind, "item": key, "due": due, "attempts": 0} for key in keys])
 
     def dequeue(self, kind: str, keys: Collection[int]) -> int:
-        """Returns how many of the jobs were still there."""
-        return self._each(_DELETE_JOB, keys, of_kind=kind)
+        """Deletes the jobs, and returns how many of them still existed."""
+        return self._execute_for_keys(_DELETE_JOB, keys, of_kind=kind)
 
     def held(self) -> list[PendingReview]:
-        if self._held is None:
-            self._held = {held.version.key: held for held in super().held()}
-        return list(self._held.values())
+        if self._pending_reviews is None:
+            self._pending_reviews = {held.version.key: held for held in super().held()}
+        return list(self._pending_reviews.values())
 
     def hold(self, held: PendingReview) -> None:
-        if self._held is not None:
-            self._held[held.version.key] = held
-        body = rows.sealed([rows.plain(held.version), held.why], self.codec)
+        if self._pending_reviews is not None:
+            self._pending_reviews[held.version.key] = held
+        body = rows.encode_json([rows.to_dict(held.version), held.why], self.codec)
         self._insert(reviews, [{"key": held.version.key, "body": body}])
 
     def release(self, keys: Collection[int]) -> None:
         """Takes items out of the review queue."""
-        if self._held:
+        if self._pending_reviews:
             for key in keys:
-                self._held.pop(key, None)
-        self._each(_DELETE[reviews], keys)
+                self._pending_reviews.pop(key, None)
+        self._execute_for_keys(_DELETE[reviews], keys)
 
     def reject(self, version: Version) -> None:
         if not self.was_rejected(version):
@@ -184,16 +185,16 @@ class Transaction(Reader):
         self.connection.execute(update(threads).where(*mine).values(private=True))
 
     def log(self, actor: str, action: str, subject: str | None = None) -> None:
-        """Adds a line to the audit trail of an owner who exists."""
+        """Adds an event to the audit trail. Does nothing if the owner does not exist."""
         if self.owner.key:
-            body = rows.sealed([self.owner.now, actor, action, subject], self.codec)
+            body = rows.encode_json([self.owner.now, actor, action, subject], self.codec)
             self._insert(events, [{"key": self.new_key(), "body": body}])
 
     def rename_in_log(self, old: str, new: str) -> None:
         for key, event in self.events().items():
             if old in (event.actor, event.subject):
                 actor, subject = (new if name == old else name for name in (event.actor, event.subject))
-                body = rows.sealed([event.at, actor, event.action, subject], self.codec)
+                body = rows.encode_json([event.at, actor, event.action, subject], self.codec)
                 mine = (events.c.owner == self.owner.key, events.c.key == key)
                 self.connection.execute(update(events).where(*mine).values(body=body))
 
@@ -201,14 +202,14 @@ class Transaction(Reader):
         """Stores a JSON value under `name`; None deletes it."""
         self.connection.execute(delete(bookmarks).where(bookmarks.c.owner == self.owner.key, bookmarks.c.name == name))
         if value is not None:
-            self._insert(bookmarks, [{"name": name, "body": rows.sealed(value, self.codec)}])
+            self._insert(bookmarks, [{"name": name, "body": rows.encode_json(value, self.codec)}])
 
-    def count(self, spent: Extraction, refused: int) -> None:
+    def count(self, extraction: Extraction, refused: int) -> None:
         amounts = {
-            "calls": spent.calls,
-            "input_tokens": spent.input_tokens,
-            "output_tokens": spent.output_tokens,
-            "refused": spent.malformed + refused,
+            "calls": extraction.calls,
+            "input_tokens": extraction.input_tokens,
+            "output_tokens": extraction.output_tokens,
+            "refused": extraction.malformed + refused,
         }
         if any(amounts.values()):
             totals = {name: owners.c[name] + amount for name, amount in amounts.items()}
@@ -221,15 +222,15 @@ class Transaction(Reader):
             published = {"version": self._stamp(), "size": self._size, "clock": rows.micros(self.owner.now)}
             connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
 
-    def _refile(self, old: Item | None, new: Item | None) -> None:
+    def _update_cached_history(self, old: Item | None, new: Item | None) -> None:
         if isinstance(old, Version) and (history := self._histories.get(old.fact)):
-            place = bisect_left(history, _IN_HISTORY(old), key=_IN_HISTORY)
-            if [version.key for version in history[place : place + 1]] == [old.key]:
-                del history[place]
+            position = bisect_left(history, _HISTORY_ORDER(old), key=_HISTORY_ORDER)
+            if [version.key for version in history[position : position + 1]] == [old.key]:
+                del history[position]
             else:
                 del self._histories[old.fact]
         if isinstance(new, Version) and new.fact in self._histories:
-            insort(self._histories[new.fact], new, key=_IN_HISTORY)
+            insort(self._histories[new.fact], new, key=_HISTORY_ORDER)
 
     def _stamp(self) -> int:
         self._changed = True
@@ -237,7 +238,7 @@ class Transaction(Reader):
 
     def _columns(self, item: Item) -> dict[str, object]:
         columns = rows.columns_of(item, self.codec)
-        self._unsaid.discard(columns["identity"])
+        self._new_identities.discard(columns["identity"])
         return {"stamp": self._stamp(), **columns}
 
     def _embed(self, new: Sequence[Item]) -> None:
@@ -248,11 +249,11 @@ class Transaction(Reader):
 
     def _insert(self, table: Table, new: Sequence[Mapping[str, object]]) -> None:
         if new:
-            self._inserts[table] += ({"owner": self.owner.key, **row} for row in new)
+            self._buffered_inserts[table] += ({"owner": self.owner.key, **row} for row in new)
 
-    def _each(self, statement: Executable, keys: Collection[int], **given: object) -> int:
-        each = [{"of": self.owner.key, "at_key": key, **given} for key in keys]
-        return self.connection.execute(statement, each).rowcount if each else 0
+    def _execute_for_keys(self, statement: Executable, keys: Collection[int], **params: object) -> int:
+        param_sets = [{"of": self.owner.key, "at_key": key, **params} for key in keys]
+        return self.connection.execute(statement, param_sets).rowcount if param_sets else 0
 
 
 def _sources(item: Item) -> set[int]:

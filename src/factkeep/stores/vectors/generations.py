@@ -13,7 +13,7 @@ from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.settings import Settings
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.database import Database, make_data_dir
-from factkeep.stores.ledger.index_state import Generation, IndexState, Work
+from factkeep.stores.ledger.index_state import Generation, IndexState, PendingWork
 from factkeep.stores.vectors.chroma import ChromaServer
 from factkeep.stores.vectors.chroma_embedded import EmbeddedChroma
 from factkeep.stores.vectors.lancedb import LanceIndex
@@ -87,7 +87,7 @@ class Generations:
     def is_settled(self, generation: Generation) -> bool:
         return generation == self._settled and not self._is_missing(generation)
 
-    def settle(self) -> Work:
+    def settle(self) -> PendingWork:
         """What there is to do, once a generation that is unwanted, missing or abandoned has been retired."""
         work = self._state.work()
         if not self._following and backend_for(self.store, self._settings) != work.generation.backend:
@@ -125,7 +125,7 @@ class Generations:
             raise
         return generation
 
-    def start_over(self, store: str | None = None) -> Work:
+    def start_over(self, store: str | None = None) -> PendingWork:
         """Retires the current one, for a successor in `store` or else the one in use."""
         self.retire(self._state.generation(), backend_for(store or self.store, self._settings))
         self._following = True
@@ -180,7 +180,7 @@ class Generations:
         index = self._make(generation)
         return not index or (_has_no_folder(index) and not self._began_here(generation))
 
-    def _is_abandoned(self, work: Work) -> bool:
+    def _is_abandoned(self, work: PendingWork) -> bool:
         if not (work.lags and work.generation.name and self._is_elsewhere(work.generation)):
             return False
         position = (work.generation.name, work.lags[0].owner, work.lags[0].indexed)

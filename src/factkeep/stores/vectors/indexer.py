@@ -18,7 +18,7 @@ from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors
 from factkeep.settings import Settings, StoreName
 from factkeep.stores.ledger import Ledger
-from factkeep.stores.ledger.index_state import Generation, IndexState, VectorChange, Work
+from factkeep.stores.ledger.index_state import Generation, IndexState, PendingWork, VectorChange
 from factkeep.stores.vectors.generations import Generations
 from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Partition, VectorIndex, wholes
 from factkeep.stores.vectors.search import Search
@@ -90,7 +90,7 @@ class Indexer:
 
     def finish(self) -> None:
         """The last background work of a process. A few additions are left to the next, if the store is not open."""
-        if self._generations.opened(self._state.generation()) or self._state.has_much_or_removals(_WORTH_FEEDING):
+        if self._generations.opened(self._state.generation()) or self._state.has_backlog_or_removals(_WORTH_FEEDING):
             self._gathering_until = 0.0
         self.sync(wait=False)
 
@@ -141,7 +141,7 @@ class Indexer:
         in_order = self._generations.is_settled(work.generation) and not self._search.doubt
         return not in_order or self._is_due(work, background=background)
 
-    def _is_due(self, work: Work, *, background: bool) -> bool:
+    def _is_due(self, work: PendingWork, *, background: bool) -> bool:
         if background and time.monotonic() < self._gathering_until:
             return False
         return work.pending or self._removals(work.generation).are_overdue()
@@ -190,9 +190,9 @@ class Indexer:
         self._removals(generation).clear()
 
     def _resend(self, generation: Generation, owners: Collection[int]) -> None:
-        self._state.mark(generation, dict.fromkeys(owners, 0))
+        self._state.set_watermarks(generation, dict.fromkeys(owners, 0))
 
-    def _catch_up(self, work: Work, progress: Progress, *, background: bool) -> VectorIndex | None:
+    def _catch_up(self, work: PendingWork, progress: Progress, *, background: bool) -> VectorIndex | None:
         """The index after it has been fed, or None if it is not this process's to feed."""
         if not work.generation.width:
             return None
@@ -203,17 +203,17 @@ class Indexer:
         self._gathering_until = time.monotonic() + GATHERING_SECONDS
         return index
 
-    def _feed(self, index: VectorIndex, work: Work, progress: Progress, *, background: bool) -> None:
+    def _feed(self, index: VectorIndex, work: PendingWork, progress: Progress, *, background: bool) -> None:
         for owner in work.erased:
             index.purge(owner)
-            self._state.purged(owner)
+            self._state.finish_purge(owner)
         done, total = 0, sum(lag.size for lag in work.lags)
         for entries, marks in batches(self._state, work):
             if any(entry.vector is None for entry in entries):
                 self._removals(work.generation).note()
             index.write(entries, background=background)
             # Only after the write: a crash in between repeats it, which is harmless.
-            self._state.mark(work.generation, marks)
+            self._state.set_watermarks(work.generation, marks)
             done += len(entries)
             progress("Indexing", min(done, total), total)
             if self._is_stopping():
@@ -228,7 +228,7 @@ class IndexBatch(NamedTuple):
     """The owners' watermarks that hold once the entries are written."""
 
 
-def batches(state: IndexState, work: Work) -> Iterator[IndexBatch]:
+def batches(state: IndexState, work: PendingWork) -> Iterator[IndexBatch]:
     changes: list[tuple[int, VectorChange]] = []
     marks: dict[int, int] = {}
     for lag in work.lags:

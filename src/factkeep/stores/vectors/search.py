@@ -42,7 +42,7 @@ class Search:
 
     def _from_store(self, owner: Owner, vector: Vectors, limit: int) -> list[Match] | None:
         """The store's answer, corrected by what it has yet to hear. None if it cannot be used."""
-        standing = self._state.standing(owner)
+        standing = self._state.owner_status(owner)
         if not standing or self.doubt:
             return None
         generation, lag = standing
@@ -55,13 +55,13 @@ class Search:
                 index = self._generations.open(generation)
             if not index:
                 return None
-            changed = self._state.unsettled(lag, owner.embedder) if lag.version > lag.indexed else {}
+            changed = self._state.unindexed(lag, owner.embedder) if lag.version > lag.indexed else {}
             matches = _unchanged(index, partition, vector, limit, changed)
         except (StorageError, ConfigurationError) as error:
             logger.warning("Searching the ledger in place of the vector store. %s", error)
             self.doubt = FailedQuery(generation, partition, vector, incomplete=False)
             return None
-        if len(matches) < limit and len(matches) < self._state.settled(lag, owner.embedder):
+        if len(matches) < limit and len(matches) < self._state.count_indexed(lag, owner.embedder):
             logger.warning("The vector store lacks some of a user's vectors. They will be sent again.")
             self.doubt = FailedQuery(generation, partition, vector, incomplete=True)
             return None

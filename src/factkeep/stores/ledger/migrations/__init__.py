@@ -11,7 +11,7 @@ from factkeep.stores.ledger.database import Database
 FORMAT = 1
 VERSION_TABLE = "factkeep_format"
 # Alembic keeps the running migration in module globals.
-_one_at_a_time = threading.Lock()
+_migration_lock = threading.Lock()
 
 
 def upgrade(db: Database) -> None:
@@ -22,7 +22,7 @@ def upgrade(db: Database) -> None:
     from alembic import command
     from alembic.config import Config
 
-    with _one_at_a_time, db.migrating() as connection:
+    with _migration_lock, db.migrating() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         command.upgrade(config, "head")
