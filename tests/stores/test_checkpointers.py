@@ -64,7 +64,7 @@ def settings(request, tmp_path):
 
 
 @pytest.fixture
-def opened():
+def open_saver():
     with ExitStack() as stack:
         yield lambda settings, encrypts=False: stack.enter_context(
             closing(open_checkpointer(settings, Codec(encrypts)))
@@ -72,8 +72,8 @@ def opened():
 
 
 @pytest.mark.parametrize("encrypts", [False, True])
-async def test_it_passes_langgraphs_conformance_suite(settings, opened, encrypts):
-    saver = opened(settings, encrypts)
+async def test_it_passes_langgraphs_conformance_suite(settings, open_saver, encrypts):
+    saver = open_saver(settings, encrypts)
 
     @checkpointer_test(name="factkeep")
     async def factory():
@@ -86,8 +86,8 @@ async def test_it_passes_langgraphs_conformance_suite(settings, opened, encrypts
     assert {"prune", "delete_for_runs"} <= {name for name, result in report.results.items() if result.passed}
 
 
-def test_pruning_to_the_latest_checkpoint_keeps_every_page(settings, opened):
-    saver = opened(settings)
+def test_pruning_to_the_latest_checkpoint_keeps_every_page(settings, open_saver):
+    saver = open_saver(settings)
     pages = Pages(saver, "t")
     last = pages.add([], "second", pages.add([], "first", None))
     counter(saver).invoke({"title": "a"}, thread("t"))
@@ -98,24 +98,24 @@ def test_pruning_to_the_latest_checkpoint_keeps_every_page(settings, opened):
     assert [page.summary for page in pages.back_from(last)] == ["second", "first"]
 
 
-async def test_sync_and_async_runs_continue_the_same_thread(settings, opened):
-    graph = counter(opened(settings))
+async def test_sync_and_async_runs_continue_the_same_thread(settings, open_saver):
+    graph = counter(open_saver(settings))
 
     graph.invoke({"title": "a"}, thread("t"))
 
     assert await graph.ainvoke({"title": "b"}, thread("t")) == {"title": "b", "count": 2}
 
 
-def test_the_saver_can_be_used_while_its_history_is_being_read(settings, opened):
-    saver = opened(settings)
+def test_the_saver_can_be_used_while_its_history_is_being_read(settings, open_saver):
+    saver = open_saver(settings)
     counter(saver).invoke({"title": "a"}, thread("t"))
 
     assert all(saver.get_tuple(saved.config) for saved in saver.list(thread("t")))
 
 
 @pytest.mark.parametrize("encrypts", [False, True])
-def test_only_a_key_keeps_state_and_config_out_of_the_stored_bytes(settings, opened, encrypts):
-    graph = counter(opened(settings, encrypts))
+def test_state_and_config_are_absent_from_the_stored_bytes_only_when_encrypted(settings, open_saver, encrypts):
+    graph = counter(open_saver(settings, encrypts))
     state = {"title": f"{MARKER}-title", "lines": [f"{MARKER}-line"]}
 
     graph.invoke(state, thread("t", user_id=f"{MARKER}-user"))
@@ -126,23 +126,23 @@ def test_only_a_key_keeps_state_and_config_out_of_the_stored_bytes(settings, ope
     assert graph.get_state(thread("t")).metadata["user_id"] == f"{MARKER}-user"
 
 
-def test_a_thread_from_before_there_was_a_key_continues(settings, opened):
-    counter(opened(settings)).invoke({"title": "old"}, thread("t"))
+def test_a_thread_from_before_there_was_a_key_continues(settings, open_saver):
+    counter(open_saver(settings)).invoke({"title": "old"}, thread("t"))
 
-    graph = counter(opened(settings, encrypts=True))
+    graph = counter(open_saver(settings, encrypts=True))
     graph.invoke({"lines": []}, thread("t"))
 
     assert graph.get_state(thread("t")).values == {"title": "old", "lines": [], "count": 2}
 
 
-def test_deleted_threads_leave_no_bytes_while_another_connection_is_open(tmp_path, opened):
+def test_deleted_threads_leave_no_bytes_while_another_connection_is_open(tmp_path, open_saver):
     settings = Settings(data_dir=tmp_path)
-    saver, other = opened(settings), opened(settings)
-    graph, dice = counter(saver), random.Random(0)
+    saver, other = open_saver(settings), open_saver(settings)
+    graph, rng = counter(saver), random.Random(0)
     names = [f"t{number:02}" for number in range(20)]
-    for name in dice.choices(names, k=200):
-        graph.invoke({"title": f"{MARKER}-{name} " * dice.choice([1, 5, 40, 400])}, thread(name))
-    dice.shuffle(names)
+    for name in rng.choices(names, k=200):
+        graph.invoke({"title": f"{MARKER}-{name} " * rng.choice([1, 5, 40, 400])}, thread(name))
+    rng.shuffle(names)
 
     for name in names[:-1]:
         saver.delete_thread(name)
@@ -151,7 +151,7 @@ def test_deleted_threads_leave_no_bytes_while_another_connection_is_open(tmp_pat
     assert MARKER in counter(other).get_state(thread(names[-1])).values["title"]
 
 
-def test_processes_and_threads_set_up_and_write_at_once(settings, opened):
+def test_processes_and_threads_set_up_and_write_at_once(settings, open_saver):
     script = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -175,12 +175,12 @@ saver.close()
     list(ThreadPoolExecutor().map(lambda process: process.communicate(b"\n"), processes))
 
     assert [process.returncode for process in processes] == [0, 0]
-    graph = counter(opened(settings))
+    graph = counter(open_saver(settings))
     assert {graph.get_state(thread(f"{p}{n}")).values["count"] for p in "ab" for n in range(4)} == {5}
 
 
-def test_a_thread_continues_after_postgres_restarts(server, opened):
-    graph = counter(opened(Settings(database_url=server.new_database())))
+def test_a_thread_continues_after_postgres_restarts(server, open_saver):
+    graph = counter(open_saver(Settings(database_url=server.new_database())))
     list(ThreadPoolExecutor(8).map(lambda name: graph.invoke({"title": ""}, thread(name)), "abcdefgh"))
 
     server.restart()
@@ -188,24 +188,24 @@ def test_a_thread_continues_after_postgres_restarts(server, opened):
     assert graph.invoke({"title": ""}, thread("a"))["count"] == 2
 
 
-def test_a_url_may_name_a_sqlalchemy_driver(server, opened):
+def test_a_url_may_name_a_sqlalchemy_driver(server, open_saver):
     url = server.new_database().replace("postgresql:", "postgresql+psycopg:")
 
-    assert counter(opened(Settings(database_url=url))).invoke({"title": ""}, thread("t"))["count"] == 1
+    assert counter(open_saver(Settings(database_url=url))).invoke({"title": ""}, thread("t"))["count"] == 1
 
 
-def test_a_stopped_server_is_a_storage_error(server, opened):
+def test_a_stopped_server_is_a_storage_error(server, open_saver):
     url = server.new_database()
     server.stop()
     try:
         with pytest.raises(StorageError, match="Check that the server is up"):
-            opened(Settings(database_url=url))
+            open_saver(Settings(database_url=url))
     finally:
         server.start()
 
 
-def test_a_damaged_file_is_a_storage_error(tmp_path, opened):
+def test_a_damaged_file_is_a_storage_error(tmp_path, open_saver):
     (tmp_path / "checkpoints.sqlite").write_bytes(b"not a database" * 100)
 
     with pytest.raises(StorageError, match=r"checkpoints\.sqlite"):
-        opened(Settings(data_dir=tmp_path))
+        open_saver(Settings(data_dir=tmp_path))

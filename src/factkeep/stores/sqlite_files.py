@@ -1,4 +1,4 @@
-"""Whole SQLite files: snapshots for a backup, and the fence that a move to Postgres leaves in them."""
+"""Operations on whole SQLite files: backup, restore, and making them read-only after a move to Postgres."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -15,14 +15,14 @@ from factkeep.stores.ledger.migrations import checked_format
 
 _BUSY_SECONDS = 120
 
-_MOVED = (
+_MOVED_MESSAGE = (
     "This data has moved to Postgres. Set FACTKEEP_DATABASE_URL and restart; "
     "if `factkeep migrate` was interrupted, run it again"
 )
 
 
 def snapshot(database: Path, copy: Path) -> None:
-    """The database as of one instant, without its free pages. Writers do not wait."""
+    """Copies the database as of one instant, without its free pages. It does not block writers."""
     try:
         with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
             connection.execute("VACUUM INTO ?", [str(copy)])
@@ -31,7 +31,7 @@ def snapshot(database: Path, copy: Path) -> None:
 
 
 def make_ready(copy: Path) -> None:
-    """Refuses a damaged copy, and gives a sound one back the journal mode that copying dropped."""
+    """Checks a copy's integrity, and restores the WAL journal mode, which copying drops."""
     try:
         with closing(sqlite3.connect(copy)) as connection:
             [(verdict,)] = connection.execute("PRAGMA integrity_check(1)")
@@ -43,13 +43,13 @@ def make_ready(copy: Path) -> None:
 
 
 def is_ledger(copy: Path) -> bool:
-    """Refuses one from a newer factkeep."""
+    """Whether the file has a ledger's tables. Raises if they are from a newer factkeep."""
     with _engine(copy).connect() as connection:
         return checked_format(connection) > 0
 
 
 def detach_index(copy: Path) -> None:
-    """Keeps a ledger's copy from claiming the original's index, which may be on a server that both reach."""
+    """Resets a copy's index state, so that it does not write to the original's index on a shared server."""
     with _engine(copy).begin() as connection:
         if checked_format(connection):
             reset_index(connection)
@@ -63,13 +63,13 @@ def is_in_use(database: Path) -> bool:
         with closing(sqlite3.connect(database, timeout=1)) as connection:
             connection.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
     except sqlite3.Error as error:
-        # Any other fault is a damaged file, which is what a restore is for.
+        # Any other error means a damaged file, which should not block a restore.
         return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
     return False
 
 
 def put_in_place(copy: Path, database: Path) -> None:
-    """Makes `database` what `copy` is, which may be absent."""
+    """Replaces `database` with `copy`. If `copy` does not exist, deletes `database`."""
     # SQLite would replay the old file's log over the new one.
     for suffix in ("-wal", "-shm", "-journal"):
         Path(f"{database}{suffix}").unlink(missing_ok=True)
@@ -85,7 +85,7 @@ def _engine(copy: Path) -> Engine:
 
 @contextmanager
 def open_source(data_dir: Path) -> Iterator[sqlite3.Connection]:
-    """Both files on one connection, so that one transaction holds off the writers of both."""
+    """Opens the ledger and the checkpoints on one connection, so that one transaction blocks the writers of both."""
     try:
         with closing(sqlite3.connect(data_dir / LEDGER_FILE, _BUSY_SECONDS, isolation_level=None)) as source:
             source.execute("ATTACH ? AS threads", [str(data_dir / THREADS_FILE)])
@@ -95,10 +95,10 @@ def open_source(data_dir: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def closing_for_good(source: sqlite3.Connection) -> Iterator[None]:
-    """Holds off all writers during the block. If it succeeds, every write from then on is refused.
+def make_read_only_after(source: sqlite3.Connection) -> Iterator[None]:
+    """Blocks all writers during the block. If it succeeds, the files refuse every later write.
 
-    The refusal is in the files themselves, so it reaches processes that opened them long before.
+    This is done with triggers in the files, so it also applies to processes that already have them open.
     """
     source.execute("BEGIN IMMEDIATE")
     with source:
@@ -109,12 +109,12 @@ def closing_for_good(source: sqlite3.Connection) -> Iterator[None]:
                 for action in () if table.startswith("sqlite_") else ("INSERT", "UPDATE", "DELETE"):
                     source.execute(
                         f'CREATE TRIGGER IF NOT EXISTS {file}."moved_{table}_{action}" '
-                        f"BEFORE {action} ON \"{table}\" BEGIN SELECT RAISE(ABORT, '{_MOVED}'); END"
+                        f"BEFORE {action} ON \"{table}\" BEGIN SELECT RAISE(ABORT, '{_MOVED_MESSAGE}'); END"
                     )
 
 
 def has_moved(data_dir: Path) -> bool:
-    """Whether the folder holds a ledger that a transfer has closed. A damaged one is for its opener to report."""
+    """Whether the folder's ledger has been moved to Postgres. False if it is damaged, which opening it will report."""
     if (data_dir / LEDGER_FILE).exists():
         with suppress(sqlite3.Error), closing(sqlite3.connect(data_dir / LEDGER_FILE)) as ledger:
             return bool(ledger.execute("SELECT 1 FROM sqlite_master WHERE name GLOB 'moved_*'").fetchall())
@@ -122,9 +122,9 @@ def has_moved(data_dir: Path) -> bool:
 
 
 def refuse_if_moved(settings: Settings) -> None:
-    """The old files would answer with what has since been changed, forgotten or erased."""
+    """Raises if the data has moved, because the old files still hold things since changed, forgotten or erased."""
     if not settings.database_url and has_moved(settings.data_dir):
-        raise StorageError(f"{_MOVED}.")
+        raise StorageError(f"{_MOVED_MESSAGE}.")
 
 
 def left_behind(settings: Settings) -> tuple[str, ...]:

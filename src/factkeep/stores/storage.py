@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("factkeep")
 
-AnItem = TypeVar("AnItem", Message, Version)
+ItemT = TypeVar("ItemT", Message, Version)
 
 
 class Cache(Protocol):
@@ -37,7 +37,7 @@ class Cache(Protocol):
     def drop(self, user_id: str, owner_key: int, /) -> None: ...
 
 
-class Opened(NamedTuple):
+class OpenStores(NamedTuple):
     ledger: Ledger
     indexer: Indexer
     process: int
@@ -52,7 +52,7 @@ class Storage:
         self.on_open: Callable[[], None] = lambda: None
         self._caches: WeakSet[Cache] = WeakSet()
         self._opening = threading.RLock()
-        self._opened: Opened | None = None
+        self._opened: OpenStores | None = None
         self._checkpointer: Checkpointer | None = None
         self._closed = False
 
@@ -137,13 +137,13 @@ class Storage:
         """The text as it may be stored: without its secrets, unless the app has turned masking off."""
         return masked(text) if self.settings.mask_secrets else text
 
-    def masked(self, item: AnItem) -> AnItem:
+    def masked(self, item: ItemT) -> ItemT:
         if not self.settings.mask_secrets:
             return item
         return replace(item, text=masked(item.text), metadata=item.metadata and masked_data(item.metadata))
 
     def register_cache(self, cache: Cache) -> None:
-        """Has `drop_cached` reach the cache, for as long as something else keeps it alive."""
+        """Includes the cache in `drop_cached`. Only a weak reference to it is kept."""
         self._caches.add(cache)
 
     def drop_cached(self, user_id: str, owner_key: int) -> None:
@@ -152,7 +152,7 @@ class Storage:
         for cache in list(self._caches):
             cache.drop(user_id, owner_key)
 
-    def open(self) -> Opened:
+    def open(self) -> OpenStores:
         if opened := self._opened:
             if opened.process != os.getpid():
                 raise ConfigurationError(
@@ -166,13 +166,13 @@ class Storage:
             if self._opened is None:
                 refuse_if_moved(self.settings)
                 ledger = Ledger(self.settings, self.embedder)
-                self._opened = Opened(ledger, Indexer(ledger, self.settings), os.getpid())
+                self._opened = OpenStores(ledger, Indexer(ledger, self.settings), os.getpid())
                 self.on_open()
             return self._opened
 
 
 def check_access(reader: Reader, scope: Scope, needed: Access) -> None:
-    """Checks the user's grant on a shared space. A space that they cannot read does not exist.
+    """Checks the user's grant on a shared space. A space that they cannot read raises `NotFoundError`.
 
     Inside a transaction on the space this holds until the commit, since revoking takes the same lock.
     """
@@ -186,7 +186,7 @@ def check_access(reader: Reader, scope: Scope, needed: Access) -> None:
 
 
 def embed_waiting(ledger: Ledger, embedder: Embedder, owner: str, keys: Collection[int]) -> None:
-    """Gives vectors to items that were saved without. Raises if the embedder is unreachable."""
+    """Embeds items that were saved without vectors. Raises if the embedder is unreachable."""
     with ledger.read(owner) as reader:
         waiting = list(reader.items(keys).values())
     with ledger.write(owner, _vectors_of(embedder, waiting, background=True), create=False) as tx:

@@ -22,7 +22,7 @@ class ThreadRegistry:
         self._savers: WeakSet[BaseCheckpointSaver[Any]] = WeakSet()
 
     def track(self, saver: BaseCheckpointSaver[Any]) -> None:
-        """Has `erase` delete a user's threads from this checkpointer too."""
+        """Registers a checkpointer, so that `erase` deletes a user's threads from it too."""
         self._savers.add(saver)
 
     def savers(self) -> list[BaseCheckpointSaver[Any]]:
@@ -31,7 +31,7 @@ class ThreadRegistry:
         return [own, *(saver for saver in list(self._savers) if saver is not own)]
 
     def claim(self, user_id: str, thread_id: str | None, saver: BaseCheckpointSaver[Any] | None = None) -> None:
-        """Makes the thread the user's. Raises `NotFoundError` if it is another's, here or by its checkpoints."""
+        """Assigns the thread to the user. Raises `NotFoundError` if the ledger or its checkpoints name another user."""
         if thread_id is not None:
             started_by = partial(_user_in, saver, checked_id(thread_id, "thread_id"))
             accounts.claim_thread(self._storage.ledger, user_id, thread_id, started_by=started_by)
@@ -44,7 +44,7 @@ class ThreadRegistry:
         return accounts.thread_ids(self._storage.ledger, user_id)
 
     def users_in_checkpoints(self, thread_id: str) -> set[str]:
-        """Whom the thread's last checkpoints name, for a thread that nobody has claimed."""
+        """The users named in the thread's latest checkpoints, for a thread that nobody has claimed."""
         return {user_id for saver in self.savers() if (user_id := _user_in(saver, thread_id))}
 
     def is_saved(self, thread_id: str) -> bool:
@@ -61,9 +61,9 @@ class ThreadRegistry:
 
 
 def _user_in(saver: BaseCheckpointSaver[Any] | None, thread_id: str) -> str | None:
-    """Whom a thread's last checkpoint names. LangGraph copies `configurable` into its metadata."""
+    """The user named in a thread's latest checkpoint. LangGraph copies `configurable` into its metadata."""
     saved = None
-    # Some savers can only be awaited.
+    # Async-only savers raise `NotImplementedError` here.
     with suppress(NotImplementedError):
         saved = saver.get_tuple({"configurable": {"thread_id": thread_id}}) if saver else None
     if not saved:

@@ -23,9 +23,9 @@ from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, open_database
 from factkeep.stores.ledger.index_state import reset_index
 from factkeep.stores.ledger.schema import documents, items, locks, metadata, owners, sources, state, vectors
-from factkeep.stores.sqlite_files import closing_for_good, has_moved, open_source
+from factkeep.stores.sqlite_files import has_moved, make_read_only_after, open_source
 
-_OTHER_USERS = r"""
+_OTHER_CONNECTIONS = r"""
     SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND pid <> pg_backend_pid() AND strpos(query, 'factkeep_') > 0
 """
@@ -52,7 +52,7 @@ _WRITES = """
 """
 # Postgres's JSON cannot hold a NUL.
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
-_ANY_KEYS = ormsgpack.OPT_NON_STR_KEYS
+_NON_STR_KEYS = ormsgpack.OPT_NON_STR_KEYS
 
 
 def transfer(
@@ -65,27 +65,26 @@ def transfer(
 ) -> None:
     """Copies `old`'s data folder to `new`'s database, where its index is to be built in `backend`.
 
-    The copy is one Postgres transaction, so an interruption leaves nothing there. It commits after the old
-    files have closed to writes, so there is never a moment when both would take one. `without_index` is
-    entered for that last step.
+    The copy is one Postgres transaction, so an interruption leaves nothing there. It commits after the old files have
+    become read-only, so there is no moment when both accept writes. `without_index` is entered for that last step.
     """
     with closing(open_database(new)) as db:
         migrations.upgrade(db)
         for settings in (old, new):
             open_checkpointer(settings, codec).close()
         with open_source(old.data_dir) as source, _exclusive(db) as (connection, target):
-            if _has_arrived(source, connection, fenced=has_moved(old.data_dir)):
+            if _already_transferred(source, connection, source_closed=has_moved(old.data_dir)):
                 return
             ledger = OwnerCopier(source, target)
             copiers = (ledger, ThreadCopier(source, target, codec))
-            # The second round is short, and leaves less for the one that writers wait for.
+            # Copy twice before blocking writers. The second pass is short, and leaves little for the final one.
             for report in (progress, no_progress):
                 for copier in copiers:
                     copier.refresh(report)
-            with without_index, closing_for_good(source):
+            with without_index, make_read_only_after(source):
                 for copier in copiers:
                     copier.refresh(no_progress)
-                ledger.copy_the_rest()
+                ledger.copy_unversioned_tables()
                 connection.execute(update(state).values(store=backend))
                 reset_index(connection)
         with db.read() as connection:
@@ -94,7 +93,7 @@ def transfer(
 
 @contextmanager
 def _exclusive(db: Database) -> Iterator[tuple[Connection, psycopg.Cursor[Any]]]:
-    """A transaction that keeps an app started too early from seeing an empty ledger, and writing to it."""
+    """A transaction that locks every table, so that an app started too early cannot write to the empty ledger."""
     try:
         with db.write() as connection:
             connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in TABLES)}")
@@ -105,20 +104,22 @@ def _exclusive(db: Database) -> Iterator[tuple[Connection, psycopg.Cursor[Any]]]
         raise StorageError(f"Copying to Postgres failed: {cause}. Run `factkeep migrate` again.") from error
 
 
-def _has_arrived(source: sqlite3.Connection, target: Connection, *, fenced: bool) -> bool:
+def _already_transferred(source: sqlite3.Connection, target: Connection, *, source_closed: bool) -> bool:
     """Whether an earlier run finished. Refuses a database that holds, or is about to hold, other data."""
     [(salt,)] = source.execute(f"SELECT salt FROM {state.name}")
-    theirs = target.scalar(select(state.c.salt))
-    if theirs == salt and fenced:
+    target_salt = target.scalar(select(state.c.salt))
+    if target_salt == salt and source_closed:
         return True
     if target.scalar(select(exists().select_from(owners) | exists().select_from(documents))):
         raise ConfigurationError("That database already holds factkeep data. Use an empty database.")
-    if theirs and target.exec_driver_sql(_OTHER_USERS).scalar():
+    if target_salt and target.exec_driver_sql(_OTHER_CONNECTIONS).scalar():
         raise ConfigurationError("Another factkeep process has that database open. Stop it, and try again.")
     return False
 
 
 class Copier(ABC, Generic[Part]):
+    """Copies a source part by part. Each `refresh` copies only the parts that have changed since the last."""
+
     step: str
 
     def __init__(self, source: sqlite3.Connection, target: Cursor[Any]) -> None:
@@ -154,7 +155,7 @@ class OwnerCopier(Copier[int]):
     step = "Copying memories"
 
     def _fingerprints(self) -> Mapping[int, object]:
-        # A new encryption key seals every row anew, the salt among them, and raises no version.
+        # Include the salt: encrypting the ledger rewrites every row and the salt, but changes no version.
         found = self._source.execute(f"SELECT key, version, salt FROM {owners.name}, {state.name}")
         return {owner: fingerprint for owner, *fingerprint in found}
 
@@ -166,8 +167,8 @@ class OwnerCopier(Copier[int]):
         for table in _VERSIONED:
             self._target.execute(f"DELETE FROM {table.name} WHERE owner = %s", [owner])
 
-    def copy_the_rest(self) -> None:
-        """The tables whose changes leave no trace, and which must therefore be read with no writer at work."""
+    def copy_unversioned_tables(self) -> None:
+        """Copies the tables whose changes cannot be detected. Call it only while writers are blocked."""
         for table in TABLES:
             if table not in _VERSIONED:
                 self._target.execute(f"DELETE FROM {table.name}")
@@ -194,27 +195,35 @@ class ThreadCopier(Copier[str]):
         if self._target.execute("SELECT FROM checkpoints WHERE thread_id = %s LIMIT 1", [thread]).rowcount:
             raise ConfigurationError(f"That database already has a thread {thread!r}. Use an empty database.")
         copied: set[tuple[str, str, str]] = set()
-        for namespace, id, parent, type, data, about in self._source.execute(_CHECKPOINTS, [thread]):
-            sealed = "+" in type
+        for namespace, id, parent, type, data, checkpoint_metadata in self._source.execute(_CHECKPOINTS, [thread]):
+            encrypted = "+" in type
             checkpoint = ormsgpack.unpackb(
-                self._codec.decrypt(data) if sealed else data, ext_hook=ormsgpack.Ext, option=_ANY_KEYS
+                self._codec.decrypt(data) if encrypted else data, ext_hook=ormsgpack.Ext, option=_NON_STR_KEYS
             )
             values = checkpoint["channel_values"]
-            # Postgres keeps each version of a channel once, beside checkpoints that only note its presence.
+            # `PostgresSaver` stores each version of a channel once, as a blob. A checkpoint only records that it
+            # exists.
             inline = checkpoint["channel_values"] = {}
             for channel in values.keys() & checkpoint["channel_versions"].keys():
                 inline[channel] = None if values[channel] is None else True
                 address = (namespace, channel, str(checkpoint["channel_versions"][channel]))
                 if inline[channel] and address not in copied:
                     copied.add(address)
-                    blob = ormsgpack.packb(values[channel], option=_ANY_KEYS)
+                    blob = ormsgpack.packb(values[channel], option=_NON_STR_KEYS)
                     self._target.execute(
                         PostgresSaver.UPSERT_CHECKPOINT_BLOBS_SQL,
-                        [thread, *address, type, self._codec.encrypt(blob) if sealed else blob],
+                        [thread, *address, type, self._codec.encrypt(blob) if encrypted else blob],
                     )
             self._target.execute(
                 PostgresSaver.UPSERT_CHECKPOINTS_SQL,
-                [thread, namespace, id, parent, Jsonb(checkpoint), _ESCAPED_NUL.sub(r"\1", about or "{}")],
+                [
+                    thread,
+                    namespace,
+                    id,
+                    parent,
+                    Jsonb(checkpoint),
+                    _ESCAPED_NUL.sub(r"\1", checkpoint_metadata or "{}"),
+                ],
             )
         writes = self._source.execute(_WRITES, [thread])
         self._target.executemany(PostgresSaver.UPSERT_CHECKPOINT_WRITES_SQL, writes)

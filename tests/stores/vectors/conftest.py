@@ -4,7 +4,7 @@ import pytest
 
 from factkeep.settings import Settings
 from tests.chroma_server import ChromaProcess
-from tests.stores.vectors.rig import Rig
+from tests.stores.vectors.harness import Harness
 
 
 @pytest.fixture(scope="session")
@@ -26,14 +26,14 @@ def backend(request):
 
 
 @pytest.fixture
-def make_rig(tmp_path):
+def make_harness(tmp_path):
     """Opens the test's data again with each call, as another process would."""
     with ExitStack() as stack:
         yield lambda **given: stack.enter_context(
-            closing(Rig(Settings.load(**{"data_dir": tmp_path / "data", **given})))
+            closing(Harness(Settings.load(**{"data_dir": tmp_path / "data", **given})))
         )
 
 
 @pytest.fixture
-def rig(backend, make_rig):
-    return make_rig(**backend)
+def harness(backend, make_harness):
+    return make_harness(**backend)

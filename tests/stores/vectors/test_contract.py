@@ -28,18 +28,20 @@ def keys(index, owner, vector, limit=100, size=100):
 
 
 @pytest.fixture
-def unopened(rig):
+def make_unopened(harness):
     """Makes another handle on one generation with each call."""
-    settings = rig.settings
+    settings = harness.settings
     folder = settings.data_dir / "index" / secrets.token_hex(8)
     backend = backend_for(settings.store, settings)
     with ExitStack() as stack:
-        yield lambda width=32: stack.enter_context(closing(make_index(backend, folder, width, settings, rig.ledger.db)))
+        yield lambda width=32: stack.enter_context(
+            closing(make_index(backend, folder, width, settings, harness.ledger.db))
+        )
 
 
 @pytest.fixture
-def index(unopened):
-    index = unopened()
+def index(make_unopened):
+    index = make_unopened()
     assert index.open(create=True)
     return index
 
@@ -76,7 +78,7 @@ def test_entries_replace_and_remove_and_can_be_repeated(index):
     assert sorted(keys(index, BEN, new)) == [0, 1, 2]
 
 
-def test_a_purge_takes_one_owners_vectors(index):
+def test_a_purge_removes_only_that_owners_vectors(index):
     vectors = random_vectors(3)
     index.write(entries(ANA, vectors) + entries(BEN, vectors))
 
@@ -87,40 +89,40 @@ def test_a_purge_takes_one_owners_vectors(index):
     assert len(keys(index, BEN, vectors[0])) == 3
 
 
-def test_what_was_written_is_there_after_reopening(index, unopened):
+def test_what_was_written_is_there_after_reopening(index, make_unopened):
     vectors = random_vectors(250)
     index.write(entries(ANA, vectors))
     index.close()
 
-    again = unopened()
+    again = make_unopened()
 
     assert again.open(create=False)
     assert keys(again, ANA, vectors[249], limit=1) == [249]
 
 
-def test_a_dropped_index_is_lost_and_not_empty(index, unopened):
+def test_opening_a_dropped_index_raises_index_lost(index, make_unopened):
     index.write(entries(ANA, random_vectors(3)))
     index.close()
 
     for _ in range(2):
-        unopened().drop()
+        make_unopened().drop()
 
     with pytest.raises(IndexLostError):
-        unopened().open(create=False)
+        make_unopened().open(create=False)
 
 
 @pytest.fixture
-def early_ann(monkeypatch):
-    monkeypatch.setattr(lancedb, "QUANTISED_SIZE", 300)
-    monkeypatch.setattr(postgres, "GRAPH_SIZE", 300)
+def low_ann_threshold(monkeypatch):
+    monkeypatch.setattr(lancedb, "QUANTISE_MIN_ITEMS", 300)
+    monkeypatch.setattr(postgres, "HNSW_MIN_ITEMS", 300)
 
 
-def test_a_large_owner_written_in_one_call_is_searched_well(unopened, early_ann):
-    index = unopened(width=12)
+def test_a_large_owner_written_in_one_call_is_searched_well(make_unopened, low_ann_threshold):
+    index = make_unopened(width=12)
     index.open(create=True)
     vectors, queries = random_vectors(5_600, width=12), random_vectors(20, width=12, seed=1)
     index.write(entries(ANA, vectors) + entries(BEN, queries))
-    index.tend([Partition(ANA, len(vectors)), Partition(BEN, len(queries))])
+    index.maintain([Partition(ANA, len(vectors)), Partition(BEN, len(queries))])
     index.write([IndexEntry(ANA, 9_999, queries[0])])
 
     found = [keys(index, ANA, query, size=len(vectors)) for query in queries]
@@ -133,11 +135,11 @@ def test_a_large_owner_written_in_one_call_is_searched_well(unopened, early_ann)
 
 
 @pytest.mark.parametrize("width", [3_072, 4_096])
-def test_wide_vectors_work(unopened, early_ann, width):
-    index = unopened(width)
+def test_wide_vectors_work(make_unopened, low_ann_threshold, width):
+    index = make_unopened(width)
     index.open(create=True)
     vectors = random_vectors(300, width)
     index.write(entries(ANA, vectors))
-    index.tend([Partition(ANA, 300)])
+    index.maintain([Partition(ANA, 300)])
 
     assert keys(index, ANA, vectors[4], limit=1, size=300) == [4]

@@ -1,4 +1,4 @@
-"""Short-term memory: LangGraph's own savers, made to serve threads, processes, sync and async alike."""
+"""Short-term memory: LangGraph's savers, extended to work across threads and processes, both sync and async."""
 
 from factkeep.settings import Settings
 from factkeep.stores.checkpointers.base import Checkpointer

@@ -1,4 +1,4 @@
-"""What both checkpointers add to the LangGraph saver that follows this class in their bases."""
+"""What the SQLite and Postgres checkpointers add to LangGraph's savers: encryption, pruning and async methods."""
 
 from abc import ABC, abstractmethod
 from asyncio import to_thread
@@ -20,14 +20,14 @@ from langgraph.checkpoint.base import (
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.stores.checkpointers import pages
-from factkeep.stores.checkpointers.encryption import Cipher, Sealer
+from factkeep.stores.checkpointers.encryption import CheckpointCipher, Cipher
 
 Release: TypeAlias = Callable[[], None]
 
-# Pruning waits for this many more, so that most turns pay for one look at an index and nothing else.
-SLACK = 16
+# Pruning starts only when a thread has this many extra checkpoints, so that most turns cost one index lookup.
+PRUNE_SLACK = 16
 
-Run = Callable[[str, Sequence[object]], Sequence[Any]]
+RunSql = Callable[[str, Sequence[object]], Sequence[Any]]
 """Runs one statement, whose parameters are marked "?", and returns the first column of its rows."""
 
 _NTH_LATEST = """SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ''
@@ -44,7 +44,7 @@ _THREAD_OF_RUN = "SELECT DISTINCT thread_id FROM checkpoints WHERE {run_id} = ?"
 _DELETE_RUN = """DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id IN (
     SELECT checkpoint_id FROM checkpoints WHERE thread_id = ? AND {run_id} = ?)"""
 
-_ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
+_ADDRESS_KEYS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
 
 def lock_key(thread_id: str) -> int:
@@ -55,18 +55,18 @@ class Dialect(NamedTuple):
     writes: str
     """The name of the table of pending writes."""
     run_id: str
-    """How to read that from a checkpoint's metadata."""
-    tidy: str | None = None
-    """Deletes what a thread's deleted checkpoints have left behind. It takes the thread's id twice."""
+    """The SQL expression that reads the run id from a checkpoint's metadata."""
+    cleanup: str | None = None
+    """SQL that deletes the rows orphaned by deleting a thread's checkpoints. It takes the thread's id twice."""
 
 
 class Pruner(NamedTuple):
-    run: Run
+    run: RunSql
     dialect: Dialect
 
     def keep(self, thread_id: str, count: int) -> None:
-        """Keeps at least so many of the latest checkpoints."""
-        if self.run(_NTH_LATEST, [thread_id, count + SLACK]) and not self._has_deltas(thread_id):
+        """Deletes old checkpoints, keeping at least the latest `count`."""
+        if self.run(_NTH_LATEST, [thread_id, count + PRUNE_SLACK]) and not self._has_deltas(thread_id):
             # Ids rise with time, in every namespace.
             for oldest in self.run(_NTH_LATEST, [thread_id, count - 1]):
                 self._delete(_DELETE, thread_id, oldest, "%:%")
@@ -83,20 +83,23 @@ class Pruner(NamedTuple):
     def _has_deltas(self, thread_id: str) -> bool:
         return bool(self.run(_HAS_DELTAS, [thread_id, '%"counters_since_delta%']))
 
-    def _delete(self, statement: str, thread_id: str, *given: object) -> None:
+    def _delete(self, statement: str, thread_id: str, *params: object) -> None:
         for table in (self.dialect.writes, "checkpoints"):
-            self.run(statement.format(table=table, run_id=self.dialect.run_id), [thread_id, *given])
-        if self.dialect.tidy:
-            self.run(self.dialect.tidy, [thread_id, thread_id])
+            self.run(statement.format(table=table, run_id=self.dialect.run_id), [thread_id, *params])
+        if self.dialect.cleanup:
+            self.run(self.dialect.cleanup, [thread_id, thread_id])
 
 
 class Checkpointer(BaseCheckpointSaver[str], ABC):
-    """Encrypts when the codec does, and serves async calls from a thread, so it is tied to no event loop."""
+    """A mixin that goes before a LangGraph saver in a class's bases.
+
+    It encrypts if the codec has a key. Async calls run in a worker thread, so it is not tied to an event loop.
+    """
 
     def __init__(self, connection: object, codec: Cipher, kept: int) -> None:
         self._kept = kept
-        self._sealer = Sealer(codec) if codec.encrypts else None
-        serde = self._sealer.serializer if self._sealer else None
+        self._cipher = CheckpointCipher(codec) if codec.encrypts else None
+        serde = self._cipher.serializer if self._cipher else None
         super().__init__(connection, serde=serde)  # type: ignore[arg-type, misc]
 
     @abstractmethod
@@ -137,22 +140,22 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        # Only the threads of agents with our memory are pruned, since any graph may be saving here.
-        prunes = 0 < self._kept < metadata.get("step", 0) and "memory_seen" in checkpoint["channel_values"]
-        if sealer := self._sealer:
-            checkpoint = {**checkpoint, "channel_values": sealer.seal_values(checkpoint["channel_values"])}
-            metadata = cast(CheckpointMetadata, sealer.seal_metadata(get_checkpoint_metadata(config, metadata)))
-            # The saver copies the rest of the config into the metadata, in the clear.
-            config = {"configurable": {k: v for k, v in config["configurable"].items() if k in _ADDRESS}}
+        # Prune only the threads of agents that use factkeep, because other graphs may share this saver.
+        should_prune = 0 < self._kept < metadata.get("step", 0) and "memory_seen" in checkpoint["channel_values"]
+        if cipher := self._cipher:
+            checkpoint = {**checkpoint, "channel_values": cipher.encrypt_values(checkpoint["channel_values"])}
+            metadata = cast(CheckpointMetadata, cipher.encrypt_metadata(get_checkpoint_metadata(config, metadata)))
+            # Strip the config, because the saver would copy its other keys into the metadata unencrypted.
+            config = {"configurable": {k: v for k, v in config["configurable"].items() if k in _ADDRESS_KEYS}}
         saved = super().put(config, checkpoint, metadata, new_versions)
-        if prunes and not saved["configurable"]["checkpoint_ns"]:
+        if should_prune and not saved["configurable"]["checkpoint_ns"]:
             with self._pruner() as pruner:
                 pruner.keep(str(saved["configurable"]["thread_id"]), self._kept)
         return saved
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         saved = super().get_tuple(config)
-        return self._opened(saved) if saved else None
+        return self._decrypted(saved) if saved else None
 
     def list(
         self,
@@ -163,19 +166,19 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         # Read to the end before yielding: the savers hold their connection while they iterate.
-        if not (self._sealer and filter):
-            return map(self._opened, [*super().list(config, filter=filter, before=before, limit=limit)])
-        opened = map(self._opened, super().list(config, before=before))
-        matching = [one for one in opened if all(one.metadata.get(k) == v for k, v in filter.items())]
+        if not (self._cipher and filter):
+            return map(self._decrypted, [*super().list(config, filter=filter, before=before, limit=limit)])
+        decrypted = map(self._decrypted, super().list(config, before=before))
+        matching = [one for one in decrypted if all(one.metadata.get(k) == v for k, v in filter.items())]
         return iter(matching[:limit])
 
-    def _opened(self, saved: CheckpointTuple) -> CheckpointTuple:
-        if not self._sealer:
+    def _decrypted(self, saved: CheckpointTuple) -> CheckpointTuple:
+        if not self._cipher:
             return saved
-        values = self._sealer.open_values(saved.checkpoint["channel_values"])
+        values = self._cipher.decrypt_values(saved.checkpoint["channel_values"])
         return saved._replace(
             checkpoint={**saved.checkpoint, "channel_values": values},
-            metadata=cast(CheckpointMetadata, self._sealer.open_metadata(saved.metadata)),
+            metadata=cast(CheckpointMetadata, self._cipher.decrypt_metadata(saved.metadata)),
         )
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:

@@ -1,4 +1,4 @@
-"""Encryption for checkpoints, including the parts that savers write past their serializer."""
+"""Encryption for checkpoints, including the parts that savers write without using their serializer."""
 
 import json
 import sqlite3
@@ -13,13 +13,13 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from sqlalchemy import Connection
 
-SEALED = "factkeep:sealed"
-# LangGraph's bookkeeping, which the savers' SQL reads.
-_STRUCTURAL = frozenset(
+ENCRYPTED_MARKER = "factkeep:sealed"
+# These metadata keys stay unencrypted, because the savers' SQL reads them.
+_PLAINTEXT_KEYS = frozenset(
     {"source", "step", "parents", "run_id", "counters_since_delta_snapshot", "delta_writes_versioned"}
 )
 
-_PLAIN = "type NOT LIKE '%+factkeep' AND type != 'empty'"
+_UNENCRYPTED = "type NOT LIKE '%+factkeep' AND type != 'empty'"
 _SUFFIX = "+factkeep"
 
 
@@ -34,8 +34,8 @@ class Cipher(Protocol):
     def decrypt(self, data: bytes, /) -> bytes: ...
 
 
-class Sealer(CipherProtocol):
-    """Seals state and metadata. What was saved before there was a key still opens."""
+class CheckpointCipher(CipherProtocol):
+    """Encrypts checkpoint state and metadata. Data saved before there was a key can still be read."""
 
     def __init__(self, codec: Cipher) -> None:
         self._codec = codec
@@ -47,49 +47,53 @@ class Sealer(CipherProtocol):
     def decrypt(self, ciphername: str, ciphertext: bytes) -> bytes:
         return self._codec.decrypt(ciphertext)
 
-    def seal_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        """Metadata holds whatever the caller put in `configurable`, the user's id above all."""
-        plain = {key: value for key, value in metadata.items() if key in _STRUCTURAL}
-        return plain | {SEALED: self._seal({key: metadata[key] for key in metadata.keys() - plain})}
+    def encrypt_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """Encrypts the metadata, which holds whatever the caller put in `configurable`, such as the user's id."""
+        plain = {key: value for key, value in metadata.items() if key in _PLAINTEXT_KEYS}
+        return plain | {ENCRYPTED_MARKER: self._encrypt_json({key: metadata[key] for key in metadata.keys() - plain})}
 
-    def open_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        opened = dict(metadata)
-        return opened | self._open(sealed) if (sealed := opened.pop(SEALED, None)) else opened
+    def decrypt_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        decrypted = dict(metadata)
+        return (
+            decrypted | self._decrypt_json(ciphertext)
+            if (ciphertext := decrypted.pop(ENCRYPTED_MARKER, None))
+            else decrypted
+        )
 
-    def seal_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """`PostgresSaver` keeps state values that are strings or numbers inline, as JSON."""
+    def encrypt_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Encrypts string and number values, which `PostgresSaver` stores inline as JSON without serializing them."""
         return {
-            key: SEALED + self._seal(value) if isinstance(value, str | int | float) else value
+            key: ENCRYPTED_MARKER + self._encrypt_json(value) if isinstance(value, str | int | float) else value
             for key, value in values.items()
         }
 
-    def open_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
+    def decrypt_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            key: self._open(value.removeprefix(SEALED))
-            if isinstance(value, str) and value.startswith(SEALED)
+            key: self._decrypt_json(value.removeprefix(ENCRYPTED_MARKER))
+            if isinstance(value, str) and value.startswith(ENCRYPTED_MARKER)
             else value
             for key, value in values.items()
         }
 
-    def _seal(self, value: object) -> str:
+    def _encrypt_json(self, value: object) -> str:
         return b64encode(self._codec.encrypt(json.dumps(value).encode())).decode()
 
-    def _open(self, sealed: str) -> Any:
-        return json.loads(self._codec.decrypt(b64decode(sealed)))
+    def _decrypt_json(self, ciphertext: str) -> Any:
+        return json.loads(self._codec.decrypt(b64decode(ciphertext)))
 
 
 def seal_sqlite(path: Path, codec: Cipher) -> None:
-    sealer = Sealer(codec)
+    cipher = CheckpointCipher(codec)
     with closing(sqlite3.connect(path, timeout=60)) as connection:
-        connection.create_function("seal", 1, lambda data: codec.encrypt(data or b""))
+        connection.create_function("encrypt", 1, lambda data: codec.encrypt(data or b""))
         connection.create_function(
-            "seal_metadata", 1, lambda data: json.dumps(sealer.seal_metadata(json.loads(data or "{}"))).encode()
+            "encrypt_metadata", 1, lambda data: json.dumps(cipher.encrypt_metadata(json.loads(data or "{}"))).encode()
         )
         connection.executescript(f"""
             BEGIN IMMEDIATE;
-            UPDATE checkpoints SET type = type || '{_SUFFIX}', checkpoint = seal(checkpoint),
-                metadata = seal_metadata(metadata) WHERE {_PLAIN};
-            UPDATE writes SET type = type || '{_SUFFIX}', value = seal(value) WHERE {_PLAIN};
+            UPDATE checkpoints SET type = type || '{_SUFFIX}', checkpoint = encrypt(checkpoint),
+                metadata = encrypt_metadata(metadata) WHERE {_UNENCRYPTED};
+            UPDATE writes SET type = type || '{_SUFFIX}', value = encrypt(value) WHERE {_UNENCRYPTED};
             COMMIT;
             VACUUM;
             PRAGMA wal_checkpoint(TRUNCATE);
@@ -97,19 +101,19 @@ def seal_sqlite(path: Path, codec: Cipher) -> None:
 
 
 def seal_postgres(connection: Connection, codec: Cipher) -> None:
-    """`connection` is in a transaction."""
-    sealer = Sealer(codec)
+    """Encrypts the existing checkpoints in Postgres. `connection` must be in a transaction."""
+    cipher = CheckpointCipher(codec)
     driver: Any = connection.connection.driver_connection
     for table in ("checkpoint_blobs", "checkpoint_writes"):
         with driver.cursor("plain") as rows:
-            for row, blob in rows.execute(f"SELECT ctid, blob FROM {table} WHERE {_PLAIN}"):
+            for row, blob in rows.execute(f"SELECT ctid, blob FROM {table} WHERE {_UNENCRYPTED}"):
                 change = f"UPDATE {table} SET type = type || '{_SUFFIX}', blob = %s WHERE ctid = %s"
                 driver.execute(change, [codec.encrypt(blob or b""), row])
     with driver.cursor("plain") as rows:
-        plain = f"SELECT ctid, checkpoint, metadata FROM checkpoints WHERE NOT metadata ? '{SEALED}'"
+        plain = f"SELECT ctid, checkpoint, metadata FROM checkpoints WHERE NOT metadata ? '{ENCRYPTED_MARKER}'"
         for row, checkpoint, metadata in rows.execute(plain):
             inline = checkpoint.get("channel_values", {})
-            # True only notes that a blob holds the value.
-            inline |= sealer.seal_values({name: value for name, value in inline.items() if value is not True})
+            # A value of True is only a placeholder for one that is stored as a blob.
+            inline |= cipher.encrypt_values({name: value for name, value in inline.items() if value is not True})
             change = "UPDATE checkpoints SET checkpoint = %s, metadata = %s WHERE ctid = %s"
-            driver.execute(change, [json.dumps(checkpoint), json.dumps(sealer.seal_metadata(metadata)), row])
+            driver.execute(change, [json.dumps(checkpoint), json.dumps(cipher.encrypt_metadata(metadata)), row])

@@ -1,6 +1,5 @@
-"""Another app's checkpointer, opened so that nothing in it can be changed, or run."""
+"""Opens another app's checkpoints for import: read-only, and without running any code that they name."""
 
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +13,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from factkeep.domain.errors import InvalidInputError
+from factkeep.stores.checkpointers.postgres import fetch_rows, libpq_url
 
 _THREADS = "SELECT thread_id FROM checkpoints GROUP BY thread_id ORDER BY min(checkpoint_id)"
 
@@ -27,15 +27,14 @@ class _ReadOnlySqliteSaver(SqliteSaver):
 @contextmanager
 def open_saver(source: Path | str) -> Iterator[BaseCheckpointSaver[Any]]:
     """The saver in a SQLite file, or at a Postgres URL."""
-    # By default a checkpoint may name any function, which reading it then calls.
+    # By default, deserializing a checkpoint calls any function that it names. This turns that off.
     serde = JsonPlusSerializer(allowed_msgpack_modules=None)
     try:
         if isinstance(source, Path):
             with closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as file:
                 yield _ReadOnlySqliteSaver(file, serde=serde)
         else:
-            url = re.sub(r"^(\w+)\+\w+://", r"\1://", source)
-            with psycopg.connect(url, autocommit=True, connect_timeout=10) as server:
+            with psycopg.connect(libpq_url(source), autocommit=True, connect_timeout=10) as server:
                 server.execute("SET default_transaction_read_only = on")
                 yield PostgresSaver(server, serde=serde)  # type: ignore[arg-type]
     except (sqlite3.Error, psycopg.Error, UnicodeError) as error:
@@ -44,12 +43,11 @@ def open_saver(source: Path | str) -> Iterator[BaseCheckpointSaver[Any]]:
 
 
 def thread_ids(saver: BaseCheckpointSaver[Any]) -> list[str]:
-    """Oldest first. The only way that every saver has loads each checkpoint of each thread."""
+    """The saver's thread ids, oldest first. Uses SQL where it can, because `list` loads every checkpoint."""
     if isinstance(saver, SqliteSaver):
         with saver.cursor(transaction=False) as cursor:
             return [str(id) for (id,) in cursor.execute(_THREADS)]
     if isinstance(saver, PostgresSaver):
-        with saver._cursor() as rows:
-            return [row["thread_id"] for row in rows.execute(_THREADS)]
+        return [row["thread_id"] for row in fetch_rows(saver, _THREADS)]
     found = {saved.config["configurable"]["thread_id"]: saved.checkpoint["id"] for saved in saver.list(None)}
     return [str(id) for id in sorted(found, key=found.__getitem__)]

@@ -1,4 +1,4 @@
-"""Evicted messages, kept beside their thread's checkpoints, so that they are sealed, moved and deleted with it.
+"""Evicted messages, stored with their thread's checkpoints so that they are encrypted, moved and deleted with it.
 
 A page is a checkpoint in a namespace of its own. It names the page before it, so each fork has its own transcript.
 """
@@ -17,7 +17,7 @@ class Page(NamedTuple):
     id: str
     messages: list[AnyMessage]
     summary: str
-    """Of this page and all before it."""
+    """The summary of this page and all the pages before it."""
     before: str | None
 
 

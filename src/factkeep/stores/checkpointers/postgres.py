@@ -16,7 +16,7 @@ from factkeep.domain.errors import StorageError
 from factkeep.stores.checkpointers.base import Checkpointer, Dialect, Pruner, Release, lock_key
 from factkeep.stores.checkpointers.encryption import Cipher
 
-_TAKE = "SELECT pg_try_advisory_lock(%s)"
+_TRY_LOCK = "SELECT pg_try_advisory_lock(%s)"
 
 _WAIT_SECONDS = 10
 _SETUP_LOCK = int.from_bytes(b"fk-saver")
@@ -30,29 +30,42 @@ _DELETE_UNUSED_BLOBS = """
 _DIALECT = Dialect("checkpoint_writes", "metadata ->> 'run_id'", _DELETE_UNUSED_BLOBS)
 
 
+def libpq_url(url: str) -> str:
+    """The URL without any SQLAlchemy driver name, such as "+psycopg", which libpq does not accept."""
+    return re.sub(r"^(\w+)\+\w+://", r"\1://", url)
+
+
+def fetch_rows(saver: PostgresSaver, sql: str) -> list[DictRow]:
+    """Runs a query on any `PostgresSaver`, whose only way to get a cursor is private."""
+    with saver._cursor() as cursor:
+        return cursor.execute(sql).fetchall()
+
+
 class AdvisoryLocks:
+    """A lock for each thread, held as Postgres advisory locks on one dedicated connection."""
+
     def __init__(self, connect: Callable[[], psycopg.Connection[Any]]) -> None:
         self._connect = connect
         self._connection = connect()
         self._held: set[int] = set()
         self._mutex = threading.Lock()
 
-    def take(self, thread_id: str) -> Release | None:
+    def try_acquire(self, thread_id: str) -> Release | None:
         """Takes the thread's lock if it is free."""
         key = lock_key(thread_id)
         with self._mutex:
             if key in self._held:
                 return None
             try:
-                answer = self._connection.execute(_TAKE, [key])
+                answer = self._connection.execute(_TRY_LOCK, [key])
             except psycopg.Error:
                 # The server has restarted, or has closed a connection that was idle.
                 self._connection.close()
                 self._connection = self._connect()
-                answer = self._connection.execute(_TAKE, [key])
+                answer = self._connection.execute(_TRY_LOCK, [key])
             if answer.fetchone() == (True,):
                 self._held.add(key)
-            self._settle()
+            self._commit_if_idle()
             return (lambda: self._release(key)) if key in self._held else None
 
     def close(self) -> None:
@@ -63,9 +76,9 @@ class AdvisoryLocks:
         with self._mutex, suppress(psycopg.Error):
             self._held.discard(key)
             self._connection.execute("SELECT pg_advisory_unlock(%s)", [key])
-            self._settle()
+            self._commit_if_idle()
 
-    def _settle(self) -> None:
+    def _commit_if_idle(self) -> None:
         """While a lock is held the transaction stays open, so that a pooler keeps us on one server session."""
         if not self._held:
             self._connection.commit()
@@ -73,8 +86,7 @@ class AdvisoryLocks:
 
 class PostgresCheckpointer(Checkpointer, PostgresSaver):
     def __init__(self, url: str, codec: Cipher, kept: int = 0) -> None:
-        # The ledger's URL may name a SQLAlchemy driver, which libpq does not know.
-        url = re.sub(r"^(\w+)\+\w+://", r"\1://", url)
+        url = libpq_url(url)
         self._pool = ConnectionPool(
             url,
             kwargs={"autocommit": True, "connect_timeout": _WAIT_SECONDS},
@@ -83,14 +95,14 @@ class PostgresCheckpointer(Checkpointer, PostgresSaver):
             timeout=_WAIT_SECONDS,
             # The pool doubles its pause between attempts; giving up early lets the next caller try at once.
             reconnect_timeout=_WAIT_SECONDS / 2,
-            check=self._check,
+            check=self._check_connection,
             open=False,
         )
         super().__init__(self._pool, codec, kept)
         # The saver's lock guards a single connection. With a pool it only makes threads queue.
         self.lock = nullcontext()  # type: ignore[assignment]
-        with _explained(), psycopg.connect(url, autocommit=True, connect_timeout=_WAIT_SECONDS) as connection:
-            # Polled, because set-up builds indexes concurrently, which waits for any statement that blocks.
+        with _as_storage_errors(), psycopg.connect(url, autocommit=True, connect_timeout=_WAIT_SECONDS) as connection:
+            # Poll for the lock. Set-up runs CREATE INDEX CONCURRENTLY, which would wait for a blocked statement.
             while connection.execute("SELECT pg_try_advisory_lock(%s)", [_SETUP_LOCK]).fetchone() != (True,):
                 time.sleep(0.05)
             PostgresSaver(connection).setup()  # type: ignore[arg-type]
@@ -98,8 +110,8 @@ class PostgresCheckpointer(Checkpointer, PostgresSaver):
         self._pool.open()
 
     def lock_thread(self, thread_id: str) -> Release | None:
-        with _explained():
-            return self._turn_locks.take(thread_id)
+        with _as_storage_errors():
+            return self._turn_locks.try_acquire(thread_id)
 
     def close(self) -> None:
         self._turn_locks.close()
@@ -107,30 +119,30 @@ class PostgresCheckpointer(Checkpointer, PostgresSaver):
 
     @contextmanager
     def _cursor(self, *, pipeline: bool = False) -> Generator[psycopg.Cursor[DictRow], None, None]:
-        with _explained(), super()._cursor(pipeline=pipeline) as cursor:
+        with _as_storage_errors(), super()._cursor(pipeline=pipeline) as cursor:
             yield cursor
 
     @contextmanager
     def _pruner(self) -> Generator[Pruner, None, None]:
         with self._cursor() as cursor:
 
-            def run(sql: str, given: Sequence[object]) -> list[Any]:
-                cursor.execute(sql.replace("?", "%s"), given)
+            def run(sql: str, params: Sequence[object]) -> list[Any]:
+                cursor.execute(sql.replace("?", "%s"), params)
                 return [next(iter(row.values())) for row in cursor] if cursor.description else []
 
             yield Pruner(run, _DIALECT)
 
-    def _check(self, connection: psycopg.Connection[Any]) -> None:
+    def _check_connection(self, connection: psycopg.Connection[Any]) -> None:
         try:
             ConnectionPool.check_connection(connection)
         except psycopg.OperationalError:
-            # After a restart all are dead, and the pool would find each after an ever longer pause.
+            # After a server restart every connection is dead. Drop them all, or the pool backs off after each one.
             self._pool.drain()
             raise
 
 
 @contextmanager
-def _explained() -> Generator[None, None, None]:
+def _as_storage_errors() -> Generator[None, None, None]:
     try:
         yield
     except psycopg.Error as error:

@@ -21,7 +21,7 @@ _DIALECT = Dialect("writes", "json_extract(CAST(metadata AS TEXT), '$.run_id')")
 class SqliteCheckpointer(Checkpointer, SqliteSaver):
     def __init__(self, path: Path, codec: Cipher, kept: int = 0) -> None:
         self._path = path
-        with self._explained():
+        with self._as_storage_errors():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             connection = sqlite3.connect(path, timeout=_WAIT_SECONDS, check_same_thread=False)
             super().__init__(connection, codec, kept)
@@ -35,26 +35,26 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
             self.conn.close()
 
     def lock_thread(self, thread_id: str) -> Release | None:
-        with self._explained():
+        with self._as_storage_errors():
             return lock_file(self._path.parent / "locks", thread_id)
 
     def delete_thread(self, thread_id: str) -> None:
         self.delete_threads([thread_id])
 
     def delete_threads(self, thread_ids: Iterable[str]) -> None:
-        """Deletes the threads and leaves none of their bytes, in time that grows with the file."""
+        """Deletes the threads and erases their bytes from the file. The time this takes grows with the file's size."""
         for thread_id in thread_ids:
             super().delete_thread(thread_id)
-        # `secure_delete` misses the copies that rebalancing left in other pages; only a rewrite drops them.
+        # `secure_delete` misses copies that B-tree rebalancing left in other pages. Only VACUUM removes those.
         with self.cursor() as cursor:
             cursor.execute("VACUUM")
-        until_free = Retrying(
+        retrying = Retrying(
             retry=retry_if_result(operator.not_),
             wait=wait_random(0.01, 0.05),
             stop=stop_after_delay(_WAIT_SECONDS),
             retry_error_callback=lambda _: False,
         )
-        if not until_free(self._try_to_empty_log):
+        if not retrying(self._try_to_truncate_wal):
             raise StorageError(
                 f"The thread is deleted, but another program is reading {self._path} and keeps its old "
                 "pages alive. Close that program and delete the thread again."
@@ -62,21 +62,21 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
 
     @contextmanager
     def cursor(self, transaction: bool = True) -> Generator[sqlite3.Cursor, None, None]:
-        with self._explained(), super().cursor(transaction) as cursor:
+        with self._as_storage_errors(), super().cursor(transaction) as cursor:
             yield cursor
 
     @contextmanager
     def _pruner(self) -> Generator[Pruner, None, None]:
         with self.cursor() as cursor:
-            yield Pruner(lambda sql, given: [row[0] for row in cursor.execute(sql, given)], _DIALECT)
+            yield Pruner(lambda sql, params: [row[0] for row in cursor.execute(sql, params)], _DIALECT)
 
-    def _try_to_empty_log(self) -> bool:
+    def _try_to_truncate_wal(self) -> bool:
         with self.cursor(transaction=False) as cursor:
             busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         return not busy
 
     @contextmanager
-    def _explained(self) -> Generator[None, None, None]:
+    def _as_storage_errors(self) -> Generator[None, None, None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
@@ -88,7 +88,7 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
 
 def lock_file(folder: Path, thread_id: str) -> Release | None:
     """Takes the thread's lock if it is free."""
-    # The number of files is bounded. Threads that share one only wait for each other.
+    # Hash into a bounded number of files. Two threads that share a file merely wait for each other.
     lock = FileLock(folder / f"turn-{lock_key(thread_id) % 2**16:04x}", thread_local=False)
     try:
         lock.acquire(blocking=False)

@@ -1,1 +1,1 @@
-"""The vector stores: indexes of the ledger that hold vectors and opaque keys, and never text."""
+"""The vector stores. Each is a rebuildable index of the ledger, holding vectors and opaque keys but no text."""

@@ -1,4 +1,4 @@
-"""Chroma, embedded in this process or as a server."""
+"""Chroma as a server, and the sharded collections that it shares with embedded Chroma."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 # four file handles and some megabytes, which rules out one for every owner.
 SHARDS = 64
 # From this size an owner is likely to be most of their collection, and a filter costs more than it saves.
-_DOMINANT = 2_000
+_UNFILTERED_MIN_ITEMS = 2_000
 # Chroma refuses more than 5,461 rows in a call.
-MOST_ROWS = 5_000
+MAX_ROWS_PER_CALL = 5_000
 
 _CONNECT_SECONDS = 3
 _REQUEST_SECONDS = 60
@@ -48,7 +48,7 @@ def client_settings() -> Settings:
 
 
 class Shards:
-    """Each collection is made by its first write."""
+    """The collections of one generation. Each is created by its first write."""
 
     def __init__(self, client: Client, generation: str) -> None:
         self.client = client
@@ -56,14 +56,17 @@ class Shards:
         self._prefix = f"factkeep_{generation}_"
 
     def start(self) -> None:
-        """Makes the first collection, whose presence tells an empty generation from a lost one."""
+        """Creates the first collection. Its presence distinguishes an empty generation from a lost one."""
         self._collection(0)
 
     def check(self) -> None:
         self.client.get_collection(f"{self._prefix}0")
 
-    def write(self, shard: int, entries: Sequence[IndexEntry], rows: int, displacing: Callable[[], None]) -> None:
-        """Sends what would change something, `rows` at a time. Calls `displacing` before a stored vector goes."""
+    def write(self, shard: int, entries: Sequence[IndexEntry], rows: int, before_overwrite: Callable[[], None]) -> None:
+        """Writes the entries that differ from what is stored, `rows` at a time.
+
+        It calls `before_overwrite` before it replaces or deletes a stored vector.
+        """
         collection = self._collection(shard)
         for start in range(0, len(entries), rows):
             batch = entries[start : start + rows]
@@ -71,7 +74,7 @@ class Shards:
             stored = dict(zip(found["ids"], np.asarray(found["embeddings"]), strict=True))
             batch = [entry for entry in batch if not _same(entry.vector, stored.get(entry.id))]
             if any(entry.id in stored for entry in batch):
-                displacing()
+                before_overwrite()
             if removed := [entry.id for entry in batch if entry.vector is None]:
                 collection.delete(removed)
             if kept := [entry for entry in batch if entry.vector is not None]:
@@ -93,7 +96,7 @@ class Shards:
             self.check()
             return []
         owned: Where = {"owner": partition.owner}
-        if partition.size >= _DOMINANT:
+        if partition.size >= _UNFILTERED_MIN_ITEMS:
             matches = _query(collection, partition.owner, vector, 2 * limit, where=None)
             if len(matches) >= limit:
                 return matches[:limit]
@@ -101,7 +104,7 @@ class Shards:
             matches = _query(collection, partition.owner, vector, limit, where=owned)
             if len(matches) == limit:
                 return matches
-        # The graph has nodes that no search reaches, which shows when nearly all are asked for.
+        # HNSW search can miss some nodes, which matters when most of an owner's items are wanted, so scan instead.
         return _scan(collection, owned, vector)[:limit]
 
     def owners(self, shard: int) -> set[int]:
@@ -164,30 +167,30 @@ class ChromaServer:
         self._client: Client | None = None
 
     def open(self, *, create: bool) -> bool:
-        with self._faults():
+        with self._as_storage_errors():
             self._connect()
             self._shards.start() if create else self._shards.check()
             return True
 
     def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
-        with self._faults():
+        with self._as_storage_errors():
             self._shards.check()
             for shard, group in by_shard(entries).items():
-                self._shards.write(shard, group, MOST_ROWS, displacing=lambda: None)
+                self._shards.write(shard, group, MAX_ROWS_PER_CALL, before_overwrite=lambda: None)
 
     def purge(self, owner: int) -> None:
-        with self._faults():
+        with self._as_storage_errors():
             self._shards.purge(owner)
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
-        with self._faults():
+        with self._as_storage_errors():
             return self._shards.nearest(partition, vector, limit)
 
-    def tend(self, written: Sequence[Partition]) -> None:
-        """The server keeps its own graph up to date."""
+    def maintain(self, written: Sequence[Partition]) -> None:
+        """Does nothing, because the server maintains its own index."""
 
     def compact(self, resend: Resend) -> None:
-        """Not even a deleted collection leaves the server's files."""
+        """Does nothing. The server keeps removed vectors in its files even after their collection is deleted."""
 
     def close(self) -> None:
         if self._client:
@@ -195,7 +198,7 @@ class ChromaServer:
 
     def drop(self) -> None:
         try:
-            with self._faults():
+            with self._as_storage_errors():
                 self._connect()
                 for shard in range(SHARDS):
                     self._shards.drop(shard)
@@ -213,7 +216,7 @@ class ChromaServer:
         self._shards = Shards(self._client, self._generation)
 
     @contextmanager
-    def _faults(self) -> Iterator[None]:
+    def _as_storage_errors(self) -> Iterator[None]:
         from chromadb.errors import NotFoundError
 
         try:

@@ -15,18 +15,18 @@ from typing import TYPE_CHECKING, cast
 from filelock import FileLock, Timeout
 
 from factkeep.models.embedder import Vectors
-from factkeep.stores.vectors.chroma import MOST_ROWS, Shards, by_shard, client_settings, shard_of
+from factkeep.stores.vectors.chroma import MAX_ROWS_PER_CALL, Shards, by_shard, client_settings, shard_of
 from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Match, Partition, Resend
 
 if TYPE_CHECKING:
     from chromadb.api.client import Client
 
-# Chroma holds the interpreter throughout a write: about 4 ms, and 0.3 ms a row.
+# Chroma holds the GIL throughout a write, for about 4 ms plus 0.3 ms a row, so background writes are small.
 _BACKGROUND_ROWS = 32
-# How long after a search the graphs stay in memory for the next.
+# How long the HNSW graphs stay in memory after a search.
 _WARM_SECONDS = 600
 
-_SAVED = "index_metadata.pickle"
+_SAVED_MARKER = "index_metadata.pickle"
 _PREALLOCATED = ("data_level0.bin", "length.bin")
 
 
@@ -42,7 +42,7 @@ class EmbeddedChroma:
         self._warm_until = 0.0
 
     def open(self, *, create: bool) -> bool:
-        with self._guarded():
+        with self._exclusive():
             if create:
                 self.folder.mkdir(parents=True)
                 self._checksums.write({})
@@ -52,52 +52,52 @@ class EmbeddedChroma:
                 self._ownership.acquire(blocking=False)
             except Timeout:
                 return False
-        # Outside the guard: a library that fails to load says nothing about the data.
+        # Import outside `_exclusive`, which would report an import error as a lost index.
         import langchain_chroma  # noqa: F401
 
-        with self._guarded(), self._checksums.verify():
+        with self._exclusive(), self._checksums.verify():
             self._shards.start() if create else self._shards.check()
         return True
 
     def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
-        rows = _BACKGROUND_ROWS if background else MOST_ROWS
+        rows = _BACKGROUND_ROWS if background else MAX_ROWS_PER_CALL
         for shard, group in by_shard(entries).items():
-            with self._guarded(), self._checksums.verify():
-                self._shards.write(shard, group, rows, displacing=self._residue(shard).touch)
+            with self._exclusive(), self._checksums.verify():
+                self._shards.write(shard, group, rows, before_overwrite=self._dirty_marker(shard).touch)
                 if background and time.monotonic() >= self._warm_until:
                     self._unload()
 
     def purge(self, owner: int) -> None:
-        with self._guarded(), self._checksums.verify():
-            self._residue(shard_of(owner)).touch()
+        with self._exclusive(), self._checksums.verify():
+            self._dirty_marker(shard_of(owner)).touch()
             self._shards.purge(owner)
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
         self._warm_until = time.monotonic() + _WARM_SECONDS
-        with self._guarded():
+        with self._exclusive():
             in_memory = self._loaded and shard_of(partition.owner) in self._loaded.opened
             with nullcontext() if in_memory else self._checksums.verify():
                 return self._shards.nearest(partition, vector, limit)
 
-    def tend(self, written: Sequence[Partition]) -> None:
-        """Chroma keeps its own graph up to date."""
+    def maintain(self, written: Sequence[Partition]) -> None:
+        """Does nothing, because Chroma maintains its own index."""
 
     def compact(self, resend: Resend) -> None:
-        """Chroma never clears a removed vector from a collection's files, so each that holds one is begun again."""
-        if not (marks := list(self.folder.glob("residue-*"))):
+        """Rebuilds each collection that has had a removal, because Chroma never erases a vector from its files."""
+        if not (markers := list(self.folder.glob("residue-*"))):
             return
-        shards = [int(mark.name.partition("-")[2]) for mark in marks]
-        with self._guarded(), self._checksums.verify():
+        shards = [int(marker.name.partition("-")[2]) for marker in markers]
+        with self._exclusive(), self._checksums.verify():
             owners = [owner for shard in shards for owner in self._shards.owners(shard)]
         resend(owners)
-        with self._guarded(), self._checksums.verify():
+        with self._exclusive(), self._checksums.verify():
             for shard in shards:
                 self._shards.drop(shard)
             self._shards.start()
             self._unload()
-            self._clear_dropped()
-            for mark in marks:
-                mark.unlink()
+            self._erase_dropped_files()
+            for marker in markers:
+                marker.unlink()
 
     def close(self) -> None:
         with self._lock:
@@ -123,12 +123,12 @@ class EmbeddedChroma:
             self._loaded.client.close()
             self._loaded = None
 
-    def _residue(self, shard: int) -> Path:
-        """Marks a collection whose files hold a removed vector."""
+    def _dirty_marker(self, shard: int) -> Path:
+        """The file that marks a collection whose files still contain a removed vector."""
         return self.folder / f"residue-{shard}"
 
-    def _clear_dropped(self) -> None:
-        """A dropped collection leaves its graph's folder, and its latest vectors in the catalogue's free pages."""
+    def _erase_dropped_files(self) -> None:
+        """Erases what a dropped collection leaves: its graph's folder, and vectors in SQLite's free pages."""
         with closing(sqlite3.connect(self.folder / "chroma.sqlite3")) as catalogue:
             catalogue.execute("VACUUM")
             kept = {name for (name,) in catalogue.execute("SELECT id FROM segments")}
@@ -137,7 +137,7 @@ class EmbeddedChroma:
                 shutil.rmtree(graph)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
         try:
             with self._lock:
                 yield
@@ -148,18 +148,18 @@ class EmbeddedChroma:
 
 
 class IndexChecksums:
-    """Checksums of the saved graphs. For one thread at a time."""
+    """Checksums of the saved HNSW graphs, to detect damage before Chroma loads them. Not thread-safe."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._path = folder / "seal.json"
-        self._known: dict[str, tuple[tuple[int, int], int]] = {}
+        self._cached: dict[str, tuple[tuple[int, int], int]] = {}
         self._zeroed: dict[str, int] = {}
 
     def write(self, checksums: dict[str, int]) -> None:
-        draft = self._path.with_suffix(".draft")
-        draft.write_text(json.dumps(checksums))
-        draft.replace(self._path)
+        temporary = self._path.with_suffix(".draft")
+        temporary.write_text(json.dumps(checksums))
+        temporary.replace(self._path)
 
     @contextmanager
     def verify(self) -> Iterator[None]:
@@ -172,15 +172,15 @@ class IndexChecksums:
             self.write(checksums)
 
     def _inspect(self) -> dict[str, int]:
-        """The checksums of the saved graphs. Those not saved yet are scratch space, and are zeroed.
+        """The checksums of the saved graphs. It also zeroes the preallocated files of graphs that are not saved yet.
 
-        Chroma fills them from uninitialised memory, which can hold anything that the process has freed: text that
-        is stored encrypted, or a vector that was erased.
+        Chroma fills them from uninitialised memory, which can hold anything that the process has freed: text that is
+        stored encrypted, or a vector that was erased.
         """
         checksums: dict[str, int] = {}
         for graph in filter(os.DirEntry.is_dir, os.scandir(self._folder)):
             files = {file.name: file for file in os.scandir(graph)}
-            if _SAVED in files:
+            if _SAVED_MARKER in files:
                 checksums |= {f"{graph.name}/{name}": self._checksum(file) for name, file in files.items()}
             else:
                 for name in files.keys() & _PREALLOCATED:
@@ -189,13 +189,13 @@ class IndexChecksums:
 
     def _checksum(self, file: os.DirEntry[str]) -> int:
         version = (file.stat().st_size, file.stat().st_mtime_ns)
-        if file.path not in self._known or self._known[file.path][0] != version:
+        if file.path not in self._cached or self._cached[file.path][0] != version:
             checksum = 0
             with Path(file).open("rb") as content:
                 while block := content.read(1 << 20):
                     checksum = zlib.crc32(block, checksum)
-            self._known[file.path] = (version, checksum)
-        return self._known[file.path][1]
+            self._cached[file.path] = (version, checksum)
+        return self._cached[file.path][1]
 
     def _zero(self, file: os.DirEntry[str]) -> None:
         if self._zeroed.get(file.path) != file.stat().st_mtime_ns:

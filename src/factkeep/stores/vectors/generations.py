@@ -1,4 +1,8 @@
-"""The life of an index: which generation there should be, and beginning, opening and retiring one."""
+"""Creates, opens and retires generations of the vector index.
+
+A generation is one build of the index, with a name of its own. The ledger records which one is current. A lost or
+damaged index is never repaired: it is retired, and a new generation is built from the ledger.
+"""
 
 import logging
 import secrets
@@ -26,12 +30,15 @@ INDEX_FOLDER = "index"
 ABANDONED_SECONDS = 120.0
 """How long an index on another machine may make no progress before this one starts its own."""
 
-_DEFAULT = "chroma"
+_DEFAULT_STORE = "chroma"
 _CHROMA_SERVER = "chroma:server"
 
 
 class Generations:
-    """Keeps at most one open. `settle`, `begin`, `start_over` and `retire` need the ledger's "index" lock."""
+    """Keeps at most one generation open.
+
+    Hold the ledger's "index" lock around `reconcile`, `begin`, `start_over` and `retire`.
+    """
 
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         self._db = ledger.db
@@ -40,19 +47,21 @@ class Generations:
         self._root = settings.data_dir / INDEX_FOLDER
         # Several ledgers may use one data folder, such as one in Postgres and the SQLite file that it came from.
         self._prefix = ledger.codec.digest("index", ledger.db.engine.name).hex()[:8]
-        # Names the last generation begun here. It is outside the index folder, so as to outlive it.
-        self._note = settings.data_dir / f"index-{self._prefix}.txt"
+        # Records the last generation created on this machine. It is outside the index folder, so that it survives if
+        # that folder is deleted.
+        self._marker_file = settings.data_dir / f"index-{self._prefix}.txt"
         self._opening = threading.RLock()
         self._open: tuple[str | None, VectorIndex] | None = None
         self._closed = False
-        # The settings move the index once. After that this process follows it, so no two fight over it.
-        self._following = False
-        self._settled: Generation | None = None
-        self._stalled: tuple[object, float] = (None, 0.0)
+        # The `store` setting is applied only once. After that this process uses whichever store the ledger names, so
+        # that two processes with different settings do not keep moving the index.
+        self._settings_applied = False
+        self._reconciled: Generation | None = None
+        self._last_progress: tuple[object, float] = (None, 0.0)
 
     @property
     def store(self) -> str:
-        chosen = None if self._following else self._settings.store
+        chosen = None if self._settings_applied else self._settings.store
         return chosen or store_of(self._state.generation().backend)
 
     def folder(self, generation: Generation) -> Path:
@@ -60,11 +69,11 @@ class Generations:
 
     def opened(self, generation: Generation) -> VectorIndex | None:
         """The index, if this process has it open already."""
-        held = self._open
-        return held[1] if held and held[0] == generation.name else None
+        current = self._open
+        return current[1] if current and current[0] == generation.name else None
 
     def open(self, generation: Generation, *, create: bool = False) -> VectorIndex | None:
-        """The index, or None if it is another process's or another machine's."""
+        """Opens the index. Returns None if another process has exclusive use of it, or it is on another machine."""
         with self._opening:
             if index := self.opened(generation):
                 return index
@@ -84,13 +93,16 @@ class Generations:
                     index.close()
             return self.opened(generation)
 
-    def is_settled(self, generation: Generation) -> bool:
-        return generation == self._settled and not self._is_missing(generation)
+    def is_reconciled(self, generation: Generation) -> bool:
+        return generation == self._reconciled and not self._is_missing(generation)
 
-    def settle(self) -> PendingWork:
-        """What there is to do, once a generation that is unwanted, missing or abandoned has been retired."""
+    def reconcile(self) -> PendingWork:
+        """Retires the current generation if it is in the wrong store, missing or abandoned.
+
+        Returns the pending work.
+        """
         work = self._state.work()
-        if not self._following and backend_for(self.store, self._settings) != work.generation.backend:
+        if not self._settings_applied and backend_for(self.store, self._settings) != work.generation.backend:
             work = self.start_over()
         elif self._is_missing(work.generation):
             logger.warning("The index folder is gone. It is rebuilt from the ledger.")
@@ -98,27 +110,27 @@ class Generations:
         elif self._is_abandoned(work):
             logger.warning("No process keeps the index up to date, so this one builds its own.")
             work = self.start_over()
-        if work.generation != self._settled:
-            self._sweep(work.generation)
-        self._following, self._settled = True, work.generation
+        if work.generation != self._reconciled:
+            self._delete_old_folders(work.generation)
+        self._settings_applied, self._reconciled = True, work.generation
         return work
 
     def begin(self, generation: Generation) -> Generation:
-        """Starts a new, empty one. The ledger hears first, so that no crash leaves an orphan."""
+        """Creates an empty generation. It is recorded in the ledger first, so that a crash leaves no orphaned index."""
         name = f"{self._prefix}_{secrets.token_hex(6)}"
         generation = generation._replace(name=name)
         index = self._make(generation)
         if self._settings.database_url and index and index.folder:
             make_data_dir(self._settings.data_dir)
             try:
-                self._note.write_text(name)
+                self._marker_file.write_text(name)
             except OSError as error:
                 raise StorageError(f"Cannot write to the data folder ({error}). Check its free space.") from error
         self._state.begin(name)
         try:
             self.open(generation, create=True)
         except StorageError:
-            # Or the next attempt would take an index that never began for one that is lost.
+            # Undo the record, or the next attempt would mistake an index that was never created for a lost one.
             with suppress(StorageError):
                 self._drop(generation)
             self._state.begin(None)
@@ -126,13 +138,13 @@ class Generations:
         return generation
 
     def start_over(self, store: str | None = None) -> PendingWork:
-        """Retires the current one, for a successor in `store` or else the one in use."""
+        """Retires the current generation. The next is built in `store`, or by default in the one now in use."""
         self.retire(self._state.generation(), backend_for(store or self.store, self._settings))
-        self._following = True
+        self._settings_applied = True
         return self._state.work()
 
     def retire(self, generation: Generation, backend: str) -> None:
-        """Deletes it, and leaves the next one to be built in `backend`."""
+        """Deletes the generation, and records that the next one is to be built in `backend`."""
         try:
             self._drop(generation)
         except StorageError as error:
@@ -152,17 +164,17 @@ class Generations:
 
     def _release(self) -> None:
         with self._opening:
-            held, self._open = self._open, None
-            if held:
-                held[1].close()
+            current, self._open = self._open, None
+            if current:
+                current[1].close()
 
     def _drop(self, generation: Generation) -> None:
         self._release()
         if index := self._make(generation):
             index.drop()
 
-    def _sweep(self, generation: Generation) -> None:
-        """Clears what is left here of earlier generations, which another machine may have retired."""
+    def _delete_old_folders(self, generation: Generation) -> None:
+        """Deletes the local folders of earlier generations, which another machine may have retired."""
         with self._opening:
             if not self.opened(generation):
                 self._release()
@@ -173,26 +185,26 @@ class Generations:
     def _is_missing(self, generation: Generation) -> bool:
         """Whether its folder should be here and is not."""
         index = self._make(generation)
-        return index is not None and _has_no_folder(index) and self._began_here(generation)
+        return index is not None and _has_no_folder(index) and self._created_here(generation)
 
     def _is_elsewhere(self, generation: Generation) -> bool:
-        """Whether it is on a disk or a server that this process has no way to."""
+        """Whether the index is on a disk or a server that this process cannot reach."""
         index = self._make(generation)
-        return not index or (_has_no_folder(index) and not self._began_here(generation))
+        return not index or (_has_no_folder(index) and not self._created_here(generation))
 
     def _is_abandoned(self, work: PendingWork) -> bool:
         if not (work.lags and work.generation.name and self._is_elsewhere(work.generation)):
             return False
         position = (work.generation.name, work.lags[0].owner, work.lags[0].indexed)
-        if position != self._stalled[0]:
-            self._stalled = (position, time.monotonic())
-        return time.monotonic() - self._stalled[1] >= ABANDONED_SECONDS
+        if position != self._last_progress[0]:
+            self._last_progress = (position, time.monotonic())
+        return time.monotonic() - self._last_progress[1] >= ABANDONED_SECONDS
 
-    def _began_here(self, generation: Generation) -> bool:
+    def _created_here(self, generation: Generation) -> bool:
         # Only a ledger in Postgres can be shared by machines that do not share a folder.
         if not self._settings.database_url:
             return True
-        return self._note.exists() and self._note.read_text(errors="replace") == generation.name
+        return self._marker_file.exists() and self._marker_file.read_text(errors="replace") == generation.name
 
 
 def _has_no_folder(index: VectorIndex) -> bool:
@@ -200,11 +212,11 @@ def _has_no_folder(index: VectorIndex) -> bool:
 
 
 def store_of(backend: str | None) -> str:
-    return (backend or _DEFAULT).partition(":")[0]
+    return (backend or _DEFAULT_STORE).partition(":")[0]
 
 
 def backend_for(store: str, settings: Settings) -> str:
-    """Refuses a store that these settings, or this installation, cannot give."""
+    """The backend name for `store`. Raises if the settings or the installed packages do not support it."""
     if store == "lancedb" and not find_spec("lancedb"):
         raise ConfigurationError(
             'The lancedb store is an extra. Run `pip install ".[lancedb]"` in your clone of factkeep.'
@@ -217,7 +229,7 @@ def backend_for(store: str, settings: Settings) -> str:
 
 
 def make_index(backend: str, folder: Path, width: int, settings: Settings, db: Database) -> VectorIndex | None:
-    """The generation that `folder` is named after. None if the settings do not name its server."""
+    """The index of the generation that `folder` is named after. None if the settings lack its server's URL."""
     match backend:
         case "chroma":
             return EmbeddedChroma(folder)

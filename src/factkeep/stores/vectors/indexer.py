@@ -20,39 +20,42 @@ from factkeep.settings import Settings, StoreName
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.index_state import Generation, IndexState, PendingWork, VectorChange
 from factkeep.stores.vectors.generations import Generations
-from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Partition, VectorIndex, wholes
+from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Partition, VectorIndex, item_vectors
 from factkeep.stores.vectors.search import Search
 
 logger = logging.getLogger(__name__)
 
-OVERDUE_SECONDS = 24 * 3600
+COMPACT_AFTER_SECONDS = 24 * 3600
 
-GATHERING_SECONDS = 30.0
-"""How long background work lets changes gather. A store takes about as long over one vector as over twenty."""
-STARTING_SECONDS = 5.0
-"""The same for the first changes. A command or a short script is over by then, and never loads a store's library."""
-# Loading a store's library takes two seconds, and a search reads this many changes from the ledger in milliseconds.
-_WORTH_FEEDING = 1_000
+SYNC_DELAY_SECONDS = 30.0
+"""How long background work waits to batch changes. A store takes about as long for one vector as for twenty."""
+FIRST_SYNC_DELAY_SECONDS = 5.0
+"""The delay before the first sync. A command or a short script ends sooner, and never imports a store's library."""
+# At exit, a smaller backlog than this is left to the next process. Importing a store's library takes two seconds, while
+# a search reads this many changes from the ledger in milliseconds.
+_MIN_BACKLOG_AT_EXIT = 1_000
 
 # Large enough to spread a store's cost for each call, and small enough to stop within seconds.
-_BATCH = 2_500
+_BATCH_SIZE = 2_500
 
 
-class Removals:
+class RemovalMarker:
+    """A file whose age is that of the oldest removal that has not been compacted yet."""
+
     def __init__(self, folder: Path) -> None:
-        self._first = folder / "removed"
+        self._path = folder / "removed"
 
-    def note(self) -> None:
-        # An index on a server has no folder, and is its operator's to purge.
+    def record(self) -> None:
+        # An index on a server has no folder. Purging it is up to the server's operator.
         with suppress(OSError):
-            self._first.touch(exist_ok=False)
+            self._path.touch(exist_ok=False)
 
     def clear(self) -> None:
-        self._first.unlink(missing_ok=True)
+        self._path.unlink(missing_ok=True)
 
-    def are_overdue(self) -> bool:
+    def is_overdue(self) -> bool:
         with suppress(OSError):
-            return time.time() - self._first.stat().st_mtime >= OVERDUE_SECONDS
+            return time.time() - self._path.stat().st_mtime >= COMPACT_AFTER_SECONDS
         return False
 
 
@@ -66,7 +69,7 @@ class Indexer:
         self._search = Search(self._state, self._generations)
         self._writing = threading.Lock()
         self._closed = False
-        self._gathering_until = time.monotonic() + STARTING_SECONDS
+        self._next_sync_at = time.monotonic() + FIRST_SYNC_DELAY_SECONDS
 
     @property
     def store(self) -> str:
@@ -74,48 +77,53 @@ class Indexer:
         return self._generations.store
 
     def nearest(self, owner: Owner, vector: Vectors, limit: int) -> list[int]:
-        """The keys of the owner's closest items, best first. A store's fault costs time, not results."""
+        """The keys of the owner's closest items, best first. If the store fails, the ledger is scanned instead."""
         return self._search.nearest(owner, vector, limit)
 
     def sync(self, *, wait: bool, progress: Progress = no_progress) -> None:
-        """Brings the store up to date, and rebuilds it if it is lost. Raises `StorageError` if it is away.
+        """Brings the store up to date, and rebuilds it if it is lost. Raises `StorageError` if it is unreachable.
 
-        Without `wait` it is background work, which lets changes gather and gives way to a sync that is under way.
-        Work for an index that another process owns is left to that process.
+        Without `wait` it runs as background work: it batches changes, and returns at once if another sync is running.
+        If another process owns the index, the work is left to that process.
         """
         if not self._is_stopping() and self._has_work(background=not wait):
-            with self._sole_writer(wait=wait) as held:
+            with self._writer_lock(wait=wait) as held:
                 if held:
                     self._update(progress, background=not wait)
 
     def finish(self) -> None:
-        """The last background work of a process. A few additions are left to the next, if the store is not open."""
-        if self._generations.opened(self._state.generation()) or self._state.has_backlog_or_removals(_WORTH_FEEDING):
-            self._gathering_until = 0.0
+        """A final sync before the process exits.
+
+        If the store is not open, a few additions are left to the next process.
+        """
+        if self._generations.opened(self._state.generation()) or self._state.has_backlog_or_removals(
+            _MIN_BACKLOG_AT_EXIT
+        ):
+            self._next_sync_at = 0.0
         self.sync(wait=False)
 
     def move(self, store: StoreName | None, progress: Progress) -> None:
         """Builds a new index from the ledger, in `store` or else the one in use. Searches work throughout."""
-        with self._sole_writer(wait=True):
+        with self._writer_lock(wait=True):
             self._generations.start_over(store)
             self._update(progress, background=False)
 
     @contextmanager
     def set_aside(self) -> Iterator[None]:
         """Deletes the index, and keeps any process from starting the next one until the block ends."""
-        with self._sole_writer(wait=True):
+        with self._writer_lock(wait=True):
             generation = self._state.generation()
             if generation.name and generation.backend:
                 self._generations.retire(generation, generation.backend)
             yield
 
     def compact(self) -> None:
-        """Clears removed vectors off the disk, where the store allows it. The next sync restores what went with them.
+        """Erases removed vectors from the disk, if the store can. The next sync rewrites any live ones lost with them.
 
-        An index that is another process's, or is damaged, is deleted whole.
+        An index that is damaged, or that another process owns, is deleted entirely.
         """
-        with self._sole_writer(wait=True):
-            work = self._generations.settle()
+        with self._writer_lock(wait=True):
+            work = self._generations.reconcile()
             if work.generation.name is None:
                 return
             try:
@@ -127,7 +135,7 @@ class Indexer:
             self._generations.start_over()
 
     def close(self) -> None:
-        """Stops a running sync after its batch, and lets go of the store."""
+        """Stops any running sync after its current batch, and closes the store."""
         self._closed = True
         with self._writing:
             self._generations.close()
@@ -138,16 +146,16 @@ class Indexer:
 
     def _has_work(self, *, background: bool) -> bool:
         work = self._state.work()
-        in_order = self._generations.is_settled(work.generation) and not self._search.doubt
-        return not in_order or self._is_due(work, background=background)
+        healthy = self._generations.is_reconciled(work.generation) and not self._search.failed_query
+        return not healthy or self._is_due(work, background=background)
 
     def _is_due(self, work: PendingWork, *, background: bool) -> bool:
-        if background and time.monotonic() < self._gathering_until:
+        if background and time.monotonic() < self._next_sync_at:
             return False
-        return work.pending or self._removals(work.generation).are_overdue()
+        return work.pending or self._removal_marker(work.generation).is_overdue()
 
     @contextmanager
-    def _sole_writer(self, *, wait: bool) -> Iterator[bool]:
+    def _writer_lock(self, *, wait: bool) -> Iterator[bool]:
         if not self._writing.acquire(blocking=wait):
             yield False
             return
@@ -159,12 +167,12 @@ class Indexer:
 
     def _update(self, progress: Progress, *, background: bool) -> None:
         try:
-            self._look_into_doubt()
-            work = self._generations.settle()
+            self._recheck_failed_query()
+            work = self._generations.reconcile()
             if not self._is_due(work, background=background):
                 return
             index = self._catch_up(work, progress, background=background)
-            if index and self._removals(work.generation).are_overdue() and not self._is_stopping():
+            if index and self._removal_marker(work.generation).is_overdue() and not self._is_stopping():
                 self._compact(index, work.generation)
                 self._catch_up(self._state.work(), progress, background=background)
         except IndexLostError as error:
@@ -172,77 +180,77 @@ class Indexer:
                 logger.warning("%s", error)
                 self._catch_up(self._generations.start_over(), progress, background=background)
 
-    def _look_into_doubt(self) -> None:
-        doubt = self._search.doubt
-        if doubt and doubt.generation == self._state.generation():
-            if doubt.incomplete:
-                self._resend(doubt.generation, [doubt.partition.owner])
-            elif index := self._generations.open(doubt.generation):
-                # With no writer at work, a second failure is no accident of timing.
-                index.nearest(doubt.partition, doubt.vector, 1)
-        self._search.doubt = None
+    def _recheck_failed_query(self) -> None:
+        failed_query = self._search.failed_query
+        if failed_query and failed_query.generation == self._state.generation():
+            if failed_query.incomplete:
+                self._resend(failed_query.generation, [failed_query.partition.owner])
+            elif index := self._generations.open(failed_query.generation):
+                # Retry the search. No writer is running now, so a second failure is not caused by a race.
+                index.nearest(failed_query.partition, failed_query.vector, 1)
+        self._search.failed_query = None
 
-    def _removals(self, generation: Generation) -> Removals:
-        return Removals(self._generations.folder(generation))
+    def _removal_marker(self, generation: Generation) -> RemovalMarker:
+        return RemovalMarker(self._generations.folder(generation))
 
     def _compact(self, index: VectorIndex, generation: Generation) -> None:
         index.compact(partial(self._resend, generation))
-        self._removals(generation).clear()
+        self._removal_marker(generation).clear()
 
     def _resend(self, generation: Generation, owners: Collection[int]) -> None:
         self._state.set_watermarks(generation, dict.fromkeys(owners, 0))
 
     def _catch_up(self, work: PendingWork, progress: Progress, *, background: bool) -> VectorIndex | None:
-        """The index after it has been fed, or None if it is not this process's to feed."""
+        """Writes the pending work to the index and returns it. None if this process cannot write to it."""
         if not work.generation.width:
             return None
         if work.generation.name is None:
             work = work._replace(generation=self._generations.begin(work.generation))
         if index := self._generations.open(work.generation):
-            self._feed(index, work, progress, background=background)
-        self._gathering_until = time.monotonic() + GATHERING_SECONDS
+            self._write_pending(index, work, progress, background=background)
+        self._next_sync_at = time.monotonic() + SYNC_DELAY_SECONDS
         return index
 
-    def _feed(self, index: VectorIndex, work: PendingWork, progress: Progress, *, background: bool) -> None:
+    def _write_pending(self, index: VectorIndex, work: PendingWork, progress: Progress, *, background: bool) -> None:
         for owner in work.erased:
             index.purge(owner)
             self._state.finish_purge(owner)
         done, total = 0, sum(lag.size for lag in work.lags)
-        for entries, marks in batches(self._state, work):
+        for entries, watermarks in batches(self._state, work):
             if any(entry.vector is None for entry in entries):
-                self._removals(work.generation).note()
+                self._removal_marker(work.generation).record()
             index.write(entries, background=background)
-            # Only after the write: a crash in between repeats it, which is harmless.
-            self._state.set_watermarks(work.generation, marks)
+            # Advance the watermarks only after the write. A crash in between repeats the write, which is harmless.
+            self._state.set_watermarks(work.generation, watermarks)
             done += len(entries)
             progress("Indexing", min(done, total), total)
             if self._is_stopping():
                 return
-        index.tend([Partition(lag.owner, lag.size) for lag in work.lags])
+        index.maintain([Partition(lag.owner, lag.size) for lag in work.lags])
         progress("Indexing", total, total)
 
 
 class IndexBatch(NamedTuple):
     entries: list[IndexEntry]
-    marks: dict[int, int]
+    watermarks: dict[int, int]
     """The owners' watermarks that hold once the entries are written."""
 
 
 def batches(state: IndexState, work: PendingWork) -> Iterator[IndexBatch]:
     changes: list[tuple[int, VectorChange]] = []
-    marks: dict[int, int] = {}
+    watermarks: dict[int, int] = {}
     for lag in work.lags:
         for change in state.changes(lag, work.generation.embedder):
-            if len(changes) == _BATCH:
-                # Rows of one write share a stamp, and the batch may end among them.
-                yield IndexBatch(_entries(changes, work.generation.width), {**marks, lag.owner: change.stamp - 1})
-                changes, marks = [], {}
+            if len(changes) == _BATCH_SIZE:
+                # Rows of one transaction share a stamp and may span two batches, so stop the watermark short of it.
+                yield IndexBatch(_entries(changes, work.generation.width), {**watermarks, lag.owner: change.stamp - 1})
+                changes, watermarks = [], {}
             changes.append((lag.owner, change))
-        marks[lag.owner] = lag.version
-    if marks:
-        yield IndexBatch(_entries(changes, work.generation.width), marks)
+        watermarks[lag.owner] = lag.version
+    if watermarks:
+        yield IndexBatch(_entries(changes, work.generation.width), watermarks)
 
 
 def _entries(changes: Sequence[tuple[int, VectorChange]], width: int) -> list[IndexEntry]:
-    vectors = iter(wholes([change.data for _, change in changes if change.data], width))
+    vectors = iter(item_vectors([change.data for _, change in changes if change.data], width))
     return [IndexEntry(owner, change.key, next(vectors) if change.data else None) for owner, change in changes]

@@ -16,19 +16,19 @@ from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Match, 
 _TABLE = "vectors"
 _QUANTISED = "quantised"
 # From this size it pays to scan an owner's quantised vectors, and to check only the best in full.
-QUANTISED_SIZE = 5_000
-_CHECKED_IN_FULL = 3
+QUANTISE_MIN_ITEMS = 5_000
+_REFINE_FACTOR = 3
 # Each merge adds a segment to the quantised copy, and LanceDB never joins them.
-_MOST_SEGMENTS = 24
+_MAX_SEGMENTS = 24
 # Every write leaves a version, and a file that each search must open until it is merged and indexed.
-_LOOSE_VERSIONS = 16
-_LOOSE_ROWS = 1_000
+_MERGE_EVERY_VERSIONS = 16
+_MAX_UNINDEXED_ROWS = 1_000
 # Files of this many rows are left alone, so that merging costs the same in a table of any size.
-_FILE_ROWS = 20_000
+_ROWS_PER_FILE = 20_000
 # Long enough for any search in another process to finish with the version that it began on.
 _KEEP_VERSIONS = timedelta(seconds=30)
 # The shortest age that LanceDB clears without a warning.
-_INSTANT = timedelta(milliseconds=1)
+_MIN_CLEANUP_AGE = timedelta(milliseconds=1)
 
 
 class LanceIndex:
@@ -41,7 +41,7 @@ class LanceIndex:
         import pyarrow as pa
         from lancedb.index import BTree
 
-        with self._faults():
+        with self._as_storage_errors():
             if not create and not self.folder.is_dir():
                 raise FileNotFoundError("the folder is gone")
             # Without an interval of 0, reads miss what other processes write.
@@ -53,13 +53,13 @@ class LanceIndex:
                 table.create_index("id", config=BTree())
                 table.create_index("owner", config=BTree())
             self._table: Any = database.open_table(_TABLE)
-            self._tended: int = self._table.version
+            self._maintained_version: int = self._table.version
             return True
 
     def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
         from lancedb.expr import col
 
-        with self._faults():
+        with self._as_storage_errors():
             if removed := [entry.id for entry in entries if entry.vector is None]:
                 self._table.delete(col("id").isin(removed))
             if kept := [entry for entry in entries if entry.vector is not None]:
@@ -67,49 +67,51 @@ class LanceIndex:
                 merge.execute(self._rows(kept))
 
     def purge(self, owner: int) -> None:
-        with self._faults():
-            self._table.delete(_of(owner))
+        with self._as_storage_errors():
+            self._table.delete(_owner_filter(owner))
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
-        with self._faults():
-            query = self._table.search(vector).distance_type("dot").where(_of(partition.owner), prefilter=True)
-            large = partition.size >= QUANTISED_SIZE
-            query = query.refine_factor(_CHECKED_IN_FULL) if large else query.bypass_vector_index()
+        with self._as_storage_errors():
+            query = (
+                self._table.search(vector).distance_type("dot").where(_owner_filter(partition.owner), prefilter=True)
+            )
+            large = partition.size >= QUANTISE_MIN_ITEMS
+            query = query.refine_factor(_REFINE_FACTOR) if large else query.bypass_vector_index()
             found = query.select(["key", "_distance"]).limit(limit).to_arrow().to_pydict()
         return [Match(key, 1 - distance) for key, distance in zip(found["key"], found["_distance"], strict=True)]
 
-    def tend(self, written: Sequence[Partition]) -> None:
-        with self._faults():
+    def maintain(self, written: Sequence[Partition]) -> None:
+        with self._as_storage_errors():
             indices, version = self._table.list_indices(), self._table.version
-            # Version numbers are shared, so this also counts the writes of processes that came and went.
-            due = version // _LOOSE_VERSIONS != self._tended // _LOOSE_VERSIONS
-            if _quantised_segments(indices) >= _MOST_SEGMENTS:
+            # Version numbers are shared, so this also counts the writes of other processes, even short-lived ones.
+            due = version // _MERGE_EVERY_VERSIONS != self._maintained_version // _MERGE_EVERY_VERSIONS
+            if _quantised_segments(indices) >= _MAX_SEGMENTS:
                 self._rewrite()
-            elif due or any(index.num_unindexed_rows >= _LOOSE_ROWS for index in indices):
+            elif due or any(index.num_unindexed_rows >= _MAX_UNINDEXED_ROWS for index in indices):
                 self._merge(_KEEP_VERSIONS)
-            if any(partition.size >= QUANTISED_SIZE for partition in written) and not _quantised_segments(indices):
+            if any(partition.size >= QUANTISE_MIN_ITEMS for partition in written) and not _quantised_segments(indices):
                 self._quantise()
-            self._tended = version
+            self._maintained_version = version
 
     def compact(self, resend: Resend) -> None:
-        with self._faults():
+        with self._as_storage_errors():
             self._rewrite()
-            # A search that loses its version to this falls back on the ledger.
-            time.sleep(2 * _INSTANT.total_seconds())
-            self._merge(_INSTANT)
+            # If this deletes the version that a search is reading, that search falls back to the ledger.
+            time.sleep(2 * _MIN_CLEANUP_AGE.total_seconds())
+            self._merge(_MIN_CLEANUP_AGE)
 
     def close(self) -> None:
-        """LanceDB holds no lock and no connection."""
+        """Does nothing, because LanceDB holds no lock and no connection."""
 
     def drop(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _merge(self, keep_versions: timedelta, **options: float) -> None:
-        options = {"target_rows_per_fragment": _FILE_ROWS, **options}
+        options = {"target_rows_per_fragment": _ROWS_PER_FILE, **options}
         self._table.optimize(cleanup_older_than=keep_versions, compaction_options=options)
 
     def _rewrite(self) -> None:
-        """Merges with the quantised copy out of the way, as it holds on to removed rows and keeps files apart."""
+        """Drops the quantised index, merges, and rebuilds it. The index retains removed rows and blocks merging."""
         if quantised := _quantised_segments(self._table.list_indices()):
             self._table.drop_index(_QUANTISED)
         self._merge(_KEEP_VERSIONS, materialize_deletions_threshold=0.0)
@@ -119,11 +121,11 @@ class LanceIndex:
     def _quantise(self) -> None:
         from lancedb.index import IvfRq, IvfSq
 
-        if self._table.count_rows() >= QUANTISED_SIZE:
-            # One bit a dimension needs whole bytes.
+        if self._table.count_rows() >= QUANTISE_MIN_ITEMS:
+            # `IvfRq` stores one bit per dimension, and needs a width that is a multiple of 8.
             kind = IvfSq if self._width % 8 else IvfRq
-            # One partition, which `num_partitions=1` would not stay: the owner narrows the search, and clusters
-            # of everyone's rows would lose matches.
+            # Keep a single IVF partition: the owner filter already narrows the search, and clustering all owners' rows
+            # would lose matches. `num_partitions=1` would not stay at one as the table grows.
             config = kind(distance_type="dot", target_partition_size=2**30)
             self._table.create_index("vector", config=config, name=_QUANTISED)
 
@@ -141,7 +143,7 @@ class LanceIndex:
         )
 
     @contextmanager
-    def _faults(self) -> Iterator[None]:
+    def _as_storage_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, RuntimeError, ValueError) as error:
@@ -152,7 +154,7 @@ def _quantised_segments(indices: Sequence[Any]) -> int:
     return sum(index.num_segments for index in indices if index.name == _QUANTISED)
 
 
-def _of(owner: int) -> Any:
+def _owner_filter(owner: int) -> Any:
     from lancedb.expr import col, lit
 
     return col("owner") == lit(owner)

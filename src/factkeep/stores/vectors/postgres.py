@@ -12,10 +12,10 @@ from factkeep.models.embedder import Vectors
 from factkeep.stores.ledger.database import Database
 from factkeep.stores.vectors.protocol import IndexEntry, IndexLostError, Match, Partition, Resend
 
-# From this size an exact scan of one owner takes ten milliseconds, and a graph pays.
-GRAPH_SIZE = 10_000
+# From this size an exact scan of one owner takes ten milliseconds, and an HNSW index is worth building.
+HNSW_MIN_ITEMS = 10_000
 # The widest `halfvec` that pgvector indexes. Wider vectors are always scanned.
-_GRAPH_WIDTH = 4_000
+_HNSW_MAX_WIDTH = 4_000
 # pgvector's default graph, searched 100 wide, found 0.85 of the top 10 among 100,000 in benchmarks/scale.py.
 _EF_CONSTRUCTION = 100
 _EF_SEARCH = 400
@@ -67,11 +67,11 @@ class PostgresIndex:
 
     def purge(self, owner: int) -> None:
         with self._cursor() as cursor:
-            cursor.execute(f"DROP INDEX IF EXISTS {self._graph(owner)}")
+            cursor.execute(f"DROP INDEX IF EXISTS {self._hnsw_name(owner)}")
             cursor.execute(f"DELETE FROM {self._table} WHERE owner = %s", (owner,))
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
-        approximate = self._needs_graph(partition)
+        approximate = self._needs_hnsw(partition)
         with self._cursor(transaction=approximate) as cursor:
             if approximate:
                 cursor.execute(
@@ -88,38 +88,41 @@ class PostgresIndex:
             )
             return [Match(key, -distance) for key, distance in cursor.fetchall()]
 
-    def tend(self, written: Sequence[Partition]) -> None:
-        for partition in filter(self._needs_graph, written):
+    def maintain(self, written: Sequence[Partition]) -> None:
+        for partition in filter(self._needs_hnsw, written):
             with self._cursor() as cursor:
                 # A graph that outgrows this memory is built many times more slowly. A parallel build would ask
                 # for it as shared memory, which a container seldom has.
                 cursor.execute("SET LOCAL maintenance_work_mem = '512MB'")
                 cursor.execute("SET LOCAL max_parallel_maintenance_workers = 0")
                 cursor.execute(
-                    f"CREATE INDEX IF NOT EXISTS {self._graph(partition.owner)} ON {self._table} "
+                    f"CREATE INDEX IF NOT EXISTS {self._hnsw_name(partition.owner)} ON {self._table} "
                     f"USING hnsw (vector halfvec_ip_ops) WITH (ef_construction = {_EF_CONSTRUCTION}) "
                     f"WHERE owner = {partition.owner:d}"
                 )
 
     def compact(self, resend: Resend) -> None:
-        """Dead rows are autovacuum's to clear, as the ledger's are."""
+        """Does nothing. Autovacuum clears dead rows, as it does for the ledger."""
 
     def close(self) -> None:
-        """The connections are the ledger's."""
+        """Does nothing, because the connections belong to the ledger."""
 
     def drop(self) -> None:
         with self._cursor() as cursor:
             cursor.execute(f"DROP TABLE IF EXISTS {self._table}")
 
-    def _needs_graph(self, partition: Partition) -> bool:
-        return partition.size >= GRAPH_SIZE and self._width <= _GRAPH_WIDTH
+    def _needs_hnsw(self, partition: Partition) -> bool:
+        return partition.size >= HNSW_MIN_ITEMS and self._width <= _HNSW_MAX_WIDTH
 
-    def _graph(self, owner: int) -> str:
+    def _hnsw_name(self, owner: int) -> str:
         return f"{self._table}_{owner:x}"
 
     @contextmanager
     def _cursor(self, *, transaction: bool = True) -> Iterator[Any]:
-        """A psycopg cursor, which sends vectors in binary and tells a lost table from other faults."""
+        """A raw psycopg cursor, which can send vectors in binary.
+
+        A missing or corrupt table raises `IndexLostError`.
+        """
         import psycopg
         from psycopg.errors import DataCorrupted, IndexCorrupted, UndefinedTable
 

@@ -1,4 +1,4 @@
-"""What a vector store must do. The indexer sees to it that there is one writer at a time."""
+"""The interface of a vector store. The indexer ensures that there is only one writer at a time."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from factkeep.domain.errors import StorageError
 from factkeep.models.embedder import Vectors, unit, unpack
 
 Resend: TypeAlias = Callable[[Collection[int]], None]
-"""Has all of these owners' vectors written again. Until then the store is not asked about them."""
+"""Schedules all of these owners' vectors to be written again. Until then, their searches use the ledger."""
 
 
 class IndexLostError(StorageError):
@@ -41,55 +41,62 @@ class Partition(NamedTuple):
 
     owner: int
     size: int
-    """An upper bound, by which a store chooses between an exact and an approximate search."""
+    """An upper bound on the owner's items, which a store uses to choose an exact or an approximate search."""
 
 
 class Match(NamedTuple):
     key: int
     score: float
-    """The cosine."""
+    """The cosine similarity to the query."""
 
 
 class VectorIndex(Protocol):
-    """One generation of the index, in one store. Making one does no I/O and imports nothing heavy.
+    """One generation (build) of the index in one store. Constructing it does no I/O and no heavy imports.
 
-    A fault is an `IndexLostError` if the data is gone, and else a `StorageError`.
+    Methods raise `IndexLostError` if the data is gone, and `StorageError` for any other failure.
     """
 
     @property
     def folder(self) -> Path | None:
-        """Where it lives, if that is on this machine's disk."""
+        """The index's folder, or None if it is not on this machine's disk."""
 
     def open(self, *, create: bool) -> bool:
-        """Connects, and with `create` starts it empty. False if another process has it to itself."""
+        """Connects, and with `create` makes an empty index.
+
+        Returns False if another process has exclusive use of it.
+        """
 
     def write(self, entries: Sequence[IndexEntry], *, background: bool = False) -> None:
         """Applies any number of entries for distinct items. Applying them again changes nothing.
 
-        In the `background` nobody waits for it, so it spares the process's memory and interpreter before time.
+        With `background`, nobody is waiting, so the store should use less memory and hold the GIL less, even if that is
+        slower.
         """
 
     def purge(self, owner: int) -> None:
         """Removes all of an owner's vectors."""
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
-        """The owner's closest items to a unit vector, best first. Safe beside a write."""
+        """The owner's closest items to a unit vector, best first. Safe to call during a write."""
 
-    def tend(self, written: Sequence[Partition]) -> None:
-        """Does whatever upkeep has become due through writes to these partitions."""
+    def maintain(self, written: Sequence[Partition]) -> None:
+        """Runs any maintenance that writes to these partitions have made due, such as building an index."""
 
     def compact(self, resend: Resend) -> None:
-        """Clears removed vectors off the disk where it can. It may clear others too, after `resend` for them."""
+        """Erases removed vectors from the disk, if the store can.
+
+        If that erases live vectors too, it must first call `resend` for their owners.
+        """
 
     def close(self) -> None:
-        """Lets go of the index. Harmless if it is not open."""
+        """Closes the index. Does nothing if it is not open."""
 
     def drop(self) -> None:
         """Deletes the index, which is not open and may not exist."""
 
 
-def wholes(packed: Sequence[bytes], width: int) -> Vectors:
-    """`whole` of each, many times as fast as calling it for each."""
+def item_vectors(packed: Sequence[bytes], width: int) -> Vectors:
+    """One unit vector for each item. It gives the same result as calling `whole` on each, but much faster."""
     rows = unpack(b"".join(packed), width)
     if len(rows) == len(packed):
         return rows
@@ -104,7 +111,7 @@ def wholes(packed: Sequence[bytes], width: int) -> Vectors:
 
 def closest(packed: Mapping[int, bytes], vector: Vectors, limit: int) -> list[Match]:
     keys = list(packed)
-    scores = wholes(list(packed.values()), len(vector)) @ vector
+    scores = item_vectors(list(packed.values()), len(vector)) @ vector
     return [Match(keys[row], float(scores[row])) for row in np.argsort(-scores)[:limit]]
 
 

@@ -1,4 +1,4 @@
-"""Finds an owner's nearest items, whatever state the index is in."""
+"""Finds an owner's nearest items through the vector store, falling back to a scan of the ledger."""
 
 import logging
 from typing import NamedTuple
@@ -12,26 +12,26 @@ from factkeep.stores.vectors.protocol import Match, Partition, VectorIndex, best
 
 logger = logging.getLogger(__name__)
 
-# Loading a store's library takes two seconds, and scanning this many items takes hundredths of one.
-_WORTH_OPENING = 5_000
+# Importing a store's library takes two seconds, while scanning this many items takes hundredths of a second.
+_MIN_ITEMS_TO_OPEN_STORE = 5_000
 
 
 class FailedQuery(NamedTuple):
-    """A search that the store failed, for the next sync to look into."""
+    """A search that failed in the store. The next sync investigates it."""
 
     generation: Generation
     partition: Partition
     vector: Vectors
     incomplete: bool
-    """It answered, but left out vectors that it was given."""
+    """Whether the store answered, but without some vectors that had been written to it."""
 
 
 class Search:
     def __init__(self, state: IndexState, generations: Generations) -> None:
         self._state = state
         self._generations = generations
-        self.doubt: FailedQuery | None = None
-        """While there is one the store is not asked, so a dead server costs one time-out and one warning."""
+        self.failed_query: FailedQuery | None = None
+        """While this is set the store is skipped, so that a dead server costs only one timeout and one warning."""
 
     def nearest(self, owner: Owner, vector: Vectors, limit: int) -> list[int]:
         vector = unit(vector)
@@ -41,34 +41,34 @@ class Search:
         return best(matches, limit)
 
     def _from_store(self, owner: Owner, vector: Vectors, limit: int) -> list[Match] | None:
-        """The store's answer, corrected by what it has yet to hear. None if it cannot be used."""
-        standing = self._state.owner_status(owner)
-        if not standing or self.doubt:
+        """The store's matches, merged with the changes that it still lacks. None if the store cannot be used."""
+        status = self._state.owner_status(owner)
+        if not status or self.failed_query:
             return None
-        generation, lag = standing
+        generation, lag = status
         if not lag.indexed or generation.embedder != owner.embedder:
             return None
         partition = Partition(owner.key, owner.size)
         try:
             index = self._generations.opened(generation)
-            if not index and owner.size >= _WORTH_OPENING:
+            if not index and owner.size >= _MIN_ITEMS_TO_OPEN_STORE:
                 index = self._generations.open(generation)
             if not index:
                 return None
             changed = self._state.unindexed(lag, owner.embedder) if lag.version > lag.indexed else {}
-            matches = _unchanged(index, partition, vector, limit, changed)
+            matches = _fresh_matches(index, partition, vector, limit, changed)
         except (StorageError, ConfigurationError) as error:
             logger.warning("Searching the ledger in place of the vector store. %s", error)
-            self.doubt = FailedQuery(generation, partition, vector, incomplete=False)
+            self.failed_query = FailedQuery(generation, partition, vector, incomplete=False)
             return None
         if len(matches) < limit and len(matches) < self._state.count_indexed(lag, owner.embedder):
             logger.warning("The vector store lacks some of a user's vectors. They will be sent again.")
-            self.doubt = FailedQuery(generation, partition, vector, incomplete=True)
+            self.failed_query = FailedQuery(generation, partition, vector, incomplete=True)
             return None
         return matches + closest({key: data for key, data in changed.items() if data}, vector, limit)
 
 
-def _unchanged(
+def _fresh_matches(
     index: VectorIndex, partition: Partition, vector: Vectors, limit: int, changed: dict[int, bytes | None]
 ) -> list[Match]:
     """At least `limit` matches that are not out of date, if the store has so many."""

@@ -1,4 +1,4 @@
-"""A ledger and its indexer with no worker behind them, so that a test decides when the index is fed."""
+"""A ledger and its indexer with no worker behind them, so that a test decides when the index is synced."""
 
 import zlib
 from collections.abc import Iterable
@@ -34,7 +34,7 @@ def notes(count: int, start: int = 0) -> list[str]:
     return [f"note {number}" for number in range(start, start + count)]
 
 
-class Rig:
+class Harness:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.ledger = Ledger(settings, Embedder(HashEmbeddings(WIDTH)))
@@ -51,7 +51,7 @@ class Rig:
 
     @property
     def index(self) -> VectorIndex:
-        """The store itself, past the indexer that would make up for its gaps."""
+        """The store itself, bypassing the indexer, which would fill any gaps from the ledger."""
         index = self.indexer._generations.open(self.generation)
         assert index
         return index
