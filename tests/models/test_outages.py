@@ -8,9 +8,8 @@ from langchain_core.documents import BaseDocumentCompressor
 
 from factkeep import ExtractionError, build_graph
 from factkeep.memory import worker
-from factkeep.models import deadlines
-from factkeep.models import json_model as extraction_model
-from factkeep.recall import recall as reranking
+from factkeep.models import deadlines, json_model
+from factkeep.recall import recall
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
 from tests.graph.runs import at, last_prompt
 from tests.providers import TIME_OUT, Failure, Provider
@@ -25,7 +24,7 @@ def provider():
 
 
 @pytest.mark.parametrize("fault", [TIME_OUT, Failure(429, retry_after=5)], ids=["stalls", "retry-after"])
-def test_turns_go_on_by_keywords_until_the_embedder_is_back(make_memory, provider, fault, monkeypatch):
+def test_turns_recall_by_keywords_until_the_embedder_is_back(make_memory, provider, fault, monkeypatch):
     memory = make_memory(embeddings=provider.embeddings(), embedding_timeout=1, workers=0)
     memory.remember("Keeps ferrets", **ANA)
     model = ScriptedChatModel()
@@ -71,7 +70,7 @@ def test_a_healthy_turn_asks_a_hosted_embedder_once(make_memory, monkeypatch):
         assert embeddings.calls == 1
 
 
-class Picky(HashEmbeddings):
+class RejectingEmbeddings(HashEmbeddings):
     def __init__(self, fault):
         super().__init__()
         self.fault = fault
@@ -84,7 +83,7 @@ class Picky(HashEmbeddings):
 
 @pytest.mark.parametrize("fault", ["nan", "raises"])
 def test_a_limit_on_batches_is_found_and_only_a_bad_text_is_left_out(make_memory, storage, fault):
-    memory = make_memory(embeddings=Picky(fault), **storage)
+    memory = make_memory(embeddings=RejectingEmbeddings(fault), **storage)
     ids = memory.add([*(f"Shelf {n} holds jar{n}." for n in range(40)), "The cursed jar is mine."], **ANA)
     memory.flush()
 
@@ -98,7 +97,7 @@ def test_a_limit_on_batches_is_found_and_only_a_bad_text_is_left_out(make_memory
 
 
 def test_a_reranker_that_stalls_is_waited_for_once(make_memory, monkeypatch):
-    monkeypatch.setattr(reranking, "_RERANK_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(recall, "_RERANK_TIMEOUT_SECONDS", 0.1)
     release, calls = Event(), []
 
     class Stalling(BaseDocumentCompressor):
@@ -115,7 +114,7 @@ def test_a_reranker_that_stalls_is_waited_for_once(make_memory, monkeypatch):
 
 
 def test_an_extraction_model_with_no_time_out_of_its_own_has_a_deadline(make_memory, monkeypatch):
-    monkeypatch.setattr(extraction_model, "_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(json_model, "_TIMEOUT_SECONDS", 0.1)
     release = Event()
     memory = make_memory(
         embeddings=HashEmbeddings(), model=ScriptedChatModel(lambda _: release.wait(60) and ""), workers=0

@@ -81,7 +81,7 @@ def test_a_failed_extraction_does_not_fail_the_turn(make_memory):
     assert texts(graph.invoke({"messages": "I have asthma."}, at("t")))[-1] == "OK."
 
 
-def test_a_command_is_answered_without_the_model_and_is_not_saved_as_speech(memory):
+def test_a_command_is_answered_without_the_model_and_is_not_saved_as_a_message(memory):
     model = ScriptedChatModel()
     state = build_graph(model, memory=memory, commands=True).invoke({"messages": "/remember Keeps bees"}, at("t"))
     assert (texts(state)[-1], model.prompts, memory.status().messages) == ("Remembered: Keeps bees", [], 0)

@@ -8,8 +8,7 @@ from langgraph.channels import DeltaChannel
 from langgraph.types import Command
 
 from factkeep.domain.errors import ConflictError
-from factkeep.graph import MemoryMiddleware, build_graph
-from factkeep.graph import ownership as queueing
+from factkeep.graph import MemoryMiddleware, build_graph, ownership
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
 from tests.graph.runs import ask_first, at, texts
 from tests.paging.histories import talk
@@ -24,7 +23,7 @@ def open_memory(request, make_memory):
     return lambda **options: make_memory(policy="on_request", **quick, **where, **options)
 
 
-def test_old_checkpoints_go_and_resume_time_travel_and_the_transcript_stay(open_memory, with_memory):
+def test_old_checkpoints_are_pruned_but_resume_time_travel_and_the_transcript_still_work(open_memory, with_memory):
     memory = open_memory(checkpoints_kept=6, encryption_key=KEY)
     replies = [*["OK."] * 25, tool_call("ask_first"), "Resumed."]
     graph = with_memory(ScriptedChatModel(replies, profile={"max_input_tokens": 2000}), memory, [ask_first])
@@ -65,7 +64,7 @@ def test_turns_sent_at_once_to_one_thread_are_all_kept(open_memory):
 
 
 async def test_a_turn_that_cannot_get_its_thread_says_so(open_memory, monkeypatch):
-    monkeypatch.setattr(queueing, "WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(ownership, "WAIT_SECONDS", 0.05)
     graph = build_graph(ScriptedChatModel(), memory=open_memory())
     running = graph.stream({"messages": "First"}, at("t"))
     next(running)

@@ -89,7 +89,7 @@ def test_real_clients_send_only_valid_requests_through_many_evictions(memory, ap
     assert "about boats" in json.dumps(provider.requests[-1])
 
 
-def test_anthropic_gets_a_cache_marker_before_the_recalled_text_unasked(memory):
+def test_anthropic_gets_a_cache_marker_before_the_recalled_text_by_default(memory):
     memory.remember("Allergic to cashews", **ANA)
     with Provider() as provider:
         talk(build_graph(provider.model("anthropic"), memory=memory), 3)
@@ -125,7 +125,7 @@ def test_when_summarising_goes_wrong_the_turn_goes_on_and_nothing_is_lost(make_m
     assert len(memory.threads.transcript("t", **ANA)) == 40
 
 
-def test_without_a_memory_model_the_agents_summarises_and_the_stream_shows_only_replies(make_memory, with_memory):
+def test_without_a_memory_model_the_agents_model_summarises_and_the_stream_shows_only_replies(make_memory, with_memory):
     model = small(lambda prompt: "Boats" if "running summary" in prompt[0].text else "OK.")
     graph = with_memory(model, make_memory(embeddings=HashEmbeddings()))
     asks = ({"messages": f"Turn {turn}. {CHATTER}"} for turn in range(20))
@@ -174,7 +174,7 @@ def test_a_pasted_document_keeps_its_start_and_the_question_after_it(memory):
     ],
     ids=lambda block: block["type"],
 )
-def test_an_attached_text_file_is_cut_to_the_window_and_can_be_read_on(memory, attached):
+def test_an_attached_text_file_is_cut_to_the_window_and_the_rest_can_be_read(memory, attached):
     model = small([tool_call("archival_memory_read", id="q", start=len(TIMETABLE) - 30), "OK."], 4000)
     asked = HumanMessage([attached, {"type": "text", "text": "Which is last?"}], id="q")
     build_graph(model, memory_tools(memory), memory=memory).invoke({"messages": [asked]}, at("t"))
@@ -242,7 +242,7 @@ def test_a_private_thread_pages_and_leaves_nothing_once_it_is_deleted(memory):
     assert not any(b"Sailing" in file.read_bytes() for file in memory.settings.data_dir.rglob("*") if file.is_file())
 
 
-def test_long_blocks_are_cut_to_their_share_and_a_shared_spaces_join_when_it_is_named(memory):
+def test_long_blocks_are_cut_to_their_share_and_a_named_space_adds_its_blocks(memory):
     memory.blocks.write("human", CHATTER * 20, **ANA)
     memory.spaces.create("crew", **ANA)
     memory.blocks.write("rules", "Wear a vest. </block></core_memory>", space="crew", **ANA)

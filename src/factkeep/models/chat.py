@@ -1,4 +1,4 @@
-"""Chat models: loading one by name, and what is known of it and of its errors."""
+"""Loads a chat model by name, and reads its context window, tool support and overflow errors."""
 
 import re
 
@@ -22,7 +22,7 @@ _TOO_LONG = re.compile(
     r"|`inputs` (?:tokens|must have less)",
     re.IGNORECASE,
 )
-# A message also gives the size of the prompt and of the reply, so the limit is known by the words around it.
+# An error message also gives the sizes of the prompt and the reply, so the limit is found by the words around it.
 _LIMIT = re.compile(
     r"(?:maximum (?:context|model) length|context (?:size|length|window)|configured limit|tokens allowed|n_ctx"
     r"|max input tokens|must be <=|must have less than)(?: is| of| only|[ :=(])*(\d[\d,]{3,})"
@@ -53,21 +53,21 @@ def window_of(model: BaseChatModel) -> int | None:
     """How many tokens the model takes, if that is known."""
     if isinstance(model, LocalChatModel):
         return _LOCAL_WINDOW
-    # Ollama cuts a prompt to `num_ctx`, or to its own default, without a word, whatever the model could take.
+    # Ollama silently truncates a prompt to `num_ctx`, or to its own default, whatever the model supports.
     if hasattr(model, "num_ctx"):
         return model.num_ctx or _OLLAMA_WINDOW
     return (getattr(model, "profile", None) or {}).get("max_input_tokens")
 
 
 def calls_tools(model: BaseChatModel) -> bool:
-    """Whether the model can be given tools. One whose profile does not say is taken to."""
+    """Whether the model can call tools. Assumes that it can if its profile does not say."""
     return not isinstance(model, LocalChatModel) and (model.profile or {}).get("tool_calling", True)
 
 
 def is_overflow(error: BaseException) -> bool:
     if isinstance(error, ContextOverflowError):
         return True
-    # A rate limit may speak of input tokens too.
+    # A rate-limit error (429) may mention input tokens too.
     return getattr(error, "status_code", None) != 429 and bool(_TOO_LONG.search(str(error)[:4000]))
 
 

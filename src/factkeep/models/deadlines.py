@@ -9,17 +9,18 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# A service that fails faster than this costs a reply nothing to try again, and the fault may be one request's.
+# A failure faster than this does not open the breaker: retrying is cheap, and only that request may be at fault.
 _QUICK_FAILURE_SECONDS = 0.25
-# While a service is down, one call at a time finds out whether it is back. A call that hangs is not waited for.
-_PAUSE_SECONDS = 1.0
+# While a service is down, one trial call at a time checks whether it is back. The next may start a short pause after
+# the last one ends, or after `_HUNG_SECONDS` if it hangs.
+_RETRY_PAUSE_SECONDS = 1.0
 _HUNG_SECONDS = 10.0
-# An outage that no call has confirmed for this long is taken to be over.
+# The breaker closes by itself if no call has failed for this long.
 _OUTAGE_SECONDS = 60.0
 
 
 def in_background(call: Callable[[], T]) -> Future[T]:
-    """Starts `call` on a thread that cannot keep the process from exiting, as a pool's would."""
+    """Starts `call` on a daemon thread. Unlike a pool's thread, it cannot keep the process from exiting."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -43,11 +44,11 @@ def result_within(future: Future[T], seconds: float) -> T:
 
 
 class CircuitBreaker:
-    """Keeps replies from waiting for a service that was slow to fail or to answer, until it answers in time again."""
+    """After a service times out or fails slowly, stops waiting for it until it answers in time again."""
 
     def __init__(self) -> None:
         self._down_until = 0.0
-        self._next_trial = 0.0
+        self._next_retry_at = 0.0
 
     @property
     def is_down(self) -> bool:
@@ -55,14 +56,14 @@ class CircuitBreaker:
 
     def call(self, call: Callable[[], T], seconds: float) -> T:
         """The result of `call`, or `TimeoutError`: after `seconds`, or at once while the service is down."""
-        if self.is_down and time.monotonic() < self._next_trial:
+        if self.is_down and time.monotonic() < self._next_retry_at:
             raise TimeoutError("it has not answered since it last failed")
         return self.result(self.start(call, seconds), seconds)
 
     def start(self, call: Callable[[], T], seconds: float) -> Future[T]:
-        """Starts the call even while the service is down, and learns from how it ends."""
+        """Starts the call even while the service is down. Its outcome updates the breaker's state."""
         started = time.monotonic()
-        self._next_trial = started + _HUNG_SECONDS
+        self._next_retry_at = started + _HUNG_SECONDS
 
         def observed() -> T:
             try:
@@ -72,7 +73,7 @@ class CircuitBreaker:
                     self._mark_down()
                 raise
             finally:
-                self._next_trial = time.monotonic() + _PAUSE_SECONDS
+                self._next_retry_at = time.monotonic() + _RETRY_PAUSE_SECONDS
             if time.monotonic() - started < seconds:
                 self._down_until = 0.0
             return result
@@ -80,7 +81,7 @@ class CircuitBreaker:
         return in_background(observed)
 
     def result(self, future: Future[T], seconds: float) -> T:
-        """What a started call gives within `seconds`. While the service is down, it is not waited for."""
+        """Waits up to `seconds` for a started call, or not at all while the service is down. Raises `TimeoutError`."""
         if not future.done() and (self.is_down or not wait([future], seconds).done):
             self._mark_down()
             raise TimeoutError(f"no answer in {seconds:g} seconds")

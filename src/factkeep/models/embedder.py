@@ -19,7 +19,7 @@ from factkeep.domain.errors import EmbeddingError
 from factkeep.domain.items import Item
 from factkeep.models.deadlines import CircuitBreaker, in_background, result_within
 from factkeep.models.minilm import MiniLM
-from factkeep.models.passages import passage_texts, spoken_passage_texts
+from factkeep.models.passages import passage_texts, user_passage_texts
 from factkeep.settings import EMBEDDING_TIMEOUT
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ Vectors: TypeAlias = NDArray[np.float32]
 T = TypeVar("T")
 
 _PROBE = "Memory keeps what was said, when it was said, and by whom."
-_SAME_MODEL = 0.98
-_EVERYDAY = (
+_SAME_MODEL_SIMILARITY = 0.98
+_CALIBRATION_TEXTS = (
     "Thanks, that is really helpful!",
     "Wow, that sounds amazing!",
     "Hi, how are you doing?",
@@ -48,12 +48,12 @@ _EVERYDAY = (
     "The results are shown in the table below.",
     "There was a small house at the end of the road.",
 )
-# A turn's text is embedded to be saved, to be the query and to become a fact, all within a few turns.
-_RECENT_TEXTS = 512
-# Bounds the floats in flight, and the size of one request to a provider.
-_TEXTS_A_CALL = 512
-_SECONDS_A_TEXT = 0.05
-_BACKGROUND_PATIENCE = 20
+# Recent vectors are cached, because the same text is embedded as a message, as a query and often as a fact.
+_CACHE_SIZE = 512
+# Bounds the memory that a batch takes, and the size of one request to a provider.
+_MAX_BATCH_SIZE = 512
+_SECONDS_PER_TEXT = 0.05
+_BACKGROUND_TIMEOUT_FACTOR = 20
 
 
 class Embedder:
@@ -68,15 +68,15 @@ class Embedder:
         self._breaker = CircuitBreaker()
         self._model: Embeddings | MiniLM | None = None
         self._loading = threading.Lock()
-        self._batch_size = _TEXTS_A_CALL
+        self._batch_size = _MAX_BATCH_SIZE
         self._calibration: tuple[bytes, Vectors] | None = None
-        # By digest, so that no text outlives its message here.
-        self._recent: LRUCache[bytes, bytes] = LRUCache(_RECENT_TEXTS)
-        self._recent_lock = threading.Lock()
+        # Keyed by digest, so that the cache never holds the text of a deleted message.
+        self._cache: LRUCache[bytes, bytes] = LRUCache(_CACHE_SIZE)
+        self._cache_lock = threading.Lock()
 
     @property
     def name(self) -> str:
-        """For messages to people. Identity is the probe's business."""
+        """A name for error messages. Models are identified by `probe`, not by name."""
         if self._embeddings is None or isinstance(self._embeddings, str):
             return self._embeddings or "the default local model"
         return type(self._embeddings).__name__
@@ -89,78 +89,78 @@ class Embedder:
     @property
     def probe(self) -> bytes:
         """The packed vector of a fixed sentence. Its length is the model's width."""
-        return (self._calibration or self._guarded(self._calibrate, len(_EVERYDAY)))[0]
+        return (self._calibration or self._call_with_deadline(self._calibrate, len(_CALIBRATION_TEXTS)))[0]
 
     @property
     def centre(self) -> Vectors:
-        """Where this model puts everyday talk on average. Some models put all texts near one point."""
-        return (self._calibration or self._guarded(self._calibrate, len(_EVERYDAY)))[1]
+        """The mean vector of some everyday sentences. Subtracting it helps with models that embed all texts alike."""
+        return (self._calibration or self._call_with_deadline(self._calibrate, len(_CALIBRATION_TEXTS)))[1]
 
     def matches(self, probe: bytes) -> bool:
         """Whether `probe` came from this model, give or take rounding on other hardware."""
         width = len(probe)
         if width != len(self.probe):
             return False
-        return probe == self.probe or float(whole(probe, width) @ whole(self.probe, width)) > _SAME_MODEL
+        return probe == self.probe or float(whole(probe, width) @ whole(self.probe, width)) > _SAME_MODEL_SIMILARITY
 
     def embed(self, items: Sequence[Item], *, background: bool = False) -> list[bytes]:
         """For each item, one packed row for each of its `passages`. Its visible text must not be empty.
 
-        Nobody waits for work in the `background`, so that is given longer, and is tried even during an outage.
+        With `background`, nobody is waiting, so the call gets a longer deadline and is tried even during an outage.
         """
         groups = [passage_texts(item) for item in items]
         rows = iter(self._rows([text for group in groups for text in group], background=background))
         return [b"".join(islice(rows, len(group))) for group in groups]
 
     def expect(self, text: str) -> bool:
-        """Starts on a message or a query, if that is free, while the caller does other work. Says whether it has."""
+        """Starts embedding `text` in the background if the local model is loaded. Returns whether it did."""
         if not (text and isinstance(self._model, MiniLM)):
             return False
-        self._model.begin([part for part in spoken_passage_texts(text) if _digest(part) not in self._recent])
+        self._model.prefetch([part for part in user_passage_texts(text) if _digest(part) not in self._cache])
         return True
 
     def query(self, text: str) -> Vectors:
         """The unit vector to search with."""
         if self.is_local:
-            # The default model reads questions and documents alike, so a message just saved costs nothing.
-            return whole(b"".join(self._rows(spoken_passage_texts(text))), len(self.probe))
+            # The default model embeds queries and documents alike, so a message that was just saved is in the cache.
+            return whole(b"".join(self._rows(user_passage_texts(text))), len(self.probe))
         key = _digest(text, b"query")
-        with self._recent_lock:
-            packed = self._recent.get(key)
+        with self._cache_lock:
+            packed = self._cache.get(key)
         if packed is None:
-            packed = self._guarded(partial(self._embed_query, text), 1)
-            with self._recent_lock:
-                self._recent[key] = packed
+            packed = self._call_with_deadline(partial(self._embed_query, text), 1)
+            with self._cache_lock:
+                self._cache[key] = packed
         return whole(packed, len(packed))
 
     def drop_cached(self) -> None:
-        with self._recent_lock:
-            self._recent.clear()
+        with self._cache_lock:
+            self._cache.clear()
         if isinstance(self._model, MiniLM):
-            self._model.drop_begun()
+            self._model.drop_prefetched()
 
     def _rows(self, texts: Sequence[str], *, background: bool = False) -> list[bytes]:
         keys = {text: _digest(text) for text in texts}
-        with self._recent_lock:
-            known = {text: self._recent[key] for text, key in keys.items() if key in self._recent}
+        with self._cache_lock:
+            known = {text: self._cache[key] for text, key in keys.items() if key in self._cache}
         new = [text for text in keys if text not in known]
         while new:
             part, new = new[: self._batch_size], new[self._batch_size :]
-            rows = self._guarded(partial(self._embed_documents, part), len(part), background=background)
+            rows = self._call_with_deadline(partial(self._embed_documents, part), len(part), background=background)
             known.update(zip(part, rows, strict=True))
-        with self._recent_lock:
-            self._recent.update((keys[text], known[text]) for text in texts[-_RECENT_TEXTS:])
+        with self._cache_lock:
+            self._cache.update((keys[text], known[text]) for text in texts[-_CACHE_SIZE:])
         return [known[text] for text in texts]
 
-    def _guarded(self, call: Callable[[], T], texts: int, *, background: bool = False) -> T:
+    def _call_with_deadline(self, call: Callable[[], T], texts: int, *, background: bool = False) -> T:
         """Runs a call to the model under its deadline. The default model needs none."""
-        seconds = self._timeout + _SECONDS_A_TEXT * texts
+        seconds = self._timeout + _SECONDS_PER_TEXT * texts
         try:
-            self._loaded()
+            self._get_model()
             if self.is_local:
                 return call()
             if background:
-                return result_within(self._breaker.start(call, seconds), _BACKGROUND_PATIENCE * seconds)
+                return result_within(self._breaker.start(call, seconds), _BACKGROUND_TIMEOUT_FACTOR * seconds)
             return self._breaker.call(call, seconds)
         except EmbeddingError:
             raise
@@ -171,20 +171,20 @@ class Embedder:
 
     def _calibrate(self) -> tuple[bytes, Vectors]:
         if self._calibration is None:
-            probe, *everyday = self._split_on_failure([_PROBE, *_EVERYDAY])
+            probe, *samples = self._split_on_failure([_PROBE, *_CALIBRATION_TEXTS])
             if not probe:
-                raise self._malformed()
-            self._calibration = probe, unpack(b"".join(filter(None, everyday)) or probe, len(probe)).mean(axis=0)
+                raise self._malformed_error()
+            self._calibration = probe, unpack(b"".join(filter(None, samples)) or probe, len(probe)).mean(axis=0)
         return self._calibration
 
     def _embed_query(self, text: str) -> bytes:
-        # A process's first query needs the calibration too. They go side by side, so that it waits only once.
+        # The first query also needs the calibration. Run the two calls concurrently, so that it waits only once.
         calibrating = None if self._calibration else in_background(self._calibrate)
-        [row] = self._checked([self._loaded().embed_query(text)], 1)
+        [row] = self._validate_and_pack([self._get_model().embed_query(text)], 1)
         if calibrating:
             calibrating.result()
         if not row:
-            raise self._malformed()
+            raise self._malformed_error()
         self._check_widths([row])
         return row
 
@@ -199,17 +199,17 @@ class Embedder:
         return [row or bytes(width) for row in rows]
 
     def _split_on_failure(self, texts: list[str]) -> list[bytes | None]:
-        """Tries a batch that fails in halves, to find a text that the model refuses or the most that it takes."""
+        """Embeds a batch, halving it on failure to isolate a text that the model refuses or find its batch limit."""
         try:
-            return self._checked(self._loaded().embed_documents(texts), len(texts))
+            return self._validate_and_pack(self._get_model().embed_documents(texts), len(texts))
         except Exception as error:
             busy = isinstance(error, TimeoutError | ConnectionError) or getattr(error, "status_code", None) == 429
             if busy or texts == [_PROBE]:
                 raise
         self._check_working()
-        # Once more, since the first failure may have been a short outage.
+        # Retry once, because the first failure may have been a brief outage.
         with suppress(Exception):
-            return self._checked(self._loaded().embed_documents(texts), len(texts))
+            return self._validate_and_pack(self._get_model().embed_documents(texts), len(texts))
         if len(texts) == 1:
             return [None]
         half = -(-len(texts) // 2)
@@ -227,22 +227,22 @@ class Embedder:
 
     def _check_working(self) -> None:
         if not self._split_on_failure([_PROBE])[0]:
-            raise self._malformed()
+            raise self._malformed_error()
 
-    def _checked(self, answer: object, count: int) -> list[bytes | None]:
+    def _validate_and_pack(self, answer: object, count: int) -> list[bytes | None]:
         """The packed rows, with None for each that is not finite."""
         rows = np.asarray(answer, dtype=np.float32)
         if rows.ndim != 2 or len(rows) != count or not rows.size:
-            raise self._malformed()
+            raise self._malformed_error()
         finite = [np.isfinite(row).all() for row in rows]
         return [row if usable else None for row, usable in zip(_pack(np.nan_to_num(rows)), finite, strict=True)]
 
-    def _malformed(self) -> EmbeddingError:
+    def _malformed_error(self) -> EmbeddingError:
         return EmbeddingError(
             f"The embedder ({self.name}) did not give one finite vector for each text. Check or replace it."
         )
 
-    def _loaded(self) -> Embeddings | MiniLM:
+    def _get_model(self) -> Embeddings | MiniLM:
         with self._loading:
             if self._model is None:
                 self._model = _load(self._embeddings)
@@ -272,13 +272,13 @@ def whole(data: bytes, width: int) -> Vectors:
 
 
 def unit(rows: Vectors) -> Vectors:
-    """A vector, or each row, at length 1. Zeros stay zeros."""
+    """Normalises a vector, or each row, to length 1. Zero vectors stay zero."""
     divisors: Vectors = np.maximum(lengths(rows), 1e-9)[..., None]
     return rows / divisors
 
 
 def lengths(rows: Vectors) -> Vectors:
-    """Of a vector, or of each row."""
+    """The Euclidean length of a vector, or of each row."""
     found: Vectors = np.sqrt(np.einsum("...i,...i", rows, rows))
     return found
 

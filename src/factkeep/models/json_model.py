@@ -53,7 +53,7 @@ class Cost:
 
 @contextmanager
 def metered() -> Iterator[Cost]:
-    """A `Cost` for the calls in the block. They are paid for even if it fails, so the error takes it along."""
+    """A `Cost` for the calls in the block. If the block fails, the cost so far is attached to the error as `spent`."""
     cost = Cost()
     try:
         yield cost
@@ -79,7 +79,7 @@ class JsonModel:
         from factkeep.models.chat import is_overflow, window_of
 
         model, prompt = self._loaded, [SystemMessage(system), HumanMessage(user)]
-        # Ollama would not refuse it, but read part of it without a word.
+        # Check the size first, because Ollama would silently truncate the prompt instead of refusing it.
         if (window := window_of(model)) and tokens_in(system + user) > window:
             raise TooLongError(
                 f"The prompt does not fit the extraction model's {window:,} tokens. Give it a larger window "
@@ -110,27 +110,29 @@ class JsonModel:
 
         profile = model.profile or {}
         if tool is None or self._rejects_tools or not profile.get("tool_calling"):
-            return _quietly(model, prompt)
+            return _invoke_without_streaming(model, prompt)
         # Anthropic refuses to force a call on a model that is thinking.
         forced = profile.get("tool_choice", True) and not getattr(model, "thinking", None)
         try:
-            return _quietly(model.bind_tools([tool], tool_choice=tool["name"] if forced else None), prompt)
+            return _invoke_without_streaming(
+                model.bind_tools([tool], tool_choice=tool["name"] if forced else None), prompt
+            )
         except Exception as error:
             if is_overflow(error) or getattr(error, "is_retryable", False):
                 raise
-            # A profile can promise more than the model, its client or a gateway does, and each refuses in its own way.
-            reply = _quietly(model, prompt)
+            # The profile may claim tool support that the model, client or gateway lacks, and each fails differently.
+            reply = _invoke_without_streaming(model, prompt)
             self._rejects_tools = True
             return reply
 
 
-def _quietly(model: Runnable[LanguageModelInput, AIMessage], prompt: LanguageModelInput) -> AIMessage:
+def _invoke_without_streaming(model: Runnable[LanguageModelInput, AIMessage], prompt: LanguageModelInput) -> AIMessage:
     # The tag keeps the reply out of the token stream of a graph that is running around this call.
     return model.invoke(prompt, {"tags": ["nostream"], "run_name": "factkeep.extract"})
 
 
 def _check_complete(reply: AIMessage) -> None:
-    """A reply that was cut off or refused can still parse, as fewer facts than there were."""
+    """Raises if the reply was cut off or refused. It might still parse, but with some facts missing."""
     metadata = reply.response_metadata
     reasons = [*map(metadata.get, _STOP_FIELDS), (metadata.get("incomplete_details") or {}).get("reason")]
     stops = {str(reason).lower() for reason in reasons}
@@ -144,7 +146,7 @@ def _check_complete(reply: AIMessage) -> None:
 def entries_in(reply: str) -> list[object]:
     """The entries of `{"facts": [...]}`, of a bare list or of a lone entry, among any prose or code fences."""
     answer = without_reasoning(reply)
-    lists = [entries for value in _values(answer) if (entries := _entry_list(value)) is not None]
+    lists = [entries for value in _json_values(answer) if (entries := _entry_list(value)) is not None]
     if not lists and not _ONLY_AN_EMPTY_LIST.search(answer):
         # The reply is left out because errors are logged and stored, and it may repeat what the user said.
         raise ExtractionError(
@@ -154,7 +156,7 @@ def entries_in(reply: str) -> list[object]:
     return [entry for entries in lists for entry in entries if entry is not None]
 
 
-def _values(text: str) -> Iterator[object]:
+def _json_values(text: str) -> Iterator[object]:
     """Each outermost JSON object or list."""
     end = 0
     while opening := _OPENING.search(text, end):
@@ -165,7 +167,7 @@ def _values(text: str) -> Iterator[object]:
                 end = token.end()
                 break
         else:
-            # Repairing this would pass off the first few facts as all of them.
+            # Do not repair truncated JSON: the first few facts would be taken for the whole list.
             raise ExtractionError("The extraction model's reply ends in the middle of its JSON. Raise its max_tokens.")
         yield _parsed(text[opening.start() : end])
 

@@ -1,4 +1,4 @@
-"""A small chat model that runs on this machine, so that there is a real reply with no key."""
+"""A small chat model that runs on this machine, so that factkeep can reply without an API key."""
 
 import json
 import logging
@@ -22,16 +22,16 @@ logger = logging.getLogger(__name__)
 _REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _REVISION = "a10cc1512eabd3dde888204e902eca88bddb4951"
 _FILES = ("config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
-_CHOOSE = "set FACTKEEP_MODEL to a provider:model (.env.example has examples)"
+_SET_MODEL_ADVICE = "set FACTKEEP_MODEL to a provider:model (.env.example has examples)"
 _REPLY_TOKENS = 200
 _loading = threading.Lock()
 
 # Well inside the model's 8,192 tokens, since reading a prompt on a CPU is slow.
 _MAX_CHARS = 6_000
 _SYSTEM = "You are a helpful assistant. Reply to the user briefly and kindly."
-_BLOCK = re.compile(r"<memories>\n(.*?)\n</memories>\s*", re.DOTALL)
-_WARNING = re.compile(r"<memory_pressure>[^<]*</memory_pressure>\s*")
-_USERS_LINE = re.compile(
+_MEMORIES_BLOCK = re.compile(r"<memories>\n(.*?)\n</memories>\s*", re.DOTALL)
+_PRESSURE_WARNING = re.compile(r"<memory_pressure>[^<]*</memory_pressure>\s*")
+_USER_MEMORY_LINE = re.compile(
     r'^[\d-]{10} user(?: \(true until [\d-]+\))?: ("(?:[^"\\\n]|\\["\\nrt]|\\u[\da-f]{4})*")$', re.M
 )
 
@@ -44,7 +44,7 @@ class LocalChatModel(BaseChatModel):
         return "factkeep-local"
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> NoReturn:
-        raise ConfigurationError(f"The small local model cannot call tools. To use them, {_CHOOSE}.")
+        raise ConfigurationError(f"The small local model cannot call tools. To use them, {_SET_MODEL_ADVICE}.")
 
     def _generate(
         self,
@@ -80,9 +80,9 @@ def _runner() -> Any:
     except ImportError as error:
         raise ConfigurationError(
             f'No chat model is set. For a small local one, run `pip install ".[local]"` in your clone of factkeep, '
-            f"or {_CHOOSE}."
+            f"or {_SET_MODEL_ADVICE}."
         ) from error
-    logger.warning("Replying with a small local model (SmolLM2-360M). For better replies, %s.", _CHOOSE)
+    logger.warning("Replying with a small local model (SmolLM2-360M). For better replies, %s.", _SET_MODEL_ADVICE)
     weights: Any = mistralrs.Which.Plain(model_id=str(_download()), dtype=mistralrs.ModelDType.F32)
     return mistralrs.Runner(weights)
 
@@ -97,7 +97,7 @@ def _download() -> Path:
             path = cached if isinstance(cached, str) else hf_hub_download(_REPOSITORY, name, revision=_REVISION)
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
         raise ConfigurationError(
-            f"Could not download {_REPOSITORY} (730 MB): {error}. Check the connection, or {_CHOOSE}."
+            f"Could not download {_REPOSITORY} (730 MB): {error}. Check the connection, or {_SET_MODEL_ADVICE}."
         ) from error
     return Path(path).parent
 
@@ -108,13 +108,13 @@ def simplify_prompt(messages: Sequence[BaseMessage]) -> list[dict[str, str]]:
     turns: list[dict[str, str]] = []
     room = _MAX_CHARS
     for message in reversed([message for message in messages if message.type != "system"]):
-        text = _WARNING.sub("", message.text)
-        if message.type == "human" and (block := _BLOCK.search(text)):
+        text = _PRESSURE_WARNING.sub("", message.text)
+        if message.type == "human" and (block := _MEMORIES_BLOCK.search(text)):
             text = text.replace(block[0], "")
-            # Given the block itself, the model often copies or discusses it. Of the forms tried on seven recall
-            # questions, only saying the statements twice, as here, had it answer them all.
-            if told := _statements(block[1]):
-                system, text = f"{system} The user has told you: {told}", f"{told} Based on this, {text}"
+            # Shown the block itself, the model often copies or discusses it. Of the formats tried on seven recall
+            # questions, only this one, which gives the statements twice, got all of them answered.
+            if statements := _statements(block[1]):
+                system, text = f"{system} The user has told you: {statements}", f"{statements} Based on this, {text}"
         if len(text) > _MAX_CHARS:
             text = f"{text[: _MAX_CHARS // 2]}…{text[1 - _MAX_CHARS // 2 :]}"
         if (room := room - len(text)) < 0:
@@ -125,5 +125,5 @@ def simplify_prompt(messages: Sequence[BaseMessage]) -> list[dict[str, str]]:
 
 def _statements(block: str) -> str:
     """What the user said that still holds. Old questions and replies only distract the model."""
-    said = (json.loads(quote, strict=False) for quote in reversed(_USERS_LINE.findall(block)))
+    said = (json.loads(quote, strict=False) for quote in reversed(_USER_MEMORY_LINE.findall(block)))
     return " ".join(text if text.endswith((".", "!")) else f"{text}." for text in said if not text.endswith("?"))

@@ -19,8 +19,8 @@ _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"
 _MAX_TOKENS = 256
 _MAX_THREADS = 8
-# Texts that were begun and then never asked for are dropped when there are this many.
-_MOST_BEGUN = 1024
+# Prefetched vectors that nobody asked for are dropped when there are this many.
+_MAX_PREFETCHED = 1024
 
 
 class MiniLM:
@@ -31,36 +31,42 @@ class MiniLM:
         self._tokenizer = _tokenizer()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        # A sentence is too small to share between cores. Each core takes whole sentences instead.
+        # One sentence is too little work to split between cores, so each core embeds whole sentences instead.
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
             _file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
         )
-        self._others = ThreadPoolExecutor(max(min(os.cpu_count() or 1, _MAX_THREADS) - 1, 1), "factkeep-embed")
-        self._begun: dict[str, Future[NDArray[np.float32]]] = {}
+        self._pool = ThreadPoolExecutor(max(min(os.cpu_count() or 1, _MAX_THREADS) - 1, 1), "factkeep-embed")
+        self._prefetched: dict[str, Future[NDArray[np.float32]]] = {}
 
-    def begin(self, texts: Sequence[str]) -> None:
-        """Sets the other cores to work on texts that are about to be asked for."""
-        # Once the main thread has ended, as when a program's exit closes its memory, a pool takes no work.
+    def prefetch(self, texts: Sequence[str]) -> None:
+        """Starts embedding, on the other cores, texts that are about to be asked for."""
+        # A thread pool refuses work once the main thread has ended, as when a memory is closed at exit.
         if threading.main_thread().is_alive():
-            if len(self._begun) > _MOST_BEGUN:
-                self.drop_begun()
-            begun = self._begun
-            begun.update({text: self._others.submit(self.embed_query, text) for text in texts if text not in begun})
+            if len(self._prefetched) > _MAX_PREFETCHED:
+                self.drop_prefetched()
+            prefetched = self._prefetched
+            prefetched.update(
+                {text: self._pool.submit(self.embed_query, text) for text in texts if text not in prefetched}
+            )
 
-    def drop_begun(self) -> None:
-        self._begun = {}
+    def drop_prefetched(self) -> None:
+        self._prefetched = {}
 
     def embed_documents(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row for each text, not normalised."""
-        self.begin(texts[:-1])
-        begun = {text: future for text in texts if (future := self._begun.pop(text, None))}
+        self.prefetch(texts[:-1])
+        prefetched = {text: future for text in texts if (future := self._prefetched.pop(text, None))}
         # The pool works from the front and this thread from the back, so it never waits behind others' work.
-        own = {text: self.embed_query(text) for text in reversed(texts) if text not in begun or begun[text].cancel()}
-        return np.array([own[text] if text in own else begun[text].result() for text in texts])
+        embedded_here = {
+            text: self.embed_query(text)
+            for text in reversed(texts)
+            if text not in prefetched or prefetched[text].cancel()
+        }
+        return np.array([embedded_here[text] if text in embedded_here else prefetched[text].result() for text in texts])
 
     def embed_query(self, text: str) -> NDArray[np.float32]:
-        # One text a run: the model quantises over its whole input, so a batch would change each vector.
+        # Run one text at a time: the model quantises over its whole input, so batching would change each vector.
         ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         vector: NDArray[np.float32] = self._session.run(None, inputs)[0][0].mean(axis=0)

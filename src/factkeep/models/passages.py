@@ -1,4 +1,7 @@
-"""The parts of an item that each get a vector. Stored vectors follow this order, so it is a format."""
+"""Splits an item into passages, each of which gets a vector.
+
+Stored vectors follow this split, so changing it changes the storage format.
+"""
 
 from typing import NamedTuple
 
@@ -7,50 +10,50 @@ from factkeep.domain.spans import Span
 from factkeep.language.text import sentences
 
 
-class _Grain(NamedTuple):
-    shortest: int
-    """A part with fewer characters takes in the next sentence."""
-    most: int
-    """Parts grow so that there are no more than this."""
-    embedded: int
-    """How many characters at the start of each part the model reads. Keywords cover the rest."""
+class _Chunking(NamedTuple):
+    min_chars: int
+    """A shorter passage is extended with the next sentence."""
+    max_passages: int
+    """Passages are made longer if there would otherwise be more than this many."""
+    embedded_chars: int
+    """How many characters at the start of each passage are embedded. Keyword search covers the rest."""
 
 
-# A sentence of the user's is the unit that a question asks about. Replies are several times as long and seldom
-# what is sought, so they are sampled.
-_FINE = _Grain(shortest=24, most=128, embedded=1000)
-_COARSE = _Grain(shortest=200, most=3, embedded=240)
+# A question usually asks about one sentence of the user's, so those are split finely. Assistant and tool messages are
+# much longer and seldom what is wanted, so only samples of them are embedded.
+_FINE = _Chunking(min_chars=24, max_passages=128, embedded_chars=1000)
+_COARSE = _Chunking(min_chars=200, max_passages=3, embedded_chars=240)
 
 
 def passages(item: Item) -> list[Span]:
     """Runs of whole sentences that together cover `item.visible`. There is always at least one."""
-    return _split(item.visible, _grain(item))
+    return _split(item.visible, _chunking_for(item))
 
 
 def passage_texts(item: Item) -> list[str]:
-    """What the model reads of each passage."""
-    return _texts(item.visible, _grain(item))
+    """The text to embed for each passage."""
+    return _texts(item.visible, _chunking_for(item))
 
 
-def spoken_passage_texts(text: str) -> list[str]:
-    """What the model would read of a user's message with this text."""
+def user_passage_texts(text: str) -> list[str]:
+    """The texts that would be embedded for a user's message with this text."""
     return _texts(text, _FINE)
 
 
-def _texts(text: str, grain: _Grain) -> list[str]:
-    return [text[start : min(end, start + grain.embedded)] for start, end in _split(text, grain)]
+def _texts(text: str, chunking: _Chunking) -> list[str]:
+    return [text[start : min(end, start + chunking.embedded_chars)] for start, end in _split(text, chunking)]
 
 
-def _split(text: str, grain: _Grain) -> list[Span]:
-    shortest = max(grain.shortest, -(-len(text) // grain.most))
+def _split(text: str, chunking: _Chunking) -> list[Span]:
+    min_chars = max(chunking.min_chars, -(-len(text) // chunking.max_passages))
     parts: list[Span] = []
     for start, end in sentences(text):
-        if parts and parts[-1][1] - parts[-1][0] < shortest:
+        if parts and parts[-1][1] - parts[-1][0] < min_chars:
             parts[-1] = (parts[-1][0], end)
         else:
             parts.append((start, end))
     return parts or [(0, len(text))]
 
 
-def _grain(item: Item) -> _Grain:
+def _chunking_for(item: Item) -> _Chunking:
     return _COARSE if isinstance(item, Message) and item.origin in ("assistant", "tool") else _FINE

@@ -11,10 +11,10 @@ from typing import TypeVar
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 _JSON = json.JSONEncoder(ensure_ascii=False)
 
-# Letters, spaces, and all but the first byte of any other character.
+# Deleting these bytes (ASCII letters, spaces and UTF-8 continuation bytes) leaves one for each other character.
 _UNCOUNTED = (string.ascii_letters + " ").encode() + bytes(range(0x80, 0xC0))
 
-_MOST_CHARS_A_TOKEN = 4
+_MAX_CHARS_PER_TOKEN = 4
 
 _T = TypeVar("_T")
 _BREAKS = (("\n", ". ", "! ", "? ", "。"), (", ", "; ", "，"), (" ",))
@@ -43,16 +43,16 @@ def tokens_in(text: str) -> int:
 
 
 def truncate(text: str, tokens: int, count: Callable[[str], int] = tokens_in) -> str:
-    """A start of `text` that costs nearly `tokens` and no more, and has at least one character."""
-    text = text[: max(tokens, 1) * _MOST_CHARS_A_TOKEN]
-    frame = count("")
+    """A prefix of `text` that takes close to `tokens` tokens and no more. It has at least one character."""
+    text = text[: max(tokens, 1) * _MAX_CHARS_PER_TOKEN]
+    overhead = count("")
     while len(text) > 1 and (spent := count(text)) > tokens:
-        text = text[: max(len(text) * (tokens - frame) // max(spent - frame, 1), 1)]
+        text = text[: max(len(text) * (tokens - overhead) // max(spent - overhead, 1), 1)]
     return text
 
 
 def fair_share(costs: Sequence[int], room: int) -> int:
-    """The most that each of several texts may take of `room`, when what the short ones leave goes to the long."""
+    """A cap on the tokens of each text, such that all fit in `room`. Long texts get what short ones do not use."""
     for done, tokens in enumerate(sorted(costs)):
         if tokens > (share := room // (len(costs) - done)):
             return share
@@ -74,7 +74,7 @@ def split_text(text: str, limit: int) -> Iterator[str]:
 
 
 def group_by_size(items: Iterable[_T], size: Callable[[_T], int], limit: int) -> list[list[_T]]:
-    """The items in order, as many together as keep within `limit`. One that is larger goes alone."""
+    """Splits the items, in order, into groups whose total size is within `limit`. A larger item gets its own group."""
     found: list[list[_T]] = []
     left = 0
     for item in items:

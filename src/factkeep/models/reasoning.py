@@ -1,4 +1,4 @@
-"""Open models write their reasoning into the text of a reply, between tags. It is no part of what they said."""
+"""Strips the reasoning that open models write between tags at the start of a reply."""
 
 import re
 

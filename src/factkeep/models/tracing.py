@@ -1,4 +1,4 @@
-"""Shows memory's steps to LangChain's callbacks, and so to LangSmith.
+"""Reports recall and extraction as runs to LangChain's callbacks, and so to LangSmith.
 
 A run holds ids and counts, never text: `astream_events` hands every run to whoever reads the stream.
 """

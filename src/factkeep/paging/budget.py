@@ -1,4 +1,4 @@
-"""How a window is shared out."""
+"""Divides a model's context window between the parts of a prompt."""
 
 from __future__ import annotations
 
@@ -10,16 +10,19 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 UNKNOWN_WINDOW = 16_000
-"""For a model that does not tell its window, beside the app's instructions and tools. Few have less."""
+"""The window assumed if the model does not report one, on top of instructions and tools. Few models have less."""
 LARGEST_DEFAULT_WINDOW = 64_000
-"""The most that is used of a larger window unless the app asks for more, since every call pays for all of it."""
+"""A larger window is used only up to this unless the app asks for more, since every call pays for all of it."""
 
-_WARNING = 60
-_LEAST_FREE = 300
+_PRESSURE_WARNING_TOKENS = 60
+_MIN_FREE_TOKENS = 300
 
 
 class Budget(NamedTuple):
-    """In tokens. The shares do not depend on what fills them, so a prompt's start stays the same between turns."""
+    """The token budget of each part of a prompt.
+
+    The shares do not depend on their content, so the start of a prompt stays the same between turns.
+    """
 
     window: int
     reply: int
@@ -33,10 +36,10 @@ class Budget(NamedTuple):
 
             window = min(window_of(model) or 0, LARGEST_DEFAULT_WINDOW + instructions + tools)
         window = window or UNKNOWN_WINDOW + instructions + tools
-        asked = getattr(model, "max_tokens", None)
-        reply = max(min(window // 8, 16_000), min(asked, window // 4) if isinstance(asked, int) else 0)
+        max_tokens = getattr(model, "max_tokens", None)
+        reply = max(min(window // 8, 16_000), min(max_tokens, window // 4) if isinstance(max_tokens, int) else 0)
         budget = cls(window, reply, instructions, tools)
-        if budget.free < _LEAST_FREE:
+        if budget.free < _MIN_FREE_TOKENS:
             raise ConfigurationError(
                 f"The instructions ({instructions:,} tokens), tools ({tools:,}) and reply ({reply:,}) leave no room "
                 f"for messages in a window of {window:,}. Raise context_window, or give the agent fewer tools."
@@ -63,6 +66,6 @@ class Budget(NamedTuple):
     def recalled(self) -> int:
         return min(self.free // 5, 800)
 
-    def queue(self, standing: int) -> int:
-        """What is left for messages, once the blocks and the vault have taken `standing`."""
-        return self.free - standing - self.summary - self.recalled - _WARNING
+    def queue(self, blocks_and_vault: int) -> int:
+        """The tokens left for messages, given how many the memory blocks and the vault have taken."""
+        return self.free - blocks_and_vault - self.summary - self.recalled - _PRESSURE_WARNING_TOKENS

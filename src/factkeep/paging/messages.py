@@ -1,4 +1,4 @@
-"""A thread's messages: what they cost in a prompt, and how one is cut short."""
+"""Estimates the tokens that messages and tool schemas take, and clips a message that is too long."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from pydantic import TypeAdapter
 
 from factkeep.models.prompting import tokens_in, truncate
 
-_MESSAGE = 5
-_CALL = 20
-# Providers charge for a picture by its size, and none that we know more than this by default.
-_MEDIA = 1600
+_TOKENS_PER_MESSAGE = 5
+_TOKENS_PER_TOOL_CALL = 20
+# Providers charge for an image by its size. None that we know of charges more than this by default.
+_TOKENS_PER_MEDIA_BLOCK = 1600
 _FILE_BLOCKS = frozenset({"file", "input_file", "document", "text-plain"})
 _MEDIA_BLOCKS = _FILE_BLOCKS | {"image", "image_url", "input_image", "audio", "input_audio", "video", "media"}
 _CALL_BLOCKS = frozenset({"tool_use", "tool_call", "function_call"})
@@ -30,11 +30,11 @@ def messages_cost(messages: Iterable[BaseMessage]) -> int:
 
 def message_cost(message: BaseMessage) -> int:
     content = message.content
-    tokens = _MESSAGE + (tokens_in(content) if isinstance(content, str) else sum(map(_block_cost, content)))
+    tokens = _TOKENS_PER_MESSAGE + (tokens_in(content) if isinstance(content, str) else sum(map(_block_cost, content)))
     if isinstance(message, AIMessage):
-        tokens += sum(_CALL + json_cost(call["args"]) for call in message.tool_calls)
-        tokens += sum(_CALL + tokens_in(call["args"] or "") for call in message.invalid_tool_calls)
-    return tokens + (_CALL if message.type == "tool" else 0)
+        tokens += sum(_TOKENS_PER_TOOL_CALL + json_cost(call["args"]) for call in message.tool_calls)
+        tokens += sum(_TOKENS_PER_TOOL_CALL + tokens_in(call["args"] or "") for call in message.invalid_tool_calls)
+    return tokens + (_TOKENS_PER_TOOL_CALL if message.type == "tool" else 0)
 
 
 def json_cost(value: object) -> int:
@@ -66,10 +66,10 @@ def _block_cost(block: str | dict[str, Any]) -> int:
     if isinstance(block, str):
         return tokens_in(block)
     if block.get("type") in _MEDIA_BLOCKS:
-        return tokens_in(attached) if (attached := block_text(block)) else _MEDIA
+        return tokens_in(attached) if (attached := block_text(block)) else _TOKENS_PER_MEDIA_BLOCK
     if isinstance(text := block.get("text") or block.get("thinking"), str):
         return tokens_in(text)
-    # A call is counted with the message's `tool_calls`, and reasoning that the provider has sealed is not text.
+    # Tool calls are already counted through the message's `tool_calls`, and encrypted reasoning is not text.
     return 0 if block.get("type") in _CALL_BLOCKS or "encrypted_content" in block else json_cost(block)
 
 
@@ -91,17 +91,17 @@ def _schema_cost(source: Any) -> int:
 
 
 def clipped(message: AnyMessage, tokens: int, *, readable: bool) -> AnyMessage:
-    """The message itself if it fits. With `readable`, the cut tells the model how to read on."""
+    """Clips the message to about `tokens`. With `readable`, a notice tells the model how to read the rest."""
     if (excess := message_cost(message) - tokens) <= 0:
         return message
     if isinstance(message, AIMessage) and message.tool_calls:
         share = tokens // (2 * len(message.tool_calls))
-        calls = [call | {"args": _arguments(call["args"], share)} for call in message.tool_calls]
+        calls = [call | {"args": _clipped_arguments(call["args"], share)} for call in message.tool_calls]
         message = message.model_copy(update={"tool_calls": calls})
         excess = message_cost(message) - tokens
     text = text_of(message)
     id = message.id if readable else None
-    # Pictures cannot be cut, and must not squeeze out the words that ask about them.
+    # Images cannot be clipped, so keep a third of the tokens for the text that asks about them.
     room = max(tokens_in(text) - excess, tokens // 3) - tokens_in(_cut_notice(len(text), len(text), id))
     # The question about a pasted document often comes after it.
     end = truncate(text[::-1], room // 4)[::-1] if message.type == "human" else ""
@@ -118,7 +118,7 @@ def clipped(message: AnyMessage, tokens: int, *, readable: bool) -> AnyMessage:
     return message.model_copy(update={"content": [fields | {"text": short} if b is first else b for b in kept]})
 
 
-def _arguments(arguments: dict[str, object], tokens: int) -> dict[str, object]:
+def _clipped_arguments(arguments: dict[str, object], tokens: int) -> dict[str, object]:
     share = tokens // max(len(arguments), 1)
     return {
         name: value if json_cost(value) <= max(share, 30) else f"{truncate(str(value), share)}[…]"

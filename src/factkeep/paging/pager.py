@@ -1,4 +1,4 @@
-"""Pages a thread's oldest messages out, into the summary and the transcript."""
+"""Evicts a thread's oldest messages from the prompt, adding them to the summary and to the stored transcript."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -23,12 +23,12 @@ class Paging(TypedDict, total=False):
     """Whether the agent has been warned since the last eviction."""
     budget: list[int]
     room: int
-    """The tokens that messages had at the last model call."""
+    """The tokens that were available for messages at the last model call."""
 
 
 class Fit(NamedTuple):
     queue: list[AnyMessage]
-    """The messages that are not evicted, whole."""
+    """The messages that have not been evicted, unclipped."""
     shown: list[AnyMessage]
     tokens: int
     paging: Paging
@@ -43,20 +43,21 @@ class Pager(NamedTuple):
     readable: bool
 
     def fit(self, messages: Sequence[AnyMessage], paging: Paging, room: int) -> Fit:
-        """Fits `messages`, which are the thread's as other middleware has left them, into `room` tokens."""
+        """Fits `messages` into `room` tokens. They are the thread's messages, as changed by any other middleware."""
         queue = queue_of(messages, paging.get("through"))
         shown, tokens, evicted = plan(queue, room, readable=self.readable)
         if not evicted:
             return Fit(queue, shown, tokens, paging)
         ends = {message.id: i + 1 for i, message in enumerate(self.thread)}
         start = ends.get(paging.get("through"), 0)
-        # A subgraph starts each turn with no state of its own, and a call that failed left none.
+        # The stored pages may be ahead of the state, because a subgraph starts each turn without state and a failed
+        # call saves none. If so, resume from the last page.
         last = self.pages.get() if self.pages else None
         if last and (through := last.messages[-1].id) and ends.get(through, 0) > start:
             return self.fit(messages, paging | {"summary": last.summary, "through": through, "page": last.id}, room)
 
         end = max(start, *(ends.get(message.id, 0) for message in evicted))
-        # A stray result is in no group, and goes with what it follows.
+        # A tool result with no call is in no group. Evict it with the message before it.
         while end < len(self.thread) and self.thread[end].type == "tool":
             end += 1
         if end == start:
@@ -70,16 +71,19 @@ class Pager(NamedTuple):
         return Fit(queue_of(messages, through), shown, tokens, paging, self.thread[start:end])
 
     def spare(self, paging: Paging) -> list[str]:
-        """The ids of the messages that the state can do without. This turn's stay until it is over."""
+        """The ids of the paged-out messages that can be removed from the state.
+
+        The current turn's stay until it ends.
+        """
         if not paging.get("page"):
             return []
-        asked, queue = last_user_index(self.thread), queue_of(self.thread, paging["through"])
+        question_index, queue = last_user_index(self.thread), queue_of(self.thread, paging["through"])
         kept = {message.id for message in queue}
-        return [message.id for message in self.thread[:asked] if message.id and message.id not in kept]
+        return [message.id for message in self.thread[:question_index] if message.id and message.id not in kept]
 
 
 def transcript(messages: Sequence[AnyMessage], paging: Paging, pages: Pages | None) -> list[AnyMessage]:
-    """The whole thread, of which the state has `messages`."""
+    """The whole thread: the stored pages, followed by `messages`, which are those still in the state."""
     earlier = list(pages.back_from(paging.get("page"))) if pages else []
     parts = [*(page.messages for page in reversed(earlier)), messages]
     return list({message.id or id(message): message for part in parts for message in part}.values())

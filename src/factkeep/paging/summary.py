@@ -20,14 +20,15 @@ from factkeep.paging.messages import messages_cost
 
 logger = logging.getLogger("factkeep")
 
-Thread: TypeAlias = tuple[str, str | None]
+ThreadKey: TypeAlias = tuple[str, str | None]
 """A user's id and a thread's."""
 
-# Only a long history that arrives all at once needs more calls than this. Its start is left to search.
-_MOST_CALLS = 8
-_MOST_LATE = 256
-_LONGEST_RESULT = 4000
-_LONGEST_QUOTE = 160
+# Only a long history that arrives all at once needs more calls than this. Its oldest part is then left out of the
+# summary, but can still be found by search.
+_MAX_CALLS = 8
+_MAX_LATE_SUMMARIES = 256
+_MAX_TOOL_RESULT_CHARS = 4000
+_MAX_QUOTE_CHARS = 160
 _ROLES = {"human": "user", "ai": "assistant"}
 
 _INSTRUCTIONS = """\
@@ -54,45 +55,45 @@ _WARNING = "<memory_pressure>The oldest messages will soon be replaced by a summ
 
 
 class Summariser:
-    """A reply waits only so long for a summary. One that comes later then replaces its stand-in."""
+    """Writes summaries under a deadline. If one is late, a fallback is used until it arrives."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._breaker = CircuitBreaker()
         self._lock = threading.Lock()
-        self._late: LRUCache[tuple[Thread, str], Future[str]] = LRUCache(_MOST_LATE)
+        self._late: LRUCache[tuple[ThreadKey, str], Future[str]] = LRUCache(_MAX_LATE_SUMMARIES)
 
     def fold(
         self,
         old: str,
         evicted: Sequence[AnyMessage],
-        thread: Thread,
+        thread: ThreadKey,
         model: Callable[[], BaseChatModel],
         budget: Budget,
     ) -> str:
-        """A summary of `old` and the messages that fits its share, or else a stand-in that quotes the user."""
+        """Summarises `old` and the evicted messages within the budget, or falls back to quoting the user."""
         old = self.latest(old, thread)
-        writing = self._breaker.start(lambda: _written(old, evicted, model(), budget), self._seconds)
-        stand_in = fitted(_quoted(old, evicted, budget), budget)
+        future = self._breaker.start(lambda: _summarise(old, evicted, model(), budget), self._seconds)
+        fallback = fitted(_fallback_summary(old, evicted, budget), budget)
         try:
-            return self._breaker.result(writing, self._seconds) or stand_in
+            return self._breaker.result(future, self._seconds) or fallback
         except Exception as error:  # noqa: BLE001 - A provider may raise anything, and the turn must go on.
             logger.warning("Summarising failed with %s. The messages stay in the transcript.", type(error).__name__)
-        if stand_in:
+        if fallback:
             with self._lock:
-                self._late[thread, stand_in] = writing
-        return stand_in
+                self._late[thread, fallback] = future
+        return fallback
 
-    def latest(self, summary: str, thread: Thread) -> str:
-        """The model's summary if `summary` stands in for one that has come since, and else `summary` itself."""
+    def latest(self, summary: str, thread: ThreadKey) -> str:
+        """If `summary` is a fallback and the model's summary has since arrived, returns that. Otherwise `summary`."""
         with self._lock:
-            writing = self._late.get((thread, summary))
-        return writing.result() or summary if writing and writing.done() and not writing.exception() else summary
+            future = self._late.get((thread, summary))
+        return future.result() or summary if future and future.done() and not future.exception() else summary
 
     def drop(self, user_id: str) -> None:
         with self._lock:
-            for thread, stand_in in [key for key in self._late if key[0][0] == user_id]:
-                del self._late[thread, stand_in]
+            for thread, fallback in [key for key in self._late if key[0][0] == user_id]:
+                del self._late[thread, fallback]
 
 
 def fitted(text: str, budget: Budget) -> str:
@@ -101,16 +102,16 @@ def fitted(text: str, budget: Budget) -> str:
     return truncate(text, budget.summary, lambda start: tokens_in(summary_text(start)))
 
 
-def _written(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, budget: Budget) -> str:
-    # The small local model only replies.
+def _summarise(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, budget: Budget) -> str:
+    # The small local model is too weak to summarise.
     if isinstance(model, LocalChatModel):
         return ""
     words = max(budget.summary // 2 - 20, 20)
-    frame = messages_cost(convert_to_messages(_summary_prompt("", [], words)))
+    overhead = messages_cost(convert_to_messages(_summary_prompt("", [], words)))
     # The summariser's own window may be smaller than the agent's.
-    room = min(budget.window - budget.reply, Budget.of(model, None).free) - frame - budget.summary
-    said = (_line(message, room) for message in evicted)
-    for lines in group_by_size(said, lambda line: tokens_in(line) + 1, room)[-_MOST_CALLS:]:
+    room = min(budget.window - budget.reply, Budget.of(model, None).free) - overhead - budget.summary
+    all_lines = (_line(message, room) for message in evicted)
+    for lines in group_by_size(all_lines, lambda line: tokens_in(line) + 1, room)[-_MAX_CALLS:]:
         reply = model.invoke(_summary_prompt(text, lines, words), {"tags": [TAG_NOSTREAM], "run_name": "summarise"})
         if not (text := fitted(without_reasoning(reply.text).strip(), budget)):
             break
@@ -119,19 +120,19 @@ def _written(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, bud
 
 def _line(message: AnyMessage, room: int) -> str:
     text = without_reasoning(message.text) if message.type == "ai" else message.text
-    text = shortened(text, _LONGEST_RESULT if message.type == "tool" else 2 * room)
+    text = shortened(text, _MAX_TOOL_RESULT_CHARS if message.type == "tool" else 2 * room)
     if isinstance(message, AIMessage):
-        text += "".join(shortened(f" [calls {c['name']} {c['args']}]", _LONGEST_QUOTE) for c in message.tool_calls)
+        text += "".join(shortened(f" [calls {c['name']} {c['args']}]", _MAX_QUOTE_CHARS) for c in message.tool_calls)
     line = _prompt_line(_ROLES.get(message.type, message.type), text)
     return line if tokens_in(line) < room else truncate(line, room - 2) + '"'
 
 
-def _quoted(old: str, evicted: Sequence[AnyMessage], budget: Budget) -> str:
-    """The start of the old summary, and the last of the user's words that fit after it."""
+def _fallback_summary(old: str, evicted: Sequence[AnyMessage], budget: Budget) -> str:
+    """A summary made without a model: the start of the old one, then as many of the user's last messages as fit."""
     start, quotes = truncate(old, budget.summary // 2), ""
     for message in reversed(evicted):
         if message.type == "human":
-            more = f"\nThe user said: {shortened(' '.join(message.text.split()), _LONGEST_QUOTE)}{quotes}"
+            more = f"\nThe user said: {shortened(' '.join(message.text.split()), _MAX_QUOTE_CHARS)}{quotes}"
             if tokens_in(summary_text(start + more)) > budget.summary:
                 break
             quotes = more
@@ -139,7 +140,7 @@ def _quoted(old: str, evicted: Sequence[AnyMessage], budget: Budget) -> str:
 
 
 def _summary_prompt(summary: str, lines: Sequence[str], words: int) -> list[tuple[str, str]]:
-    """The messages for the model. Each of `lines` is made by `line`."""
+    """The messages for the model. Each of `lines` is made by `_line`."""
     given = "\n".join([f"Summary so far: {quoted(summary)}", "", "New messages:", *lines])
     return [("system", _INSTRUCTIONS.format(words=words)), ("human", given)]
 
