@@ -1,4 +1,4 @@
-"""The front door: each call checks its arguments, names its scope and delegates."""
+"""The `Memory` class. Each method checks its arguments, builds a `Scope` and hands the work to a feature."""
 
 from __future__ import annotations
 
@@ -72,10 +72,43 @@ if TYPE_CHECKING:
 
 
 class Memory:
-    """Long-term memory for many users. Safe to share between threads, and its data between processes.
+    """Long-term memory for any number of users.
 
-    An argument left as None comes from its `FACTKEEP_*` variable or `.env`; `settings` takes any other field of
-    `Settings`. Storage opens on first use. Each call has an async twin with an `a` in front.
+    One instance is safe to share between threads, and several processes can share its data. Storage opens on first use.
+    Each method that reads or writes has an async version with an `a` in front, such as `asearch`. An argument left as
+    None is read from its `FACTKEEP_*` environment variable or from `.env`.
+
+    Any method raises `InvalidInputError` for a malformed argument, and `StorageError` if storage is unreachable. A
+    method that is given a `space` raises `NotFoundError` if the user is not a member of it, and `NotAllowedError` if
+    their access is too low.
+
+    Args:
+        data_dir: The data folder. By default it is `.factkeep` at the project's root.
+        store: The vector store: "chroma", "lancedb" or "postgres". By default it is the one that the data already uses,
+            and "chroma" for new data.
+        database_url: A Postgres URL, to keep the data there instead of in SQLite. `store="postgres"` needs it.
+        model: The chat model that extracts, summarises and consolidates, as "provider:name" or a LangChain model.
+        embeddings: The embedding model, as "provider:name" or LangChain `Embeddings`. By default it is a local one.
+        extractor: What turns messages into facts: "llm", "verbatim", "mem0" or your own `Extractor`. By default it is
+            "llm" if there is a model, and otherwise "verbatim".
+        encryption_key: 32 bytes in URL-safe base64, to encrypt what is stored.
+        reranker: A LangChain document compressor that reorders search results.
+        **settings: Any other field of `Settings`.
+
+    Attributes:
+        review: Proposed facts and changes that wait for the user's approval.
+        entities: The people, places and things that facts mention.
+        consent: How much each user allows to be remembered.
+        spaces: Memory that a team shares.
+        audit: Who changed what, and which memories went into which reply.
+        notes: Text files, by exact path, with every revision kept.
+        blocks: The few short texts that are in every prompt.
+        archive: Documents and long passages, which stay out of the prompt until a search finds them.
+        threads: A user's conversations.
+        vault: The notes by name, synced with a folder of Markdown files.
+
+    Raises:
+        ConfigurationError: A setting is unknown or wrong.
     """
 
     def __init__(
@@ -150,10 +183,23 @@ class Memory:
         at: When | None = None,
         metadata: Metadata | None = None,
     ) -> list[str]:
-        """Saves messages and returns our ids for them. They are durable and searchable; extraction follows.
+        """Saves messages. They are on disk and searchable on return, and facts are extracted in the background.
 
-        A message's own `id` is unique within its thread: adding it again changes nothing, and new text under it
-        is an edit. System messages and messages with no text are left out.
+        A message's own `id` is unique within its thread. Adding it again changes nothing, and adding new text under the
+        same id edits the message. System messages and messages with no text are left out.
+
+        Args:
+            messages: A string, a `(role, content)` pair, a dict with `role` and `content`, a LangChain message, or a
+                list of these.
+            user_id: The user whose memory this is.
+            agent_id: Store under this agent, apart from other agents.
+            project_id: Store under this project, apart from other projects.
+            thread_id: The conversation that the messages belong to.
+            at: When they were said, by default now. Words such as "yesterday" count from this time, in its zone.
+            metadata: JSON to store with each message, which `search(where=...)` can filter on.
+
+        Returns:
+            factkeep's ids for the messages. It is empty if the thread is private or the user has turned memory off.
         """
         scope = Scope(user_id, agent_id, project_id)
         drafts = drafts_of(
@@ -166,7 +212,15 @@ class Memory:
         return self.message_writer.save(scope, drafts, dated=at is not None) if drafts else []
 
     def flush(self, *, user_id: str | None = None) -> None:
-        """Runs what is queued, for all users or for one. Raises if any of it fails, and keeps that for a retry."""
+        """Runs the queued extraction and embedding now, and waits for it. Work that fails stays queued for a retry.
+
+        Args:
+            user_id: Run only this user's work. By default it runs every user's.
+
+        Raises:
+            ExtractionError: The extractor failed. The messages are still saved and searchable.
+            EmbeddingError: The embedder failed. Everything is still saved, and is found by keywords.
+        """
         self.worker.flush(None if user_id is None else checked_id(user_id, "user_id"))
 
     def remember(
@@ -183,7 +237,27 @@ class Memory:
         category: str | None = None,
         pinned: bool = False,
     ) -> Fact:
-        """States a fact outright, with no model call. Stating it again returns the same fact."""
+        """Stores a fact as it is given, with no model call. Storing it again returns the same fact.
+
+        Args:
+            text: The fact, such as "Is allergic to walnuts".
+            user_id: The user whose memory this is.
+            agent_id: Store under this agent, apart from other agents.
+            project_id: Store under this project, apart from other projects.
+            space: Store it in this shared space instead of the user's own memory.
+            metadata: JSON to store with the fact, which `search(where=...)` can filter on.
+            at: When it became true, by default now.
+            kind: "semantic" for something that is true, "episode" for something that happened, or "procedure" for an
+                instruction that the agent should always follow.
+            category: A label, such as one of the `categories` in the settings.
+            pinned: Put it in every context, whatever the query. Allergies and medication are pinned anyway.
+
+        Returns:
+            The stored fact.
+
+        Raises:
+            NotAllowedError: The user has turned memory off.
+        """
         scope = Scope(user_id, agent_id, project_id, space)
         if kind not in get_args(FactKind):
             raise InvalidInputError(f"kind must be one of {', '.join(get_args(FactKind))}, not {kind!r:.40}.")
@@ -220,7 +294,24 @@ class Memory:
         now: When | None = None,
         archived: bool = False,
     ) -> list[Hit]:
-        """Facts and messages, best first. `where` filters on metadata, and `now` anchors "last week"."""
+        """Searches facts, messages, archived passages and notes, in the user's own memory and their shared spaces.
+
+        Args:
+            query: What to look for. It is matched by meaning, by keywords and by any dates that it mentions.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Search only this shared space.
+            limit: The most hits to return.
+            min_score: Leave out hits that score below this, from 0 to 1. Without it, even weak hits are returned.
+            where: A filter on metadata in LangGraph's store syntax, such as `{"priority": {"$gte": 10}}`.
+            as_of: Search the facts that were true at this time, and the messages said by then.
+            now: The time that words such as "last week" count from.
+            archived: Also search what has been archived.
+
+        Returns:
+            The hits, best first.
+        """
         if not isinstance(min_score, int | float | None):
             raise InvalidInputError(f"min_score must be a number from 0 to 1, not {min_score!r:.40}.")
         hits = search_with_notes(
@@ -249,7 +340,21 @@ class Memory:
         where: Mapping[str, Any] | None = None,
         as_of: When | None = None,
     ) -> BaseRetriever:
-        """`search` with these arguments, as a LangChain retriever."""
+        """Wraps `search` as a LangChain retriever. The arguments are fixed here, so a query cannot change the user.
+
+        Args:
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Search only this shared space.
+            limit: The most documents to return.
+            min_score: Leave out hits that score below this, from 0 to 1.
+            where: A filter on metadata, as for `search`.
+            as_of: Search the facts that were true at this time, and the messages said by then.
+
+        Returns:
+            A retriever that gives one `Document` for each hit.
+        """
         from factkeep.memory.retriever import MemoryRetriever
 
         scope = Scope(user_id, agent_id, project_id, space)
@@ -266,7 +371,19 @@ class Memory:
         max_tokens: int = CONTEXT_TOKENS,
         now: When | None = None,
     ) -> Context:
-        """What the retrieve node gives the model when `query` opens a thread."""
+        """Builds the memory text that the graph would give the model if `query` were a thread's first message.
+
+        Args:
+            query: The user's message.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            max_tokens: The token budget for the text.
+            now: The time that words such as "last week" count from.
+
+        Returns:
+            The `text` for the prompt, with the `hits` that went into it and its size in `tokens`.
+        """
         return self.recall.context(
             Scope(user_id, agent_id, project_id),
             clean_text(query, "query"),
@@ -288,7 +405,23 @@ class Memory:
         offset: int = 0,
         newest_first: bool = False,
     ) -> list[Fact]:
-        """What is true now, or was on `as_of`, oldest first; with `known_at`, as it was believed then."""
+        """Lists the facts that are true now, or were true at another time.
+
+        Args:
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+            as_of: List what was true at this time. By default it is `known_at` if that is given, and otherwise now.
+            known_at: Ignore everything that was recorded after this time.
+            author: List only the facts that this author created or last changed.
+            limit: The most facts to return. By default there is no limit.
+            offset: How many facts to skip, for paging.
+            newest_first: Reverse the order.
+
+        Returns:
+            The facts in the order that they were created.
+        """
         scope = Scope(user_id, agent_id, project_id, space)
         when, known = to_datetime(as_of, "as_of", end_of_day=True), to_datetime(known_at, "known_at", end_of_day=True)
         limit, offset = (
@@ -315,7 +448,21 @@ class Memory:
         project_id: str | None = None,
         space: str | None = None,
     ) -> Fact:
-        """One fact as it stands now or, if it has ended, as it last stood."""
+        """Reads one fact.
+
+        Args:
+            fact_id: The fact's id.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+
+        Returns:
+            The fact's current version, or its last one if it is no longer true.
+
+        Raises:
+            NotFoundError: There is no such fact in this scope.
+        """
         scope = Scope(user_id, agent_id, project_id, space)
         with self.storage.reading(scope) as reader:
             history = reader.history_in(scope.place, checked_id(fact_id, "fact_id"))
@@ -330,7 +477,21 @@ class Memory:
         project_id: str | None = None,
         space: str | None = None,
     ) -> Hit:
-        """The fact or message behind a hit's id, with its full text."""
+        """Reads the fact, message or passage that a search hit refers to.
+
+        Args:
+            id: The hit's id.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+
+        Returns:
+            The item as a hit, with its full text.
+
+        Raises:
+            NotFoundError: There is no such item in this scope.
+        """
         scope = Scope(user_id, agent_id, project_id, space)
         with self.storage.reading(scope) as reader:
             found = reader.behind(scope.place, checked_id(id, "id"))
@@ -351,9 +512,26 @@ class Memory:
         pinned: bool | None = None,
         revision: int | None = None,
     ) -> Fact:
-        """Keeps the id and adds a version that is true from `at`. `metadata`, if given, replaces the old.
+        """Changes a fact by adding a version to it, if anything differs. The fact keeps its id and its history.
 
-        With the `revision` that the caller last saw, a change made since then raises `ConflictError`.
+        Args:
+            fact_id: The fact's id.
+            text: The new text.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+            metadata: Replaces the old metadata. None keeps it.
+            at: When the change became true. By default new text is dated now, and unchanged text keeps its date.
+            pinned: Pins or unpins the fact. None keeps it as it is.
+            revision: The `Fact.revision` that you last read, to detect a change since. A shared space requires it.
+
+        Returns:
+            The updated fact.
+
+        Raises:
+            NotFoundError: There is no such fact in this scope.
+            ConflictError: The fact has changed since `revision`.
         """
         change = {"id": fact_id, "text": text, "metadata": metadata, "at": at, "pinned": pinned, "revision": revision}
         return self.batch_update([change], user_id=user_id, agent_id=agent_id, project_id=project_id, space=space)[0]
@@ -367,7 +545,23 @@ class Memory:
         project_id: str | None = None,
         space: str | None = None,
     ) -> list[Fact]:
-        """`update` for each dict of `id`, `text`, and any of its options. All happen, or none."""
+        """Updates several facts in one transaction, so that either all of them change or none does.
+
+        Args:
+            changes: One dict for each fact, with `id` and `text`, and optionally `metadata`, `at`, `pinned` and
+                `revision` as for `update`.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+
+        Returns:
+            The updated facts, in the order of `changes`.
+
+        Raises:
+            NotFoundError: One of the facts is not in this scope.
+            ConflictError: One of the facts has changed since its `revision`.
+        """
         if not isinstance(changes, Iterable):
             raise InvalidInputError(f"changes must be a list of dicts, not {type(changes).__name__}.")
         scope, checked = Scope(user_id, agent_id, project_id, space), list(map(FactEdit.read, changes))
@@ -385,7 +579,21 @@ class Memory:
         project_id: str | None = None,
         space: str | None = None,
     ) -> list[Revision]:
-        """Every version of a fact in the order they were true, with when, who, why and the evidence."""
+        """Lists every version of a fact.
+
+        Args:
+            fact_id: The fact's id.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+
+        Returns:
+            The versions in the order that they were true, each with its dates, author, reason and supporting quotes.
+
+        Raises:
+            NotFoundError: There is no such fact in this scope.
+        """
         scope = Scope(user_id, agent_id, project_id, space)
         with self.storage.reading(scope) as reader:
             return Table(revisions(reader, reader.history_in(scope.place, checked_id(fact_id, "fact_id")), scope.place))
@@ -399,7 +607,24 @@ class Memory:
         project_id: str | None = None,
         space: str | None = None,
     ) -> Receipt:
-        """Removes a fact or a message for good, with its source words, their echoes and all derived from it."""
+        """Permanently removes a fact or a message.
+
+        The sentences that it came from go too, as do the sentences that repeat it and everything derived from it.
+        Thread transcripts are not changed: use `delete_thread` for those.
+
+        Args:
+            id: The id of a fact or of any search hit.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+
+        Returns:
+            Counts of what was removed, with the `thread_ids` whose transcripts may still hold it.
+
+        Raises:
+            NotFoundError: There is no such item in this scope.
+        """
         return self.forgetter.forget(Scope(user_id, agent_id, project_id, space), checked_id(id, "id"))
 
     def erase(
@@ -410,16 +635,34 @@ class Memory:
         project_id: str | None = None,
         checkpointers: Iterable[BaseCheckpointSaver[Any]] = (),
     ) -> Receipt:
-        """Removes everything of a user's, threads included; with an agent or project, all stored under that.
+        """Permanently removes everything of a user's, including their notes, threads and grants.
 
-        `checkpointers` are the app's own, if no turn has used them in this process.
+        From a shared space it removes the facts and notes that they alone wrote. A consent policy other than
+        "automatic" is kept, so that erasing does not turn memory back on.
+
+        Args:
+            user_id: The user to erase.
+            agent_id: Remove only what was stored under this agent.
+            project_id: Remove only what was stored under this project.
+            checkpointers: The app's own checkpointers to delete threads from, if no turn in this process has used them.
+
+        Returns:
+            Counts of what was removed. Its `thread_ids` and `remains` list what is left for you to remove.
         """
         for saver in checkpointers:
             self.thread_registry.track(saver)
         return self._eraser.erase(Scope(user_id, agent_id, project_id))
 
     def delete_thread(self, thread_id: str, *, user_id: str) -> None:
-        """Deletes a thread's checkpoints, and so its transcript. Long-term memory keeps what it has."""
+        """Deletes a thread's checkpoints, which hold its transcript. Long-term memory keeps what it has saved.
+
+        Args:
+            thread_id: The thread to delete. An unknown id is not an error.
+            user_id: The user whose thread it is.
+
+        Raises:
+            NotFoundError: The thread belongs to another user.
+        """
         self._eraser.delete_thread(Scope(user_id), checked_thread_id(thread_id))
 
     def consolidate(
@@ -430,7 +673,22 @@ class Memory:
         max_tokens: int = MAX_TOKENS,
         archive_after_days: int = ARCHIVE_AFTER_DAYS,
     ) -> Consolidation:
-        """Rereads, merges, summarises and archives the facts of one user or of all, and compacts the index."""
+        """Tidies the facts: re-extracts verbatim ones, merges duplicates, adds summaries and archives unused ones.
+
+        It then compacts the vector index. Without a model it only merges identical facts, archives and compacts.
+
+        Args:
+            user_id: Consolidate only this user. By default it consolidates every user.
+            dry_run: Report the changes without storing them. The model is still called.
+            max_tokens: The budget for model calls in the whole run. With 0, no model is called.
+            archive_after_days: Archive the facts that no reply has recalled for this many days.
+
+        Returns:
+            A report of the changes. Its `finished` is False if the budget ran out, and the next run then continues.
+
+        Raises:
+            ExtractionError: The model failed. The steps that need no model have still run.
+        """
         return self.consolidator.run(
             user_id=user_id,
             dry_run=dry_run,
@@ -439,11 +697,21 @@ class Memory:
         )
 
     def status(self, *, user_id: str | None = None) -> Status:
-        """Counts of what is stored, queued and failed, and tokens spent, for one user or for all."""
+        """Reports on what is stored and on background work.
+
+        Args:
+            user_id: Count only this user's. By default it counts every user's.
+
+        Returns:
+            Counts of what is stored, queued and failed, with the last error and the tokens spent.
+        """
         return accounts.status(self.ledger, None if user_id is None else checked_id(user_id, "user_id"))
 
     def close(self) -> None:
-        """Finishes what queued work it can in a bounded time; the rest waits for the next process."""
+        """Gives queued work a limited time to finish, and then closes storage. Calling it again does nothing.
+
+        Unfinished work stays queued for the next process. The end of a `with` block or of the program also closes.
+        """
         if self._finalizer.detach():
             _close(self.storage, self.worker, self._vaults)
 
@@ -467,7 +735,7 @@ class Memory:
 
     @property
     def checkpointer(self) -> Checkpointer:
-        """Short-term memory in the same place as this long-term memory, for any LangGraph graph."""
+        """A LangGraph checkpointer for any graph, which keeps threads in the same place as this long-term memory."""
         return self.storage.checkpointer
 
     @property
@@ -477,10 +745,12 @@ class Memory:
 
     @property
     def ledger(self) -> Ledger:
+        """The SQL database that is the source of truth for everything in long-term memory."""
         return self.storage.ledger
 
     @property
     def indexer(self) -> Indexer:
+        """Keeps the vector store in sync with the ledger."""
         return self.storage.indexer
 
     def __enter__(self) -> Self:
@@ -505,7 +775,7 @@ class Memory:
 
 def _close(storage: Storage, worker: Worker, vaults: VaultSync, *, checkpointer: bool = True) -> None:
     if storage.is_open:
-        # A process that only read owes the queue nothing.
+        # A process that wrote nothing does not wait for work that other processes queued.
         worker.close(finish=storage.ledger.written)
         vaults.close()
     storage.close(checkpointer=checkpointer)
