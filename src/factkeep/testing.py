@@ -1,4 +1,4 @@
-"""Stand-ins for the paid and the slow parts, for testing an agent against a real `Memory`."""
+"""A fake chat model and fake embeddings, for testing an agent against a real `Memory` quickly and at no cost."""
 
 import json
 import math
@@ -28,14 +28,28 @@ _WORD = re.compile(r"\w+")
 
 
 def tool_call(name: str, /, **args: Any) -> AIMessage:
-    """A reply that calls one tool. Structured output is a call to the tool named after its schema."""
+    """Builds a reply for `ScriptedChatModel` that calls one tool.
+
+    Args:
+        name: The tool's name. For structured output, it is the name of the schema.
+        **args: The tool's arguments.
+
+    Returns:
+        A message with no text and one tool call.
+    """
     return AIMessage("", tool_calls=[{"name": name, "args": args, "id": None}])
 
 
 class ScriptedChatModel(BaseChatModel):
-    """Gives its replies in order, and then repeats the last. It streams word by word and calls tools.
+    """A chat model that gives scripted replies in order, and then repeats the last. It can stream and call tools.
 
-    A reply is a string, an `AIMessage`, an exception to raise, or a function from the prompt to a reply.
+    Args:
+        replies: One reply or a list of them. A reply is a string, an `AIMessage`, an exception to raise, or a function
+            that takes the prompt's messages and returns a string or an `AIMessage`.
+        **fields: Any field of `BaseChatModel`.
+
+    Raises:
+        ValueError: The list of replies is empty.
     """
 
     _replies: list[Reply] = PrivateAttr()
@@ -99,9 +113,11 @@ class ScriptedChatModel(BaseChatModel):
 
 
 class HashEmbeddings(Embeddings):
-    """A hashed bag of words: texts are as close as the words they share, the same in every process.
+    """Embeddings that hash each word, so texts are similar if they share words. Every process gets the same vectors.
 
-    Another `seed` gives unrelated vectors of the same width, as another model would.
+    Args:
+        size: The number of dimensions.
+        seed: Another seed gives unrelated vectors of the same size, as another model would.
     """
 
     def __init__(self, size: int = 256, *, seed: int = 0) -> None:

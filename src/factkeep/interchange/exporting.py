@@ -36,9 +36,18 @@ def export_to(
     user_id: str,
     format: Literal["jsonl", "markdown"] | None = None,
 ) -> None:
-    """Writes the user's memory as it is at one instant, to a new file or an open one.
+    """Exports a snapshot of everything that is remembered about a user. The export is not encrypted.
 
-    "jsonl" imports back. "markdown" is for reading, and is the default for a name that ends in .md.
+    Args:
+        memory: The memory to export from.
+        target: The path of a file to create, or an open text file.
+        user_id: The user to export.
+        format: "jsonl", which `import_from` reads back, or "markdown", which is for people to read. By default it is
+            "markdown" for a path that ends in .md, and otherwise "jsonl".
+
+    Raises:
+        InvalidInputError: Nothing is stored for the user, or the file already exists.
+        StorageError: The file cannot be written.
     """
     path = Path(target).expanduser() if isinstance(target, str | os.PathLike) else None
     format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")

@@ -48,13 +48,30 @@ def import_from(
     threads: Collection[str] | Literal["all"] = (),
     progress: Progress = no_progress,
 ) -> ImportReport:
-    """Imports a file, folder or ZIP, or the threads of a checkpointer or of the Postgres at a URL.
+    """Imports a user's history from another product, from LangGraph checkpoints, or from a factkeep export.
 
-    All is searchable on return, and extraction follows as it does after `add`. An extractor that calls a model
-    reads the messages only with `use_model`, in this run or a later one. Running it again adds only what is new.
+    Everything is searchable on return, and extraction follows as it does after `add`. Running it again adds only what
+    is new, so it is safe to repeat after a failure.
 
-    Of a source with several users, it takes the one named `source_user`, or else `user_id`. A checkpointer's
-    threads that name no user are taken only if `threads` lists them or is "all".
+    Args:
+        memory: The memory to import into.
+        source: The path of a file, folder or ZIP, a checkpointer, or the Postgres URL of one. The format is detected.
+        user_id: The user to import it for.
+        dry_run: Report what would be imported and what it would cost, and store nothing.
+        use_model: Allow an extractor that calls a model to read the messages. Without it they wait for a later run that
+            allows it.
+        source_user: The user's name in a source that has several users. By default it is `user_id`.
+        threads: For a checkpointer, the ids of the threads to take, or "all". Threads that name no user are taken only
+            if this selects them, and other users' threads never are.
+        progress: Called with the step's name, how much of it is done, and the total.
+
+    Returns:
+        Counts of what was new, what was skipped and why, and an estimate of the cost.
+
+    Raises:
+        InvalidInputError: The source is unreadable, damaged or in an unknown format.
+        NotAllowedError: The user has turned memory off.
+        ConflictError: The user was erased, or a note changed, during the import.
     """
     scope = Scope(user_id)
     if isinstance(threads, str) and threads != "all":

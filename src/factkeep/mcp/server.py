@@ -44,10 +44,20 @@ def build_server(
     read_only: bool = False,
     trust_client: bool = False,
 ) -> Server[Any]:
-    """The server for any transport of the SDK. With `read_only` it has no tool that writes.
+    """Builds an MCP server with the memory tools for one user. It runs over any transport of the MCP SDK.
 
-    It asks the user before an instruction changes or anything is forgotten, unless `trust_client` leaves that to
-    the client.
+    The server asks the user before it changes an instruction or forgets anything.
+
+    Args:
+        memory: The memory to serve. The caller closes it.
+        user_id: The user whose memory the tools use.
+        agent_id: Limit the tools to this agent's memories and the user's general ones.
+        project_id: Limit the tools to this project's memories and the user's general ones.
+        read_only: Offer no tool that writes.
+        trust_client: Do not ask the user, because the client confirms each call itself.
+
+    Returns:
+        The server, which is not yet running.
     """
     scope = Scope(user_id, agent_id, project_id)
     tools = {tool.name: tool for tool in _TOOLS if tool.read_only or not read_only}

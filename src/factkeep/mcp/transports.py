@@ -23,9 +23,16 @@ async def serve_stdio(server: Server[Any]) -> None:
 
 
 def http_app(memory: Memory, user_of: Callable[[Request], str | None]) -> ASGIApp:
-    """An ASGI app for one route. It keeps no sessions and needs no lifespan.
+    """Builds an ASGI app that serves MCP over streamable HTTP. It keeps no sessions and needs no lifespan.
 
-    `user_of` authenticates each request, on a thread; None answers 401. Checking Host and Origin is the host's job.
+    The app that mounts it must check the Host and Origin headers.
+
+    Args:
+        memory: The memory to serve. The caller closes it.
+        user_of: Authenticates a request and returns its user id, or None to answer 401. It runs on a worker thread.
+
+    Returns:
+        The app, to add as one route.
     """
     return _Endpoint(memory, user_of)
 

@@ -1,4 +1,7 @@
-"""Jobs on the data as a whole. Each opens it itself, and all but `restore` and `rekey` work beside a running app."""
+"""Maintenance of the data as a whole: backups, changing the embedder or the key, and moving to another store.
+
+Each function opens the data itself. All but `restore` and `rekey` can run while an app is using it.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +47,20 @@ _JOBS = 256
 
 
 def backup(settings: Settings, archive: Path, *, progress: Progress = no_progress) -> None:
-    """Writes a new file that holds every write acknowledged before the call. Encrypted data stays encrypted."""
+    """Copies the ledger and the threads to a ZIP file. Encrypted data stays encrypted.
+
+    The backup holds every write that was acknowledged before the call.
+
+    Args:
+        settings: Where the data is and how to open it, such as `memory.settings`.
+        archive: The file to create.
+        progress: Called with the step's name, how much of it is done, and the total.
+
+    Raises:
+        ConfigurationError: There is no data, or it is in Postgres, which needs `pg_dump`.
+        InvalidInputError: `archive` already exists.
+        StorageError: The file cannot be written.
+    """
     _require_sqlite(settings)
     require_data(settings)
     if archive.exists():
@@ -68,9 +84,20 @@ def backup(settings: Settings, archive: Path, *, progress: Progress = no_progres
 
 
 def restore(settings: Settings, archive: Path, *, replace: bool = False, progress: Progress = no_progress) -> None:
-    """Puts a backup in the data folder, which must hold no data unless `replace` is given.
+    """Restores a backup to the data folder. The next process to open it rebuilds the vector index.
 
-    Nothing there changes until the whole backup has been checked. The next process builds the index.
+    Nothing in the folder changes until the whole backup has been checked.
+
+    Args:
+        settings: The settings that name the data folder.
+        archive: A file that `backup` made.
+        replace: Delete the data that is already in the folder.
+        progress: Called with the step's name, how much of it is done, and the total.
+
+    Raises:
+        ConfigurationError: The settings name a Postgres database.
+        InvalidInputError: The backup is missing or damaged, or the folder holds data and `replace` is not set.
+        StorageError: Another process has the folder open, or it cannot be written.
     """
     _require_sqlite(settings)
     folder = settings.data_dir
@@ -120,9 +147,22 @@ def _flush(path: Path) -> None:
 def reindex(
     settings: Settings, embeddings: str | Embeddings | None = None, *, progress: Progress = no_progress
 ) -> bool:
-    """Embeds everything anew with `embeddings` (by default the settings'). False if they were in use already.
+    """Embeds everything again with another embedding model.
 
-    The old embedder serves until the last step. After an interruption, call it again: nothing is embedded twice.
+    The old model stays in use until the last step. After an interruption, call it again: nothing is embedded twice.
+
+    Args:
+        settings: Where the data is and how to open it, such as `memory.settings`.
+        embeddings: The new model, as "provider:name" or LangChain `Embeddings`. By default it is the one in `settings`.
+        progress: Called with the step's name, how much of it is done, and the total.
+
+    Returns:
+        True if the model changed, or False if the data already used it.
+
+    Raises:
+        ConfigurationError: There is no data.
+        EmbeddingError: The new model failed.
+        StorageError: Another `reindex` or `migrate` is running.
     """
     embedder = Embedder(settings.embeddings if embeddings is None else embeddings, settings.embedding_timeout)
     with opened(settings, embedder) as (ledger, indexer):
@@ -160,7 +200,16 @@ def _embed_latecomers(ledger: Ledger, embedder: Embedder) -> None:
 
 
 def rekey(settings: Settings, new_key: str, *, progress: Progress = no_progress) -> None:
-    """From here on only `new_key` opens the data. After an interruption, call it again with the same key."""
+    """Encrypts the data, or changes its key. After an interruption, call it again with the same key.
+
+    Args:
+        settings: Where the data is, with its current `encryption_key` if it has one.
+        new_key: 32 bytes in URL-safe base64. Afterwards only this key opens the data.
+        progress: Called with the step's name, how much of it is done, and the total.
+
+    Raises:
+        ConfigurationError: There is no data, the current key is wrong, or the new one is malformed.
+    """
     from factkeep.stores.checkpointers import encryption as encrypting
     from factkeep.stores.checkpointers import open_checkpointer
 
@@ -188,10 +237,23 @@ def migrate(
     database_url: str | None = None,
     progress: Progress = no_progress,
 ) -> str:
-    """Builds a new index in `store` (by default the one in use) without the embedder, and returns its name.
+    """Builds a new vector index from the stored vectors, and optionally moves the data from SQLite to Postgres.
 
-    With `database_url`, all that is in the data folder's SQLite files first moves to that Postgres database,
-    and the files are refused from then on. After an interruption, call it again.
+    It does not call the embedder. After an interruption, call it again.
+
+    Args:
+        settings: Where the data is and how to open it, such as `memory.settings`.
+        store: The vector store to move to. By default the index is rebuilt in the store that is in use.
+        database_url: An empty Postgres database to move everything to first. factkeep then refuses to open the old
+            SQLite files.
+        progress: Called with the step's name, how much of it is done, and the total.
+
+    Returns:
+        The name of the vector store that is now in use.
+
+    Raises:
+        ConfigurationError: There is no data, or the Postgres database already holds some or is in use.
+        StorageError: A store is unreachable, or another `reindex` or `migrate` is running.
     """
     if database_url:
         settings = settings.model_copy(update={"database_url": SecretStr(database_url)})

@@ -1,4 +1,4 @@
-"""`memory.archive`: passages of any length and number, which stay out of the prompt until they are sought."""
+"""`memory.archive`: storing and searching passages, and reading the files that they come from."""
 
 import os
 from collections import Counter
@@ -55,6 +55,8 @@ class Ingested:
 
 
 class Archive:
+    """Documents and long texts, stored as passages that stay out of the prompt until a search finds them."""
+
     def __init__(self, storage: Storage, messages: MessageWriter, recall: Recall) -> None:
         self._storage = storage
         self._messages = messages
@@ -71,9 +73,22 @@ class Archive:
         thread_id: str | None = None,
         metadata: Metadata | None = None,
     ) -> list[str]:
-        """Stores a text as one passage or several, and returns their ids. Inserting it again changes nothing.
+        """Stores a text, split into passages if it is long. Inserting it again changes nothing.
 
-        Name the thread that it came from, and what is forgotten there is cut out of it too.
+        Args:
+            text: The text to store.
+            user_id: The user whose memory this is.
+            agent_id: Store under this agent, apart from other agents.
+            project_id: Store under this project, apart from other projects.
+            space: Use this shared space instead of the user's own memory.
+            thread_id: The thread that it came from, so that what is forgotten there is removed from it too.
+            metadata: JSON to store with each passage.
+
+        Returns:
+            The ids of the passages.
+
+        Raises:
+            NotAllowedError: The user has turned memory off, or the thread is private.
         """
         scope = Scope(user_id, agent_id, project_id, space)
         thread_id = None if thread_id is None else checked_id(thread_id, "thread_id")
@@ -99,10 +114,26 @@ class Archive:
         name: str | None = None,
         progress: Progress = no_progress,
     ) -> Ingested:
-        """Stores a text, Markdown or code file, or each in a folder, as passages that cite `path` and `line`.
+        """Stores text, Markdown or code files as passages, each with its `path` and `line` in its metadata.
 
-        Paths start with `name`, by default the file's or folder's own. Run again, it embeds only what changed, and
-        drops what is gone or no longer text. Only a `name` that is given replaces what came from somewhere else.
+        Running it again embeds only what changed, and removes the files that are gone or are no longer text.
+
+        Args:
+            path: A file, or a folder. In a folder, hidden files and those in `.gitignore` are left out.
+            user_id: The user whose memory this is.
+            agent_id: Store under this agent, apart from other agents.
+            project_id: Store under this project, apart from other projects.
+            space: Use this shared space instead of the user's own memory.
+            name: What the stored paths start with, by default the file's or folder's own name. Give it to replace a
+                source of the same name that was ingested from somewhere else.
+            progress: Called with the step's name, how much of it is done, and the total.
+
+        Returns:
+            How many files were added, updated, unchanged and removed, and why any were skipped.
+
+        Raises:
+            InvalidInputError: `path` is missing or unreadable, or its name is taken and `name` was not given.
+            NotAllowedError: The user has turned memory off.
         """
         scope, root = Scope(user_id, agent_id, project_id, space), Path(path).expanduser().resolve()
         if not (root.is_file() or root.is_dir()):
@@ -144,7 +175,21 @@ class Archive:
         project_id: str | None = None,
         space: str | None = None,
     ) -> Ingested:
-        """Drops the passages of an ingested file or folder, by the path that they cite."""
+        """Removes the passages of an ingested file or folder.
+
+        Args:
+            name: The `path` in the passages' metadata, or a folder above it.
+            user_id: The user whose memory this is.
+            agent_id: The agent that it was ingested under.
+            project_id: The project that it was ingested under.
+            space: Use this shared space instead of the user's own memory.
+
+        Returns:
+            How many files were removed.
+
+        Raises:
+            NotFoundError: Nothing was ingested under this name.
+        """
         scope = Scope(user_id, agent_id, project_id, space)
         if not (paths := _under(Path(checked_id(name, "name")), self._ingested(scope))):
             raise NotFoundError("ingested file or folder", name)
@@ -162,7 +207,19 @@ class Archive:
         space: str | None = None,
         limit: int = 5,
     ) -> list[Hit]:
-        """Passages, and the tool results that were paged out of threads, best first."""
+        """Searches the passages, and the tool results that were too long to stay in a prompt.
+
+        Args:
+            query: What to look for.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Search only this shared space.
+            limit: The most hits to return.
+
+        Returns:
+            The hits, best first.
+        """
         query = clean_text(query, "query")
         hits = self._recall.search(
             Scope(user_id, agent_id, project_id, space),

@@ -18,25 +18,46 @@ from factkeep.stores.storage import Storage
 
 
 class Blocks:
-    """A user's blocks or, with `space`, a shared space's. Each is a note, so `memory.notes` has its history."""
+    """The few short texts that are in every prompt. Each is a note under system/, so `memory.notes` has its history."""
 
     def __init__(self, storage: Storage, notes: Notes) -> None:
         self._storage = storage
         self._notes = notes
 
     def list(self, *, user_id: str, space: str | None = None) -> builtins.list[Block]:
-        """`persona` and `human`, which start empty, and then the others by label."""
+        """Lists the blocks.
+
+        Args:
+            user_id: The user whose blocks these are.
+            space: Use this shared space's blocks instead of the user's own.
+
+        Returns:
+            `persona` and `human`, which always exist and start empty, and then the others by label.
+        """
         stored = map(Block.of, self._notes.list(SYSTEM, user_id=user_id, space=space))
         return [*{block.label.casefold(): block for block in (*DEFAULT_BLOCKS, *stored)}.values()]
 
     def shown(self, scope: Scope, space: str | None) -> builtins.list[Block]:
-        """The blocks as a model may see them: the scope's, and then a shared space's, labelled "space:label"."""
+        """The blocks for a prompt, with secrets masked: the scope's own, and then `space`'s as "space:label"."""
         shared = self.list(user_id=scope.user_id, space=space) if space else []
         named = (dataclasses.replace(block, label=f"{space}:{block.label}") for block in shared if block.revision)
         blocks = [*self.list(user_id=scope.user_id, space=scope.space), *named]
         return [*map(masked_block, blocks)] if self._storage.settings.mask_secrets else blocks
 
     def get(self, label: str, *, user_id: str, space: str | None = None) -> Block:
+        """Reads a block.
+
+        Args:
+            label: The block's label, such as "human". Case is ignored.
+            user_id: The user whose blocks these are.
+            space: Use this shared space's blocks instead of the user's own.
+
+        Returns:
+            The block.
+
+        Raises:
+            NotFoundError: There is no such block.
+        """
         if block := self._find(label, user_id, space):
             return block
         raise NotFoundError("block", label)
@@ -53,9 +74,24 @@ class Blocks:
         read_only: bool | None = None,
         revision: int | None = None,
     ) -> Block:
-        """Makes a block or sets its text, read-only or not. What is left as None stays as it is.
+        """Creates a block or replaces its text, even if it is read-only. An option left as None keeps its value.
 
-        Given the `revision` that you read, it raises `ConflictError` if the block has changed since.
+        Args:
+            label: The block's label, such as "human".
+            text: The new text.
+            user_id: The user whose blocks these are.
+            space: Use this shared space's blocks instead of the user's own.
+            description: Tells the model what the block is for.
+            limit: The most characters that it may hold. A new block's limit is 5,000.
+            read_only: Whether to refuse `append` and `replace`, and so the agent's edits.
+            revision: The revision that you last read, to detect a change since.
+
+        Returns:
+            The block as it is now.
+
+        Raises:
+            InvalidInputError: The text is over the limit.
+            ConflictError: The block has changed since `revision`.
         """
         fields: dict[str, object] = {}
         if description is not None:
@@ -77,7 +113,23 @@ class Blocks:
         return Block.of(self._notes.write(block.path, file, user_id=user_id, space=space, revision=revision))
 
     def append(self, label: str, text: str, *, user_id: str, space: str | None = None, writer: str = "direct") -> Block:
-        """Adds a line, unless the block has it already."""
+        """Adds a line to the end of a block, unless the block already has that line.
+
+        Args:
+            label: The block's label.
+            text: The line to add.
+            user_id: The user whose blocks these are.
+            space: Use this shared space's blocks instead of the user's own.
+            writer: What made the change, such as "agent", for the history.
+
+        Returns:
+            The block as it is now.
+
+        Raises:
+            NotFoundError: There is no such block.
+            NotAllowedError: The block is read-only.
+            InvalidInputError: The text is empty, or would put the block over its limit.
+        """
         if not (line := clean_text(text)):
             raise InvalidInputError("There is no text to append.")
 
@@ -89,7 +141,24 @@ class Blocks:
     def replace(
         self, label: str, old: str, new: str, *, user_id: str, space: str | None = None, writer: str = "direct"
     ) -> Block:
-        """Replaces text that is in the block exactly once. An empty `new` deletes it."""
+        """Replaces a piece of a block's text.
+
+        Args:
+            label: The block's label.
+            old: The text to replace. It must occur exactly once.
+            new: The text to put in its place. An empty string deletes `old`.
+            user_id: The user whose blocks these are.
+            space: Use this shared space's blocks instead of the user's own.
+            writer: What made the change, such as "agent", for the history.
+
+        Returns:
+            The block as it is now.
+
+        Raises:
+            NotFoundError: There is no such block.
+            NotAllowedError: The block is read-only.
+            InvalidInputError: `old` does not occur exactly once, or the block would go over its limit.
+        """
         old, new = clean_text(old, "old"), clean_text(new, "new")
 
         def replaced(body: str) -> str:

@@ -18,36 +18,82 @@ from factkeep.stores.storage import Storage
 
 
 class Notes:
-    """Each call is on the user's own notes or, with `space`, on those of a space that they share."""
+    """Text files with every revision kept. A note is named by its exact path, such as "Projects/Porto.md".
+
+    If the user has a vault folder, each call first reads the edits made there, and each change is written out to it.
+    """
 
     def __init__(self, storage: Storage, vaults: VaultSync) -> None:
         self._storage = storage
         self._vaults = vaults
 
     def get(self, path: str, *, user_id: str, space: str | None = None) -> Note:
+        """Reads a note.
+
+        Args:
+            path: The note's path.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+
+        Returns:
+            Its latest revision.
+
+        Raises:
+            NotFoundError: There is no such note.
+        """
         if note := self.find(path, user_id=user_id, space=space):
             return note
         raise NotFoundError("note", path)
 
     def find(self, path: str, *, user_id: str, space: str | None = None) -> Note | None:
-        """`get`, with None for a note that does not exist."""
+        """Reads a note as `get` does, but returns None if there is no such note."""
         with self._vaults.reading(Scope(user_id, space=space)) as reader:
             return notes.current(reader, [checked_path(path)]).get(path)
 
     def list(self, folder: str | None = None, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
-        """The notes at any depth under `folder`, or all, by path. "projects" also finds "1. Projects"."""
+        """Lists notes.
+
+        Args:
+            folder: List only the notes under this folder, at any depth. "projects" also finds "1. Projects".
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+
+        Returns:
+            The latest revision of each note, ordered by path.
+        """
         top, _, below = (folder or "").partition("/")
         with self._vaults.reading(Scope(user_id, space=space)) as reader:
             found = notes.listed(reader, folder_of(f"{top}/") if folder else None)
         return [note for note in found if not below or note.path.partition("/")[2].startswith(f"{below.rstrip('/')}/")]
 
     def changes(self, since: int = 0, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
-        """Every revision after `since`, oldest first. A move is a deletion and a note with `moved_from`."""
+        """Lists the changes to all notes.
+
+        Args:
+            since: List only the revisions after this one.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+
+        Returns:
+            The revisions, oldest first. A move appears as a deletion followed by a note with `moved_from`.
+        """
         with self._vaults.reading(Scope(user_id, space=space)) as reader:
             return notes.since(reader, checked_count(since, "since"))
 
     def history(self, path: str, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
-        """A note's revisions, oldest first, through its moves and deletions."""
+        """Lists a note's revisions, following it through moves and deletions.
+
+        Args:
+            path: The note's path.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+
+        Returns:
+            The revisions, oldest first.
+
+        Raises:
+            NotFoundError: No note has this path in its history.
+        """
         with self._vaults.reading(Scope(user_id, space=space)) as reader:
             if found := notes.history(reader, checked_path(path)):
                 return [note for note in found if note.path == path or not note.deleted]
@@ -62,9 +108,21 @@ class Notes:
         writer: str = "direct",
         reason: str = "",
     ) -> builtins.list[Note]:
-        """Makes every `Write`, `Move` and `Delete`, in order, or none, and returns the revision that each left.
+        """Makes several changes in one transaction, so that either all of them happen or none does.
 
-        Raises `ConflictError` if a note is not at the revision given.
+        Args:
+            changes: `Write`, `Move` and `Delete` records, which are applied in order.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+            writer: What made the change, such as "agent", for the history.
+            reason: Why it was made, for the history and the git commit.
+
+        Returns:
+            The resulting revision for each change.
+
+        Raises:
+            ConflictError: A note is not at the revision given, or a move's destination is taken.
+            NotFoundError: A note to move or delete does not exist.
         """
         checked = [_checked(change) for change in changes]
         writer, reason = checked_id(writer, "writer"), clean_text(reason, "reason")
@@ -82,7 +140,23 @@ class Notes:
         writer: str = "direct",
         reason: str = "",
     ) -> Note:
-        """Makes a note. To replace one, pass the `revision` that you read, or None for whichever is there."""
+        """Creates a note, or replaces its text.
+
+        Args:
+            path: The note's path.
+            text: The whole file, including any front matter.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+            revision: The revision that you last read. The default, 0, only creates a note, and None always overwrites.
+            writer: What made the change, such as "agent", for the history.
+            reason: Why it was made, for the history and the git commit.
+
+        Returns:
+            The new revision, or the current one if it already has this text.
+
+        Raises:
+            ConflictError: The note is not at `revision`.
+        """
         return self.apply([Write(path, text, revision)], user_id=user_id, space=space, writer=writer, reason=reason)[0]
 
     def edit(
@@ -95,7 +169,20 @@ class Notes:
         writer: str = "direct",
         reason: str = "",
     ) -> Note:
-        """Writes what `change` makes of the text (None for no note), and asks it again if another writer won."""
+        """Reads a note, changes its text and writes it back, retrying if another writer got there first.
+
+        Args:
+            path: The note's path.
+            change: Takes the current text, or None if there is no note, and returns the new text. It is called again on
+                each retry.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+            writer: What made the change, such as "agent", for the history.
+            reason: Why it was made, for the history and the git commit.
+
+        Returns:
+            The resulting revision.
+        """
         while True:
             old = self.find(path, user_id=user_id, space=space)
             write = Write(path, change(old.text if old else None), old.revision if old else 0)
@@ -113,6 +200,24 @@ class Notes:
         writer: str = "direct",
         reason: str = "",
     ) -> Note:
+        """Moves or renames a note. Its history follows it.
+
+        Args:
+            path: The note's path.
+            to: Its new path.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+            revision: The revision that you last read, to detect a change since.
+            writer: What made the change, such as "agent", for the history.
+            reason: Why it was made, for the history and the git commit.
+
+        Returns:
+            The note at its new path.
+
+        Raises:
+            NotFoundError: There is no such note.
+            ConflictError: The note is not at `revision`, or there is already a note at `to`.
+        """
         return self.apply([Move(path, to, revision)], user_id=user_id, space=space, writer=writer, reason=reason)[0]
 
     def delete(
@@ -125,11 +230,36 @@ class Notes:
         writer: str = "direct",
         reason: str = "",
     ) -> Note:
-        """Deletes a note and keeps its history."""
+        """Deletes a note and keeps its history. Use `purge` to remove the history too.
+
+        Args:
+            path: The note's path.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+            revision: The revision that you last read, to detect a change since.
+            writer: What made the change, such as "agent", for the history.
+            reason: Why it was made, for the history and the git commit.
+
+        Returns:
+            The revision that records the deletion.
+
+        Raises:
+            NotFoundError: There is no such note.
+            ConflictError: The note is not at `revision`.
+        """
         return self.apply([Delete(path, revision)], user_id=user_id, space=space, writer=writer, reason=reason)[0]
 
     def purge(self, path: str, *, user_id: str, space: str | None = None) -> None:
-        """Removes a note and its history for good."""
+        """Permanently removes a note and its history. A vault's git history keeps what was committed.
+
+        Args:
+            path: The note's path.
+            user_id: The user whose notes these are.
+            space: Use this shared space's notes instead of the user's own.
+
+        Raises:
+            NotFoundError: No note has this path in its history.
+        """
         with self._changing(user_id, space) as scope, self._storage.removing(scope, "purge") as tx:
             if not notes.history(tx, checked_path(path)):
                 raise NotFoundError("note", path)

@@ -11,7 +11,11 @@ from factkeep.stores.storage import Storage
 
 
 class Audit:
-    """Changes and replies are read off the memories themselves, so what is forgotten leaves only its id here."""
+    """Reads the audit trail.
+
+    The events for changes and replies are derived from the stored facts and messages, and are not logged separately. So
+    when something is forgotten, only its id stays in the trail.
+    """
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -19,14 +23,37 @@ class Audit:
     def trail(
         self, *, user_id: str, space: str | None = None, limit: int | None = None, offset: int = 0
     ) -> list[Event]:
-        """What has happened to a user's memory, or to a space that they are an admin of, newest first."""
+        """Lists each change to a fact, reply, forget, review decision, change of consent and grant.
+
+        Args:
+            user_id: The user whose memory this is.
+            space: Read this shared space's trail instead. The user must be its admin.
+            limit: The most events to return. By default there is no limit.
+            offset: How many events to skip, for paging.
+
+        Returns:
+            The events, newest first.
+
+        Raises:
+            NotFoundError: The user is not a member of the space.
+            NotAllowedError: The user is not an admin of the space.
+        """
         scope, (start, end) = Scope(user_id, space=space), _page(limit, offset)
         with self._storage.reading(scope, "admin") as reader:
             events = {**reader.events(end), **dict(_events(reader.audited(end, facts=True), reader.owner))}
         return [events[key] for key in sorted(events, reverse=True)[start:end]]
 
     def replies(self, *, user_id: str, limit: int | None = None, offset: int = 0) -> list[Event]:
-        """The trail's replies alone, each with the memories that went into it."""
+        """Lists only the assistant's replies from the trail.
+
+        Args:
+            user_id: The user whose memory this is.
+            limit: The most events to return. By default there is no limit.
+            offset: How many events to skip, for paging.
+
+        Returns:
+            The events, newest first. Each one's `used` has the ids of the memories that went into the reply.
+        """
         start, end = _page(limit, offset)
         with self._storage.reading(Scope(user_id)) as reader:
             return [event for _, event in _events(reader.audited(end, facts=False)[start:], reader.owner)]

@@ -15,14 +15,26 @@ from factkeep.stores.storage import Storage, check_access
 
 
 class Spaces:
-    """A member is a user id. An agent that joins a team does so under a user id of its own."""
+    """Creates shared spaces and manages their members.
+
+    A member is a user id, so an agent that joins a team needs a user id of its own. To anyone who is not a member, a
+    space looks as if it did not exist.
+    """
 
     def __init__(self, storage: Storage, facts: FactWriter) -> None:
         self._storage = storage
         self._facts = facts
 
     def create(self, space: str, *, user_id: str) -> None:
-        """Makes a space with this user as its admin."""
+        """Creates a space. If the user is already its admin, the space stays as it is.
+
+        Args:
+            space: The space's name, which is unique across all users.
+            user_id: The user who becomes its admin.
+
+        Raises:
+            ConflictError: The name is taken.
+        """
         scope = Scope(user_id, space=checked_id(space, "space"))
         member = self._key_of(user_id)
         with self._storage.ledger.write(scope.owner) as tx:
@@ -32,7 +44,19 @@ class Spaces:
             tx.log(user_id, "grant admin", user_id)
 
     def grant(self, space: str, member: str, access: Access = "write", *, user_id: str) -> None:
-        """Gives a member "read", "write" or "admin" access. Only an admin may."""
+        """Adds a member to a space, or changes their access.
+
+        Args:
+            space: The space's name.
+            member: The user id to give access to.
+            access: "read", "write" or "admin".
+            user_id: The admin who grants it.
+
+        Raises:
+            NotFoundError: `user_id` is not a member of the space.
+            NotAllowedError: `user_id` is not an admin.
+            InvalidInputError: The space would be left without an admin.
+        """
         if access not in get_args(Access):
             raise InvalidInputError(f"access must be one of {', '.join(get_args(Access))}, not {access!r:.40}.")
         if member == "*":
@@ -40,22 +64,58 @@ class Spaces:
         self._set(Scope(user_id, space=checked_id(space, "space")), member, access)
 
     def revoke(self, space: str, member: str, *, user_id: str) -> None:
-        """Takes a member's access away at once. An admin may, and so may the member."""
+        """Removes a member's access. It takes effect at their next call, in every process.
+
+        Args:
+            space: The space's name.
+            member: The user id to remove.
+            user_id: An admin, or the member who is leaving.
+
+        Raises:
+            NotFoundError: `user_id` is not a member of the space, or `member` never was.
+            NotAllowedError: `user_id` is neither an admin nor `member`.
+            InvalidInputError: The space would be left without an admin.
+        """
         self._set(Scope(user_id, space=checked_id(space, "space")), member, None)
 
     def members(self, space: str, *, user_id: str) -> dict[str, Access]:
-        """Each member's access. Only an admin may ask, since a user id is often an e-mail address."""
+        """Lists a space's members. Only an admin may ask, since a user id is often an e-mail address.
+
+        Args:
+            space: The space's name.
+            user_id: The admin who asks.
+
+        Returns:
+            Each member's access, by user id.
+
+        Raises:
+            NotFoundError: `user_id` is not a member of the space.
+            NotAllowedError: `user_id` is not an admin.
+        """
         scope = Scope(user_id, space=checked_id(space, "space"))
         with self._storage.reading(scope, "admin") as reader:
             return {member: granted for member, granted in _members(reader, scope).items() if granted}
 
     def joined(self, *, user_id: str) -> dict[str, Access]:
-        """The user's spaces, and their access to each."""
+        """Returns the user's access to each space that they are a member of, by the space's name."""
         with self._storage.reading(Scope(user_id)) as reader:
             return {g.space: g.access for g in reader.grants(user_id) if g.access}
 
     def share(self, fact_id: str, space: str, *, user_id: str) -> Fact:
-        """Copies the text of one of the user's facts into a space. Its quotes, history and metadata stay private."""
+        """Copies the text of one of the user's facts into a space. Its quotes, history and metadata stay private.
+
+        Args:
+            fact_id: A fact in the user's own memory.
+            space: The space to copy it to.
+            user_id: The user who shares it.
+
+        Returns:
+            The copy, which has an id of its own.
+
+        Raises:
+            NotFoundError: The user has no such fact, or is not a member of the space.
+            NotAllowedError: The user cannot write in the space.
+        """
         with self._storage.reading(Scope(user_id)) as reader:
             mine = current_version(reader.history_in(GENERAL, checked_id(fact_id, "fact_id")), reader.owner.now)
         copy = Version(NEW, NEW, mine.text, mine.at, mine.at, kind=mine.kind, category=mine.category)

@@ -28,9 +28,18 @@ _INSPECTOR = Path(__file__).with_name("inspector")
 
 
 def create_app(memory: Memory, keys: Mapping[str, str], *, hosts: Iterable[str] = ()) -> FastAPI:
-    """`keys` gives the user of each API key, and `hosts` the names it answers to beside loopback's.
+    """Builds the FastAPI app with the HTTP API, MCP over HTTP and the inspector.
 
-    The caller closes `memory`. Without the `mcp` extra, `/mcp` answers 501 and `app.state.serves_mcp` is false.
+    Args:
+        memory: The memory to serve. The caller closes it.
+        keys: The user id for each API key. A key is 20 or more ASCII characters with no spaces.
+        hosts: The host names to answer to, besides the loopback ones.
+
+    Returns:
+        The app. Without the `mcp` extra, `/mcp` answers 501 and `app.state.serves_mcp` is False.
+
+    Raises:
+        ConfigurationError: There are no keys, or one is malformed.
     """
     app = FastAPI(
         title="factkeep",

@@ -38,10 +38,13 @@ _FOLLOWED = 3
 
 
 class Vault:
-    """Each call first takes in what was edited by hand. All of them work with no folder attached, too.
+    """A user's notes, laid out as Projects, Areas, Resources and Archives, and synced with a folder of Markdown.
 
-    A `name` is a note's path or the end of it, in any case, with or without ".md". Each change is one revision
-    and one git commit, which carry its `reason`.
+    Each call first reads the edits made in the folder, and every call also works with no folder attached. Each change
+    is one revision and one git commit.
+
+    A note's `name` is its path or the end of it. Case and ".md" are ignored. A name that matches several notes raises
+    `InvalidInputError`.
     """
 
     def __init__(self, vaults: VaultSync, notes: Notes, recall: Recall, sleeptime: Sleeptime, doctor: Doctor) -> None:
@@ -54,10 +57,20 @@ class Vault:
     def init(
         self, folder: str | os.PathLike[str] | None = None, *, user_id: str, progress: Progress = no_progress
     ) -> VaultStatus:
-        """Attaches a folder, which is made if it does not exist, and reads its notes.
+        """Attaches a folder to the user's notes, and reads the notes in it.
 
-        With no `folder`, a user who has none gets one inside the data folder. That is left out where the data is
-        encrypted or in Postgres, since the files would be neither.
+        Args:
+            folder: The folder, which is created if it does not exist. By default a user who has none gets one inside
+                the data folder, unless the data is encrypted or in Postgres, where plain local files are unexpected.
+            user_id: The user whose vault this is.
+            progress: Called with the step's name, how much of it is done, and the total.
+
+        Returns:
+            The status after the first sync.
+
+        Raises:
+            ConflictError: The user has another folder attached, or this one overlaps another user's vault.
+            InvalidInputError: The folder cannot be used, or is the home folder or above it.
         """
         now, settings = self.status(user_id=user_id), self._vaults.storage.settings
         if folder is None and not (now.folder or settings.encryption_key or settings.database_url):
@@ -76,25 +89,61 @@ class Vault:
         return self.status(user_id=user_id)
 
     def status(self, *, user_id: str) -> VaultStatus:
-        """Says how the vault stands: its `folder`, whether it is `paused`, and the files that are `problems`."""
+        """Syncs the folder, and reports the result. A problem with the folder is reported here and not raised.
+
+        Args:
+            user_id: The user whose vault this is.
+
+        Returns:
+            The `folder`, why syncing is `paused` if it is, and the files that have `problems`.
+        """
         return self._vaults.sync(Scope(user_id).owner)
 
     def detach(self, *, user_id: str) -> Path | None:
-        """Stops syncing, and returns the folder. It and the notes both stay, and `erase` no longer reaches it."""
+        """Stops syncing. The folder and the stored notes both stay, and `erase` no longer reaches the folder.
+
+        Args:
+            user_id: The user whose vault this is.
+
+        Returns:
+            The folder, or None if none was attached.
+        """
         return detach(self._vaults, Scope(user_id).owner)
 
     def prompt(self, *, user_id: str, project_id: str | None = None, max_tokens: int = VAULT_TOKENS) -> str:
-        """What the model is shown of the vault on every turn. It is empty for a user with no notes but blocks."""
+        """Builds the outline of the vault that the model is shown on every turn.
+
+        Args:
+            user_id: The user whose vault this is.
+            project_id: The project to show in full. By default it is the one marked active, or else the unfinished one
+                that changed last.
+            max_tokens: The token budget for the outline.
+
+        Returns:
+            The outline. It is empty if the user has no notes other than blocks.
+        """
         scope, budget = Scope(user_id, project_id=project_id), checked_count(max_tokens, "max_tokens")
         with self._vaults.reading(scope) as reader:
             owner = reader.owner
         return self._vaults.outline(scope.owner, owner, scope.project_id, budget)
 
     def projects(self, *, user_id: str) -> list[Project]:
-        """Those that are not archived, the latest to have changed first."""
+        """Lists the user's projects that are not archived, the most recently changed first."""
         return sorted(projects_in(self._notes.list(user_id=user_id)), key=lambda project: -project.revision)
 
     def project(self, name: str, *, user_id: str) -> Project:
+        """Finds a project that is not archived.
+
+        Args:
+            name: Its name, title, id or alias, or the path of its main note.
+            user_id: The user whose vault this is.
+
+        Returns:
+            The project, with its notes.
+
+        Raises:
+            NotFoundError: There is no such project.
+        """
         projects = self.projects(user_id=user_id)
         by_path = (project for project in projects if folded(project.note.path) == folded(name))
         if found := named(projects, checked_id(name, "name")) or next(by_path, None):
@@ -102,16 +151,50 @@ class Vault:
         raise NotFoundError("project", name)
 
     def search(self, query: str, *, user_id: str, limit: int = 5, archived: bool = False) -> list[Hit]:
-        """`Memory.search`, over notes alone."""
+        """Searches notes only, and the notes that the best hits link to.
+
+        Args:
+            query: What to look for.
+            user_id: The user whose vault this is.
+            limit: The most hits to return.
+            archived: Also search the notes under Archives.
+
+        Returns:
+            Sections of notes, best first.
+        """
         query, limit = clean_text(query, "query"), checked_count(limit, "limit")
         options = {"limit": limit, "archived": archived, "origins": ("note",)}
         return Table(search_with_notes(self._vaults, self._recall, Scope(user_id), query, **options))
 
     def read(self, name: str, *, user_id: str) -> Note:
+        """Reads a note.
+
+        Args:
+            name: The note's path, or the end of it.
+            user_id: The user whose vault this is.
+
+        Returns:
+            Its latest revision.
+
+        Raises:
+            NotFoundError: There is no such note.
+        """
         return self._notes.get(self._paths(user_id).existing(name), user_id=user_id)
 
     def place(self, name: str, *, user_id: str, moving: str = "") -> str:
-        """The path that `write` would give a note of this name, or `move` the note at the path `moving`."""
+        """Works out the path that `write` or `move` would give a note, without changing anything.
+
+        Args:
+            name: The note's new name. If it ends in "/", it is the folder to move the note to.
+            user_id: The user whose vault this is.
+            moving: The current path of the note that is being moved, if any.
+
+        Returns:
+            The path, with its folders spelled as they are in the vault.
+
+        Raises:
+            InvalidInputError: No file can be written there.
+        """
         if checked_id(name, "name").endswith("/"):
             name += moving.rpartition("/")[2]
         now, path = self.status(user_id=user_id), self._paths(user_id).placed(name)
@@ -125,7 +208,23 @@ class Vault:
     def write(
         self, name: str, text: str, *, user_id: str, overwrite: bool = False, reason: str = "", writer: str = "direct"
     ) -> Note:
-        """Makes a note. A name that no file can have, such as "Trip: Porto", is kept as the note's title."""
+        """Creates a note.
+
+        Args:
+            name: Its path, such as "Projects/Porto". A name that no file can have, such as "Trip: Porto", is made safe
+                for the file and kept as the note's title.
+            text: The whole file, including any front matter.
+            user_id: The user whose vault this is.
+            overwrite: Replace the note if it exists.
+            reason: Why the change was made, for the history and the git commit.
+            writer: What made it, such as "agent", for the history.
+
+        Returns:
+            The resulting revision.
+
+        Raises:
+            ConflictError: The note exists with other text, and `overwrite` is not set.
+        """
         path, text, title = self.place(name, user_id=user_id), storable(text, "text"), name.rpartition("/")[2]
         if file_name(title) != title and not front_matter.split(text)[0]:
             text = front_matter.joined({"title": title.removesuffix(".md")}, text)
@@ -136,7 +235,23 @@ class Vault:
             raise ConflictError(f"The note {path!r} already exists. Edit it, or choose another name.") from None
 
     def edit(self, name: str, old: str, new: str, *, user_id: str, reason: str = "", writer: str = "direct") -> Note:
-        """Replaces text that is in the note exactly once. With an empty `old`, adds `new` at the end."""
+        """Replaces a piece of a note's text, or adds to its end.
+
+        Args:
+            name: The note's path, or the end of it.
+            old: The text to replace, which must occur exactly once. If it is empty, `new` is added at the end.
+            new: The text to put in its place.
+            user_id: The user whose vault this is.
+            reason: Why the change was made, for the history and the git commit.
+            writer: What made it, such as "agent", for the history.
+
+        Returns:
+            The resulting revision.
+
+        Raises:
+            NotFoundError: There is no such note.
+            InvalidInputError: `old` does not occur exactly once.
+        """
         path, old, new = self._paths(user_id).existing(name), storable(old, "old"), storable(new, "new")
 
         def changed(text: str | None) -> str:
@@ -152,13 +267,28 @@ class Vault:
         return self._notes.edit(path, changed, user_id=user_id, writer=writer, reason=reason)
 
     def move(self, name: str, to: str, *, user_id: str, reason: str = "", writer: str = "direct") -> Note:
-        """Renames a note. A `to` that ends in "/" is a folder to put it in."""
+        """Moves or renames a note.
+
+        Args:
+            name: The note's path, or the end of it.
+            to: Its new path or, if this ends in "/", the folder to put it in.
+            user_id: The user whose vault this is.
+            reason: Why the change was made, for the history and the git commit.
+            writer: What made it, such as "agent", for the history.
+
+        Returns:
+            The note at its new path.
+
+        Raises:
+            NotFoundError: There is no such note.
+            ConflictError: There is already a note at `to`.
+        """
         path = self._paths(user_id).existing(name)
         target = self.place(to, user_id=user_id, moving=path)
         return self._notes.move(path, target, user_id=user_id, writer=writer, reason=reason)
 
     def archivable(self, name: str, *, user_id: str) -> list[Note]:
-        """What `archive` would move: all the notes of a project, else the one note."""
+        """Lists the notes that `archive` would move, without moving them. It raises the same errors."""
         with suppress(NotFoundError):
             return list(self.project(name, user_id=user_id).notes)
         note = self.read(name, user_id=user_id)
@@ -167,7 +297,21 @@ class Vault:
         return [note]
 
     def archive(self, name: str, *, user_id: str, reason: str = "", writer: str = "direct") -> list[Note]:
-        """Moves a note, or a project with all its notes, under Archives."""
+        """Moves a note, or a project with all its notes, under Archives.
+
+        Args:
+            name: A project's name, or else a note's path or the end of it.
+            user_id: The user whose vault this is.
+            reason: Why the change was made, for the history and the git commit.
+            writer: What made it, such as "agent", for the history.
+
+        Returns:
+            The notes at their new paths.
+
+        Raises:
+            NotFoundError: There is no such project or note.
+            InvalidInputError: The note is already archived.
+        """
         going, paths = [note.path for note in self.archivable(name, user_id=user_id)], self._paths(user_id)
         # A project of several notes moves as its folder.
         wholes = ["/".join(path.split("/")[:2]) if len(going) > 1 else path for path in going]
@@ -175,7 +319,18 @@ class Vault:
         return self._notes.apply(moves, user_id=user_id, writer=writer, reason=reason or f"Archive {name}")
 
     def history(self, name: str, *, user_id: str) -> list[Note]:
-        """Every revision, by the agent or by hand, oldest first. A deleted note is named by its whole path."""
+        """Lists a note's revisions, whether they were made through factkeep or by hand.
+
+        Args:
+            name: The note's path, or the end of it. A deleted note needs its whole path.
+            user_id: The user whose vault this is.
+
+        Returns:
+            The revisions, oldest first.
+
+        Raises:
+            NotFoundError: There is no such note.
+        """
         paths = self._paths(user_id)
         try:
             path = paths.existing(name)
@@ -184,22 +339,64 @@ class Vault:
         return self._notes.history(path, user_id=user_id)
 
     def diff(self, name: str, revision: int | None = None, *, user_id: str) -> str:
-        """What a revision changed, by default the last, as a unified diff."""
+        """Shows what one revision of a note changed.
+
+        Args:
+            name: The note's path, or the end of it.
+            revision: A revision from the note's `history`, by default the last.
+            user_id: The user whose vault this is.
+
+        Returns:
+            A unified diff.
+
+        Raises:
+            NotFoundError: There is no such note.
+            InvalidInputError: The note has no such revision.
+        """
         return diff(self.history(name, user_id=user_id), revision)
 
     def revert(self, name: str, revision: int | None = None, *, user_id: str) -> Note:
-        """Undoes one revision, by default the last, with a new one. Later changes stay."""
+        """Undoes one revision of a note by adding a new one. Later changes are kept.
+
+        Args:
+            name: The note's path, or the end of it.
+            revision: A revision from the note's `history`, by default the last.
+            user_id: The user whose vault this is.
+
+        Returns:
+            The new revision.
+
+        Raises:
+            NotFoundError: There is no such note.
+            InvalidInputError: The note has no such revision.
+            ConflictError: A later change touches the same lines.
+        """
         history = self.history(name, user_id=user_id)
         change = undoing(history, revision)
         reason = f"Revert revision {revision or history[-1].revision} of {history[-1].path}"
         return self._notes.apply([change], user_id=user_id, reason=reason)[0]
 
     def sleeptime(self, *, user_id: str) -> SleeptimeReport:
-        """Files decisions and lessons in their projects' notes, consolidates, and names the finished projects."""
+        """Writes decisions and lessons from conversations into their projects' notes, and consolidates the facts.
+
+        Args:
+            user_id: The user whose vault this is.
+
+        Returns:
+            What was written, which projects look finished, and what was left for the next run.
+        """
         return self._sleeptime.run(Scope(user_id).owner)
 
     def doctor(self, *, user_id: str, fix: bool = False) -> Checkup:
-        """Audits the notes and the stores. `fix` mends links to notes that have moved, and retries queued work."""
+        """Checks the notes and the stores for problems, such as broken links, duplicates and failed jobs.
+
+        Args:
+            user_id: The user whose vault this is.
+            fix: Also repair the links to notes that have moved, and retry failed jobs.
+
+        Returns:
+            The findings, each with what to do about it.
+        """
         return self._doctor.run(Scope(user_id).owner, fix=fix)
 
     ainit = async_method(init)
