@@ -92,7 +92,7 @@ def test_a_secret_is_masked(text, expected):
         "order number 4532015112830366",
     ],
 )
-def test_what_only_looks_like_one_stays(text):
+def test_what_only_looks_like_a_secret_stays(text):
     assert masked(text) == text
 
 
@@ -129,7 +129,7 @@ def test_at_most_2_in_100_labelled_look_alikes_are_changed(name):
     ),
     st.randoms(use_true_random=True),
 )
-def test_a_generated_password_is_masked_wherever_it_stands(template, random):
+def test_a_generated_password_is_masked_wherever_it_appears(template, random):
     characters = random.choices(string.ascii_letters, k=random.randint(6, 30)) + random.choices(string.digits, k=3)
     random.shuffle(characters)
     assert masked(template.format("".join(characters))) == template.format(MASK)
@@ -147,7 +147,7 @@ def test_masking_twice_changes_nothing_more(texts, separator, data):
 @pytest.mark.parametrize(
     "unit", ["a", "4111 ", "pw=", 'pw="', "token=aB3", "pw is abc ", "key a1 ", "eyJ-", "://a:", "mysql ", "pw,\n"]
 )
-def test_time_grows_in_step_with_a_hostile_text(unit):
+def test_time_is_linear_in_the_length_of_a_hostile_text(unit):
     def seconds(length):
         start = time.process_time()
         masked(unit * (length // len(unit)))
