@@ -1,4 +1,4 @@
-"""Spoils a JSON or JSON Lines text at random."""
+"""Corrupts a JSON or JSON Lines text at random."""
 
 import json
 

@@ -16,7 +16,7 @@ from tests.extractors import Proposing, adding, changing
 from tests.interchange.samples import chatgpt, exported, facts, records, row, said, saved, skipped
 
 
-def live_a_little(memory):
+def store_one_of_everything(memory):
     """Gives Ana some of everything that the ledger can hold."""
 
     def tell(text, rule=lambda batch: [], **options):
@@ -61,11 +61,11 @@ def live_a_little(memory):
 @pytest.fixture
 def source(make_memory):
     memory = make_memory(extractor=Proposing())
-    live_a_little(memory)
+    store_one_of_everything(memory)
     return memory
 
 
-def told(memory, user_id):
+def visible_state(memory, user_id):
     """What a user can see through the public calls, less ids."""
     current = memory.facts(user_id=user_id)
     notes = memory.notes.history("Projects/Braga.md", user_id=user_id)
@@ -92,7 +92,7 @@ def test_an_export_imports_into_another_store_without_loss(source, make_memory, 
     assert import_from(target, "ana.jsonl", user_id="ana") == planned
     text = Path("ana.jsonl").read_text(encoding="utf-8")
     assert exported(target) == text
-    assert told(target, "ana") == told(source, "ana")
+    assert visible_state(target, "ana") == visible_state(source, "ana")
     assert target.add("Dear diary", user_id="ana", thread_id="diary") == []
     assert not any(word in text for word in ("ferrets", "Ben's", "purge.md"))
 
@@ -200,7 +200,7 @@ def test_a_later_export_adds_to_the_histories_of_a_user_who_has_other_memories(s
     assert report.new
 
 
-def test_messages_that_waited_for_extraction_still_do_but_not_for_a_model_unasked(memory, make_memory):
+def test_messages_that_waited_for_extraction_still_do_but_reach_no_model_without_permission(memory, make_memory):
     memory.add("I keep two beehives.", user_id="ana")
     import_from(memory, saved([chatgpt("a", "I row on Sundays.")]), user_id="ana")
     export = saved(exported(memory))
@@ -257,7 +257,7 @@ def test_any_text_survives_the_round_trip(memory, make_memory):
         ("end", None, "cut short"),
     ],
 )
-def test_a_spoiled_export_is_refused_whole(memory, type, change, complaint):
+def test_a_corrupt_export_is_refused_whole(memory, type, change, complaint):
     memory.add("Hello there.", user_id="ana")
     memory.remember("Rows", user_id="ana")
     memory.notes.write("a.md", "Text.", user_id="ana")
@@ -291,19 +291,19 @@ def test_an_export_can_neither_refer_to_what_is_already_there_nor_bring_a_secret
     assert key not in str(said(memory))
 
 
-def test_an_export_is_of_one_instant(make_memory, storage):
+def test_an_export_is_a_consistent_snapshot(make_memory, storage):
     memory = make_memory(**storage)
     memory.remember("Rows", user_id="ana")
     before, lines = exported(memory), []
 
-    class Meddling:
+    class WritesDuringExport:
         def writelines(self, text):
             for line in text:
                 lines.append(line)
                 if len(lines) > 1:
                     memory.notes.write(f"{len(lines)}.md", "Later.", user_id="ana")
 
-    export_to(memory, Meddling(), user_id="ana")
+    export_to(memory, WritesDuringExport(), user_id="ana")
     assert "".join(lines) == before
     assert records(memory, "note")
 

@@ -16,7 +16,7 @@ PORTO = (
 ANA = {"user_id": "ana"}
 
 
-class Counting(HashEmbeddings):
+class CountingEmbeddings(HashEmbeddings):
     def embed_documents(self, texts):
         seen.extend(texts)
         return super().embed_documents(texts)
@@ -27,7 +27,7 @@ seen = []
 
 @pytest.fixture
 def memory(make_memory):
-    return make_memory(embeddings=Counting(), policy="on_request")
+    return make_memory(embeddings=CountingEmbeddings(), policy="on_request")
 
 
 def test_a_note_is_found_by_section_and_cites_its_place(make_memory, storage):

@@ -16,7 +16,7 @@ from factkeep.domain.results import Event
 from factkeep.domain.scope import GENERAL, Scope
 from factkeep.interchange import markdown
 from factkeep.interchange.formats import own
-from factkeep.interchange.formats.own import ExportEntry, Logged, Stored
+from factkeep.interchange.formats.own import EventLine, ExportEntry, MessageLine
 from factkeep.interchange.importer import WRITER
 from factkeep.memory import Memory
 from factkeep.notes.writes import load_filings
@@ -53,41 +53,43 @@ def export_to(
     format = format or ("markdown" if path and path.suffix.lower() in (".md", ".markdown") else "jsonl")
     if format not in ("jsonl", "markdown"):
         raise InvalidInputError(f'format must be "jsonl" or "markdown", not {format!r:.40}.')
-    # This takes in hand edits of the user's vault folder, if there is one.
+    # Asking for the status reads any edits made by hand in the user's vault folder.
     memory.vault.status(user_id=user_id)
     shared, items = list(_shared(memory, user_id)), Documents(memory.ledger).of_user(user_id)
     with bulk.snapshot(memory.ledger, user_id) as reader:
         if not (reader.owner.key or items):
             raise InvalidInputError(f"Nothing is stored for the user {user_id!r}. Check the name and the data folder.")
         if format == "jsonl":
-            text = own.written(_lines(reader, user_id, shared, items))
+            text = own.render(_lines(reader, user_id, shared, items))
         else:
-            text = markdown.written(reader, user_id, shared, items, _transcripts(memory, user_id))
+            text = markdown.render(reader, user_id, shared, items, _transcripts(memory, user_id))
         if isinstance(target, str | os.PathLike):
             _save(Path(target).expanduser(), text)
         else:
             target.writelines(text)
 
 
-def _shared(memory: Memory, user_id: str) -> Iterator[own.Shared]:
+def _shared(memory: Memory, user_id: str) -> Iterator[own.SharedFact]:
     for space, access in sorted(memory.spaces.joined(user_id=user_id).items()):
         with memory.storage.reading(Scope(user_id, space=space)) as reader:
             facts = reader.facts(GENERAL, reader.owner.now)
-        yield from (own.Shared(own.bare(fact), space, access == "admin") for fact in facts if fact.author == user_id)
+        yield from (
+            own.SharedFact(own.standalone(fact), space, access == "admin") for fact in facts if fact.author == user_id
+        )
 
 
 def _transcripts(memory: Memory, user_id: str) -> Iterator[markdown.Transcript]:
-    """Without system messages and tool results, which are the app's."""
+    """The user's transcripts, without the system messages and tool results, which belong to the app."""
     for thread_id in memory.threads.ids(user_id=user_id):
         # A thread may have been claimed and have no checkpoint.
         with suppress(NotFoundError):
-            said = (m for m in memory.threads.transcript(thread_id, user_id=user_id) if m.type in _SPEAKERS)
-            yield thread_id, [(_SPEAKERS[m.type], memory.storage.masked_text(m.text.strip())) for m in said]
+            messages = (m for m in memory.threads.transcript(thread_id, user_id=user_id) if m.type in _SPEAKERS)
+            yield thread_id, [(_SPEAKERS[m.type], memory.storage.masked_text(m.text.strip())) for m in messages]
 
 
 def _save(path: Path, text: Iterator[str]) -> None:
     try:
-        # The export is not encrypted, so it is at least private.
+        # The export is not encrypted, so only its owner may read the file.
         file = open(path, "x", encoding="utf-8", newline="", opener=partial(os.open, mode=0o600))  # noqa: SIM115
         try:
             with file:
@@ -101,7 +103,9 @@ def _save(path: Path, text: Iterator[str]) -> None:
         raise StorageError(f"Cannot write {path}: {error.strerror}. Check the folder and its free space.") from error
 
 
-def _lines(reader: Reader, user_id: str, shared: Sequence[own.Shared], items: Sequence[Document]) -> Iterator[own.Line]:
+def _lines(
+    reader: Reader, user_id: str, shared: Sequence[own.SharedFact], items: Sequence[Document]
+) -> Iterator[own.Line]:
     """The records, numbered from 1 so that equal memories give equal files whatever keys they have."""
     yield own.Header(user_id, reader.owner.consent)
     numbers: dict[int, int] = {}
@@ -111,14 +115,14 @@ def _lines(reader: Reader, user_id: str, shared: Sequence[own.Shared], items: Se
         # A fact's first version may have been forgotten.
         numbers.setdefault(fact or key, count)
 
-    # An import is an event of the store that it went into, and not of the memory.
+    # Imports are left out of the audit trail, since they describe this store and not the user's memory.
     events = [(key, event) for key, event in sorted(reader.events().items()) if event.action != WRITER]
-    logged = ((key, _logged(reader, event, numbers)) for key, event in events)
+    logged = ((key, _event_line(reader, event, numbers)) for key, event in events)
     yield from (entry for _, entry in heapq.merge(_entries(reader, numbers), logged, key=lambda pair: pair[0]))
 
     revisions = {0: 0}
     for note in notes.since(reader, 0):
-        # A purge leaves a mark with no path.
+        # A purge leaves a tombstone revision with no path.
         if note.path:
             revisions[note.revision] = count = count + 1
             yield replace(note, revision=count, previous=revisions.get(note.previous, 0))
@@ -126,14 +130,14 @@ def _lines(reader: Reader, user_id: str, shared: Sequence[own.Shared], items: Se
         yield PendingReview(_version(held.version, numbers, count), held.why)
     for filing in load_filings(reader):
         yield filing._replace(facts=list(filter(None, map(numbers.get, filing.facts))))
-    yield from map(own.Private, private_threads(reader))
+    yield from map(own.PrivateThread, private_threads(reader))
     yield from shared
     for item in items:
         fact = numbers.get(reader.owner.key_of(item.fact_id or "") or 0, 0)
-        # The name of a fact that has been forgotten is no item any more.
+        # An item that only points to a fact is left out if that fact has been forgotten.
         if fact or not item.fact_id:
             yield own.StoreItem(item.namespace, item.key, item.created_at, item.updated_at, item.value, fact)
-    yield from (own.Marked(mark.hex()) for mark in tombstones.listed(reader))
+    yield from (own.TombstoneLine(tombstone.hex()) for tombstone in tombstones.listed(reader))
 
 
 def _entries(reader: Reader, numbers: dict[int, int]) -> Iterator[tuple[int, ExportEntry]]:
@@ -144,7 +148,7 @@ def _entries(reader: Reader, numbers: dict[int, int]) -> Iterator[tuple[int, Exp
             if isinstance(item, Message):
                 used = tuple(filter(None, map(numbers.get, item.used)))
                 message = replace(item, key=numbers[key], answers=numbers.get(item.answers or 0), used=used)
-                yield key, Stored(message, key in queued, key in parked)
+                yield key, MessageLine(message, key in queued, key in parked)
             else:
                 yield key, _version(item, numbers, numbers[key])
 
@@ -159,7 +163,7 @@ def _version(version: Version, numbers: dict[int, int], number: int) -> Version:
     )
 
 
-def _logged(reader: Reader, event: Event, numbers: dict[int, int]) -> Logged:
-    """An id of this store's means nothing in another."""
+def _event_line(reader: Reader, event: Event, numbers: dict[int, int]) -> EventLine:
+    """An event with its subject as a record number, since this store's ids mean nothing in another."""
     key = reader.owner.key_of(event.subject or "")
-    return Logged(replace(event, subject=None), numbers.get(key)) if key else Logged(event)
+    return EventLine(replace(event, subject=None), numbers.get(key)) if key else EventLine(event)

@@ -1,4 +1,7 @@
-"""The files behind a path, be it one file, a folder or a ZIP, opened as text. Nothing is unpacked to disk."""
+"""Opens the files of a source, which may be a file, a folder or a ZIP, and streams JSON from them.
+
+Nothing is unpacked to disk.
+"""
 
 import io
 import json
@@ -18,12 +21,12 @@ import ijson
 from factkeep.domain.errors import InvalidInputError
 
 MAX_RECORD_CHARS = 64_000_000
-"""Of one conversation, agent or line, which has to fit in memory."""
-# Real exports pack some ten to one, and a bomb a thousand.
+"""The limit for one conversation, agent or line, which has to fit in memory."""
+# Real exports compress about ten to one, and a ZIP bomb about a thousand to one.
 MAX_ZIP_RATIO = 100
-_HARMLESS_BYTES = 10_000_000
+_ALWAYS_ALLOWED_BYTES = 10_000_000
 _CHATS = re.compile(r"(?:conversations(?:-\d+)?|memories)\.json", re.IGNORECASE)
-# macOS puts a "._" twin beside each file.
+# Names that start with a dot are skipped, because macOS adds a "._" metadata file beside each file.
 _ZIP = re.compile(r"[^.].*\.zip", re.IGNORECASE)
 
 MAX_DEPTH = 100
@@ -31,10 +34,10 @@ MAX_DEPTH = 100
 MAX_RECORD_VALUES = 5_000_000
 # The parser scans an unfinished string again for each chunk, so chunks are large.
 _CHUNK = 1 << 20
-_IN_AN_ESCAPE = "\\u0123456789abcdefABCDEF"
+_ESCAPE_CHARACTERS = "\\u0123456789abcdefABCDEF"
 _ESCAPES = re.compile(r"\\(?:\\|u[dD](?:[89abAB]\w\w\\u[dD][c-fC-F]\w\w|([89a-fA-F]\w\w)))")
 # Python refuses to read a whole number of this length, and that crashes the parser.
-_ENDLESS_DIGITS = re.compile(r"[0-9](?<![0-9]{2})[0-9]{4299,}")
+_HUGE_NUMBER = re.compile(r"[0-9](?<![0-9]{2})[0-9]{4299,}")
 _DEPTH = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
 Member = tuple[str, Any]
@@ -82,13 +85,13 @@ def files_at(path: Path) -> Iterator[list[File]]:
     with ExitStack() as archives:
         with readable(str(path)):
             inside = (one.as_posix() for one in path.rglob("*") if one.is_file() and not one.is_symlink())
-            paths = map(Path, _of_the_export(inside)) if path.is_dir() else [path]
+            paths = map(Path, _export_files(inside)) if path.is_dir() else [path]
             files = [file for one in paths for file in _files(one, archives)]
         yield files
 
 
-def _of_the_export(names: Iterable[str]) -> list[str]:
-    """The topmost chat files or, failing those, ZIPs. What lies beside or below them is the user's uploads."""
+def _export_files(names: Iterable[str]) -> list[str]:
+    """Picks the shallowest chat files or, if there are none, ZIPs. The other files are the user's uploads."""
     paths = {name: PurePosixPath(name) for name in sorted(names)}
     for pattern in (_CHATS, _ZIP):
         if depths := {name: len(path.parts) for name, path in paths.items() if pattern.fullmatch(path.name)}:
@@ -105,10 +108,10 @@ def _files(path: Path, archives: ExitStack) -> list[File]:
         if file.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
             return [File(path.name, size, lambda: path.open("rb"))]
     archive = archives.enter_context(zipfile.ZipFile(path))
-    members = [archive.getinfo(name) for name in _of_the_export(archive.namelist())]
-    # zipfile never gives more than a member's stated size, but only for these methods does it get there in steps.
+    members = [archive.getinfo(name) for name in _export_files(archive.namelist())]
+    # zipfile stops at a member's stated size, but only with these two methods does it decompress a little at a time.
     stepwise = all(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members)
-    if not stepwise or sum(member.file_size for member in members) > max(size * MAX_ZIP_RATIO, _HARMLESS_BYTES):
+    if not stepwise or sum(member.file_size for member in members) > max(size * MAX_ZIP_RATIO, _ALWAYS_ALLOWED_BYTES):
         raise InvalidInputError(
             f"{path.name} unpacks to over {MAX_ZIP_RATIO} times its size, or is packed in an unusual way. "
             "If you trust it, unzip it and import the folder."
@@ -122,6 +125,7 @@ def _files(path: Path, archives: ExitStack) -> list[File]:
 
 @contextmanager
 def readable(name: str) -> Iterator[None]:
+    """Turns any error in reading the file `name` into an `InvalidInputError`."""
     try:
         yield
     except UnicodeError as error:
@@ -139,18 +143,18 @@ def members(file: File) -> Iterator[Member]:
 
 
 def members_of(text: TextIO, name: str) -> Iterator[Member]:
-    feed = _Feed(text, name)
+    parser_input = _ParserInput(text, name)
     key, listing, count = "", False, 0
     try:
-        events = ijson.basic_parse(feed, buf_size=_CHUNK)
+        events = ijson.basic_parse(parser_input, buf_size=_CHUNK)
         for number, (event, value) in enumerate(events):
             if event == "map_key":
                 key = value
             elif event == "end_array" or (event == "start_array" and not listing):
                 listing = not listing
             elif event != "end_map" and (number or event != "start_map"):
-                yield key, _built(event, value, events, name)
-                feed.pending, count = 0, count + 1
+                yield key, _build_value(event, value, events, name)
+                parser_input.pending, count = 0, count + 1
     except (ijson.JSONError, ArithmeticError, ValueError) as error:
         if isinstance(error, InvalidInputError | UnicodeError):
             raise
@@ -160,7 +164,7 @@ def members_of(text: TextIO, name: str) -> Iterator[Member]:
         ) from error
 
 
-def _built(event: str, value: Any, events: Iterator[tuple[str, Any]], name: str) -> Any:
+def _build_value(event: str, value: Any, events: Iterator[tuple[str, Any]], name: str) -> Any:
     builder, depth = ijson.ObjectBuilder(), 0
     for _ in range(MAX_RECORD_VALUES):
         builder.event(event, float(value) if type(value) is Decimal else value)
@@ -173,13 +177,17 @@ def _built(event: str, value: Any, events: Iterator[tuple[str, Any]], name: str)
     raise InvalidInputError(f"One record in {name} has over {MAX_RECORD_VALUES:,} parts. Remove it or split it.")
 
 
-class _Feed:
-    """UTF-8 for the parser, less the halves of emoji that JavaScript leaves, which it garbles or dies of."""
+class _ParserInput:
+    """Feeds UTF-8 to the JSON parser, and guards it against input that would crash it.
+
+    JavaScript can leave half of an emoji as an unpaired surrogate escape, which the parser garbles or crashes on. Each
+    one is replaced with a space.
+    """
 
     def __init__(self, text: TextIO, name: str) -> None:
         self._text = text
         self._name = name
-        self._held = ""
+        self._held_back = ""
         self._in_string = False
         self.pending = 0
         """Characters read since the last record."""
@@ -191,18 +199,18 @@ class _Feed:
             self.pending += len(chunk)
             if self.pending > MAX_RECORD_CHARS:
                 raise too_large(self._name)
-            # No escape is split between two reads.
-            whole = chunk.rstrip(_IN_AN_ESCAPE)
+            # Hold back what may be the start of an escape, so that none is split between two reads.
+            whole = chunk.rstrip(_ESCAPE_CHARACTERS)
             if whole or not chunk:
-                ready, self._held = self._held + whole, ""
-            self._held += chunk[len(whole) :]
+                ready, self._held_back = self._held_back + whole, ""
+            self._held_back += chunk[len(whole) :]
             if not chunk:
                 break
         self._check_numbers(ready)
         return _ESCAPES.sub(lambda escape: " " if escape[1] else escape[0], ready).encode()
 
     def _check_numbers(self, text: str) -> None:
-        for after_digits, part in enumerate(_ENDLESS_DIGITS.split(text)):
+        for after_digits, part in enumerate(_HUGE_NUMBER.split(text)):
             if after_digits and not self._in_string:
                 raise InvalidInputError(f"{self._name} has a number of thousands of digits. Check the file.")
             self._in_string ^= part.replace("\\\\", "").replace('\\"', "").count('"') % 2 == 1

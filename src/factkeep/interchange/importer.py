@@ -1,4 +1,4 @@
-"""Writes the messages and facts of another product, and holds what all of one import's writes share."""
+"""Stores imported messages, facts and notes, skipping what is already stored or was forgotten."""
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,25 +25,25 @@ from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.storage import Storage
 
 WRITER = "import"
-SPEECH = ("user", "assistant")
+EXTRACTED_ORIGINS = ("user", "assistant")
 
-_TAKEN = "notes and blocks whose name another one has"
+_NAME_TAKEN = "notes and blocks whose name another one has"
 
 
 class ImportOptions(NamedTuple):
     dry_run: bool
-    free: bool
+    extractor_is_free: bool
     """The extractor calls no model."""
-    agreed: bool
+    model_allowed: bool
     """A model may be paid to read the messages."""
 
 
-class Chain(NamedTuple):
+class FactHistory(NamedTuple):
     """A fact's wordings, oldest first."""
 
     drafts: Sequence[Version]
     dates: Sequence[datetime | None]
-    """As the source gave them, which unlike a default are the same in every run."""
+    """Each wording's date in the source, if any. A draft's date defaults to now, so it cannot identify the draft."""
 
     @property
     def text(self) -> str:
@@ -51,17 +51,17 @@ class Chain(NamedTuple):
 
 
 class Importer:
-    """One run of an import. Each call first finds and counts what is new, which is where a dry run stops.
+    """One run of an import. Each method first finds and counts what is new, and then stores it unless it is a dry run.
 
-    The caller keeps the user's other imports out meanwhile.
+    The caller must hold the user's import lock.
     """
 
-    def __init__(self, storage: Storage, job: str, scope: Scope, terms: ImportOptions, report: ImportReport) -> None:
+    def __init__(self, storage: Storage, job: str, scope: Scope, options: ImportOptions, report: ImportReport) -> None:
         self._ledger = storage.ledger
         self.storage = storage
         self.job = job
         self.scope = scope
-        self.terms = terms
+        self.options = options
         self.report = report
         self._owner: int | None = None
         self._passages: set[Tombstone] = set()
@@ -79,7 +79,7 @@ class Importer:
             yield tx
 
     def messages(self, given: Sequence[Message]) -> None:
-        """A known id is never an edit, since a later export may have lost or blanked the text."""
+        """Stores new messages. A known id is skipped and not edited, since a later export may have lost its text."""
         threads: dict[str | None, dict[str, Message]] = {}
         for draft in given:
             threads.setdefault(draft.thread_id, {}).setdefault(draft.source_id, draft)
@@ -91,22 +91,29 @@ class Importer:
                     continue
                 unseen, stored = self.unseen(reader, list(by_id.values()))
                 parked = reader.messages(bulk.parked(reader, stored.values()))
-                self.count(unseen, unread=[*parked.values(), *(draft for draft in unseen if draft.origin in SPEECH)])
+                self.count(
+                    unseen,
+                    unextracted=[*parked.values(), *(draft for draft in unseen if draft.origin in EXTRACTED_ORIGINS)],
+                )
                 new += [unseen] if unseen else []
-                waiting += parked if self.terms.agreed else ()
-        if self.terms.dry_run or not (new or waiting):
+                waiting += parked if self.options.model_allowed else ()
+        if self.options.dry_run or not (new or waiting):
             return
         with self.writing([draft for drafts in new for draft in drafts]) as tx:
             for drafts in new:
                 keys = messages.store_messages(tx, drafts, dated=True, job=None).keys
                 kept = tx.live(keys)
-                said = [key for key, draft in zip(keys, drafts, strict=True) if key in kept and draft.origin in SPEECH]
-                self.queue(tx, said)
+                extractable = [
+                    key
+                    for key, draft in zip(keys, drafts, strict=True)
+                    if key in kept and draft.origin in EXTRACTED_ORIGINS
+                ]
+                self.queue(tx, extractable)
             self.queue(tx, sorted(bulk.parked(tx, waiting)))
 
     def claim(self, thread_id: str) -> bool:
-        """Makes the user the owner of a thread that can go on, so that nobody else can. False if somebody is."""
-        if self.terms.dry_run:
+        """Makes the user the owner of a checkpointer's thread. Returns False if another user owns it."""
+        if self.options.dry_run:
             return accounts.thread_user(self._ledger, thread_id) in (None, self.scope.user_id)
         try:
             accounts.claim_thread(self._ledger, self.scope.user_id, thread_id)
@@ -120,91 +127,98 @@ class Importer:
         return private
 
     def unseen(self, reader: Reader, drafts: Sequence[Message]) -> tuple[list[Message], dict[int, int]]:
-        """The drafts that are new, masked, and for the others that are stored, their keys by position."""
+        """Returns the new drafts with their secrets masked, and the keys of the stored ones by position in `drafts`."""
         unknown: dict[Tombstone, Message] = {}
         stored = {}
-        for place, (draft, known) in enumerate(zip(drafts, reader.known(drafts), strict=True)):
+        for position, (draft, known) in enumerate(zip(drafts, reader.known(drafts), strict=True)):
             if draft.origin == "document":
-                # Custom instructions open many conversations.
-                if (mark := of_item(draft)) in self._passages:
+                # The same custom instructions start many conversations, and are stored only once.
+                if (tombstone := of_item(draft)) in self._passages:
                     continue
-                self._passages.add(mark)
-                # The passages of one long line share an id.
+                self._passages.add(tombstone)
+                # The passages of one long line share an id, so a match that this run stored does not count.
                 known = known if known and known.key <= self.size_before else None
             if known:
-                stored[place] = known.key
+                stored[position] = known.key
             else:
                 masked = self.storage.masked(draft)
                 unknown[of_item(masked)] = masked
         forgotten = tombstones.among(reader, unknown)
         self.report.known += len(stored) + len(forgotten)
-        return [draft for mark, draft in unknown.items() if mark not in forgotten], stored
+        return [draft for tombstone, draft in unknown.items() if tombstone not in forgotten], stored
 
-    def count(self, new: Sequence[Message], *, unread: Sequence[Message]) -> None:
+    def count(self, new: Sequence[Message], *, unextracted: Sequence[Message]) -> None:
         documents = sum(draft.origin == "document" for draft in new)
         self.report.passages += documents
         self.report.messages += len(new) - documents
         self.report.cost.add_embedding(new)
-        for _, thread in groupby(unread, key=lambda message: message.thread_id):
-            self.report.cost.add_reading(list(thread))
+        for _, thread in groupby(unextracted, key=lambda message: message.thread_id):
+            self.report.cost.add_extraction(list(thread))
 
     def queue(self, tx: Transaction, keys: Sequence[int]) -> None:
-        """Gives messages to the extractor if that is free or agreed, and parks them until it is agreed."""
+        """Queues messages for extraction if it is free or allowed. Until a model is allowed, they are also parked."""
         tx.dequeue(PARKED, keys)
         tx.dequeue(self.job, keys)
-        if self.terms.free or self.terms.agreed:
+        if self.options.extractor_is_free or self.options.model_allowed:
             tx.enqueue(self.job, keys)
-        if not self.terms.agreed:
+        if not self.options.model_allowed:
             tx.enqueue(PARKED, keys)
 
-    def facts(self, chains: Sequence[Chain]) -> None:
-        """Each wording leaves a mark, so that a second run skips it even if it was corrected or forgotten since."""
+    def facts(self, histories: Sequence[FactHistory]) -> None:
+        """Stores new facts. Each wording gets a tombstone, so later runs skip it even if it was changed since."""
         todo: list[list[tuple[Version, Tombstone | None]]] = []
         with self.storage.reading(self.scope) as reader:
-            by_chain = [list(map(_mark, *chain)) for chain in chains]
-            marked = tombstones.among(reader, (mark for some in by_chain for mark in some))
-            for chain, some in zip(chains, by_chain, strict=True):
-                drafts = [as_stated(self.storage, self.scope, draft) for draft in chain.drafts]
-                if some[-1] in marked or was_rejected(reader, drafts[-1]):
+            tombstones_by_fact = [list(map(_tombstone_of, *history)) for history in histories]
+            tombstoned = tombstones.among(
+                reader, (tombstone for fact_tombstones in tombstones_by_fact for tombstone in fact_tombstones)
+            )
+            for history, fact_tombstones in zip(histories, tombstones_by_fact, strict=True):
+                drafts = [as_stated(self.storage, self.scope, draft) for draft in history.drafts]
+                if fact_tombstones[-1] in tombstoned or was_rejected(reader, drafts[-1]):
                     self.report.known += 1
                     continue
-                todo.append([(d, None if mark in marked else mark) for d, mark in zip(drafts, some, strict=True)])
-                marked.update(some)
-                asked = consent.reason_to_ask(reader.owner, drafts[-1])
-                self.report.reviews += bool(asked)
-                self.report.facts += not asked
-        new = [draft for chain in todo for draft, mark in chain if mark]
+                todo.append(
+                    [
+                        (d, None if tombstone in tombstoned else tombstone)
+                        for d, tombstone in zip(drafts, fact_tombstones, strict=True)
+                    ]
+                )
+                tombstoned.update(fact_tombstones)
+                needs_review = consent.reason_to_ask(reader.owner, drafts[-1])
+                self.report.reviews += bool(needs_review)
+                self.report.facts += not needs_review
+        new = [draft for history in todo for draft, tombstone in history if tombstone]
         self.report.cost.add_embedding(new)
-        if new and not self.terms.dry_run:
+        if new and not self.options.dry_run:
             with self.writing(new) as tx:
                 for wordings in todo:
-                    _state(tx, wordings)
-                tombstones.add(tx, (mark for chain in todo for _, mark in chain if mark))
+                    _store_wordings(tx, wordings)
+                tombstones.add(tx, (tombstone for history in todo for _, tombstone in history if tombstone))
 
     def finish(self) -> None:
-        if self.report.new and not self.terms.dry_run:
+        if self.report.new and not self.options.dry_run:
             with self.storage.writing(self.scope) as tx:
                 tx.log(self.scope.user_id, WRITER, self.report.format)
 
 
 def was_rejected(reader: Reader, draft: Version) -> bool:
-    """Here, or in the store that the user came from."""
+    """Whether the user has rejected this fact, here or in the store that they were exported from."""
     return reader.was_rejected(draft) or bool(reader.owner.marked and tombstones.among(reader, [of_rejection(draft)]))
 
 
-def _mark(draft: Version, at: datetime | None) -> Tombstone:
+def _tombstone_of(draft: Version, at: datetime | None) -> Tombstone:
     return tombstones.of("statement", draft.author, draft.gist, draft.place.agent_id, at.timestamp() if at else None)
 
 
-def _state(tx: Transaction, wordings: Sequence[tuple[Version, Tombstone | None]]) -> None:
-    """Files the wordings that have a mark still to be made, after those that an earlier run brought."""
+def _store_wordings(tx: Transaction, wordings: Sequence[tuple[Version, Tombstone | None]]) -> None:
+    """Stores a fact's new wordings as versions. A wording that is paired with None was stored by an earlier run."""
     last = wordings[-1][0]
     if why := consent.reason_to_ask(tx.owner, last):
         tx.hold(PendingReview(replace(last, key=tx.new_key(), recorded_at=tx.owner.now), why))
         return
     fact: Version | None = None
-    for draft, mark in wordings:
-        if not mark:
+    for draft, tombstone in wordings:
+        if not tombstone:
             fact = next(iter(tx.saying(draft)), fact)
         elif draft is not last and consent.reason_to_ask(tx.owner, draft):
             continue
@@ -218,64 +232,67 @@ def _state(tx: Transaction, wordings: Sequence[tuple[Version, Tombstone | None]]
 
 
 class NoteImporter:
-    """A revision that is still to be stored has a negative number, and so has a `previous` that refers to it."""
+    """Stores imported notes.
+
+    A revision has a negative number until it is stored and gets its key, and so does a `previous` that refers to it.
+    """
 
     def __init__(self, importer: Importer) -> None:
         self._importer = importer
         self._report = importer.report
         self._mask = importer.storage.masked_text
         self._paths: set[str] = set()
-        # The revision here of each of an export's.
+        # Maps the export's revision numbers to this ledger's.
         self._revisions: dict[int, int] = {}
-        # By path, the last revision that is not stored (in a dry run none ever is), or 0 for a deletion.
+        # Each path's latest revision that is not stored yet, or 0 for a deletion. In a dry run none is ever stored.
         self._planned: dict[str, int] = {}
 
-    def pages(self, drafts: Sequence[Note]) -> None:
-        """Notes with no history. One takes the place of another only if that is an import's, and unedited."""
+    def new_notes(self, drafts: Sequence[Note]) -> None:
+        """Stores notes that have no history. An existing note is replaced only if an import last wrote it."""
         drafts = [replace(draft, text=self._mask(draft.text), writer=WRITER) for draft in drafts]
         by_draft = [tombstones.of("page", draft.path, draft.text) for draft in drafts]
         with self._importer.storage.reading(self._importer.scope) as reader:
             current = notes.current(reader, [draft.path for draft in drafts])
-            marked = tombstones.among(reader, by_draft)
+            tombstoned = tombstones.among(reader, by_draft)
         new: dict[Tombstone, Note] = {}
-        for number, (draft, mark) in enumerate(zip(drafts, by_draft, strict=True), start=1):
+        for number, (draft, tombstone) in enumerate(zip(drafts, by_draft, strict=True), start=1):
             old = current.get(draft.path)
-            if mark in marked or mark in new or (old and old.text == draft.text):
+            if tombstone in tombstoned or tombstone in new or (old and old.text == draft.text):
                 self._report.known += 1
             elif draft.path in self._paths or (old and old.writer != WRITER):
-                self._report.skip(_TAKEN, draft.path)
+                self._report.skip(_NAME_TAKEN, draft.path)
             else:
-                new[mark] = replace(draft, revision=-number, previous=old.revision if old else 0)
+                new[tombstone] = replace(draft, revision=-number, previous=old.revision if old else 0)
                 self._count(draft.path)
             self._paths.add(draft.path)
         self._store(list(new.values()), new)
 
     def revisions(self, given: Sequence[Note]) -> None:
-        """An export's revisions, oldest first. Each is stored only if it follows on from what is here."""
+        """Stores an export's revisions, oldest first. One is skipped unless it continues the history that is here."""
         new: list[Note] = []
         with self._importer.storage.reading(self._importer.scope) as reader:
             paths = {path for note in given for path in (note.path, note.moved_from) if path}
             current = {path: note.revision for path, note in notes.current(reader, paths).items()}
-            standing = ChainMap(self._planned, current)
+            latest = ChainMap(self._planned, current)
             history = cache(partial(notes.history, reader))
             removed = tombstones.among(reader, map(of_revision, given))
             for note in given:
                 note = replace(note, text=self._mask(note.text))
-                twin = next((old for old in history(note.path) if _unnumbered(old) == _unnumbered(note)), None)
-                previous, here = self._revisions.get(note.previous, 0), standing.get(note.path, 0)
-                moved = note.moved_from and not standing.get(note.moved_from)
-                arrives = not (here or note.deleted) and (not previous or moved)
-                if twin or of_revision(note) in removed:
-                    self._revisions[note.revision] = twin.revision if twin else 0
+                duplicate = next((old for old in history(note.path) if _unnumbered(old) == _unnumbered(note)), None)
+                previous, here = self._revisions.get(note.previous, 0), latest.get(note.path, 0)
+                moved = note.moved_from and not latest.get(note.moved_from)
+                is_new_path = not (here or note.deleted) and (not previous or moved)
+                if duplicate or of_revision(note) in removed:
+                    self._revisions[note.revision] = duplicate.revision if duplicate else 0
                     self._report.known += not note.previous
-                elif arrives or (here and here == previous):
+                elif is_new_path or (here and here == previous):
                     self._revisions[note.revision] = -note.revision
-                    standing[note.path] = 0 if note.deleted else -note.revision
+                    latest[note.path] = 0 if note.deleted else -note.revision
                     new.append(replace(note, revision=-note.revision, previous=previous))
                     if not (note.deleted or note.moved_from):
                         self._count(note.path)
                 else:
-                    self._report.skip(_TAKEN, note.path)
+                    self._report.skip(_NAME_TAKEN, note.path)
         self._revisions |= {-number: key for number, key in self._store(new).items()}
 
     def _count(self, path: str) -> None:
@@ -284,12 +301,12 @@ class NoteImporter:
             self._report.blocks += folder_of(path) == SYSTEM
             self._report.notes += folder_of(path) != SYSTEM
 
-    def _store(self, new: Sequence[Note], leaving: Iterable[Tombstone] = ()) -> dict[int, int]:
+    def _store(self, new: Sequence[Note], new_tombstones: Iterable[Tombstone] = ()) -> dict[int, int]:
         """Stores revisions, and returns their keys by number."""
         last, drafts = {note.path: note for note in new}, cache(partial(section_drafts, mask=self._mask))
         sections = [draft for note in last.values() if not note.deleted for draft in drafts(note.path, note.text)]
         self._report.cost.add_embedding(sections)
-        if self._importer.terms.dry_run or not new:
+        if self._importer.options.dry_run or not new:
             return {}
         with self._importer.writing(sections) as tx:
             replaced = {note.previous for note in new}
@@ -298,7 +315,7 @@ class NoteImporter:
             keys = {note.revision: tx.new_key() for note in new}
             keyed = [replace(n, revision=keys[n.revision], previous=keys.get(n.previous, n.previous)) for n in new]
             add_revisions(tx, keyed, drafts)
-            tombstones.add(tx, leaving)
+            tombstones.add(tx, new_tombstones)
         self._planned.clear()
         return keys
 

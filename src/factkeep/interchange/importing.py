@@ -21,8 +21,17 @@ from factkeep.domain.notes import Note, checked_path
 from factkeep.domain.scope import Place, Scope
 from factkeep.interchange import sources
 from factkeep.interchange.files import File
-from factkeep.interchange.importer import WRITER, Chain, Importer, ImportOptions, NoteImporter
-from factkeep.interchange.records import Caveat, Chat, Page, Record, Said, Skipped, Statement, batches
+from factkeep.interchange.importer import WRITER, FactHistory, Importer, ImportOptions, NoteImporter
+from factkeep.interchange.records import (
+    Caveat,
+    Record,
+    Skipped,
+    SourceFact,
+    SourceMessage,
+    SourceNote,
+    SourceThread,
+    batches,
+)
 from factkeep.interchange.report import ImportReport
 from factkeep.interchange.restoring import restore
 from factkeep.language import LANGUAGE
@@ -30,7 +39,7 @@ from factkeep.language.text import terms
 from factkeep.memory import Memory
 from factkeep.models.reasoning import without_reasoning
 
-_LOCKS = 64
+_LOCK_STRIPES = 64
 
 _TITLE_CHARS = 200
 _UNWANTED = "messages that ask not to be remembered, and their replies"
@@ -77,28 +86,28 @@ def import_from(
     if isinstance(threads, str) and threads != "all":
         raise InvalidInputError('threads must be a list of thread ids, or "all".')
     user = user_id if source_user is None else checked_id(source_user, "source_user")
-    free = memory.extractor.name == "verbatim"
+    extractor_is_free = memory.extractor.name == "verbatim"
     report = ImportReport()
     with (
-        sources.opened(source, sources.Choice(user, source_user is not None, threads), progress) as parts,
-        memory.ledger.db.lock(f"import-{memory.ledger.codec.short(user_id) % _LOCKS}", wait=True),
+        sources.opened(source, sources.Selection(user, source_user is not None, threads), progress) as parts,
+        memory.ledger.db.lock(f"import-{memory.ledger.codec.short(user_id) % _LOCK_STRIPES}", wait=True),
     ):
         report.format = ", ".join(dict.fromkeys(part.format for part in parts if part.format))
-        terms = ImportOptions(dry_run, free, agreed=use_model and not free)
+        options = ImportOptions(dry_run, extractor_is_free, model_allowed=use_model and not extractor_is_free)
         for format, records in parts:
-            importer = Importer(memory.storage, memory.extraction.kind, scope, terms, report)
+            importer = Importer(memory.storage, memory.extraction.kind, scope, options, report)
             try:
                 if isinstance(records, File):
                     restore(memory, importer, records, progress)
                 else:
-                    write(importer, format, records)
+                    _store_records(importer, format, records)
             except InvalidInputError as error:
                 if report.new and not dry_run:
                     raise InvalidInputError(f"{error} Part of it is imported, and running again is safe.") from error
                 raise
         importer.finish()
     if (report.notes or report.blocks) and not dry_run:
-        # This writes them to the user's vault folder, if there is one.
+        # Asking for the status syncs the new notes to the user's vault folder, if there is one.
         memory.vault.status(user_id=user_id)
     if (days := memory.settings.message_days) and report.messages:
         report.warnings.append(
@@ -107,15 +116,15 @@ def import_from(
     return report
 
 
-def write(importer: Importer, format: str, records: Iterable[Record]) -> None:
+def _store_records(importer: Importer, format: str, records: Iterable[Record]) -> None:
     notes = NoteImporter(importer)
     for batch in batches(_drafts(importer, {"imported_from": format}, records), lambda draft: draft.text):
         importer.messages([draft for draft in batch if isinstance(draft, Message)])
-        importer.facts([draft for draft in batch if isinstance(draft, Chain)])
-        notes.pages([draft for draft in batch if isinstance(draft, Note)])
+        importer.facts([draft for draft in batch if isinstance(draft, FactHistory)])
+        notes.new_notes([draft for draft in batch if isinstance(draft, Note)])
 
 
-def _drafts(importer: Importer, origin: Metadata, records: Iterable[Record]) -> Iterator[Message | Chain | Note]:
+def _drafts(importer: Importer, origin: Metadata, records: Iterable[Record]) -> Iterator[Message | FactHistory | Note]:
     report, now = importer.report, datetime.now(UTC)
     for record in records:
         try:
@@ -124,40 +133,40 @@ def _drafts(importer: Importer, origin: Metadata, records: Iterable[Record]) -> 
                     report.skip(why, where)
                 case Caveat(text):
                     report.warnings += [] if text in report.warnings else [text]
-                case Chat(thread_id, live=True) if not importer.claim(thread_id):
+                case SourceThread(thread_id, live=True) if not importer.claim(thread_id):
                     report.skip("threads of other users", f"thread {thread_id}")
-                case Chat():
+                case SourceThread():
                     yield from _messages(importer, record, origin, now)
-                case Page(where, text, at):
+                case SourceNote(where, text, at):
                     yield Note(checked_path(where), storable(text, "text"), NEW, at or now, importer.scope.user_id)
-                case Statement(where=where):
+                case SourceFact(where=where):
                     wordings = [*(old for old in record.replaces if old.text.strip()), record]
-                    yield Chain([_version(one, origin, now) for one in wordings], [one.at for one in wordings])
+                    yield FactHistory([_version(one, origin, now) for one in wordings], [one.at for one in wordings])
         except InvalidInputError:
-            report.skip(_UNSTORABLE, f"{record.thread_id if isinstance(record, Chat) else where:.200}")
+            report.skip(_UNSTORABLE, f"{record.thread_id if isinstance(record, SourceThread) else where:.200}")
 
 
-def _messages(importer: Importer, chat: Chat, origin: Metadata, now: datetime) -> Iterator[Message]:
+def _messages(importer: Importer, chat: SourceThread, origin: Metadata, now: datetime) -> Iterator[Message]:
     thread_id = checked_id(chat.thread_id, "its id")
     metadata = {**origin, **({"title": clean_text(chat.title[:_TITLE_CHARS])} if chat.title else {})}
-    at = next((said.at for said in chat.messages if said.at), None) or chat.at or now
-    left_out = unwanted(chat.messages)
-    for place, said in enumerate(chat.messages):
+    at = next((message.at for message in chat.messages if message.at), None) or chat.at or now
+    left_out = _positions_to_forget(chat.messages)
+    for position, message in enumerate(chat.messages):
         # A message with no time takes that of the one before it.
-        at, tainted = said.at or at, said.tainted and said.origin == "assistant"
-        if place in left_out:
+        at, tainted = message.at or at, message.tainted and message.origin == "assistant"
+        if position in left_out:
             importer.report.skip(_UNWANTED, thread_id)
             continue
         try:
-            answer = without_reasoning(said.text) if said.origin == "assistant" else said.text
-            id, text = checked_id(said.id, "its id"), fact_text(answer)
+            answer = without_reasoning(message.text) if message.origin == "assistant" else message.text
+            id, text = checked_id(message.id, "its id"), fact_text(answer)
         except InvalidInputError:
-            importer.report.skip(_UNSTORABLE, f"{thread_id:.80}, message {said.id:.80}")
+            importer.report.skip(_UNSTORABLE, f"{thread_id:.80}, message {message.id:.80}")
         else:
-            yield Message(NEW, text, at, said.origin, id, thread_id, metadata=metadata, tainted=tainted)
+            yield Message(NEW, text, at, message.origin, id, thread_id, metadata=metadata, tainted=tainted)
 
 
-def _version(given: Statement, origin: Metadata, now: datetime) -> Version:
+def _version(given: SourceFact, origin: Metadata, now: datetime) -> Version:
     return Version(
         key=NEW,
         fact=NEW,
@@ -175,21 +184,25 @@ def _version(given: Statement, origin: Metadata, now: datetime) -> Version:
     )
 
 
-def unwanted(messages: Sequence[Said]) -> set[int]:
-    """The places of the requests, of the earlier messages that they name, and of the replies to both."""
+def _positions_to_forget(messages: Sequence[SourceMessage]) -> set[int]:
+    """The positions of the messages that must not be imported.
+
+    These are the user's requests to forget or not to remember, the earlier messages that they refer to, and the replies
+    to both. The conversation is read backwards, one user message and its replies at a time.
+    """
     found: set[int] = set()
-    # By one of its words, each topic that is to be forgotten from here back.
+    # The topics that later messages asked to forget, each indexed by one of its words.
     topics: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
-    end, last, everything = len(messages), False, False
-    for start in reversed([place for place, said in enumerate(messages) if said.origin == "user"]):
+    end, forget_previous, everything = len(messages), False, False
+    for start in reversed([position for position, message in enumerate(messages) if message.origin == "user"]):
         asked = messages[start].text
-        words = {word for said in messages[start:end] for word in terms(said.text)} if topics else set()
+        words = {word for message in messages[start:end] for word in terms(message.text)} if topics else set()
         named = any(topic <= words for word in words for topic in topics.get(word, ()))
         request = LANGUAGE.forgetting.parse_forget_request(asked)
-        if request or named or last or everything or LANGUAGE.forgetting.declines_memory(asked):
+        if request or named or forget_previous or everything or LANGUAGE.forgetting.declines_memory(asked):
             found.update(range(start, end))
         kind = request.kind if request else None
-        end, last, everything = start, kind == "last", everything or kind == "everything"
+        end, forget_previous, everything = start, kind == "last", everything or kind == "everything"
         if request and (topic := frozenset(terms(request.topic))):
             topics[min(topic)].add(topic)
     return found

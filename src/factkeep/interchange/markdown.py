@@ -1,4 +1,4 @@
-"""One user's memory as a page to read. Remembered text stays text: it makes no heading, link, image or HTML."""
+"""Renders one user's memory as Markdown. Remembered text is escaped, so it cannot make a heading, link or HTML."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from factkeep.domain.items import Version, current_version
 from factkeep.domain.notes import SYSTEM, folder_of
 from factkeep.domain.spans import readable
 from factkeep.facts.facts import revisions
-from factkeep.interchange.formats.own import Shared
+from factkeep.interchange.formats.own import SharedFact
 from factkeep.stores.ledger import notes
 from factkeep.stores.ledger.bulk import every_item
 from factkeep.stores.ledger.documents import Document
@@ -24,8 +24,12 @@ Transcript: TypeAlias = tuple[str, Sequence[tuple[str, str]]]
 """A thread's id, and who said what in it."""
 
 
-def written(
-    reader: Reader, user_id: str, shared: Sequence[Shared], items: Sequence[Document], transcripts: Iterable[Transcript]
+def render(
+    reader: Reader,
+    user_id: str,
+    shared: Sequence[SharedFact],
+    items: Sequence[Document],
+    transcripts: Iterable[Transcript],
 ) -> Iterator[str]:
     now = reader.owner.now
     yield f"# What is remembered of {_inline(user_id)}\n\nAs of {_day(now)}. Consent: {reader.owner.consent}.\n"
@@ -45,14 +49,16 @@ def written(
     yield from _section("Not true now", (line for history in ended for line in _fact(reader, history)))
     held = (f"- {_inline(held.version.text)} ({_inline(held.why)})\n" for held in reader.held())
     yield from _section("Waiting for approval", held)
-    told = (f"- {_inline(fact.text)} (in {_inline(space)}, {_period(fact)})\n" for fact, space, _ in shared)
-    yield from _section("Shared with others", told)
+    shared_lines = (f"- {_inline(fact.text)} (in {_inline(space)}, {_period(fact)})\n" for fact, space, _ in shared)
+    yield from _section("Shared with others", shared_lines)
     for title, blocks in (("Blocks", True), ("Notes", False)):
         chosen = (note for note in files if (folder_of(note.path) == SYSTEM) == blocks)
         yield from _section(title, (f"### {_inline(note.path)}\n\n{_fenced(note.text)}\n" for note in chosen))
     yield from _section("Stored by apps", (_item(item) for item in items if not item.fact_id))
     yield from _section("Conversations and documents", (p for keys in threads.values() for p in _thread(reader, keys)))
-    yield from _section("Only in the threads' transcripts", (p for one in transcripts for p in _unkept(reader, *one)))
+    yield from _section(
+        "Only in the threads' transcripts", (p for one in transcripts for p in _transcript_only(reader, *one))
+    )
 
 
 def _section(title: str, parts: Iterator[str]) -> Iterator[str]:
@@ -90,18 +96,18 @@ def _thread(reader: Reader, keys: list[int]) -> Iterator[str]:
             yield f"### {_inline(str(messages[0].metadata.get('title') or messages[0].thread_id or 'No thread'))}\n\n"
         for message in messages:
             who = f"**{_inline(message.speaker or message.origin)}**, {message.at:%Y-%m-%d %H:%M %z}"
-            yield _said(who, readable(message.text))
+            yield _message(who, readable(message.text))
 
 
-def _unkept(reader: Reader, thread_id: str, transcript: Sequence[tuple[str, str]]) -> Iterator[str]:
-    """What was private or off the record, or has been forgotten, and a checkpoint still holds."""
+def _transcript_only(reader: Reader, thread_id: str, transcript: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """Renders the messages that only a checkpoint holds, because they were private, off the record or forgotten."""
     kept = {message.text for message in reader.thread(thread_id, since=0, limit=None)}
-    if unkept := [(who, text) for who, text in transcript if text and text not in kept]:
+    if missing := [(who, text) for who, text in transcript if text and text not in kept]:
         yield f"### {_inline(thread_id)}\n\n"
-        yield from (_said(f"**{who}**", text) for who, text in unkept)
+        yield from (_message(f"**{who}**", text) for who, text in missing)
 
 
-def _said(who: str, text: str) -> str:
+def _message(who: str, text: str) -> str:
     quoted = "\n".join(f"> {_inline(line)}".rstrip() for line in text.splitlines()) + "\n"
     return f"{who}\n\n{_fenced(text) if '```' in text else quoted}\n"
 

@@ -1,4 +1,4 @@
-"""What every format is read into, and the batches in which it is stored."""
+"""The records that every source format is read into, and the batches in which they are stored."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ BATCH_CHARS = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class SourceMessage:
     """One message. Only the "user" origin can become a fact about the user."""
 
     id: str
@@ -24,22 +24,22 @@ class Said:
     text: str
     at: datetime | None = None
     tainted: bool = False
-    """It follows tool results or attachments, which may be speaking through it if it is a reply."""
+    """It comes after a tool result or an attachment, so a reply may be repeating untrusted text."""
 
 
 @dataclass(frozen=True, slots=True)
-class Chat:
+class SourceThread:
     thread_id: str
-    messages: Sequence[Said]
+    messages: Sequence[SourceMessage]
     title: str | None = None
     at: datetime | None = None
     live: bool = False
-    """The thread can go on in a checkpointer, so it needs an owner."""
+    """The thread is in a checkpointer and can be continued, so it needs an owner."""
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
-    """A ready-made fact."""
+class SourceFact:
+    """A fact that the source has already extracted. `where` is its position in the source, for the report."""
 
     text: str
     where: str
@@ -47,12 +47,12 @@ class Statement:
     expires: datetime | None = None
     author: str = "user"
     firmness: Firmness = "mentioned"
-    """A model wrote it down, so whatever the user says later weighs at least as much."""
+    """Another product's model wrote it, so by default it is weaker than what the user states outright."""
     agent_id: str | None = None
     metadata: Metadata = field(default_factory=dict)
     entities: tuple[Entity, ...] = ()
     links: tuple[Link, ...] = ()
-    replaces: Sequence["Statement"] = ()
+    replaces: Sequence["SourceFact"] = ()
     """Earlier wordings, which are kept as its history."""
 
     @classmethod
@@ -64,7 +64,7 @@ class Statement:
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class SourceNote:
     """A note, or under `system/` a block."""
 
     path: str
@@ -76,18 +76,18 @@ class Page:
 @dataclass(frozen=True, slots=True)
 class Skipped:
     why: str
-    """The same words for all of one kind, so that they can be counted."""
+    """The reason, which is worded the same for every record of its kind, so that they can be counted."""
     where: str
 
 
 @dataclass(frozen=True, slots=True)
 class Caveat:
-    """Something to know about the source as a whole."""
+    """A warning about the source as a whole."""
 
     text: str
 
 
-Record: TypeAlias = Chat | Statement | Page | Skipped | Caveat
+Record: TypeAlias = SourceThread | SourceFact | SourceNote | Skipped | Caveat
 
 
 def batches(things: Iterable[T], text_of: Callable[[T], str]) -> Iterator[list[T]]:

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 from factkeep.domain.items import Item, Message
 
-_EXAMPLES = 5
-_CHARS_A_TOKEN = 4
-# How the worker and the `llm` extractor divide a thread, and what they send with each part.
-_MESSAGES_A_CALL = 40
-_CHARS_A_CALL = 16_000
+_MAX_EXAMPLES = 5
+_CHARS_PER_TOKEN = 4
+# These approximate how the worker and the `llm` extractor divide a thread, and what they send with each part.
+_MESSAGES_PER_CALL = 40
+_CHARS_PER_CALL = 16_000
 _REPLY_CHARS = 1_000
 _PROMPT_TOKENS = 1_500
 
 
 @dataclass(slots=True)
 class Skips:
-    """All that was left out for one reason."""
+    """The records that were skipped for one reason."""
 
     count: int = 0
     examples: list[str] = field(default_factory=list)
@@ -26,29 +26,29 @@ class Skips:
 
 @dataclass(slots=True)
 class Cost:
-    """An estimate from the length of the text."""
+    """An estimate of the model and embedding costs, from the length of the text."""
 
     messages: int = 0
     """The source's messages that no model has been allowed to extract from, whichever run imported them."""
     calls: int = 0
     input_tokens: int = 0
     embedding_tokens: int = 0
-    """At most. The default embedder runs locally, and costs only time."""
+    """An upper bound. The default embedder runs locally, and costs only time."""
 
-    def add_reading(self, thread: Sequence[Message]) -> None:
+    def add_extraction(self, thread: Sequence[Message]) -> None:
         chars = sum(len(m.text) if m.origin == "user" else min(len(m.text), _REPLY_CHARS) for m in thread)
-        calls = min(len(thread), math.ceil(max(len(thread) / _MESSAGES_A_CALL, chars / _CHARS_A_CALL)))
+        calls = min(len(thread), math.ceil(max(len(thread) / _MESSAGES_PER_CALL, chars / _CHARS_PER_CALL)))
         self.messages += len(thread)
         self.calls += calls
-        self.input_tokens += calls * _PROMPT_TOKENS + chars // _CHARS_A_TOKEN
+        self.input_tokens += calls * _PROMPT_TOKENS + chars // _CHARS_PER_TOKEN
 
     def add_embedding(self, items: Sequence[Item]) -> None:
-        self.embedding_tokens += sum(len(item.text) for item in items) // _CHARS_A_TOKEN
+        self.embedding_tokens += sum(len(item.text) for item in items) // _CHARS_PER_TOKEN
 
 
 @dataclass(slots=True)
 class ImportReport:
-    """The counts are of what is new."""
+    """The result of an import. Except for `known` and `skipped`, it counts only what is new."""
 
     format: str = ""
     messages: int = 0
@@ -59,7 +59,7 @@ class ImportReport:
     notes: int = 0
     blocks: int = 0
     items: int = 0
-    """Of the LangGraph store."""
+    """Items in the LangGraph store."""
     known: int = 0
     """Records that are there already, or were imported before and have been changed or forgotten since."""
     skipped: dict[str, Skips] = field(default_factory=dict)
@@ -74,5 +74,5 @@ class ImportReport:
     def skip(self, why: str, where: str) -> None:
         skips = self.skipped.setdefault(why, Skips())
         skips.count += 1
-        if len(skips.examples) < _EXAMPLES and where not in skips.examples:
+        if len(skips.examples) < _MAX_EXAMPLES and where not in skips.examples:
             skips.examples.append(where)

@@ -1,4 +1,4 @@
-"""Tells which format a source is in, and reads it with that format's module."""
+"""Detects which format a source is in, and reads it with that format's module."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _SUPPORTED = (
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class Selection:
     """What to take from a source that may hold several users' data."""
 
     user: str
@@ -48,14 +48,14 @@ class Part(NamedTuple):
     format: str
     """Empty if it is not known."""
     records: Iterator[Record] | File
-    """Our own export is handed over as it is."""
+    """A factkeep export is passed on as a file, because `restoring` reads it directly."""
 
 
 @contextmanager
-def opened(source: Source, choice: Choice, progress: Progress) -> Iterator[list[Part]]:
-    """Every part of the source, each of them recognised before any is read."""
+def opened(source: Source, selection: Selection, progress: Progress) -> Iterator[list[Part]]:
+    """Opens the source and yields its parts. The format of every part is detected before any is imported."""
     if hasattr(source, "get_tuple"):
-        yield [Part("langgraph", _threads(source, choice, progress))]  # type: ignore[arg-type]
+        yield [Part("langgraph", _threads(source, selection, progress))]  # type: ignore[arg-type]
         return
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
         raise InvalidInputError(f"Import from a path, a Postgres URL or a checkpointer, not a {type(source).__name__}.")
@@ -68,12 +68,12 @@ def opened(source: Source, choice: Choice, progress: Progress) -> Iterator[list[
         from factkeep.stores.checkpointers.foreign import open_saver
 
         with open_saver(str(source) if is_url else path) as saver:
-            yield [Part("langgraph", _threads(saver, choice, progress))]
+            yield [Part("langgraph", _threads(saver, selection, progress))]
     elif notes:
         yield [Part("memfs", memfs.read(notes, progress))]
     else:
         with files_at(path) as files:
-            parts = list(_parts(files, choice, progress))
+            parts = list(_parts(files, selection, progress))
             if not parts:
                 raise InvalidInputError(f"There is nothing to import in {path}. {_SUPPORTED}.")
             if not any(part.format for part in parts):
@@ -88,11 +88,11 @@ def _is_sqlite(path: Path) -> bool:
         return file.read(len(_SQLITE)) == _SQLITE
 
 
-def _parts(files: list[File], choice: Choice, progress: Progress) -> Iterator[Part]:
-    """A file that holds an empty list is none."""
+def _parts(files: list[File], selection: Selection, progress: Progress) -> Iterator[Part]:
+    """Yields a part for each file, except for a file that is empty or holds only an empty list."""
     before, total = 0, sum(file.size for file in files)
 
-    def reported(records: Iterator[Record], file: File, before: int) -> Iterator[Record]:
+    def with_progress(records: Iterator[Record], file: File, before: int) -> Iterator[Record]:
         for record in records:
             yield record
             if not isinstance(record, Skipped):
@@ -102,20 +102,20 @@ def _parts(files: list[File], choice: Choice, progress: Progress) -> Iterator[Pa
     for file in files:
         with file.text() as text:
             head = text.read(_HEAD_CHARS)
-        if own.opens(head):
+        if own.recognises_start(head):
             yield Part(own.FORMAT, file)
-        elif found := _recognised(file, head, choice):
-            yield Part(found[0], reported(found[1], file, before))
+        elif found := _detect_format(file, head, selection):
+            yield Part(found[0], with_progress(found[1], file, before))
         before += file.size
 
 
-def _recognised(file: File, head: str, choice: Choice) -> tuple[str, Iterator[Record]] | None:
-    if mcp_memory.opens(head):
+def _detect_format(file: File, head: str, selection: Selection) -> tuple[str, Iterator[Record]] | None:
+    if mcp_memory.recognises_start(head):
         return "mcp", mcp_memory.read_lines(file)
     formats: list[tuple[str, Callable[[str, object], bool], Callable[[File], Iterator[Record]]]] = [
         ("chatgpt", chatgpt.recognises, chatgpt.read),
         ("claude", claude.recognises, claude.read),
-        ("mem0", mem0.recognises, partial(mem0.read, user=choice.user, named=choice.named)),
+        ("mem0", mem0.recognises, partial(mem0.read, user=selection.user, named=selection.named)),
         ("letta", letta.recognises, letta.read),
         ("mcp", mcp_memory.recognises, mcp_memory.read),
     ]
@@ -128,12 +128,12 @@ def _recognised(file: File, head: str, choice: Choice) -> tuple[str, Iterator[Re
     return None if empty else ("", iter([Skipped("files in an unknown format", file.name)]))
 
 
-def _threads(saver: BaseCheckpointSaver[Any], choice: Choice, progress: Progress) -> Iterator[Record]:
+def _threads(saver: BaseCheckpointSaver[Any], selection: Selection, progress: Progress) -> Iterator[Record]:
     from factkeep.interchange.formats import checkpoints
     from factkeep.stores.checkpointers.foreign import thread_ids
 
-    listed = choice.threads != "all" and list(dict.fromkeys(choice.threads))
+    listed = selection.threads != "all" and list(dict.fromkeys(selection.threads))
     ids = listed or thread_ids(saver)
     for done, thread_id in enumerate(ids, start=1):
-        yield from checkpoints.read(saver, thread_id, choice.user, unnamed=bool(choice.threads))
+        yield from checkpoints.read(saver, thread_id, selection.user, unnamed=bool(selection.threads))
         progress("Importing", done, len(ids))

@@ -34,10 +34,11 @@ from factkeep.recall import Recall
 from factkeep.stores.ledger.reader import ingested_files
 from factkeep.stores.storage import Storage
 
-_COMPARED = 20
+# A search fetches at least this many hits, so that an exact match for an identifier can be moved to the top.
+_MIN_CANDIDATES = 20
 
-# Hidden files hold keys and caches, and the rest is written by programs for programs.
-_PASSED_OVER = GitIgnoreSpec.from_lines(
+# Hidden files often hold keys and caches, and the rest of these are generated files.
+_ALWAYS_IGNORED = GitIgnoreSpec.from_lines(
     [".*", "node_modules/", "__pycache__/", "venv/", "*.lock", "*-lock.*", "*.min.*", "*.map", "*.svg"]
 )
 
@@ -157,13 +158,13 @@ class Archive:
                 skipped[os.fsencode(file).decode(errors="replace")] = str(why)
             else:
                 read_from, cited = _digest(file), (top / file.relative_to(root)).as_posix()
-                counts[self._put(scope, cited, text, file.name, read_from)] += 1
+                counts[self._put_document(scope, cited, text, file.name, read_from)] += 1
                 paths[read_from] = cited
             progress("Reading files", done, len(files))
-        # A file that came in under another name before must not stay there as it was then.
+        # If a file was ingested under another name before, that old copy is removed.
         stale |= {old for old, read_from in known.items() if read_from in paths}
         for old in stale.difference(paths.values()):
-            counts[self._put(scope, old)] += 1
+            counts[self._put_document(scope, old)] += 1
         return Ingested(**counts, skipped=skipped)
 
     def remove(
@@ -194,7 +195,7 @@ class Archive:
         if not (paths := _under(Path(checked_id(name, "name")), self._ingested(scope))):
             raise NotFoundError("ingested file or folder", name)
         for path in paths:
-            self._put(scope, path)
+            self._put_document(scope, path)
         return Ingested(removed=len(paths))
 
     def search(
@@ -224,12 +225,12 @@ class Archive:
         hits = self._recall.search(
             Scope(user_id, agent_id, project_id, space),
             query,
-            limit=max(checked_count(limit, "limit"), _COMPARED),
+            limit=max(checked_count(limit, "limit"), _MIN_CANDIDATES),
             archived=True,
             origins=("document", "tool"),
         )
         if any(map(str.isdigit, query)) and " " not in query:
-            # An identifier is being looked up, and a passage opens with what it is about.
+            # The query looks like an identifier, so prefer the passages that contain it, nearest their start.
             hits.sort(key=lambda hit: (query not in hit.text, hit.text.find(query)))
         return Table(hits[:limit])
 
@@ -240,7 +241,7 @@ class Archive:
             for id, text in results.items()
             for n, part in enumerate(sections(self._storage.masked_text(clean_text(text[:MAX_TEXT_CHARS]))))
         ]
-        # Nobody reviews a tool result, and it is no explicit act of sharing.
+        # Nobody reviews a tool result or chooses to share it, so it needs automatic consent and never goes in a space.
         if drafts and scope.space is None:
             with self._storage.reading(scope) as reader:
                 automatic = consent.is_automatic(reader.owner)
@@ -256,8 +257,8 @@ class Archive:
         with self._storage.reading(scope) as reader:
             return ingested_files(reader, scope.place)
 
-    def _put(self, scope: Scope, path: str, text: str = "", file_name: str = "", read_from: str = "") -> str:
-        """Makes `text` the document at `path`, and returns the field of `Ingested` that counts it."""
+    def _put_document(self, scope: Scope, path: str, text: str = "", file_name: str = "", read_from: str = "") -> str:
+        """Stores `text` as the document at `path`, or removes it if empty. Returns the `Ingested` field to count."""
         drafts = [
             replace(draft, metadata={**draft.metadata, "read_from": read_from})
             for draft in passages.draft_passages(
@@ -299,7 +300,7 @@ def files_under(folder: Path, rules: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
     for entry in entries:
         path, slash = Path(entry.path), "/" * entry.is_dir(follow_symlinks=False)
         verdicts = (rule.check_file(path.relative_to(base).as_posix() + slash).include for base, rule in rules[::-1])
-        if _PASSED_OVER.match_file(entry.name + slash) or next((v for v in verdicts if v is not None), False):
+        if _ALWAYS_IGNORED.match_file(entry.name + slash) or next((v for v in verdicts if v is not None), False):
             continue
         if slash:
             yield from files_under(path, rules)
@@ -308,7 +309,7 @@ def files_under(folder: Path, rules: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
 
 
 def text_of(file: Path) -> str:
-    """Raises `InvalidInputError`, with the reason alone, for a file that is not text or is too long."""
+    """Reads a text file. If it is not text or is too long, raises `InvalidInputError` with just the reason."""
     try:
         with file.open(encoding="utf-8-sig") as opened:
             text = opened.read(MAX_TEXT_CHARS + 1)

@@ -1,4 +1,4 @@
-"""Core blocks: the notes under system/, as they are read and as the prompt shows them."""
+"""Core blocks, which are the notes under system/: parsing one from its file, and rendering them for the prompt."""
 
 import re
 from collections.abc import Sequence
@@ -18,13 +18,13 @@ DEFAULT_LIMIT = 5000
 _LINE_END = re.compile(r"\r\n?")
 _EXTENSION = re.compile(r"\.(?:md|markdown)$", re.IGNORECASE)
 
-_BLOCKS = """\
+_TEMPLATE = """\
 <core_memory>
 Your standing notes.
 {blocks}
 </core_memory>"""
 
-_SHORTEST_BLOCK = 50
+_MIN_BLOCK_TOKENS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ def _settings(head: str) -> tuple[str, int, bool]:
 # Blocks are shown for every model call, and a full one takes half a millisecond to scan.
 @lru_cache(maxsize=256)
 def masked_block(block: Block) -> Block:
-    """A file that was written by hand is stored as it is, with any secret in it."""
+    """Masks a block's secrets. A file that was written by hand is stored unmasked, so it may have some."""
     return replace(block, text=masked(block.text), description=masked(block.description))
 
 
@@ -83,37 +83,37 @@ def drop_cached() -> None:
 
 def core_memory(blocks: Sequence[Block], left_out: int = 0) -> str:
     lines = [*map(core_block, blocks), *([f"[{left_out} more do not fit the window.]"] if left_out else [])]
-    return _BLOCKS.format(blocks="\n".join(lines)) if lines else ""
+    return _TEMPLATE.format(blocks="\n".join(lines)) if lines else ""
 
 
 def core_block(block: Block) -> str:
     about = f" description={quoted_for_tags(block.description)}" * bool(block.description)
     rule = " read_only" if block.read_only else f' limit="{block.limit}"'
-    # The text stays as it is, so that the model can quote it to edit it, but for what could close the block.
+    # The model has to quote the text to edit it, so only what could open or close a tag is escaped.
     text = block.text.replace("</", "<\\/").replace("<block", "<\\block")
     return f"<block label={quoted_for_tags(block.label)}{about}{rule}>\n{text}\n</block>"
 
 
 def blocks_text(blocks: Sequence[Block], tokens: int) -> str:
-    """The blocks whole or, in a window too small for that, with the longest cut short.
+    """Renders the blocks within a token budget, shortening the longest ones if they do not all fit.
 
-    If there are too many even so, the last are left out, and the text says how many.
+    If there are still too many, the last ones are left out, and the text says how many.
     """
     if tokens_in(text := core_memory(blocks)) <= tokens:
         return text
-    room, costs = tokens - tokens_in(core_memory([], left_out=len(blocks))), list(map(_cost, blocks))
-    count = max(sum(total <= room for total in accumulate(min(cost, _SHORTEST_BLOCK) for cost in costs)), 1)
+    room, costs = tokens - tokens_in(core_memory([], left_out=len(blocks))), list(map(_tokens_of, blocks))
+    count = max(sum(total <= room for total in accumulate(min(cost, _MIN_BLOCK_TOKENS) for cost in costs)), 1)
     share = fair_share(costs[:count], room)
-    return core_memory([_cut(block, share) for block in blocks[:count]], left_out=len(blocks) - count)
+    return core_memory([_truncated(block, share) for block in blocks[:count]], left_out=len(blocks) - count)
 
 
-def _cut(block: Block, tokens: int) -> Block:
-    if _cost(block) <= tokens:
+def _truncated(block: Block, tokens: int) -> Block:
+    if _tokens_of(block) <= tokens:
         return block
     block = replace(block, description=truncate(block.description, tokens // 4))
-    start = truncate(block.text, tokens, lambda start: _cost(replace(block, text=start + GAP)))
+    start = truncate(block.text, tokens, lambda start: _tokens_of(replace(block, text=start + GAP)))
     return block if start == block.text else replace(block, text=start + GAP)
 
 
-def _cost(block: Block) -> int:
+def _tokens_of(block: Block) -> int:
     return tokens_in(f"{core_block(block)}\n")

@@ -104,7 +104,7 @@ class Blocks:
         block = self._find(label, user_id, space) or new
 
         def change(file: str | None) -> str:
-            return _filed(block, file, lambda _: clean_text(text), fields)
+            return _updated_file(block, file, lambda _: clean_text(text), fields)
 
         if revision is None:
             return Block.of(self._notes.edit(block.path, change, user_id=user_id, space=space))
@@ -184,33 +184,39 @@ class Blocks:
     def _edit(self, label: str, change: Callable[[str], str], user_id: str, space: str | None, writer: str) -> Block:
         block = self.get(label, user_id=user_id, space=space)
 
-        def changed(now: Block) -> str:
-            if now.read_only:
-                raise NotAllowedError(f"The block {now.label!r} is read-only. Only the app or a hand edit changes it.")
-            return change(now.text).strip()
+        def changed(current: Block) -> str:
+            if current.read_only:
+                raise NotAllowedError(
+                    f"The block {current.label!r} is read-only. Only the app or a hand edit changes it."
+                )
+            return change(current.text).strip()
 
         note = self._notes.edit(
-            block.path, lambda file: _filed(block, file, changed, {}), user_id=user_id, space=space, writer=writer
+            block.path,
+            lambda file: _updated_file(block, file, changed, {}),
+            user_id=user_id,
+            space=space,
+            writer=writer,
         )
         return Block.of(note)
 
 
-def _filed(block: Block, file: str | None, change: Callable[[Block], str], fields: Mapping[str, object]) -> str:
-    """The block's file with a new text. Its front matter stays as it was written, unless `fields` change it."""
+def _updated_file(block: Block, file: str | None, change: Callable[[Block], str], fields: Mapping[str, object]) -> str:
+    """The block's whole file with its text changed. The front matter stays as written, unless `fields` changes it."""
     if file is None:
         file = front_matter.joined({"description": block.description, "limit": block.limit}, "")
     head, body = front_matter.split(file)
     if fields:
         head = front_matter.joined({**front_matter.fields(head), **fields}, "")
-    now = Block.parsed(block.path, head + body)
-    text = change(now)
+    current = Block.parsed(block.path, head + body)
+    text = change(current)
     # A block that was written too long by hand can still be shortened.
-    if len(text) > now.limit and (len(text) > len(now.text) or "limit" in fields):
+    if len(text) > current.limit and (len(text) > len(current.text) or "limit" in fields):
         raise InvalidInputError(
-            f"The block {now.label!r} would have {len(text):,} characters and its limit is {now.limit:,}. "
+            f"The block {current.label!r} would have {len(text):,} characters and its limit is {current.limit:,}. "
             "Shorten it, or move details to archival memory."
         )
-    # The text must not be taken for front matter, nor run on from it.
+    # Rewrite the front matter if the new text would otherwise be parsed as front matter, or as a part of it.
     if front_matter.split(f"{head}{text}\n")[0] != head:
         head = front_matter.joined(front_matter.fields(head), "")
     return f"{head}{text}\n"

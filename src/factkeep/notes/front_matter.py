@@ -1,4 +1,4 @@
-"""The YAML at the top of a Markdown file, read as people really write it."""
+"""Reads and writes the YAML front matter of a Markdown file, tolerating the mistakes that people make in it."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -126,7 +126,7 @@ class Notes:
         """
         checked = [_checked(change) for change in changes]
         writer, reason = checked_id(writer, "writer"), clean_text(reason, "reason")
-        with self._changing(user_id, space) as scope:
+        with self._synced(user_id, space) as scope:
             return commit_changes(self._storage, scope, checked, writer=writer, reason=reason, embed=True)
 
     def write(
@@ -260,7 +260,7 @@ class Notes:
         Raises:
             NotFoundError: No note has this path in its history.
         """
-        with self._changing(user_id, space) as scope, self._storage.removing(scope, "purge") as tx:
+        with self._synced(user_id, space) as scope, self._storage.removing(scope, "purge") as tx:
             if not notes.history(tx, checked_path(path)):
                 raise NotFoundError("note", path)
             tx.remove(purge_notes(tx, [path]))
@@ -278,8 +278,8 @@ class Notes:
     apurge = async_method(purge)
 
     @contextmanager
-    def _changing(self, user_id: str, space: str | None) -> Iterator[Scope]:
-        """Takes in a vault's hand edits before the change, and writes the change out to it afterwards."""
+    def _synced(self, user_id: str, space: str | None) -> Iterator[Scope]:
+        """Syncs the vault before a change, to read edits made by hand, and afterwards, to write the change out."""
         scope, vaults = Scope(user_id, space=space), self._vaults
         vaults.sync(scope.owner)
         yield scope

@@ -1,4 +1,4 @@
-"""Cuts notes and documents into passages, and keeps the stored ones in step with their text."""
+"""Splits notes and documents into passages, and updates the stored passages when the text changes."""
 
 import re
 from collections import defaultdict
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 MARKDOWN = frozenset({".md", ".markdown", ".mdx"})
-# A part ends at the first paragraph past the shorter length, and so an edit seldom moves the later parts' bounds.
-_ENOUGH = 400
-_LONGEST = 1200
-_LONGEST_HEADING = 120
+# A passage ends at the first paragraph break after the target length, so an edit seldom moves later boundaries.
+_TARGET_CHARS = 400
+_MAX_CHARS = 1200
+_MAX_HEADING_CHARS = 120
 _LINE_END = re.compile(r"\r\n?|\n")
-_PIECE = re.compile(rf".{{1,{_LONGEST}}}\Z|.{{{_ENOUGH},{_LONGEST - 1}}}[\s。]|.{{{_LONGEST}}}")
+_PIECE = re.compile(rf".{{1,{_MAX_CHARS}}}\Z|.{{{_TARGET_CHARS},{_MAX_CHARS - 1}}}[\s。]|.{{{_MAX_CHARS}}}")
 
 
 class Section(NamedTuple):
@@ -40,13 +40,13 @@ def sections(text: str, path: str = "") -> list[Section]:
     """The parts of the file at `path`, in order. Markdown is cut at its headings, and loses its front matter."""
     if PurePosixPath(path).suffix.lower() not in MARKDOWN:
         lines = _LINE_END.split(text.removeprefix("\ufeff"))
-        return list(_packed(lines, range(len(lines)), ""))
+        return list(_pack_lines(lines, range(len(lines)), ""))
     head, body = front_matter.split(text)
     lines = [""] * len(_LINE_END.findall(head)) + _LINE_END.split(body)
     starts = [(0, 0, ""), *_headings(lines), (len(lines), 0, "")]
     found = []
     for (line, first, heading), (end, _, following) in pairwise(starts):
-        under = list(_packed(lines, range(first, end), heading))
+        under = list(_pack_lines(lines, range(first, end), heading))
         # A heading with nothing under it may be all that the writer had to say.
         bare = heading and not under and not following.startswith(f"{heading} > ")
         found += [Section("", heading, line + 1, first)] if bare else under
@@ -54,20 +54,20 @@ def sections(text: str, path: str = "") -> list[Section]:
 
 
 def _headings(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
-    """Each heading's line, the line after it, and its trail."""
+    """Yields each heading's line number, the number of the line after it, and its path, such as "Trip > Hotels"."""
     trail: dict[str, str] = {}
     for token, title in pairwise(_parser().parse("\n".join(lines))):
-        if token.type == "heading_open" and token.level == 0 and token.map and len(title.content) <= _LONGEST_HEADING:
+        if token.type == "heading_open" and token.level == 0 and token.map and len(title.content) <= _MAX_HEADING_CHARS:
             trail = {tag: text for tag, text in trail.items() if tag < token.tag} | {token.tag: title.content}
             yield token.map[0], token.map[1], " > ".join(trail.values())
 
 
-def _packed(lines: Sequence[str], numbers: range, heading: str) -> Iterator[Section]:
+def _pack_lines(lines: Sequence[str], numbers: range, heading: str) -> Iterator[Section]:
     text, first, last = "", 0, 0
     for number in numbers:
         for piece in filter(str.strip, _PIECE.findall(lines[number])):
             opens_paragraph = number > last + 1 and not piece[0].isspace()
-            if text and (len(text) + len(piece) > _LONGEST or (opens_paragraph and len(text) >= _ENOUGH)):
+            if text and (len(text) + len(piece) > _MAX_CHARS or (opens_paragraph and len(text) >= _TARGET_CHARS)):
                 yield Section(text.rstrip(), heading, first + 1, last + 1)
                 text = ""
             first = first if text else number
@@ -87,7 +87,7 @@ def _parser() -> "MarkdownIt":
 def draft_passages(
     origin: Origin, path: str, sections: Sequence[Section], at: datetime, place: Place = GENERAL
 ) -> list[Message]:
-    """A file's sections as items. Each opens with the file's name and its headings, which often name its subject."""
+    """A file's sections as items. Each starts with the file's name and its headings, which often name its subject."""
     file = PurePosixPath(path)
     name = file.stem if file.suffix.lower() in MARKDOWN else file.name
     drafts = []
@@ -100,7 +100,7 @@ def draft_passages(
                 at=at,
                 origin=origin,
                 source_id=f"{path}:{line}",
-                thread_id=_thread(origin, path, place),
+                thread_id=_thread_id(origin, path, place),
                 place=place,
                 metadata={"path": path, "heading": heading, "line": line, "last_line": last_line},
             )
@@ -109,33 +109,35 @@ def draft_passages(
 
 
 def stored_passages(reader: Reader, origin: Origin, path: str, place: Place = GENERAL) -> list[Message]:
-    return [item for item in reader.thread(_thread(origin, path, place), since=0, limit=None) if item.origin == origin]
+    return [
+        item for item in reader.thread(_thread_id(origin, path, place), since=0, limit=None) if item.origin == origin
+    ]
 
 
 def new_passages(old: Sequence[Message], new: Sequence[Message]) -> list[Message]:
-    """The drafts that need a vector."""
+    """The drafts whose text is not stored yet, and so needs embedding."""
     known = {item.text for item in old}
     return [draft for draft in new if draft.text not in known]
 
 
 def replace_passages(tx: Transaction, old: Sequence[Message], new: Sequence[Message]) -> bool:
-    """Puts `new` in the place of `old`, and says whether they differ. An unchanged part keeps its id and date."""
-    spare: dict[str, list[Message]] = defaultdict(list)
+    """Replaces `old` with `new`, and returns whether they differ. An unchanged passage keeps its id and date."""
+    unmatched: dict[str, list[Message]] = defaultdict(list)
     for item in sorted(old, key=lambda item: -item.metadata.get("line", 0)):
-        spare[item.text].append(item)
+        unmatched[item.text].append(item)
     added, moved = [], False
     for draft in new:
-        if not spare[draft.text]:
+        if not unmatched[draft.text]:
             added.append(replace(draft, key=tx.new_key()))
-        elif (same := spare[draft.text].pop()) != (placed := replace(draft, key=same.key, at=same.at)):
+        elif (same := unmatched[draft.text].pop()) != (placed := replace(draft, key=same.key, at=same.at)):
             tx.replace(same, placed)
             moved = True
-    gone = [item for items in spare.values() for item in items]
+    gone = [item for items in unmatched.values() for item in items]
     tx.remove(gone)
     tx.insert(added)
     return bool(moved or added or gone)
 
 
-def _thread(origin: Origin, path: str, place: Place) -> str:
-    """A copy in another project is another thread, so that forgetting one leaves the other whole."""
+def _thread_id(origin: Origin, path: str, place: Place) -> str:
+    """The thread id that groups a file's passages. It includes the scope, so each project's copy is independent."""
     return f"{origin}:{path}" if place == GENERAL else f"{origin}:{path} {tuple(place)}"

@@ -1,4 +1,7 @@
-"""Changes to notes: all of a list or none of it, and never over a revision that the writer has not seen."""
+"""Stores changes to notes, and keeps their searchable sections and their filings up to date.
+
+A list of changes is stored in one transaction, and fails if a note is not at the revision that the writer expects.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,11 +24,11 @@ from factkeep.stores.storage import Storage
 
 _SEARCHED_FIELDS = ("title", "name", "description", "aliases", "tags")
 
-_BOOKMARK = "vault.filed"
+_FILINGS_BOOKMARK = "vault.filed"
 
 
 def section_drafts(path: str, text: str, mask: Callable[[str], str] = masked) -> list[Message]:
-    """What a search finds of a note: what its front matter calls it, and its sections."""
+    """The searchable items for a note: one for the titles and tags in its front matter, and one for each section."""
     if (role := role_of(path)) == "system":
         return []
     text, now = mask(text), datetime.now().astimezone()
@@ -37,11 +40,11 @@ def section_drafts(path: str, text: str, mask: Callable[[str], str] = masked) ->
 def commit_changes(
     storage: Storage, scope: Scope, changes: Sequence[NoteChange], *, writer: str, reason: str, embed: bool
 ) -> list[Note]:
-    """Makes the changes in order, and returns the revision that each left. Without `embed` the worker embeds."""
+    """Stores the changes in order, and returns the revision for each. Without `embed`, the worker embeds later."""
     mask = storage.masked_text
     changes = [c._replace(text=mask(c.text)) if isinstance(c, Write) and not c.mirrored else c for c in changes]
     drafts = cache(lambda path, text: section_drafts(path, text, mask))
-    # Cutting and embedding are slow, so they are done before the lock is taken.
+    # Splitting and embedding are slow, so they are done before the lock is taken.
     new = [draft for c in changes if isinstance(c, Write) for draft in drafts(c.path, c.text)]
     if embed and new:
         with storage.reading(scope) as reader:
@@ -59,23 +62,23 @@ def store_changes(
     reason: str,
     drafts: Callable[[str, str], list[Message]] = section_drafts,
 ) -> list[Note]:
-    """`commit`, inside a transaction. It masks the sections, and not the notes."""
+    """Stores the changes inside an open transaction. It masks secrets in the sections, but not in the notes."""
     current = notes.current(tx, _paths(changes))
-    stamp = Note("", "", 0, tx.owner.now, author, writer, reason)
-    new, left = [], []
+    template = Note("", "", 0, tx.owner.now, author, writer, reason)
+    new, results = [], []
     for change in changes:
         old = last = current.get(change.path)
-        for path, text in _texts(change, current):
-            last = replace(stamp, path=path, text=text or "", revision=tx.new_key(), deleted=text is None)
+        for path, text in _new_texts(change, current):
+            last = replace(template, path=path, text=text or "", revision=tx.new_key(), deleted=text is None)
             if old:
                 last = replace(last, previous=old.revision, moved_from=old.path if old.path != path else None)
             new.append(last)
             current[path] = last
             if last.deleted:
                 del current[path]
-        left += [last] if last else []
+        results += [last] if last else []
     add_revisions(tx, new, drafts)
-    return left
+    return results
 
 
 def add_revisions(tx: Transaction, revisions: Sequence[Note], drafts: Callable[[str, str], list[Message]]) -> None:
@@ -83,8 +86,8 @@ def add_revisions(tx: Transaction, revisions: Sequence[Note], drafts: Callable[[
     last = {note.path: note for note in revisions}
     old = _sections(tx, notes.current(tx, last))
     notes.add(tx, revisions)
-    standing = (note for note in last.values() if not note.deleted)
-    new = [replace(draft, at=note.at.astimezone()) for note in standing for draft in drafts(note.path, note.text)]
+    existing = (note for note in last.values() if not note.deleted)
+    new = [replace(draft, at=note.at.astimezone()) for note in existing for draft in drafts(note.path, note.text)]
     passages.replace_passages(tx, old, new)
     _update_filings(tx, revisions)
 
@@ -92,7 +95,7 @@ def add_revisions(tx: Transaction, revisions: Sequence[Note], drafts: Callable[[
 def purge_notes(tx: Transaction, paths: Collection[str]) -> list[Message]:
     """Removes notes with their history, and returns their sections for the caller to forget.
 
-    Each leaves a mark with neither path nor text, from which a vault learns that `previous` is gone.
+    Each leaves a tombstone revision with no path or text, which tells the vault sync that `previous` is gone.
     """
     for path in paths:
         if history := notes.history(tx, path):
@@ -110,8 +113,8 @@ def _sections(reader: Reader, paths: Iterable[str]) -> list[Message]:
     return [item for path in paths for item in passages.stored_passages(reader, "note", path)]
 
 
-def _texts(change: NoteChange, current: Mapping[str, Note]) -> list[tuple[str, str | None]]:
-    """The paths that a change touches, in order, each with its new text or None."""
+def _new_texts(change: NoteChange, current: Mapping[str, Note]) -> list[tuple[str, str | None]]:
+    """The paths that a change touches, in order, each with its new text or None for a deletion."""
     old = current.get(change.path)
     if old and isinstance(change, Write) and old.text == change.text:
         return []
@@ -132,6 +135,11 @@ def _texts(change: NoteChange, current: Mapping[str, Note]) -> list[tuple[str, s
 
 
 class Filing(NamedTuple):
+    """A line that sleeptime wrote into a note, with the facts that it came from.
+
+    `corrected` means that the line has since been changed or removed in the note.
+    """
+
     path: str
     text: str
     facts: list[int]
@@ -139,24 +147,25 @@ class Filing(NamedTuple):
 
 
 def load_filings(reader: Reader) -> list[Filing]:
-    return [Filing(*filing) for filing in reader.bookmark(_BOOKMARK) or ()]
+    return [Filing(*filing) for filing in reader.bookmark(_FILINGS_BOOKMARK) or ()]
 
 
 def save_filings(tx: Transaction, all_filings: Sequence[Filing]) -> None:
-    tx.set_bookmark(_BOOKMARK, [list(filing) for filing in all_filings] or None)
+    tx.set_bookmark(_FILINGS_BOOKMARK, [list(filing) for filing in all_filings] or None)
 
 
 def _update_filings(tx: Transaction, revisions: Sequence[Note]) -> None:
-    """Keeps up with notes that have just been moved or rewritten."""
+    """Updates the filings of the notes that have just been moved or rewritten."""
     before = after = load_filings(tx)
     for note in revisions if before else ():
         words = " ".join(note.text.split())
-        after = [_followed(tx, f, note, words) if f.path == (note.moved_from or note.path) else f for f in after]
+        after = [_updated_filing(tx, f, note, words) if f.path == (note.moved_from or note.path) else f for f in after]
     if after != before:
         save_filings(tx, after)
 
 
-def _followed(tx: Transaction, filing: Filing, note: Note, words: str) -> Filing:
+def _updated_filing(tx: Transaction, filing: Filing, note: Note, words: str) -> Filing:
+    """The filing after a change to its note. If its line is gone, the unpinned facts behind it are retired."""
     if filing.corrected or note.deleted or filing.text in words:
         return filing._replace(path=note.path)
     for history in filter(None, map(tx.history, filing.facts)):

@@ -1,7 +1,7 @@
 import pytest
 
 from factkeep.testing import HashEmbeddings
-from tests.notes.vault.desk import Desk
+from tests.notes.vault.desk import UserFolder
 
 
 @pytest.fixture
@@ -12,11 +12,11 @@ def memory(make_memory):
 @pytest.fixture
 def desk(tmp_path):
     """A folder that does not exist yet."""
-    return Desk(tmp_path / "notes")
+    return UserFolder(tmp_path / "notes")
 
 
 @pytest.fixture
 def vault(memory, desk):
-    """Ana's, in a folder that factkeep created."""
+    """Ana's vault, in a folder that factkeep created."""
     memory.vault.init(desk.root, user_id="ana")
     return memory.vault

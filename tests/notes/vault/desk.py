@@ -1,4 +1,4 @@
-"""A folder as its owner handles it: with an editor, and with git itself."""
+"""Helpers that act on a vault's folder as its user would: with an editor, and with git itself."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ _GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
 }
 
 
-class Desk:
+class UserFolder:
     def __init__(self, root: Path):
         self.root = root
 
@@ -31,7 +31,7 @@ class Desk:
         self.save(path, self.read(path).replace(old, new))
 
     def files(self):
-        """All but those of git and factkeep, with their bytes."""
+        """The bytes of each file by path, without git's and factkeep's own files."""
         found = {file.relative_to(self.root).as_posix(): file for file in self.root.rglob("*") if file.is_file()}
         return {path: file.read_bytes() for path, file in found.items() if not path.startswith((".git/", ".factkeep"))}
 

@@ -1,7 +1,7 @@
 import pytest
 
 from factkeep.domain.errors import ConflictError
-from tests.notes.vault.desk import ANA, Desk
+from tests.notes.vault.desk import ANA, UserFolder
 
 
 def test_each_change_is_one_commit_with_its_reason(vault, desk):
@@ -129,12 +129,12 @@ def test_what_git_ignores_or_would_encrypt_is_not_committed(vault, desk):
 
 @pytest.mark.parametrize("tracked", [True, False])
 def test_a_repository_around_the_folder_gets_commits_only_if_it_tracks_it(memory, tmp_path, tracked):
-    project = Desk(tmp_path / "project")
+    project = UserFolder(tmp_path / "project")
     project.save("docs/Bees.md" if tracked else "code.py", "One\n")
     project.commit_all()
     project.git("gc", "-q")
     memory.vault.init(project.root / "docs", **ANA)
     memory.vault.write("Hens", "Six.", reason="Count the hens", **ANA)
     assert project.subjects() == (["Count the hens", "Mine"] if tracked else ["Mine"])
-    assert Desk(project.root / "docs").subjects()[0] == "Count the hens"
-    assert Desk(project.root / "docs").git("status", "--porcelain") == ""
+    assert UserFolder(project.root / "docs").subjects()[0] == "Count the hens"
+    assert UserFolder(project.root / "docs").git("status", "--porcelain") == ""

@@ -7,7 +7,7 @@ from factkeep.domain.errors import ConflictError, InvalidInputError
 from factkeep.domain.notes import Write
 from factkeep.interchange import import_from
 from factkeep.testing import HashEmbeddings
-from tests.notes.vault.desk import ANA, Desk, found, paths
+from tests.notes.vault.desk import ANA, UserFolder, found, paths
 
 
 def test_a_new_vault_has_the_layout_and_the_two_blocks(vault, desk):
@@ -16,7 +16,7 @@ def test_a_new_vault_has_the_layout_and_the_two_blocks(vault, desk):
     assert desk.git("status", "--porcelain") == ""
 
 
-def test_both_ways_on_every_store(make_memory, storage, desk):
+def test_changes_sync_both_ways_on_every_store(make_memory, storage, desk):
     memory = make_memory(embeddings=HashEmbeddings(), **storage)
     desk.save("Areas/Bees.md", "The hive is behind the barn.\n")
     memory.vault.init(desk.root, **ANA)
@@ -27,7 +27,7 @@ def test_both_ways_on_every_store(make_memory, storage, desk):
 
 
 @pytest.mark.parametrize("watched", [True, False])
-def test_a_hand_edit_rename_and_deletion_count_from_the_next_call(memory, desk, monkeypatch, watched):
+def test_a_hand_edit_rename_and_deletion_take_effect_at_the_next_call(memory, desk, monkeypatch, watched):
     if not watched:
         monkeypatch.setattr("factkeep.notes.vault.sync._LOCAL_FILE_SYSTEMS", set())
     memory.vault.init(desk.root, **ANA)
@@ -41,7 +41,7 @@ def test_a_hand_edit_rename_and_deletion_count_from_the_next_call(memory, desk, 
     assert found(memory, "lock code") == []
 
 
-def test_a_hand_edit_to_a_block_counts_and_the_agents_reaches_the_file(memory, vault, desk):
+def test_a_block_edited_by_hand_or_by_the_agent_syncs_to_the_other_side(memory, vault, desk):
     desk.save("system/human.md", desk.read("system/human.md") + "Prefers tea.\n")
     assert memory.blocks.get("human", **ANA).text == "Prefers tea."
     memory.blocks.append("human", "Cycles to work.", **ANA)
@@ -57,13 +57,13 @@ def test_another_process_sees_the_same_vault(make_memory, vault, desk):
 
 
 def test_one_edit_embeds_one_section_and_the_first_reading_shows_progress(make_memory, desk):
-    class Counting(HashEmbeddings):
+    class CountingEmbeddings(HashEmbeddings):
         def embed_documents(self, texts):
             embedded.extend(texts)
             return super().embed_documents(texts)
 
     embedded, steps = [], []
-    memory = make_memory(embeddings=Counting(), policy="on_request")
+    memory = make_memory(embeddings=CountingEmbeddings(), policy="on_request")
     for number in range(120):
         desk.save(f"Resources/{number}.md", f"## Kept\nWalnut {number}.\n## Changed\nAlmond {number}.\n")
     memory.vault.init(desk.root, **ANA, progress=lambda _, done, total: steps.append((done, total)))
@@ -76,23 +76,23 @@ def test_one_edit_embeds_one_section_and_the_first_reading_shows_progress(make_m
 
 
 @pytest.fixture
-def away(vault, desk):
-    """Takes the folder away and brings it back, so that both sides can change unseen."""
+def unmounted(vault, desk):
+    """Makes the folder disappear for a `with` block, so that both sides can change without a sync."""
 
-    class Away:
+    class Unmounted:
         def __enter__(self):
-            desk.root.rename(desk.root.with_name("away"))
-            return Desk(desk.root.with_name("away"))
+            desk.root.rename(desk.root.with_name("unmounted"))
+            return UserFolder(desk.root.with_name("unmounted"))
 
         def __exit__(self, *_):
-            desk.root.with_name("away").rename(desk.root)
+            desk.root.with_name("unmounted").rename(desk.root)
 
-    return Away()
+    return Unmounted()
 
 
-def test_changes_to_different_lines_are_merged(vault, desk, away):
+def test_changes_to_different_lines_are_merged(vault, desk, unmounted):
     vault.write("Areas/Home", "Boiler: 2019\n\nRoof: 2008\n", **ANA)
-    with away as elsewhere:
+    with unmounted as elsewhere:
         vault.edit("Home", "2019", "2024", **ANA)
         vault.edit("Home", "", "From the agent", **ANA)
         elsewhere.save("Areas/Home.md", "Boiler: 2019\n\nRoof: 2011\nBy hand\n")
@@ -100,9 +100,9 @@ def test_changes_to_different_lines_are_merged(vault, desk, away):
     assert desk.read("Areas/Home.md") == vault.read("Home", **ANA).text
 
 
-def test_if_both_changed_one_line_the_users_stays_and_the_agents_is_kept_beside_it(vault, desk, away):
+def test_if_both_changed_one_line_the_users_text_stays_and_the_agents_goes_in_a_conflict_copy(vault, desk, unmounted):
     vault.write("Areas/Home", "Boiler: 2019\n", **ANA)
-    with away as elsewhere:
+    with unmounted as elsewhere:
         vault.edit("Home", "2019", "2024", **ANA)
         elsewhere.save("Areas/Home.md", "Boiler: 2023\n")
     assert vault.read("Areas/Home", **ANA).text == "Boiler: 2023\n"
@@ -110,10 +110,10 @@ def test_if_both_changed_one_line_the_users_stays_and_the_agents_is_kept_beside_
     assert [finding.kind for finding in vault.doctor(**ANA).findings] == ["conflict"]
 
 
-def test_an_edit_outlives_the_other_sides_deletion_or_move(memory, vault, desk, away):
+def test_an_edit_outlives_the_other_sides_deletion_or_move(memory, vault, desk, unmounted):
     for name in "ABC":
         vault.write(f"Areas/{name}", f"First {name}\n", **ANA)
-    with away as elsewhere:
+    with unmounted as elsewhere:
         memory.notes.delete("Areas/A.md", **ANA)
         elsewhere.save("Areas/A.md", "Edited by hand\n")
         vault.edit("B", "", "Added", **ANA)
@@ -129,9 +129,9 @@ def test_an_edit_outlives_the_other_sides_deletion_or_move(memory, vault, desk, 
 
 
 @pytest.mark.parametrize("mount_point", [False, True])
-def test_a_folder_that_is_away_pauses_the_sync_and_deletes_nothing(memory, vault, desk, away, mount_point):
+def test_an_unmounted_folder_pauses_the_sync_and_deletes_nothing(memory, vault, desk, unmounted, mount_point):
     vault.write("Areas/Bees", "The hive is behind the barn.", **ANA)
-    with away:
+    with unmounted:
         if mount_point:
             desk.root.mkdir()
         assert "paused" in vault.status(**ANA).paused
@@ -143,9 +143,9 @@ def test_a_folder_that_is_away_pauses_the_sync_and_deletes_nothing(memory, vault
     assert desk.subjects()[0] == "Count the hens"
 
 
-def test_a_vault_that_has_moved_is_taken_up_where_it_is(memory, vault, desk, tmp_path):
+def test_a_vault_that_has_moved_is_reattached_at_its_new_path(memory, vault, desk, tmp_path):
     vault.write("Areas/Bees", "Two hives.", **ANA)
-    moved = Desk(desk.root.rename(tmp_path / "moved"))
+    moved = UserFolder(desk.root.rename(tmp_path / "moved"))
     moved.replace("Areas/Bees.md", "Two", "Three")
     assert vault.init(moved.root, **ANA).folder == moved.root
     assert paths(memory) == ["Areas/Bees.md"]
@@ -265,7 +265,7 @@ def test_a_bad_name_is_refused(vault, desk, name):
 
 
 def test_symbolic_links_are_neither_read_nor_written_through(memory, vault, desk, tmp_path):
-    outside = Desk(tmp_path / "outside")
+    outside = UserFolder(tmp_path / "outside")
     outside.save("private.md", "walrus")
     (desk.root / "Areas/linked").symlink_to(outside.root)
     (desk.root / "Areas/file.md").symlink_to(outside.root / "private.md")
@@ -301,6 +301,6 @@ def test_a_folder_belongs_to_one_user_and_a_user_has_one_folder(memory, vault, d
     assert vault.read("Bees", **ANA).text == "The hive.\n"
 
 
-def test_a_file_is_no_folder(memory, desk):
+def test_a_file_is_refused_as_a_vault_folder(memory, desk):
     with pytest.raises(InvalidInputError, match="Choose another folder"):
         memory.vault.init(desk.save("one.md", "text"), **ANA)

@@ -1,1 +1,1 @@
-"""One format a module. Each turns a source into records, and knows nothing of the ledger."""
+"""One module for each source format. Each turns a source into records, and does not touch the ledger."""

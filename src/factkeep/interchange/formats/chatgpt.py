@@ -8,10 +8,11 @@ from pydantic import AliasChoices, AliasPath, Field
 
 from factkeep.interchange.files import File, members
 from factkeep.interchange.formats import shapes
-from factkeep.interchange.formats.shapes import Shape, Time, Word
-from factkeep.interchange.records import Chat, Record, Said, Skipped
+from factkeep.interchange.formats.shapes import LenientModel, LowercaseStr, Time
+from factkeep.interchange.records import Record, Skipped, SourceMessage, SourceThread
 
-# A run is a kind and its arguments between private-use characters. An "entity" run stands for words of the reply.
+# ChatGPT puts markup between private-use characters. It is dropped, except that "entity" markup holds words of the
+# reply.
 _MARKUP = re.compile("\ue200([^\ue200\ue201]*)\ue201|[\ue200-\ue206]|【\\d{1,9}(?::\\d{1,9})?†[^】【]{0,200}】")
 _ENTITY = re.compile('entity\ue202\\["[^"]*", ?"([^"]*)"')
 _NOT_SPEECH = {
@@ -22,33 +23,33 @@ _NOT_SPEECH = {
 }
 
 
-class _Content(Shape):
-    content_type: Word = "text"
+class _Content(LenientModel):
+    content_type: LowercaseStr = "text"
     parts: list[Any] = Field(default_factory=list)
     user_profile: str = ""
     user_instructions: str = ""
 
 
-class _Flags(Shape):
+class _Flags(LenientModel):
     is_visually_hidden_from_conversation: bool = False
     is_user_system_message: bool = False
     attachments: list[Any] = Field(default_factory=list)
 
 
-class _Message(Shape):
-    role: Word = Field(validation_alias=AliasPath("author", "role"))
+class _Message(LenientModel):
+    role: LowercaseStr = Field(validation_alias=AliasPath("author", "role"))
     create_time: Time = None
-    recipient: Word = "all"
+    recipient: LowercaseStr = "all"
     content: _Content = Field(default_factory=_Content)
     metadata: _Flags = Field(default_factory=_Flags)
 
 
-class _Node(Shape):
+class _Node(LenientModel):
     parent: str | None = None
     message: Any = None
 
 
-class _Conversation(Shape):
+class _Conversation(LenientModel):
     id: str = Field(validation_alias=AliasChoices("conversation_id", "id"))
     title: str = ""
     create_time: Time = None
@@ -83,7 +84,7 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
     yield from [Skipped(shapes.ABANDONED, where)] * len(messages.keys() - set(shown))
 
     at = conversation.create_time or conversation.update_time
-    said, tainted = [], False
+    imported, tainted = [], False
     for id in filter(messages.__contains__, shown):
         message = messages[id]
         if isinstance(message, Skipped):
@@ -91,17 +92,19 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
             continue
         tainted = tainted or message.role in ("tool", "function") or bool(message.metadata.attachments)
         if message.content.content_type == "user_editable_context":
-            yield _profile(message.content, at)
-        elif why := _not_speech(message):
+            yield _custom_instructions(message.content, at)
+        elif why := _reason_to_skip(message):
             yield Skipped(why, where)
         elif not (text := _text(message.content)):
             yield Skipped(shapes.EMPTY, where)
         else:
-            said.append(Said(id, "user" if message.role == "user" else "assistant", text, message.create_time, tainted))
-    yield Chat(f"chatgpt:{conversation.id}", said, conversation.title.strip() or "Untitled", at)
+            imported.append(
+                SourceMessage(id, "user" if message.role == "user" else "assistant", text, message.create_time, tainted)
+            )
+    yield SourceThread(f"chatgpt:{conversation.id}", imported, conversation.title.strip() or "Untitled", at)
 
 
-def _not_speech(message: _Message) -> str | None:
+def _reason_to_skip(message: _Message) -> str | None:
     kind = message.content.content_type
     if message.role in ("tool", "function") or message.recipient != "all":
         return shapes.TOOLS
@@ -116,15 +119,15 @@ def _text(content: _Content) -> str:
         part.get("text") if isinstance(part, dict) and part.get("content_type") == "audio_transcription" else part
         for part in content.parts
     )
-    return _MARKUP.sub(_shown, "\n".join(part for part in parts if isinstance(part, str))).strip()
+    return _MARKUP.sub(_markup_text, "\n".join(part for part in parts if isinstance(part, str))).strip()
 
 
-def _shown(markup: re.Match[str]) -> str:
+def _markup_text(markup: re.Match[str]) -> str:
     entity = _ENTITY.match(markup[1] or "")
     return entity[1] if entity else ""
 
 
-def _profile(content: _Content, at: Time) -> Chat:
-    """Custom instructions open many conversations. Each wording is kept once, as a passage and not an order."""
+def _custom_instructions(content: _Content, at: Time) -> SourceThread:
+    """Custom instructions start many conversations. Each wording is kept once, as a passage and not an instruction."""
     passages = shapes.passages(content.user_profile, content.user_instructions)
-    return Chat("chatgpt:custom-instructions", passages, "Custom instructions", at)
+    return SourceThread("chatgpt:custom-instructions", passages, "Custom instructions", at)

@@ -9,26 +9,26 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from factkeep.interchange.formats import shapes
-from factkeep.interchange.records import Chat, Record, Said, Skipped
+from factkeep.interchange.records import Record, Skipped, SourceMessage, SourceThread
 
 _CHANNEL = "messages"
 _UNREADABLE = "threads that cannot be decoded (if they are encrypted, pass the saver itself to import_from)"
 
 
 def read(saver: BaseCheckpointSaver[Any], thread_id: str, user: str, *, unnamed: bool) -> list[Record]:
-    """The thread, if its runs named `user` and nobody else or, with `unnamed`, named nobody."""
+    """Reads a thread if its runs named only `user` or, with `unnamed`, named no user at all."""
     where = f"thread {thread_id}"
     users: set[str] = set()
     found: dict[str, tuple[tuple[int, int], datetime | None, BaseMessage]] = {}
     try:
-        for age, (saved, held) in enumerate(_states(saver, thread_id)):
+        for age, (saved, messages) in enumerate(_states(saver, thread_id)):
             users |= _users(saved)
             if users - {user}:
                 return [Skipped("threads of other users", where)]
-            at = shapes.instant(saved.checkpoint["ts"])
-            # Going back in time, so the last text of a message stands, with its first place and date.
-            for place, (id, message) in enumerate(_identified(held)):
-                found[id] = (-age, place), at, found[id][2] if id in found else message
+            at = shapes.parse_time(saved.checkpoint["ts"])
+            # Checkpoints come newest first, so a message keeps its latest text with its earliest position and date.
+            for position, (id, message) in enumerate(_with_ids(messages)):
+                found[id] = (-age, position), at, found[id][2] if id in found else message
         ordered = sorted(found.items(), key=lambda entry: entry[1][0])
         records = list(_records(thread_id, [(id, at, message) for id, (_, at, message) in ordered]))
     except (NotImplementedError, ValueError, LookupError, TypeError, AttributeError):
@@ -69,9 +69,9 @@ def _users(saved: CheckpointTuple) -> set[str]:
     return users or set(filter(None, [metadata.get("langgraph_auth_user_id")]))
 
 
-def _identified(held: list[Any]) -> Iterator[tuple[str, BaseMessage]]:
+def _with_ids(messages: list[Any]) -> Iterator[tuple[str, BaseMessage]]:
     repeats: Counter[str] = Counter()
-    for message in convert_to_messages(held):
+    for message in convert_to_messages(messages):
         if message.type == "remove":
             continue
         if not (id := message.id):
@@ -82,7 +82,7 @@ def _identified(held: list[Any]) -> Iterator[tuple[str, BaseMessage]]:
 
 
 def _records(thread_id: str, messages: list[tuple[str, datetime | None, BaseMessage]]) -> Iterator[Record]:
-    said, tainted, where = [], False, f"thread {thread_id}"
+    imported, tainted, where = [], False, f"thread {thread_id}"
     for id, at, message in messages:
         role = getattr(message, "role", message.type).lower().removesuffix("messagechunk")
         if role in ("tool", "function"):
@@ -94,5 +94,5 @@ def _records(thread_id: str, messages: list[tuple[str, datetime | None, BaseMess
         elif not (text := str(message.text).strip()):
             yield Skipped(shapes.TOOLS if getattr(message, "tool_calls", None) else shapes.EMPTY, where)
         else:
-            said.append(Said(id, "user" if role in ("human", "user") else "assistant", text, at, tainted))
-    yield Chat(thread_id, said, live=True)
+            imported.append(SourceMessage(id, "user" if role in ("human", "user") else "assistant", text, at, tainted))
+    yield SourceThread(thread_id, imported, live=True)

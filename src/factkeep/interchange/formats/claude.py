@@ -7,8 +7,8 @@ from pydantic import Field
 
 from factkeep.interchange.files import File, members
 from factkeep.interchange.formats import shapes
-from factkeep.interchange.formats.shapes import Shape, Time, Word
-from factkeep.interchange.records import Chat, Record, Said, Skipped
+from factkeep.interchange.formats.shapes import LenientModel, LowercaseStr, Time
+from factkeep.interchange.records import Record, Skipped, SourceMessage, SourceThread
 
 _SPOKEN = ("text", "voice_note")
 _NOT_SPEECH = {
@@ -18,26 +18,26 @@ _NOT_SPEECH = {
 }
 
 
-class _Block(Shape):
-    type: Word = ""
+class _Block(LenientModel):
+    type: LowercaseStr = ""
     text: Any = None
 
 
-class _Link(Shape):
+class _Link(LenientModel):
     uuid: str
     parent_message_uuid: str | None = None
     created_at: Time = None
 
 
 class _Message(_Link):
-    sender: Word
+    sender: LowercaseStr
     text: str = ""
     content: list[_Block] = Field(default_factory=list)
     attachments: list[Any] = Field(default_factory=list)
     files: list[Any] = Field(default_factory=list)
 
 
-class _Conversation(Shape):
+class _Conversation(LenientModel):
     uuid: str
     name: str = ""
     created_at: Time = None
@@ -45,7 +45,7 @@ class _Conversation(Shape):
     current_leaf_message_uuid: str | None = None
 
 
-class _Memories(Shape):
+class _Memories(LenientModel):
     conversations_memory: str = ""
     project_memories: dict[str, str] = Field(default_factory=dict)
 
@@ -78,10 +78,10 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
             yield link
         else:
             links[link.uuid], given[link.uuid] = link, value
-    shown = _shown(links, conversation.current_leaf_message_uuid)
+    shown = _visible_branch(links, conversation.current_leaf_message_uuid)
     yield from [Skipped(shapes.ABANDONED, where)] * (len(links) - len(shown))
 
-    said, tainted = [], False
+    imported, tainted = [], False
     for id in shown:
         message = _Message.of(given[id], f"{where}, message {id}")
         if isinstance(message, Skipped):
@@ -96,13 +96,17 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
         elif not (text := _text(message)):
             yield Skipped(shapes.EMPTY, where)
         else:
-            said.append(
-                Said(id, "user" if message.sender == "human" else "assistant", text, message.created_at, tainted)
+            imported.append(
+                SourceMessage(
+                    id, "user" if message.sender == "human" else "assistant", text, message.created_at, tainted
+                )
             )
-    yield Chat(f"claude:{conversation.uuid}", said, conversation.name.strip() or "Untitled", conversation.created_at)
+    yield SourceThread(
+        f"claude:{conversation.uuid}", imported, conversation.name.strip() or "Untitled", conversation.created_at
+    )
 
 
-def _shown(links: dict[str, _Link], leaf: str | None) -> list[str]:
+def _visible_branch(links: dict[str, _Link], leaf: str | None) -> list[str]:
     # A message that names no parent, or one that the export lacks, follows the one before it.
     parents = {
         id: link.parent_message_uuid if link.parent_message_uuid in links or _is_root(link) else before
@@ -121,7 +125,7 @@ def _text(message: _Message) -> str:
     return "\n\n".join(text.strip() for text in texts if isinstance(text, str) and text.strip())
 
 
-def _summaries(memories: _Memories) -> Chat:
-    """A model wrote these, so they are passages to search and not the user's word."""
+def _summaries(memories: _Memories) -> SourceThread:
+    """A model wrote these summaries, so they are stored as passages to search and not as the user's statements."""
     passages = shapes.passages(memories.conversations_memory, *memories.project_memories.values())
-    return Chat("claude:memory", passages, "Claude's memory")
+    return SourceThread("claude:memory", passages, "Claude's memory")

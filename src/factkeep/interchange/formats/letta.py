@@ -10,8 +10,8 @@ from pydantic import AliasPath, Field
 
 from factkeep.interchange.files import File, Member, members, members_of
 from factkeep.interchange.formats import shapes
-from factkeep.interchange.formats.shapes import Shape, Time, Word
-from factkeep.interchange.records import Caveat, Chat, Page, Record, Said, Skipped
+from factkeep.interchange.formats.shapes import LenientModel, LowercaseStr, Time
+from factkeep.interchange.records import Caveat, Record, Skipped, SourceMessage, SourceNote, SourceThread
 from factkeep.notes import front_matter
 
 _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
@@ -19,27 +19,27 @@ _EVENTS = ("login", "heartbeat", "system_alert", "system_message")
 _BACKGROUND = "messages and blocks of background agents"
 
 
-class _Part(Shape):
-    type: Word = "text"
+class _Part(LenientModel):
+    type: LowercaseStr = "text"
     text: str = ""
 
 
-class _Call(Shape):
+class _Call(LenientModel):
     name: str = Field(default="", validation_alias=AliasPath("function", "name"))
     arguments: Any = Field(default=None, validation_alias=AliasPath("function", "arguments"))
 
 
-class _Dated(Shape):
+class _Dated(LenientModel):
     created_at: Time = None
 
 
 class _Message(_Dated):
-    role: Word
+    role: LowercaseStr
     content: list[_Part] | str = ""
     tool_calls: list[_Call] = Field(default_factory=list)
 
 
-class _Block(Shape):
+class _Block(LenientModel):
     id: str | None = None
     label: str
     value: str = ""
@@ -49,9 +49,9 @@ class _Block(Shape):
     updated_at: Time = None
 
 
-class _Agent(Shape):
+class _Agent(LenientModel):
     name: str = "agent"
-    agent_type: Word = ""
+    agent_type: LowercaseStr = ""
     block_ids: list[str] = Field(default_factory=list)
     messages: list[Any] = Field(default_factory=list)
 
@@ -91,7 +91,9 @@ def read(file: File) -> Iterator[Record]:
         elif block.id in used or not lists["agents"]:
             label = block.label.strip("/ ").removeprefix("system/").removesuffix(".md")
             head = block.model_dump(include={"description", "limit", "read_only"}, exclude_defaults=True)
-            page = Page(f"system/{label}.md", front_matter.joined(head, f"{block.value}\n"), block.updated_at or at)
+            page = SourceNote(
+                f"system/{label}.md", front_matter.joined(head, f"{block.value}\n"), block.updated_at or at
+            )
             yield page if block.value.strip() else Skipped("empty blocks", f"{file.name}, block {label}")
         else:
             yield Skipped(_BACKGROUND, f"{file.name}, block {block.label}")
@@ -101,12 +103,12 @@ def read(file: File) -> Iterator[Record]:
 def _members(file: File) -> Iterator[Member]:
     for key, value in members(file):
         # Some files are JSON inside a JSON string.
-        twice = not key and isinstance(value, str)
-        yield from members_of(io.StringIO(value), file.name) if twice else [(key, value)]
+        double_encoded = not key and isinstance(value, str)
+        yield from members_of(io.StringIO(value), file.name) if double_encoded else [(key, value)]
 
 
 def _messages(agent: _Agent, where: str, at: Time) -> Iterator[Record]:
-    said, tainted = [], False
+    imported, tainted = [], False
     for number, value in enumerate(agent.messages, start=1):
         message = _Message.of(value, f"{where}, message {number}")
         if isinstance(message, Skipped):
@@ -115,28 +117,30 @@ def _messages(agent: _Agent, where: str, at: Time) -> Iterator[Record]:
         parts = [_Part(text=message.content)] if isinstance(message.content, str) else message.content
         texts = [part.text for part in parts if part.type == "text"]
         if message.role == "user":
-            texts = [_typed(text) for text in texts]
+            texts = [_user_text(text) for text in texts]
         elif message.role != "assistant":
             yield Skipped(shapes.TOOLS if message.role in ("tool", "function", "approval") else shapes.HIDDEN, where)
             continue
         elif message.tool_calls:
             # Beside a call, an older agent's text is its inner monologue.
-            sent = [_sent(call) for call in message.tool_calls if call.name == "send_message"]
+            sent = [_sent_text(call) for call in message.tool_calls if call.name == "send_message"]
             texts = sent or (texts if agent.agent_type == "letta_v1_agent" else [])
         if text := "\n".join(filter(None, map(str.strip, texts))):
             # The file's own ids count from 0 in each export.
             id = shapes.id_for(
                 message.role, text, str(message.created_at.timestamp() if message.created_at else number)
             )
-            said.append(Said(id, "user" if message.role == "user" else "assistant", text, message.created_at, tainted))
+            imported.append(
+                SourceMessage(id, "user" if message.role == "user" else "assistant", text, message.created_at, tainted)
+            )
         else:
             yield Skipped(shapes.TOOLS if message.tool_calls else shapes.HIDDEN, where)
         tainted = tainted or any(call.name != "send_message" for call in message.tool_calls)
-    yield Chat(f"letta:{agent.name}", said, agent.name, at)
+    yield SourceThread(f"letta:{agent.name}", imported, agent.name, at)
 
 
-def _typed(text: str) -> str:
-    """What a person typed, out of its envelope and without what Letta added."""
+def _user_text(text: str) -> str:
+    """What the person typed, without Letta's JSON envelope and reminders."""
     envelope = _object(text)
     if envelope.get("type") in _EVENTS:
         return ""
@@ -144,7 +148,7 @@ def _typed(text: str) -> str:
     return _REMINDER.sub("", inner) if isinstance(inner, str) else ""
 
 
-def _sent(call: _Call) -> str:
+def _sent_text(call: _Call) -> str:
     message = _object(call.arguments).get("message")
     return message if isinstance(message, str) else ""
 

@@ -8,28 +8,28 @@ from pydantic import AliasChoices, Field
 
 from factkeep.domain.items import Entity, Link
 from factkeep.interchange.files import File, members
-from factkeep.interchange.formats.shapes import Shape
-from factkeep.interchange.records import Record, Skipped, Statement
+from factkeep.interchange.formats.shapes import LenientModel
+from factkeep.interchange.records import Record, Skipped, SourceFact
 
 _KINDS = {"entities": "entity", "relations": "relation"}
 _TYPED_LINE = re.compile(r'^\{(?:[^\n{]*,)? *"type" *: *"(?:entity|relation)"', re.MULTILINE)
 _NEXT = re.compile(r"\S")
 
 
-class _Entity(Shape):
+class _Entity(LenientModel):
     name: str = Field(validation_alias=AliasChoices("name", "entityName", "id"), pattern=r"\S")
     type: str | None = Field(default=None, validation_alias="entityType")
     observations: list[str] = Field(default_factory=list)
 
 
-class _Relation(Shape):
+class _Relation(LenientModel):
     subject: str = Field(validation_alias=AliasChoices("from", "from_id"), pattern=r"\S")
     relation: str = Field(validation_alias=AliasChoices("relationType", "relation_type"), pattern=r"\S")
     object: str = Field(validation_alias=AliasChoices("to", "to_id"), pattern=r"\S")
 
 
-def opens(head: str) -> bool:
-    """Whether a file that starts so is the server's own. Any one line may be corrupt."""
+def recognises_start(head: str) -> bool:
+    """Whether a file that starts with `head` is the server's own. Any valid line counts, as some may be corrupt."""
     return not head.lstrip().startswith("[") and bool(_TYPED_LINE.search(head))
 
 
@@ -66,10 +66,10 @@ def _records(value: object, where: str, kind: str | None = None) -> Iterator[Rec
     if isinstance(record, Skipped):
         yield record
     elif isinstance(record, _Relation):
-        yield Statement.relating(Link(record.subject, record.relation, record.object), where)
+        yield SourceFact.relating(Link(record.subject, record.relation, record.object), where)
     elif observations := list(filter(str.strip, record.observations)):
-        # An observation seldom says whom it is about.
+        # An observation seldom names its subject, so the entity's name is put in front.
         entities = (Entity(record.name, record.type),)
-        yield from (Statement(f"{record.name}: {text}", where, entities=entities) for text in observations)
+        yield from (SourceFact(f"{record.name}: {text}", where, entities=entities) for text in observations)
     else:
         yield Skipped("entities with no observations", where)

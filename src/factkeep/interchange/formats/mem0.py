@@ -12,8 +12,8 @@ from pydantic.alias_generators import to_camel
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.items import Firmness, Link
 from factkeep.interchange.files import File, members
-from factkeep.interchange.formats.shapes import Shape, Time, Word
-from factkeep.interchange.records import Caveat, Record, Skipped, Statement
+from factkeep.interchange.formats.shapes import LenientModel, LowercaseStr, Time
+from factkeep.interchange.records import Caveat, Record, Skipped, SourceFact
 
 _ROWS = ("", "results")
 # What `get_all` stops at unless told otherwise, now and in older versions.
@@ -21,7 +21,7 @@ _DEFAULT_LIMITS = (20, 100)
 _KEPT_AS_METADATA = {"run_id", "session_id", "app_id", "categories"}
 
 
-class _Row(Shape):
+class _Row(LenientModel):
     # The Node library writes `userId` and `createdAt`.
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
@@ -34,8 +34,8 @@ class _Row(Shape):
     user_id: str | None = None
     agent_id: str | None = None
     actor_id: str | None = None
-    role: Word | None = None
-    attributed_to: Word | None = None
+    role: LowercaseStr | None = None
+    attributed_to: LowercaseStr | None = None
     run_id: str | None = None
     session_id: str | None = None
     app_id: str | None = None
@@ -44,7 +44,7 @@ class _Row(Shape):
     synthesized: bool = False
 
 
-class _Relation(Shape):
+class _Relation(LenientModel):
     source: str
     relationship: str
     target: str
@@ -55,7 +55,7 @@ def recognises(key: str, value: object) -> bool:
 
 
 def read(file: File, user: str, *, named: bool) -> Iterator[Record]:
-    """The rows of `user`. Unless the caller `named` them, a dump of just one user is taken for theirs."""
+    """Reads the rows of `user`. A dump with only one user is taken as theirs, unless the caller `named` a user."""
     users: set[str] = set()
     replaced: defaultdict[str, list[_Row]] = defaultdict(list)
     count = 0
@@ -65,7 +65,7 @@ def read(file: File, user: str, *, named: bool) -> Iterator[Record]:
             users.update(filter(None, [row.user_id]))
             if row.replaced_by:
                 replaced[row.replaced_by].append(row)
-    user = _chosen(users, user, named=named, name=file.name)
+    user = _choose_user(users, user, named=named, name=file.name)
 
     for row in _rows(file):
         if isinstance(row, Skipped):
@@ -73,11 +73,11 @@ def read(file: File, user: str, *, named: bool) -> Iterator[Record]:
         elif row.user_id not in (None, user) or (len(users) > 1 and not (row.user_id or row.agent_id)):
             yield Skipped("memories of other users", f"{file.name}, id {row.id}")
         elif not row.replaced_by:
-            earlier = [_statement(old) for old in _history(row, replaced) if old.user_id == row.user_id]
-            yield replace(_statement(row), replaces=earlier)
+            earlier = [_fact(old) for old in _history(row, replaced) if old.user_id == row.user_id]
+            yield replace(_fact(row), replaces=earlier)
     for row in (row for rows in replaced.values() for row in rows if row.user_id in (None, user)):
         yield Skipped("replaced memories whose successor is not in the file", f"{file.name}, id {row.id}")
-    yield from _rest(file, count, mixed=len(users) > 1)
+    yield from _read_envelope(file, count, mixed=len(users) > 1)
 
 
 def _rows(file: File) -> Iterator[_Row | Skipped]:
@@ -85,7 +85,7 @@ def _rows(file: File) -> Iterator[_Row | Skipped]:
     return (_Row.of(value, f"{file.name}, row {number}") for number, value in enumerate(listed, start=1))
 
 
-def _chosen(users: set[str], user: str, *, named: bool, name: str) -> str:
+def _choose_user(users: set[str], user: str, *, named: bool, name: str) -> str:
     if user in users or not users:
         return user
     if len(users) == 1 and not named:
@@ -95,18 +95,18 @@ def _chosen(users: set[str], user: str, *, named: bool, name: str) -> str:
 
 
 def _history(row: _Row, replaced: dict[str, list[_Row]]) -> list[_Row]:
-    """Takes out of `replaced` all that led to `row`, oldest first."""
+    """Removes from `replaced` the rows that `row` superseded, directly or not, and returns them oldest first."""
     chain = [row]
     for later in chain:
         chain += replaced.pop(later.id or "", [])
     return chain[:0:-1]
 
 
-def _statement(row: _Row) -> Statement:
-    # An agent's own rows, and what Mem0 drew from replies, are not the user's word.
+def _fact(row: _Row) -> SourceFact:
+    # An agent's own rows, and what Mem0 extracted from replies, are not the user's statements.
     from_user = (row.attributed_to or row.role or "user") == "user" and bool(row.user_id or not row.agent_id)
     firmness: Firmness = "assistant" if not from_user else "inferred" if row.synthesized else "mentioned"
-    return Statement(
+    return SourceFact(
         row.memory,
         f"id {row.id}",
         at=row.created_at or row.updated_at,
@@ -122,8 +122,8 @@ def _end_of(day: date) -> datetime:
     return datetime.combine(day, time.max, UTC)
 
 
-def _rest(file: File, count: int, *, mixed: bool) -> Iterator[Record]:
-    """What the envelope holds beside the rows."""
+def _read_envelope(file: File, count: int, *, mixed: bool) -> Iterator[Record]:
+    """Reads what the file holds besides the rows: relations, and signs that it is incomplete."""
     paged = False
     for key, value in members(file):
         paged = paged or key == "next"
@@ -136,6 +136,6 @@ def _rest(file: File, count: int, *, mixed: bool) -> Iterator[Record]:
             elif isinstance(relation, Skipped):
                 yield relation
             else:
-                yield Statement.relating(Link(relation.source, relation.relationship, relation.target), file.name)
+                yield SourceFact.relating(Link(relation.source, relation.relationship, relation.target), file.name)
     if count in _DEFAULT_LIMITS and not paged:
         yield Caveat(f"{file.name} has exactly {count} rows, where get_all() stops by default. Raise its top_k.")

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from factkeep.domain.inputs import Progress
 from factkeep.interchange.files import readable
-from factkeep.interchange.records import Page, Record, Skipped
+from factkeep.interchange.records import Record, Skipped, SourceNote
 from factkeep.notes.vault import files
 
 _UNREADABLE = "files that cannot be read"
 
 
 def root_of(folder: Path) -> Path | None:
-    """Where the notes are, if this is such a folder or the agent's folder above it."""
+    """The folder with the notes, if `folder` is a MemFS folder or the agent's folder above one."""
     return next((root for root in (folder, folder / "memory") if _has_blocks(root)), None)
 
 
@@ -23,8 +23,8 @@ def _has_blocks(root: Path) -> bool:
 def read(root: Path, progress: Progress) -> Iterator[Record]:
     with readable(str(root)):
         listing = files.scan(root)
-    yield from (Skipped(_UNREADABLE, f"{path} ({why})") for path, why in sorted(listing.closed.items()))
+    yield from (Skipped(_UNREADABLE, f"{path} ({why})") for path, why in sorted(listing.unreadable.items()))
     for done, path in enumerate(sorted(listing.stamps), start=1):
         file = files.read(root, path)
-        yield Skipped(_UNREADABLE, f"{path} ({file.problem})") if file.problem else Page(path, file.text)
+        yield Skipped(_UNREADABLE, f"{path} ({file.problem})") if file.problem else SourceNote(path, file.text)
         progress("Importing", done, len(listing.stamps))

@@ -1,6 +1,7 @@
-"""Our own export: JSON Lines of the ledger's records, which refer to each other by number.
+"""factkeep's own export format: JSON Lines of the ledger's records, which refer to each other by number.
 
-A header comes first, then the records in the order of `_TYPES`, and a last line that proves the file whole.
+A header comes first, then the records in the order of `_TYPES`, and then an end line that shows the file is complete.
+The field names of the classes here are the file's field names.
 """
 
 import inspect
@@ -27,7 +28,7 @@ FORMAT = "factkeep"
 VERSION = 1
 
 _HEADER = re.compile(rf'\s*\{{[^\n]*"format" *: *"{FORMAT}"')
-_IDS = (
+_ID_FIELDS = (
     "source_id",
     "thread_id",
     "speaker",
@@ -42,7 +43,7 @@ _IDS = (
 )
 
 
-class Stored(NamedTuple):
+class MessageLine(NamedTuple):
     """A message, and the jobs that it had."""
 
     message: Message
@@ -50,13 +51,13 @@ class Stored(NamedTuple):
     parked: bool = False
 
 
-class Logged(NamedTuple):
+class EventLine(NamedTuple):
     event: Event
     item: int | None = None
-    """The record that is its subject."""
+    """The number of the record that the event is about."""
 
 
-ExportEntry: TypeAlias = Stored | Version | Logged
+ExportEntry: TypeAlias = MessageLine | Version | EventLine
 
 
 class Header(NamedTuple):
@@ -64,11 +65,11 @@ class Header(NamedTuple):
     consent: Consent
 
 
-class Private(NamedTuple):
+class PrivateThread(NamedTuple):
     thread_id: str
 
 
-class Shared(NamedTuple):
+class SharedFact(NamedTuple):
     """A fact in a shared space whose present wording is the user's."""
 
     version: Version
@@ -86,51 +87,53 @@ class StoreItem:
     updated_at: datetime
     value: dict[str, Any] = field(default_factory=dict)
     fact: int = 0
-    """If set, it has no value of its own: its key is a name for this fact."""
+    """If set, the item has no value of its own, and its key points to the fact with this number."""
 
 
-class Marked(NamedTuple):
-    """Something that was forgotten, rejected or imported, and must not come back."""
+class TombstoneLine(NamedTuple):
+    """The hash of something that was forgotten, rejected or already imported, and must not be stored again."""
 
     hash: Annotated[str, Field(pattern=f"^[0-9a-f]{{{2 * TOMBSTONE_BYTES}}}$")]
 
 
-Line: TypeAlias = Header | ExportEntry | Note | PendingReview | Filing | Private | Shared | StoreItem | Marked
+Line: TypeAlias = (
+    Header | ExportEntry | Note | PendingReview | Filing | PrivateThread | SharedFact | StoreItem | TombstoneLine
+)
 
-# The first three are mixed, in the order that they were stored.
+# Lines of the first three types are interleaved, in the order that they were stored.
 _TYPES: Mapping[str, type] = {
-    "message": Stored,
+    "message": MessageLine,
     "version": Version,
-    "event": Logged,
+    "event": EventLine,
     "note": Note,
     "review": PendingReview,
     "filing": Filing,
-    "private": Private,
-    "shared": Shared,
+    "private": PrivateThread,
+    "shared": SharedFact,
     "item": StoreItem,
-    "mark": Marked,
+    "mark": TombstoneLine,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 _STAGES = {name: max(stage, 2) for stage, name in enumerate([*_TYPES, "end"])}
-# These hold another record, whose fields a line has beside their own.
+# Each of these wraps another record, whose fields are flattened into the same line.
 _INNER: Mapping[type, tuple[str, type]] = {
-    Stored: ("message", Message),
-    Logged: ("event", Event),
+    MessageLine: ("message", Message),
+    EventLine: ("event", Event),
     PendingReview: ("version", Version),
-    Shared: ("version", Version),
+    SharedFact: ("version", Version),
 }
 
 
-def bare(version: Version) -> Version:
-    """A shared fact without its place among the other records of its space, which are not the user's."""
+def standalone(version: Version) -> Version:
+    """A shared fact without its references to the other records of its space, which are not the user's to export."""
     return replace(version, key=0, fact=0, until=version.expires, creator=None, citations=(), parents=())
 
 
-def opens(head: str) -> bool:
+def recognises_start(head: str) -> bool:
     return bool(_HEADER.match(head))
 
 
-def written(lines: Iterator[Line]) -> Iterator[str]:
+def render(lines: Iterator[Line]) -> Iterator[str]:
     yield from (_dumped(_encoded(line)) for line in lines)
     yield _dumped({"type": "end"})
 
@@ -150,7 +153,7 @@ def _encoded(line: Line) -> dict[str, Any]:
 
 
 def _fields(record: object) -> dict[str, Any]:
-    """Those that are not at their defaults."""
+    """The record's fields that differ from their defaults."""
     kind: type = type(record)
     defaults = _defaults(kind).items()
     return {name: value for name, default in defaults if (value := getattr(record, name)) not in (default, {})}
@@ -162,26 +165,26 @@ def _defaults(kind: type) -> dict[str, object]:
 
 
 def read(file: File) -> Iterator[Line]:
-    """Raises at the first line that no export of ours could hold, and at the end if the file was cut short."""
-    order = _Order()
+    """Yields the file's records. Raises `InvalidInputError` at the first invalid line, or if the file is cut short."""
+    decoder = _LineDecoder()
     for number, text in file.lines():
         try:
-            if line := order.next(orjson.loads(text)):
+            if line := decoder.decode(orjson.loads(text)):
                 yield line
         except ValidationError as error:
             first = error.errors()[0]
-            raise _refusal(file, number, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+            raise _invalid_line(file, number, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
         except ValueError as error:
-            raise _refusal(file, number, str(error).rstrip(".")) from None
-    if not order.ended:
+            raise _invalid_line(file, number, str(error).rstrip(".")) from None
+    if not decoder.ended:
         raise InvalidInputError(f"{file.name} is cut short: its last line is missing. Export it again.")
 
 
-def _refusal(file: File, number: int, cause: str) -> InvalidInputError:
+def _invalid_line(file: File, number: int, cause: str) -> InvalidInputError:
     return InvalidInputError(f"{file.name}, line {number}: {cause}. Nothing was imported; mend it or export again.")
 
 
-class _Order:
+class _LineDecoder:
     """Decodes each record in turn, and checks it against those before."""
 
     def __init__(self) -> None:
@@ -191,7 +194,7 @@ class _Order:
         self._facts = {0}
         self.ended = False
 
-    def next(self, record: object) -> Line | None:
+    def decode(self, record: object) -> Line | None:
         if not isinstance(record, dict):
             raise ValueError("not a JSON object")
         if not self._begun:
@@ -203,10 +206,12 @@ class _Order:
         if self.ended or _STAGES[kind] < self._stage:
             raise ValueError("the records are out of order")
         self._stage, self.ended = _STAGES[kind], kind == "end"
-        return None if self.ended else self._numbered(_decoded(_TYPES[kind], record))
+        return None if self.ended else self._check_numbering(_decoded(_TYPES[kind], record))
 
-    def _numbered(self, line: Line) -> Line:
-        item = line.message if isinstance(line, Stored) else line.version if isinstance(line, PendingReview) else line
+    def _check_numbering(self, line: Line) -> Line:
+        item = (
+            line.message if isinstance(line, MessageLine) else line.version if isinstance(line, PendingReview) else line
+        )
         if isinstance(item, Message | Version | Note):
             number = item.revision if isinstance(item, Note) else item.key
             if not self._number < number < 2**53:
@@ -228,7 +233,7 @@ def _header(record: dict[str, Any]) -> Header:
 
 
 def _decoded(kind: type, given: dict[str, Any]) -> Any:
-    """The record, once its fields have passed the checks that they would have passed on the way in."""
+    """Builds a record, with the same checks that `Memory` applies to its arguments."""
     if kind in _INNER:
         name, inner = _INNER[kind]
         own = {key: given.pop(key) for key in _defaults(kind) if key != name and key in given}
@@ -259,10 +264,10 @@ def _check_field(name: str, value: Any, kind: type) -> None:
         to_datetime(value, name)
     elif name in ("path", "moved_from") and value is not None:
         checked_path(value)
-    elif name in _IDS or name == "place":
+    elif name in _ID_FIELDS or name == "place":
         for id in filter(lambda id: id is not None, value if name == "place" else [value]):
             checked_id(id, name)
-    # Only in a message do NULs belong, where they stand for forgotten words.
+    # NULs are allowed only in a message, where they replace forgotten words.
     elif isinstance(value, str) and (len(value) > MAX_TEXT_CHARS or ("\x00" in value and kind is not Message)):
         raise ValueError(f"{name} holds a NUL, or has over {MAX_TEXT_CHARS:,} characters")
 

@@ -1,4 +1,4 @@
-"""What the formats share: lenient models of outside data, its times, and the shown branch of a chat."""
+"""What the formats share: reasons for skipping, lenient parsing, and finding the branch of a chat that was shown."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from factkeep.interchange.records import Said, Skipped
+from factkeep.interchange.records import Skipped, SourceMessage
 
 MALFORMED = "malformed records"
 TOOLS = "tool calls and their results"
@@ -28,10 +28,10 @@ UNKNOWN = "content of an unknown type"
 _DATETIME = TypeAdapter(datetime)
 
 
-def instant(value: object) -> datetime | None:
-    """A time from ISO 8601 or epoch seconds, in UTC unless it has a zone. A placeholder such as 0 is no time.
+def parse_time(value: object) -> datetime | None:
+    """Parses ISO 8601 or epoch seconds, as UTC unless it has a zone. A placeholder such as 0 gives None.
 
-    Raises on a date in another form: a record that is left out can be imported later, but a wrong date stays.
+    A date in any other form raises `ValueError`. A skipped record can be imported later, but a wrong date would stay.
     """
     given = value.strip() if isinstance(value, str) else value
     try:
@@ -43,12 +43,12 @@ def instant(value: object) -> datetime | None:
     return when.replace(tzinfo=when.tzinfo or UTC) if 1970 < when.year < 9999 else None
 
 
-Time = Annotated[datetime | None, BeforeValidator(instant)]
-Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+Time = Annotated[datetime | None, BeforeValidator(parse_time)]
+LowercaseStr = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 
 
-class Shape(BaseModel):
-    """Unknown fields are ignored, and a null is as good as a missing field."""
+class LenientModel(BaseModel):
+    """A model of another product's data. Unknown fields are ignored, and a null counts as a missing field."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
@@ -70,8 +70,8 @@ def id_for(*parts: str) -> str:
     return blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
 
 
-def passages(*texts: str) -> list[Said]:
-    return [Said(id_for(text), "document", text) for text in texts if text.strip()]
+def passages(*texts: str) -> list[SourceMessage]:
+    return [SourceMessage(id_for(text), "document", text) for text in texts if text.strip()]
 
 
 def branch(parents: Mapping[str, str | None], times: Mapping[str, datetime | None], current: str | None) -> list[str]:
@@ -79,7 +79,7 @@ def branch(parents: Mapping[str, str | None], times: Mapping[str, datetime | Non
     if current not in parents:
         inner = set(parents.values())
         leaves = [id for id in parents if id not in inner] or list(parents)
-        # Of leaves with one time, or none, the last in the file.
+        # If several leaves have the same time, or none, the last in the file wins.
         current = max(reversed(leaves), key=lambda id: _seconds(id, parents, times), default=None)
     return list(_ancestry(current, parents))[::-1]
 

@@ -1,1 +1,1 @@
-"""Notes as Markdown files in git: the folder, keeping it in step with the ledger, and what is read from its layout."""
+"""The vault: notes as Markdown files in git, synced with the ledger, and the projects and links that they hold."""

@@ -1,4 +1,4 @@
-"""Attaching a folder to a user's notes, detaching it, and what `erase` and `forget` take out of it."""
+"""Attaches and detaches a user's vault folder, and applies `erase` and `forget` to it."""
 
 import secrets
 import shutil
@@ -12,21 +12,21 @@ from factkeep.domain.notes import FOLDERS
 from factkeep.notes.redact import BY_HAND, FORGET
 from factkeep.notes.vault import files
 from factkeep.notes.vault.files import Folder
-from factkeep.notes.vault.state import FILES, Attachment, Seen, State, VaultStatus
+from factkeep.notes.vault.state import FILES_BOOKMARK, Attachment, SyncState, TrackedFile, VaultStatus
 from factkeep.notes.vault.sync import VaultSync
 from factkeep.stores.ledger import Ledger, notes
 from factkeep.stores.ledger.schema import ATTACHMENT
 
 
 def attach(vaults: VaultSync, owner: str, root: Path) -> bool:
-    """Returns whether the folder has no notes of its own. The next sync does the rest."""
-    # The lock is named for the owner, who may be new.
+    """Records `root` as the owner's folder, for the next sync to read. Returns whether it is new and has no notes."""
+    # The vault lock is named after the owner's key, so a new owner's row has to be created first.
     with vaults.ledger.write(owner):
         pass
-    # One at a time, so that two users cannot both find a folder free.
+    # Attachments are made one at a time, so that two users cannot both find a folder free.
     with vaults.ledger.db.lock("vault-attach", wait=True), vaults.locked(owner) as old:
         folder = Folder(root)
-        _check_free(vaults.ledger, folder, old.attachment.token if old else None)
+        _check_available(vaults.ledger, folder, old.attachment.token if old else None)
         if old and folder.token() == old.attachment.token:
             old.attachment.folder = str(root)
             old.save()
@@ -40,12 +40,12 @@ def attach(vaults: VaultSync, owner: str, root: Path) -> bool:
                 f"Cannot use {root} as a vault: {error.strerror}. Choose another folder."
             ) from error
         with vaults.ledger.write(owner) as tx:
-            # A file wins over a note that was only ever a copy of one.
-            owed = (n for n in notes.listed(tx) if n.writer != BY_HAND or n.path not in listing.stamps)
-            attachment.unwritten = sorted((note.revision, note.path) for note in owed if files.is_note(note.path))
+            # A note that was last read from a file is not written back over a file at the same path.
+            pending = (n for n in notes.listed(tx) if n.writer != BY_HAND or n.path not in listing.stamps)
+            attachment.unwritten = sorted((note.revision, note.path) for note in pending if files.is_note(note.path))
             attachment.cursor = attachment.first = tx.owner.size
             tx.set_bookmark(ATTACHMENT, asdict(attachment))
-            tx.set_bookmark(FILES, None)
+            tx.set_bookmark(FILES_BOOKMARK, None)
     return not listing.stamps
 
 
@@ -57,7 +57,7 @@ def detach(vaults: VaultSync, owner: str) -> Path | None:
         state.discard()
         if state.is_present:
             with suppress(OSError):
-                state.folder.unmark()
+                state.folder.remove_control_dir()
         return state.folder.root
 
 
@@ -76,11 +76,11 @@ def _prepare(folder: Folder) -> tuple[Attachment, files.Listing]:
         for name in FOLDERS.values():
             (root / name).mkdir()
     attachment = Attachment(str(root), secrets.token_hex(16), created, own_repository=repository is None)
-    folder.mark(attachment.token)
+    folder.write_token(attachment.token)
     return attachment, listing
 
 
-def _check_free(ledger: Ledger, folder: Folder, own_token: str | None) -> None:
+def _check_available(ledger: Ledger, folder: Folder, own_token: str | None) -> None:
     root, token = folder.root, folder.token()
     if Path.home().is_relative_to(root):
         raise InvalidInputError(f"{root} holds far more than notes. Give the folder that your notes are in.")
@@ -94,7 +94,7 @@ def _check_free(ledger: Ledger, folder: Folder, own_token: str | None) -> None:
 
 
 def after_forgetting(vaults: VaultSync, owner: str, before: VaultStatus) -> tuple[str, ...]:
-    """Carries what was forgotten since `before` to the folder, and says what it could not reach."""
+    """Syncs what was forgotten since `before` to the folder. Returns a sentence for each place that still has it."""
     vaults.drop()
     now = vaults.sync(owner)
     if now.folder is None or now.revision == before.revision:
@@ -103,18 +103,18 @@ def after_forgetting(vaults: VaultSync, owner: str, before: VaultStatus) -> tupl
         paths = {note.path for note in notes.since(reader, before.revision) if note.writer == FORGET}
         if state and not now.paused:
             with suppress(OSError):
-                state.folder.settle(linger=False)
+                state.folder.finish_swaps(keep_recent=False)
     remains = []
     for path in sorted(paths):
         if now.paused or path in now.problems:
             remains.append(f"{now.folder / path} cannot be reached now, and has the text until the next sync.")
-        elif state and state.seen.get(path, Seen()).forgotten:
+        elif state and state.tracked.get(path, TrackedFile()).forgotten:
             remains.append(f"{now.folder / path} still has the lines that you wrote there. They are no longer read.")
     return (*remains, f"The git history of {now.folder} keeps whatever was committed.") if paths else ()
 
 
 def erase_folder(vaults: VaultSync, owner: str, data_dir: Path) -> tuple[str, ...]:
-    """Removes what factkeep made in the owner's folder, detaches it, and says what remains."""
+    """Removes what factkeep made in the owner's folder and detaches it. Returns sentences on what remains."""
     vaults.drop()
     if vaults.sync(owner).folder is None:
         return ()
@@ -129,7 +129,7 @@ def erase_folder(vaults: VaultSync, owner: str, data_dir: Path) -> tuple[str, ..
             if state.attachment.created and not data_dir.is_relative_to(root):
                 shutil.rmtree(root, onerror=_remove_read_only)
             else:
-                remains = _remove_ours(state)
+                remains = _remove_our_files(state)
         except (OSError, StorageError) as error:
             why = error.strerror if isinstance(error, OSError) else "git cannot read it"
             remains = (f"The vault at {root} remains, with its git history, as {why}. Delete it by hand.",)
@@ -137,16 +137,16 @@ def erase_folder(vaults: VaultSync, owner: str, data_dir: Path) -> tuple[str, ..
     return remains
 
 
-def _remove_ours(state: State) -> tuple[str, ...]:
+def _remove_our_files(state: SyncState) -> tuple[str, ...]:
     from factkeep.notes.vault.git import Repository
 
     folder = state.folder
-    for path, seen in state.seen.items():
-        data = folder.read(path) if seen.ours else None
-        if data is not None and files.digest(data.decode(errors="replace")) == seen.digest:
-            folder.swap(path, data, None)
-            folder.prune(path)
-    folder.unmark()
+    for path, tracked in state.tracked.items():
+        data = folder.read(path) if tracked.ours else None
+        if data is not None and files.digest(data.decode(errors="replace")) == tracked.digest:
+            folder.compare_and_swap(path, data, None)
+            folder.remove_empty_folders(path)
+    folder.remove_control_dir()
     history = False
     if repository := Repository.of(folder.root):
         with closing(repository):
@@ -161,6 +161,6 @@ def _remove_ours(state: State) -> tuple[str, ...]:
 
 
 def _remove_read_only(remove: Callable[[str], object], path: str, _: object) -> None:
-    """Windows will not delete git's objects as they are."""
+    """The error handler for `rmtree`. Git's objects are read-only, and Windows will not delete a read-only file."""
     Path(path).chmod(0o700)
     remove(path)

@@ -1,4 +1,4 @@
-"""`memory.vault.doctor`: audits a user's notes and the stores, and mends what is safe to."""
+"""`memory.vault.doctor`: checks a user's notes and the stores, and repairs what is safe to repair."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ SYSTEM_TOKENS = 3000
 """A little more than two blocks at their default limit."""
 STALE_DAYS = 60
 
-_FEWEST_TERMS = 3
+_MIN_DUPLICATE_TERMS = 3
 _ATTACHMENT = re.compile(r"\.(?!md$|markdown$)[a-z][a-z0-9]{1,9}$", re.IGNORECASE)
 _CONFLICT = re.compile(r" \(conflict \d+\)\.\w+$")
 
@@ -63,19 +63,19 @@ def duplicates(notes: Sequence[Note]) -> Iterator[Finding]:
         elif role_of(note.path) != "archives":
             body = re.sub(r"\A\s*# .*", "", front_matter.split(note.text)[1])
             words = tuple(re.findall(r"\w+", body.casefold()))
-            if len(terms(body[:200])) >= _FEWEST_TERMS and first.setdefault(words, note.path) != note.path:
+            if len(terms(body[:200])) >= _MIN_DUPLICATE_TERMS and first.setdefault(words, note.path) != note.path:
                 yield Finding("duplicate", note.path, f"It says the same as {first[words]}. Keep one.")
 
 
 def broken_links(notes: Sequence[Note], moves: Mapping[str, str]) -> Iterator[tuple[Note, str, str | None]]:
-    """Each link that leads nowhere as it is written, with where its note has gone if that is certain."""
+    """Yields each broken link as its note, its name, and the target's new path if there is exactly one candidate."""
     names, former = Names(note.path for note in notes), Names(moves)
     for note in notes:
         for name in links_in(note.text) if role_of(note.path) != "archives" else ():
-            if names.written(name, note.path) or _ATTACHMENT.search(name):
+            if names.resolve_link(name, note.path) or _ATTACHMENT.search(name):
                 continue
-            gone = former.ending(name)
-            now = [moves[path] for path in gone] or names.ending(name.rpartition("/")[2])
+            gone = former.ending_with(name)
+            now = [moves[path] for path in gone] or names.ending_with(name.rpartition("/")[2])
             yield note, name, now[0] if len(now) == 1 and names.exact(now[0]) else None
 
 
@@ -85,7 +85,7 @@ def relinked(text: str | None, name: str, path: str) -> str:
 
 
 def moves_in(revisions: Sequence[Note]) -> dict[str, str]:
-    """For each path that a note has left, the last that it went to."""
+    """Maps each path that a note was moved from to the last path that it was moved to."""
     formerly: defaultdict[str, list[str]] = defaultdict(list)
     for note in revisions:
         if note.moved_from:
@@ -110,10 +110,10 @@ def system_cost(notes: Sequence[Note]) -> tuple[int, list[Finding]]:
     return total, findings
 
 
-def misfiled(notes: Sequence[Note], changed: Callable[[Note], datetime], now: datetime) -> Iterator[Finding]:
-    """Projects that are over, asleep or endless, and areas that have an end."""
+def misfiled(notes: Sequence[Note], last_changed: Callable[[Note], datetime], now: datetime) -> Iterator[Finding]:
+    """Finds projects that are finished, stale or without an end date, and areas that have an end date."""
     for project in projects_in(notes):
-        path, idle = project.note.path, (now - max(map(changed, project.notes))).days
+        path, idle = project.note.path, (now - max(map(last_changed, project.notes))).days
         if why := why_finished(project, now.date()):
             yield Finding("finished", path, f"{why} Archive it, if it is over.")
         elif not project.end:
@@ -121,7 +121,7 @@ def misfiled(notes: Sequence[Note], changed: Callable[[Note], datetime], now: da
         if not why and idle >= STALE_DAYS:
             yield Finding("stale", path, f"It has not changed for {idle} days. Take it up again, or archive it.")
     for area in projects_in(notes, "areas"):
-        # A dated title such as "2025-03-01" is a journal's.
+        # A note whose title is only a date, such as "2025-03-01", is a journal entry and not a deadline.
         if area.stated_end and re.search(r"[^\W\d]{3}", area.name.replace(area.stated_end, "")):
             yield Finding("project", area.note.path, f"It has an end ({area.stated_end}). Move it to Projects.")
 
@@ -135,7 +135,7 @@ def why_finished(project: Project, today: date) -> str | None:
 
 
 class Doctor:
-    """`flush` runs a user's queued jobs."""
+    """Runs the checks. `flush` runs a user's queued jobs."""
 
     def __init__(self, vaults: VaultSync, notes: Notes, recall: Recall, flush: Callable[[str], None]) -> None:
         self._storage = vaults.storage
@@ -145,26 +145,26 @@ class Doctor:
         self._flush = flush
 
     def run(self, user_id: str, *, fix: bool) -> Checkup:
-        found, now = self._notes.list(user_id=user_id), self._vaults.sync(user_id)
-        tokens, costly = system_cost(found)
+        notes, status = self._notes.list(user_id=user_id), self._vaults.sync(user_id)
+        tokens, system_findings = system_cost(notes)
         findings = (
-            *([Finding("store", "", now.paused)] if now.paused else ()),
-            *self._stores(user_id, fix=fix),
-            *(Finding("file", path, _sentence(why)) for path, why in sorted(now.problems.items())),
-            *costly,
-            *self._overfull(user_id),
-            *misfiled(found, partial(_changed, now), datetime.now().astimezone()),
-            *duplicates(found),
-            *self._links(found, user_id, fix=fix),
+            *([Finding("store", "", status.paused)] if status.paused else ()),
+            *self._check_stores(user_id, fix=fix),
+            *(Finding("file", path, _sentence(why)) for path, why in sorted(status.problems.items())),
+            *system_findings,
+            *self._check_pinned_facts(user_id),
+            *misfiled(notes, partial(_last_changed, status), datetime.now().astimezone()),
+            *duplicates(notes),
+            *self._check_links(notes, user_id, fix=fix),
         )
-        return Checkup(findings, len(found), tokens)
+        return Checkup(findings, len(notes), tokens)
 
-    def _overfull(self, user_id: str) -> Iterator[Finding]:
+    def _check_pinned_facts(self, user_id: str) -> Iterator[Finding]:
         if omitted := self._recall.context(Scope(user_id), "", max_tokens=CONTEXT_TOKENS, now=None).omitted:
             message = f"{omitted:,} of the pinned facts and standing instructions do not fit the prompt. Unpin some."
             yield Finding("store", "", message)
 
-    def _links(self, found: Sequence[Note], user_id: str, *, fix: bool) -> Iterator[Finding]:
+    def _check_links(self, found: Sequence[Note], user_id: str, *, fix: bool) -> Iterator[Finding]:
         for note, name, path in broken_links(found, moves_in(self._notes.changes(user_id=user_id))):
             if path is None:
                 yield Finding("link", note.path, f"[[{name}]] leads nowhere. Write that note, or change the link.")
@@ -173,11 +173,11 @@ class Doctor:
                 "link", note.path, f"[[{name}]] is now {path}.", fixable=not is_read_only(note.path, note.text)
             )
             if fix and finding.fixable:
-                mend = partial(relinked, name=name, path=path)
-                self._notes.edit(note.path, mend, user_id=user_id, writer="doctor", reason=f"Mend the link to {path}")
+                repair = partial(relinked, name=name, path=path)
+                self._notes.edit(note.path, repair, user_id=user_id, writer="doctor", reason=f"Mend the link to {path}")
             yield replace(finding, fixed=fix and finding.fixable)
 
-    def _stores(self, user_id: str, *, fix: bool) -> Iterator[Finding]:
+    def _check_stores(self, user_id: str, *, fix: bool) -> Iterator[Finding]:
         before = after = accounts.status(self._storage.ledger, user_id)
         stuck = self._embedding_has_failed(user_id)
         if fix and (before.failed or stuck):
@@ -198,7 +198,7 @@ class Doctor:
         yield from (Finding("store", "", reminder) for reminder in left_behind(self._storage.settings))
 
     def _embedding_has_failed(self, user_id: str) -> bool:
-        """Items that only wait their turn are no fault. They are embedded oldest first, so the oldest tells."""
+        """Tells failed jobs from ones that are only waiting. Jobs run oldest first, so it checks only the oldest."""
         jobs = self._storage.ledger.jobs
         oldest = (
             job for backlog in jobs.backlogs(EMBED, user_id) for job in jobs.next(EMBED, backlog, 1, after=0, due=None)
@@ -206,8 +206,8 @@ class Doctor:
         return any(job.attempts for job in oldest)
 
 
-def _changed(vault: VaultStatus, note: Note) -> datetime:
-    """A file that was brought along is older than its first revision."""
+def _last_changed(vault: VaultStatus, note: Note) -> datetime:
+    """When a note last changed. A file that predates the vault is older than its first revision says."""
     if vault.folder:
         with suppress(OSError):
             return min(note.at, datetime.fromtimestamp((vault.folder / note.path).lstat().st_mtime, UTC))

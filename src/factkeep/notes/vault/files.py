@@ -1,4 +1,9 @@
-"""Reading and changing a vault's files. No text is lost to a kill, or to an editor that saves at the same moment."""
+"""Reads and changes a vault's files without losing text to a crash, or to an editor that saves at the same moment.
+
+A file is never overwritten in place. `Folder.compare_and_swap` makes a swap directory, moves the old file into it,
+checks that its bytes are the expected ones, and only then links the new file into place. A swap directory holds `new`,
+`old`, a `plan` that names the note, and a `done` marker, which is enough to finish or undo it after a crash.
+"""
 
 import codecs
 import hashlib
@@ -18,16 +23,16 @@ from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import MAX_TEXT_CHARS
 from factkeep.domain.notes import SYSTEM, checked_path, folder_of
 
-HOME = ".factkeep-vault"
-"""Our own directory in a vault. It ignores itself in git."""
-MOST_NOTES = 200_000
+CONTROL_DIR = ".factkeep-vault"
+"""factkeep's own directory in a vault. It has a .gitignore that keeps it out of git."""
+MAX_NOTES = 200_000
 
-_MOST_BYTES = 4 * MAX_TEXT_CHARS
+_MAX_BYTES = 4 * MAX_TEXT_CHARS
 _SECOND = 10**9
 
-# How long a program that had the file open may still write to it.
-_LINGER_SECONDS = 60
-_ASIDE = f"{HOME}/aside"
+# A replaced file is kept this long, because a program that had it open may still write to it.
+_KEEP_REPLACED_SECONDS = 60
+_SWAP_DIR = f"{CONTROL_DIR}/aside"
 
 
 class File(NamedTuple):
@@ -40,60 +45,65 @@ class File(NamedTuple):
 
 @dataclass(slots=True)
 class Listing:
+    """The result of scanning a folder for notes."""
+
     stamps: dict[str, str] = field(default_factory=dict)
-    """By path, what changes whenever the file does. It is empty for a file so fresh that it might not."""
-    closed: dict[str, str] = field(default_factory=dict)
-    """The files and directories that could not be looked at, and why. Their notes are not thereby deleted."""
+    """Each file's times and size, by path. It is empty if the file changed too recently for them to be trusted."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The files and directories that could not be read, and why. Their notes must not be treated as deleted."""
 
     def age_order(self, path: str) -> tuple[bool, int, str]:
         stamp = self.stamps[path]
         return not stamp, int(stamp.partition(" ")[0] or 0), path
 
-    def hides(self, path: str) -> bool:
-        return any(path == closed or path.startswith(f"{closed}/") for closed in self.closed)
+    def is_unreadable(self, path: str) -> bool:
+        return any(path == prefix or path.startswith(f"{prefix}/") for prefix in self.unreadable)
 
 
 def is_note(path: str) -> bool:
     """Whether a file at this path counts as a note."""
     *folders, name = path.split("/")
-    return _is_note_name(name) and not any(map(_is_passed_over, folders))
+    return _is_note_name(name) and not any(map(_is_skipped_directory, folders))
 
 
-def scan(root: Path, entering: Callable[[Path], None] = lambda _: None) -> Listing:
-    """Raises `OSError` if the root itself cannot be listed."""
+def scan(root: Path, before_listing: Callable[[Path], None] = lambda _: None) -> Listing:
+    """Lists the notes under `root`, and raises `OSError` if the root itself cannot be listed.
+
+    `before_listing` is called with each directory, so that the caller can start to watch it.
+    """
     listing, waiting, now = Listing(), [""], time.time_ns()
     while waiting:
         prefix = waiting.pop()
         try:
-            entering(root / prefix)
+            before_listing(root / prefix)
             with os.scandir(root / prefix) as found:
                 entries = list(found)
         except OSError as error:
             if not prefix:
                 raise
-            listing.closed[prefix[:-1]] = str(error.strerror)
+            listing.unreadable[prefix[:-1]] = str(error.strerror)
             continue
         for entry in entries:
             name = entry.name
             try:
                 if _is_note_name(name) and entry.is_file(follow_symlinks=False):
                     listing.stamps[prefix + name] = _stamp(entry.stat(follow_symlinks=False), now)
-                elif _is_passed_over(name):
+                elif _is_skipped_directory(name):
                     continue
                 elif entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{prefix}{name}/")
                 elif entry.is_symlink() and (_is_note_name(name) or entry.is_dir()):
-                    listing.closed[prefix + name] = "it is a symbolic link, and those are not followed"
+                    listing.unreadable[prefix + name] = "it is a symbolic link, and those are not followed"
             except OSError as error:
-                listing.closed[prefix + name] = str(error.strerror)
-        if len(listing.stamps) > MOST_NOTES:
-            raise OSError(0, f"it holds more than {MOST_NOTES:,} notes")
+                listing.unreadable[prefix + name] = str(error.strerror)
+        if len(listing.stamps) > MAX_NOTES:
+            raise OSError(0, f"it holds more than {MAX_NOTES:,} notes")
     return listing
 
 
 def read(root: Path, path: str) -> File:
     try:
-        text = decoded(read_bytes(inside(root, checked_path(path))))
+        text = decoded(read_bytes(safe_path(root, checked_path(path))))
     except OSError as error:
         return File(path, problem=str(error.strerror))
     except UnicodeDecodeError:
@@ -109,13 +119,13 @@ def read_bytes(file: Path) -> bytes:
     # Without O_NONBLOCK, a pipe in a note's place would hang the turn.
     extra = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     with open(file, "rb", opener=lambda name, flags: os.open(name, flags | extra)) as opened:
-        if os.fstat(opened.fileno()).st_size > _MOST_BYTES:
+        if os.fstat(opened.fileno()).st_size > _MAX_BYTES:
             raise OSError(0, f"it has more than {MAX_TEXT_CHARS:,} characters; split it")
         return opened.read()
 
 
-def inside(root: Path, path: str) -> Path:
-    """Where a path is. Raises `OSError` if the way there leads out of `root`, or through a symbolic link."""
+def safe_path(root: Path, path: str) -> Path:
+    """Joins `path` to `root`. Raises `OSError` if it leads out of `root`, or through a symbolic link."""
     place = root
     for part in path.split("/"):
         place /= part
@@ -145,7 +155,7 @@ def _is_note_name(name: str) -> bool:
     return lower.endswith((".md", ".markdown")) and not lower.endswith(".excalidraw.md") and name[0] != "."
 
 
-def _is_passed_over(directory: str) -> bool:
+def _is_skipped_directory(directory: str) -> bool:
     return directory[0] == "." or directory == "node_modules"
 
 
@@ -158,116 +168,126 @@ def _stamp(status: os.stat_result, now: int) -> str:
 
 
 class Folder:
-    """Its methods raise `OSError`. One caller at a time may change a folder."""
+    """A vault's folder on disk. Its methods raise `OSError`, and only one caller at a time may change it."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._token_file = root / HOME / "id"
+        self._token_file = root / CONTROL_DIR / "id"
 
     def token(self) -> str | None:
-        """What tells this vault from any other folder, and from the bare mount point of a disk that is away."""
+        """The id that tells this vault from any other folder, including the mount point of an unmounted disk."""
         try:
             return read_bytes(self._token_file).decode(errors="replace")
         except OSError:
             return None
 
-    def mark(self, token: str) -> None:
-        inside(self.root, _ASIDE).mkdir(parents=True, exist_ok=True)
-        inside(self.root, f"{HOME}/.gitignore").write_text("*\n")
-        inside(self.root, f"{HOME}/id").write_text(token)
+    def write_token(self, token: str) -> None:
+        safe_path(self.root, _SWAP_DIR).mkdir(parents=True, exist_ok=True)
+        safe_path(self.root, f"{CONTROL_DIR}/.gitignore").write_text("*\n")
+        safe_path(self.root, f"{CONTROL_DIR}/id").write_text(token)
 
-    def unmark(self) -> None:
-        self.settle(linger=False)
-        shutil.rmtree(self.root / HOME)
+    def remove_control_dir(self) -> None:
+        self.finish_swaps(keep_recent=False)
+        shutil.rmtree(self.root / CONTROL_DIR)
 
     def read(self, path: str) -> bytes | None:
         try:
-            return read_bytes(inside(self.root, path))
+            return read_bytes(safe_path(self.root, path))
         except FileNotFoundError:
             return None
 
-    def swap(self, path: str, old: bytes | None, new: bytes | None) -> bool:
-        """Turns the file from `old` into `new`; None is no file. False if someone else has written it: try again."""
-        file, job = inside(self.root, path), inside(self.root, _ASIDE) / uuid4().hex
-        job.mkdir(parents=True)
+    def compare_and_swap(self, path: str, old: bytes | None, new: bytes | None) -> bool:
+        """Replaces the file's bytes with `new` if they are still `old`, where None means that there is no file.
+
+        Returns False if someone else has written the file, in which case the caller should read it and try again.
+        """
+        file, swap_dir = safe_path(self.root, path), safe_path(self.root, _SWAP_DIR) / uuid4().hex
+        swap_dir.mkdir(parents=True)
         if new is not None:
             file.parent.mkdir(parents=True, exist_ok=True)
-            _write(job / "new", new)
+            _write(swap_dir / "new", new)
         if old is not None:
             if new is not None:
                 # Windows has no `chown`.
                 with suppress(OSError, AttributeError):
-                    shutil.copymode(file, job / "new")
-                    os.chown(job / "new", (owner := file.stat()).st_uid, owner.st_gid)
-            _write(job / "plan", json.dumps({"path": path, "digest": _digest(old)}).encode())
+                    shutil.copymode(file, swap_dir / "new")
+                    os.chown(swap_dir / "new", (owner := file.stat()).st_uid, owner.st_gid)
+            _write(swap_dir / "plan", json.dumps({"path": path, "digest": _digest(old)}).encode())
             with suppress(FileNotFoundError):
-                file.rename(job / "old")
-        taken = read_bytes(job / "old") if (job / "old").exists() else None
-        done = taken == old and (new is None or _claim(job / "new", file))
+                file.rename(swap_dir / "old")
+        taken = read_bytes(swap_dir / "old") if (swap_dir / "old").exists() else None
+        done = taken == old and (new is None or _rename_if_free(swap_dir / "new", file))
         if done and taken is not None:
-            (job / "done").touch()
+            (swap_dir / "done").touch()
         else:
-            self._undo(job)
+            self._undo(swap_dir)
         return done
 
     def move(self, path: str, to: str) -> None:
-        source, target = inside(self.root, path), inside(self.root, to)
+        source, target = safe_path(self.root, path), safe_path(self.root, to)
         if target.exists() and not target.samefile(source):
             raise FileExistsError(0, "a file is in its place")
         target.parent.mkdir(parents=True, exist_ok=True)
         source.rename(target)
 
-    def prune(self, path: str) -> None:
-        """Removes the directories that a note has left empty, but not a top one such as Projects."""
+    def remove_empty_folders(self, path: str) -> None:
+        """Removes the directories that a note has left empty, except a top-level one such as Projects."""
         with suppress(OSError):
             for directory in PurePosixPath(path).parents[:-2]:
                 (self.root / directory).rmdir()
 
-    def keep_beside(self, path: str, data: bytes) -> None:
-        """Saves the other text of a note that was changed on both sides."""
-        # Beside a core block, it would be one.
+    def save_conflict_copy(self, path: str, data: bytes) -> None:
+        """Saves the other version of a note that was changed on both sides, as "Name (conflict 1).md"."""
+        # A copy under system/ would itself become a core block, so that one goes under Archives.
         note = PurePosixPath(f"Archives/{path}" if folder_of(path) == SYSTEM else path)
         for number in count(1):
             copy = str(note.with_stem(f"{note.stem[:60]} (conflict {number})"))
-            if (there := self.read(copy)) == data or (there is None and self.swap(copy, None, data)):
+            if (there := self.read(copy)) == data or (there is None and self.compare_and_swap(copy, None, data)):
                 return
 
-    def unsettled(self) -> list[Path]:
-        """A directory for each file that has been moved aside."""
-        aside = inside(self.root, _ASIDE)
-        return [job for job in aside.iterdir() if job.is_dir() and not job.is_symlink()] if aside.exists() else []
+    def pending_swaps(self) -> list[Path]:
+        """The swap directories that have not been cleaned up yet."""
+        swaps = safe_path(self.root, _SWAP_DIR)
+        return (
+            [swap_dir for swap_dir in swaps.iterdir() if swap_dir.is_dir() and not swap_dir.is_symlink()]
+            if swaps.exists()
+            else []
+        )
 
-    def settle(self, *, linger: bool = True) -> None:
-        """Finishes with what was moved aside: after a kill it goes back, and if it was written to it is kept."""
-        for job in self.unsettled():
-            if not (job / "done").exists():
-                self._undo(job)
+    def finish_swaps(self, *, keep_recent: bool = True) -> None:
+        """Undoes the swaps that a crash interrupted, and cleans up after the ones that finished.
+
+        If an editor wrote to the old file after it was replaced, that text is saved as a conflict copy.
+        """
+        for swap_dir in self.pending_swaps():
+            if not (swap_dir / "done").exists():
+                self._undo(swap_dir)
                 continue
-            if (job / "old").exists():
-                path, digest = _plan(job)
-                if _digest(data := read_bytes(job / "old")) != digest:
-                    self.keep_beside(path, data)
-                elif linger and time.time() - (job / "done").stat().st_mtime < _LINGER_SECONDS:
+            if (swap_dir / "old").exists():
+                path, digest = _read_plan(swap_dir)
+                if _digest(data := read_bytes(swap_dir / "old")) != digest:
+                    self.save_conflict_copy(path, data)
+                elif keep_recent and time.time() - (swap_dir / "done").stat().st_mtime < _KEEP_REPLACED_SECONDS:
                     continue
-            _discard(job)
+            _remove_swap_dir(swap_dir)
 
-    def _undo(self, job: Path) -> None:
-        if (job / "old").exists():
-            path, digest = _plan(job)
-            file, data = inside(self.root, path), read_bytes(job / "old")
+    def _undo(self, swap_dir: Path) -> None:
+        if (swap_dir / "old").exists():
+            path, digest = _read_plan(swap_dir)
+            file, data = safe_path(self.root, path), read_bytes(swap_dir / "old")
             file.parent.mkdir(parents=True, exist_ok=True)
-            replaced = not (job / "new").exists() or (file.exists() and file.samefile(job / "new"))
+            replaced = not (swap_dir / "new").exists() or (file.exists() and file.samefile(swap_dir / "new"))
             if (
-                not _claim(job / "old", file)
+                not _rename_if_free(swap_dir / "old", file)
                 and read_bytes(file) != data
                 and not (replaced and _digest(data) == digest)
             ):
-                self.keep_beside(path, data)
-        _discard(job)
+                self.save_conflict_copy(path, data)
+        _remove_swap_dir(swap_dir)
 
 
-def _claim(source: Path, name: Path) -> bool:
-    """Gives a file a name, unless that name is taken."""
+def _rename_if_free(source: Path, name: Path) -> bool:
+    """Renames `source` to `name`, or returns False if a file already has that name."""
     try:
         os.link(source, name)
         source.unlink()
@@ -296,15 +316,15 @@ def _write(file: Path, data: bytes) -> None:
         os.fsync(opened.fileno())
 
 
-def _plan(job: Path) -> tuple[str, str]:
-    plan = json.loads((job / "plan").read_bytes())
+def _read_plan(swap_dir: Path) -> tuple[str, str]:
+    plan = json.loads((swap_dir / "plan").read_bytes())
     return plan["path"], plan["digest"]
 
 
-def _discard(job: Path) -> None:
-    # First, so that a kill never leaves it without its plan.
-    (job / "old").unlink(missing_ok=True)
-    shutil.rmtree(job)
+def _remove_swap_dir(swap_dir: Path) -> None:
+    # The old file goes first, so that a crash never leaves it without the plan that says where it belongs.
+    (swap_dir / "old").unlink(missing_ok=True)
+    shutil.rmtree(swap_dir)
 
 
 def _digest(data: bytes) -> str:

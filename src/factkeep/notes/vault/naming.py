@@ -1,4 +1,4 @@
-"""From the name that a person, a model or a [[link]] gives a note to its path, as Obsidian and MemFS resolve it."""
+"""Resolves the name that a person, a model or a [[link]] gives a note to its path, as Obsidian and MemFS do."""
 
 import posixpath
 import re
@@ -14,9 +14,9 @@ from factkeep.notes.vault import files
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*+`", re.DOTALL)
 _LINK = re.compile(r"\[\[([^\[\]|#^\n]{1,300}+)[^\[\]\n]{0,300}+\]\]")
 # Windows refuses the first seven in a file's name, and a [[link]] cannot hold the rest.
-_UNFIT = re.compile(r'[<>:"|?*#^\[\]\\/\x00-\x1f\x7f]+')
-_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
-_LONGEST_NAME_BYTES = 200
+_UNSAFE_CHARACTERS = re.compile(r'[<>:"|?*#^\[\]\\/\x00-\x1f\x7f]+')
+_WINDOWS_DEVICE_NAME = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
+_MAX_NAME_BYTES = 200
 
 
 def links_in(text: str) -> list[str]:
@@ -26,7 +26,7 @@ def links_in(text: str) -> list[str]:
 
 
 def folded(path: str) -> str:
-    """Equal for two spellings that one file system or another takes for the same note."""
+    """Normalises a path's case, Unicode form and extension, so that two spellings of one note compare equal."""
     return unicodedata.normalize("NFC", path).casefold().removesuffix(".md").removesuffix(".markdown")
 
 
@@ -43,23 +43,23 @@ class Names:
         whole = folded(path)
         return self._by_name.get(whole.rpartition("/")[2], {}).get(whole)
 
-    def ending(self, name: str) -> list[str]:
-        """The shortest paths first."""
+    def ending_with(self, name: str) -> list[str]:
+        """The paths that end in `name`, shortest first."""
         wanted = folded(name).strip("/")
-        alike = self._by_name.get(wanted.rpartition("/")[2], {})
-        return sorted((path for whole, path in alike.items() if f"/{whole}".endswith(f"/{wanted}")), key=len)
+        matches = self._by_name.get(wanted.rpartition("/")[2], {})
+        return sorted((path for whole, path in matches.items() if f"/{whole}".endswith(f"/{wanted}")), key=len)
 
-    def written(self, name: str, source: str) -> str | None:
-        """Where a link in the note at `source` leads, as it is written."""
+    def resolve_link(self, name: str, source: str) -> str | None:
+        """The path that a link in the note at `source` leads to, without following moves."""
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(source), name))
-        return self.exact(beside) or self.exact(name) or next(iter(self.ending(name)), None)
+        return self.exact(beside) or self.exact(name) or next(iter(self.ending_with(name)), None)
 
 
 class Paths(Names):
-    """Those of a whole vault, which also tell where a new note goes."""
+    """All the paths of a vault. Besides finding notes, it works out where a new or archived one goes."""
 
     def __init__(self, paths: Collection[str], directories: Collection[str] = ()) -> None:
-        """`directories` are the top ones on disk, which may hold no note yet."""
+        """`directories` are the top-level ones on disk, which may hold no note yet."""
         super().__init__(paths)
         self._paths = paths
         folders = {path[: cut.start()] for path in paths for cut in re.finditer("/", path)}.union(directories)
@@ -72,20 +72,20 @@ class Paths(Names):
             return name
         if found := self.exact(name) or self.exact(self.placed(name)):
             return found
-        alike = self.ending(name) or self.ending(self.placed(name))
-        if len(alike) > 1:
-            raise InvalidInputError(f"{name!r} could be {' or '.join(map(repr, alike[:5]))}. Give the whole path.")
-        if not alike:
+        matches = self.ending_with(name) or self.ending_with(self.placed(name))
+        if len(matches) > 1:
+            raise InvalidInputError(f"{name!r} could be {' or '.join(map(repr, matches[:5]))}. Give the whole path.")
+        if not matches:
             raise NotFoundError("note", name)
-        return alike[0]
+        return matches[0]
 
     def placed(self, name: str) -> str:
-        """Where a note of this name is or would go: in folders as the vault spells them, and fit for any disk."""
+        """The path that a note of this name has or would get, in existing folders and safe on any file system."""
         if found := self.exact(checked_path(name)):
             return found
         *folders, last = name.split("/")
         if folders and (role := role_of(f"{folders[0]}/")) != "other" and folded(folders[0]) not in self._folders:
-            folders[0] = self._top(role) or FOLDERS[role]
+            folders[0] = self._top_folder(role) or FOLDERS[role]
         path = ""
         for folder in folders:
             known = self._folders.get(folded(path + folder)) or self._folders.get(folded(path + file_name(folder)))
@@ -95,25 +95,25 @@ class Paths(Names):
             raise InvalidInputError(f"{name!r:.80} would be a hidden file. Give a path such as 'Projects/Porto.md'.")
         return self.exact(path) or path
 
-    def archived(self, path: str) -> str:
+    def archive_path(self, path: str) -> str:
         """Where a note or a folder goes when it is archived: its own path under Archives, numbered if that is taken."""
         stem, dot, extension = path.rpartition(".") if files.is_note(path) else (path, "", "")
-        top = self._top("archives") or FOLDERS["archives"]
+        top = self._top_folder("archives") or FOLDERS["archives"]
         names = (f"{top}/{stem}{f' {n}' if n > 1 else ''}" for n in range(1, len(self._paths) + 3))
         free = next(name for name in names if not self.exact(name) and folded(name) not in self._folders)
         return f"{free}{dot}{extension}"
 
-    def _top(self, role: Role) -> str | None:
+    def _top_folder(self, role: Role) -> str | None:
         return next((top for top in self._folders.values() if "/" not in top and role_of(f"{top}/") == role), None)
 
 
 def file_name(name: str) -> str:
-    fit = " ".join(_UNFIT.sub(" ", name).split()).strip(". ").replace(" .md", ".md")
-    if fit in ("", "md") or len(fit.encode()) > _LONGEST_NAME_BYTES:
-        raise InvalidInputError(f"{name!r:.60} cannot name a file. Use a name of 1 to {_LONGEST_NAME_BYTES} letters.")
-    return f"_{fit}" if _DEVICE.match(fit) else fit
+    safe = " ".join(_UNSAFE_CHARACTERS.sub(" ", name).split()).strip(". ").replace(" .md", ".md")
+    if safe in ("", "md") or len(safe.encode()) > _MAX_NAME_BYTES:
+        raise InvalidInputError(f"{name!r:.60} cannot name a file. Use a name of 1 to {_MAX_NAME_BYTES} letters.")
+    return f"_{safe}" if _WINDOWS_DEVICE_NAME.match(safe) else safe
 
 
 def is_read_only(path: str, text: str) -> bool:
-    """MemFS's `read_only: true`, which keeps the agent from changing a note."""
+    """Whether the front matter has MemFS's `read_only: true`, which stops the agent from changing the note."""
     return Block.parsed(path, text).read_only

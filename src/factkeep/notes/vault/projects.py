@@ -1,4 +1,4 @@
-"""Projects and areas as the notes show them: a note under Projects, or a folder of notes there."""
+"""Reads projects and areas from the notes. Each is a single note, or a folder of notes, under Projects or Areas."""
 
 import re
 from collections import defaultdict
@@ -28,7 +28,7 @@ class Project:
 
     name: str
     note: Note
-    """The main one."""
+    """The main note, which has the project's front matter."""
     notes: tuple[Note, ...]
 
     @cached_property
@@ -45,13 +45,13 @@ class Project:
 
     @property
     def status(self) -> str:
-        return _plain(self.fields.get("status")).casefold()
+        return _field_text(self.fields.get("status")).casefold()
 
     @property
     def stated_end(self) -> str:
         """The end date that its front matter or its title gives, as written."""
-        stated = next(filter(None, (_plain(self.fields.get(key)) for key in _END_FIELDS)), "").strip("[] ")
-        return stated or LANGUAGE.dates.date_in_title(f"{self.name}\n{_plain(self.fields.get('title'))}")
+        stated = next(filter(None, (_field_text(self.fields.get(key)) for key in _END_FIELDS)), "").strip("[] ")
+        return stated or LANGUAGE.dates.date_in_title(f"{self.name}\n{_field_text(self.fields.get('title'))}")
 
     @property
     def end(self) -> str:
@@ -64,7 +64,7 @@ class Project:
 
     @property
     def due(self) -> date | None:
-        """The end date, if it is written so that it can mean only one day."""
+        """The end date, if it is written in ISO 8601 and so is unambiguous."""
         with suppress(ValueError):
             return date.fromisoformat(self.end[:10])
         return None
@@ -80,7 +80,7 @@ class Project:
         marks = [mark for note in self.notes for mark in _CHECKBOX.findall(note.text)]
         return len(marks) > 1 and all(mark in "xX-" for mark in marks)
 
-    def answers_to(self, name: str) -> bool:
+    def is_called(self, name: str) -> bool:
         """Whether `name`, such as a run's `project_id`, is its name, title, id or alias in any case and spacing."""
         others = front_matter.texts(self.fields, ("projectid", "id", "title", "aliases"))
         return slug(name) in map(slug, [self.name, *others])
@@ -91,24 +91,27 @@ def projects_in(notes: Iterable[Note], role: Role = "projects") -> list[Project]
     for note in notes:
         if role_of(note.path) == role:
             top, name, *below = note.path.split("/")
-            # A folder's own index is no project.
+            # An index note such as Projects/README.md is not a project.
             if below or folded(name) not in (*_MAIN_NAMES, folded(top), role):
                 grouped[name if below else PurePosixPath(name).stem].append(note)
-    return [Project(name, min(some, key=lambda n: _rank(n, name)), tuple(some)) for name, some in grouped.items()]
+    return [
+        Project(name, min(group, key=lambda n: _main_note_order(n, name)), tuple(group))
+        for name, group in grouped.items()
+    ]
 
 
 def named(projects: Sequence[Project], name: str) -> Project | None:
     by_name = (project for project in projects if project.name == name)
-    return next(by_name, None) or next((project for project in projects if project.answers_to(name)), None)
+    return next(by_name, None) or next((project for project in projects if project.is_called(name)), None)
 
 
-def active(projects: Sequence[Project], project_id: str | None) -> Project | None:
-    """The project that a run names. If it names none: one marked active, else the latest to have changed."""
+def active_project(projects: Sequence[Project], project_id: str | None) -> Project | None:
+    """The project that a run names. If it names none, the one marked active, or else the last one to change."""
     if project_id is not None:
         return named(projects, project_id)
-    under_way = (project for project in projects if not project.is_finished)
+    unfinished = (project for project in projects if not project.is_finished)
     return max(
-        under_way, key=lambda p: (p.fields.get("active") is True, p.status == "active", p.revision), default=None
+        unfinished, key=lambda p: (p.fields.get("active") is True, p.status == "active", p.revision), default=None
     )
 
 
@@ -117,7 +120,7 @@ def description(note: Note) -> str:
     fields = {key.casefold(): value for key, value in front_matter.fields(note.text).items()}
     lines = (_BULLET.sub("", line) for line in front_matter.split(note.text)[1][:2000].splitlines())
     first = next((line for line in lines if line[:1].isalnum()), "")
-    whole = " ".join((_plain(fields.get("description")) or _plain(fields.get("summary")) or first).split())
+    whole = " ".join((_field_text(fields.get("description")) or _field_text(fields.get("summary")) or first).split())
     return whole if len(whole) <= _DESCRIPTION_CHARS else f"{whole[:_DESCRIPTION_CHARS].rstrip()}…"
 
 
@@ -125,12 +128,12 @@ def slug(name: str) -> str:
     return "".join(filter(str.isalnum, folded(name))) or name
 
 
-def _rank(note: Note, name: str) -> tuple[bool, bool, int, str]:
+def _main_note_order(note: Note, name: str) -> tuple[bool, bool, int, str]:
     stem = folded(PurePosixPath(note.path).name)
     return stem != folded(name), stem not in _MAIN_NAMES, note.path.count("/"), note.path
 
 
-def _plain(value: object) -> str:
+def _field_text(value: object) -> str:
     """A field's value as text. YAML reads an unquoted [[link]] as a list in a list."""
     for _ in range(2):
         value = value[0] if isinstance(value, list) and len(value) == 1 else value

@@ -1,4 +1,4 @@
-"""What is remembered about a user's folder between syncs. It lives in the ledger, so a backup carries it."""
+"""The state of a user's vault folder between syncs. It is stored in the ledger, so a backup includes it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -9,12 +9,12 @@ from factkeep.notes.vault.files import Folder
 from factkeep.stores.ledger import Ledger
 from factkeep.stores.ledger.schema import ATTACHMENT
 
-FILES = "vault.files"
+FILES_BOOKMARK = "vault.files"
 
 
 @dataclass(frozen=True, slots=True)
 class VaultStatus:
-    """How a user's vault stands after a sync."""
+    """The state of a user's vault after a sync."""
 
     revision: int = 0
     """Changes whenever any of their notes does."""
@@ -27,24 +27,27 @@ class VaultStatus:
 
 @dataclass(slots=True)
 class Attachment:
+    """Which folder is attached, and how far it has been synced. The field names are stored."""
+
     folder: str
     token: str
-    """Also written in the folder."""
+    """A random id that is also written in the folder, to recognise it by."""
     created: bool
-    """The folder did not exist before."""
+    """factkeep created the folder."""
     own_repository: bool
+    """factkeep created its git repository."""
     cursor: int = 0
     """The ledger's revisions up to this one have been dealt with, or are listed below."""
     unwritten: list[tuple[int, str]] = field(default_factory=list)
-    """The revisions, with their paths, that the folder has yet to take."""
+    """The revisions, with their paths, that are still to be written to the folder."""
     uncommitted: list[tuple[int, str]] = field(default_factory=list)
-    """Those that git has yet to take."""
+    """The revisions that are in the folder, and are still to be committed to git."""
     first: int = 0
-    """Revisions up to this one were there before the folder, which is given just the latest of each note."""
+    """Revisions up to this one predate the attachment. Of those, only each note's latest is written to the folder."""
 
 
-class Seen(NamedTuple):
-    """A file as it was last read."""
+class TrackedFile(NamedTuple):
+    """What the last sync recorded about a file."""
 
     stamp: str = ""
     digest: str = ""
@@ -54,8 +57,8 @@ class Seen(NamedTuple):
     """The digests of lines that are still in the file, and are kept out of the ledger."""
 
 
-class State:
-    """One owner's vault while its lock is held. What is changed here is lost unless it is saved."""
+class SyncState:
+    """One owner's sync state, valid while their vault lock is held. Changes are lost unless `save` is called."""
 
     def __init__(self, ledger: Ledger, owner: str, attachment: Attachment) -> None:
         self.ledger = ledger
@@ -64,27 +67,28 @@ class State:
         self.folder = Folder(Path(attachment.folder))
         self.problems: dict[str, str] = {}
         with ledger.read(owner) as reader:
-            stored = reader.bookmark(FILES) or {}
-        self.seen = {
-            path: Seen(stamp, digest, ours, tuple(lines)) for path, (stamp, digest, ours, lines) in stored.items()
+            stored = reader.bookmark(FILES_BOOKMARK) or {}
+        self.tracked = {
+            path: TrackedFile(stamp, digest, ours, tuple(lines))
+            for path, (stamp, digest, ours, lines) in stored.items()
         }
-        self._saved = (asdict(attachment), dict(self.seen))
+        self._saved = (asdict(attachment), dict(self.tracked))
 
     @property
     def is_present(self) -> bool:
         return self.folder.token() == self.attachment.token
 
     def save(self) -> None:
-        attachment, seen = now = (asdict(self.attachment), dict(self.seen))
+        attachment, tracked = now = (asdict(self.attachment), dict(self.tracked))
         if now != self._saved:
             with self.ledger.write(self.owner, create=False) as tx:
                 if tx.owner.key:
                     tx.set_bookmark(ATTACHMENT, attachment)
-                    if seen != self._saved[1]:
-                        tx.set_bookmark(FILES, seen)
+                    if tracked != self._saved[1]:
+                        tx.set_bookmark(FILES_BOOKMARK, tracked)
             self._saved = now
 
     def discard(self) -> None:
         with self.ledger.write(self.owner, create=False) as tx:
-            for name in (ATTACHMENT, FILES):
+            for name in (ATTACHMENT, FILES_BOOKMARK):
                 tx.set_bookmark(name, None)

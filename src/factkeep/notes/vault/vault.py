@@ -32,9 +32,9 @@ from factkeep.notes.vault.state import VaultStatus
 from factkeep.notes.vault.sync import VaultSync
 from factkeep.recall import Recall
 
-# A note that a result links to scores this share of that result, unless it matches better by itself.
-_SHARE = 0.8
-_FOLLOWED = 3
+# A linked note gets this share of the score of the hit that links to it, unless its own score is higher.
+_LINKED_SCORE_SHARE = 0.8
+_MAX_LINKS_FOLLOWED = 3
 
 
 class Vault:
@@ -72,12 +72,12 @@ class Vault:
             ConflictError: The user has another folder attached, or this one overlaps another user's vault.
             InvalidInputError: The folder cannot be used, or is the home folder or above it.
         """
-        now, settings = self.status(user_id=user_id), self._vaults.storage.settings
-        if folder is None and not (now.folder or settings.encryption_key or settings.database_url):
+        status, settings = self.status(user_id=user_id), self._vaults.storage.settings
+        if folder is None and not (status.folder or settings.encryption_key or settings.database_url):
             digest = self._vaults.ledger.codec.digest("vault", user_id).hex()[:8]
             folder = settings.data_dir / "vaults" / f"{''.join(filter(str.isalnum, slug(user_id)))[:40]}-{digest}"
         if folder is None:
-            empty = not now.revision
+            empty = not status.revision
         else:
             root = Path(checked_id(os.fspath(folder), "folder")).expanduser().resolve()
             empty = attach(self._vaults, user_id, root)
@@ -197,10 +197,10 @@ class Vault:
         """
         if checked_id(name, "name").endswith("/"):
             name += moving.rpartition("/")[2]
-        now, path = self.status(user_id=user_id), self._paths(user_id).placed(name)
+        status, path = self.status(user_id=user_id), self._paths(user_id).placed(name)
         try:
-            if now.folder and (files.inside(now.folder, path).is_dir() or path in now.problems):
-                raise OSError(0, now.problems.get(path, "it is a directory"))
+            if status.folder and (files.safe_path(status.folder, path).is_dir() or path in status.problems):
+                raise OSError(0, status.problems.get(path, "it is a directory"))
         except OSError as error:
             raise InvalidInputError(f"Cannot write {path!r}: {error.strerror}. Choose another path.") from error
         return path
@@ -312,10 +312,13 @@ class Vault:
             NotFoundError: There is no such project or note.
             InvalidInputError: The note is already archived.
         """
-        going, paths = [note.path for note in self.archivable(name, user_id=user_id)], self._paths(user_id)
+        sources, paths = [note.path for note in self.archivable(name, user_id=user_id)], self._paths(user_id)
         # A project of several notes moves as its folder.
-        wholes = ["/".join(path.split("/")[:2]) if len(going) > 1 else path for path in going]
-        moves = [Move(p, paths.archived(whole) + p.removeprefix(whole)) for p, whole in zip(going, wholes, strict=True)]
+        roots = ["/".join(path.split("/")[:2]) if len(sources) > 1 else path for path in sources]
+        moves = [
+            Move(p, paths.archive_path(source_root) + p.removeprefix(source_root))
+            for p, source_root in zip(sources, roots, strict=True)
+        ]
         return self._notes.apply(moves, user_id=user_id, writer=writer, reason=reason or f"Archive {name}")
 
     def history(self, name: str, *, user_id: str) -> list[Note]:
@@ -372,7 +375,7 @@ class Vault:
             ConflictError: A later change touches the same lines.
         """
         history = self.history(name, user_id=user_id)
-        change = undoing(history, revision)
+        change = _undo_change(history, revision)
         reason = f"Revert revision {revision or history[-1].revision} of {history[-1].path}"
         return self._notes.apply([change], user_id=user_id, reason=reason)[0]
 
@@ -422,23 +425,23 @@ class Vault:
 
 
 def search_with_notes(vaults: VaultSync, recall: Recall, scope: Scope, query: str, **options: Any) -> list[Hit]:
-    """The hits and, below each of the first, the best section of the notes that it links to.
+    """Searches, and adds the best section of each note that the top hits link to.
 
-    `options` are those of `Recall.search`, and hold for linked notes too.
+    `options` are those of `Recall.search`, and apply to the linked notes too.
     """
     hits = recall.search(scope, query, **options)
-    own = (hit for hit in hits[:_FOLLOWED] if hit.kind == "note" and hit.space == scope.space)
+    own = (hit for hit in hits[:_MAX_LINKS_FOLLOWED] if hit.kind == "note" and hit.space == scope.space)
     links = [(hit, name) for hit in own for name in links_in(hit.text)]
     if not links:
         return hits
     paths, found = vaults.paths(scope.owner), {hit.id: hit for hit in hits}
-    for hit, name in links[:_FOLLOWED]:
+    for hit, name in links[:_MAX_LINKS_FOLLOWED]:
         source = hit.metadata["path"]
         # The note may have moved to another folder since the link was written.
-        path = paths.written(name, source) or next(iter(paths.ending(posixpath.basename(name))), source)
+        path = paths.resolve_link(name, source) or next(iter(paths.ending_with(posixpath.basename(name))), source)
         within: dict[str, Any] = options | {"limit": 1, "min_score": None, "threads": [NOTE_THREAD + path]}
         for linked in recall.search(scope, query, **within) if path != source else ():
-            score = max(hit.score * _SHARE, found.get(linked.id, linked).score)
+            score = max(hit.score * _LINKED_SCORE_SHARE, found.get(linked.id, linked).score)
             reasons = {**linked.reasons, "link": score - linked.score}
             found[linked.id] = replace(linked, score=score, reasons=reasons) if score > linked.score else linked
     ranked = sorted(found.values(), key=lambda hit: -hit.score)
@@ -446,15 +449,16 @@ def search_with_notes(vaults: VaultSync, recall: Recall, scope: Scope, query: st
 
 
 def diff(history: Sequence[Note], revision: int | None) -> str:
-    old, new = _step(history, revision)
+    old, new = _before_and_after(history, revision)
     before, after = ((note.text if note else "").splitlines() for note in (old, new))
     names = (old.path if old else "/dev/null", "/dev/null" if new.deleted else new.path)
     found = list(difflib.unified_diff(before, after, *names, lineterm=""))
     return "\n".join(found or [f"--- {names[0]}", f"+++ {names[1]}"])
 
 
-def undoing(history: Sequence[Note], revision: int | None) -> NoteChange:
-    (old, undone), last = _step(history, revision), history[-1]
+def _undo_change(history: Sequence[Note], revision: int | None) -> NoteChange:
+    """The change that undoes `revision`, or the last one, and keeps the later changes."""
+    (old, undone), last = _before_and_after(history, revision), history[-1]
     if undone.moved_from:
         return Move(last.path, undone.moved_from)
     text, clean = replay(undone.text, old.text if old else "", last.text)
@@ -465,8 +469,8 @@ def undoing(history: Sequence[Note], revision: int | None) -> NoteChange:
     return Write(last.path, text, 0 if last.deleted else last.revision, mirrored=True)
 
 
-def _step(history: Sequence[Note], revision: int | None) -> tuple[Note | None, Note]:
-    """The revision before it, and itself."""
+def _before_and_after(history: Sequence[Note], revision: int | None) -> tuple[Note | None, Note]:
+    """Returns the note before and after `revision`."""
     by_number = {note.revision: note for note in history}
     if not (note := by_number.get(history[-1].revision if revision is None else revision)):
         raise InvalidInputError(f"{history[-1].path!r} has no revision {revision!r:.20}. See its history.")

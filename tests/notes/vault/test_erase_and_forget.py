@@ -1,6 +1,6 @@
 """`erase` and `forget`, with a folder attached."""
 
-from tests.notes.vault.desk import ANA, Desk, found, paths
+from tests.notes.vault.desk import ANA, UserFolder, found, paths
 
 _MARKER = "canary-plum-73914"
 
@@ -10,7 +10,7 @@ def stored(memory):
 
 
 def test_erase_removes_a_vault_that_factkeep_created_and_nobody_elses(memory, vault, desk, tmp_path):
-    other = Desk(tmp_path / "bo")
+    other = UserFolder(tmp_path / "bo")
     vault.init(other.root, user_id="bo")
     vault.write("Areas/Bees", _MARKER, **ANA)
     desk.save("Areas/Mine.md", _MARKER)
@@ -44,8 +44,8 @@ def test_erase_removes_the_history_that_only_factkeep_made(memory, desk):
     assert [entry.name for entry in desk.root.iterdir()] == ["Mine.md"]
 
 
-def test_erase_says_so_if_the_folder_is_away(memory, vault, desk, tmp_path):
-    desk.root.rename(tmp_path / "away")
+def test_erase_says_so_if_the_folder_is_missing(memory, vault, desk, tmp_path):
+    desk.root.rename(tmp_path / "unmounted")
     desk.save("Unrelated.md", "Something else is here now.")
     [remains] = memory.erase(**ANA).remains
     assert "remains" in remains
