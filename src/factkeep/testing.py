@@ -105,7 +105,7 @@ class ScriptedChatModel(BaseChatModel):
             raise reply
         if callable(reply):
             reply = reply(messages)
-        # A copy: LangChain writes an id on the message, and a repeated id replaces the earlier reply.
+        # The reply is copied because LangChain writes an id on it, and a repeated id would replace the earlier reply.
         answer = AIMessage(reply) if isinstance(reply, str) else reply.model_copy(deep=True)
         for call in answer.tool_calls:
             call["id"] = call["id"] or f"call_{uuid4().hex[:24]}"
@@ -131,9 +131,9 @@ class HashEmbeddings(Embeddings):
         vector = [0.0] * self.size
         for word in _WORD.findall(text.casefold()) or [text]:
             digest = blake2b(f"{self.seed}:{word}".encode(errors="replace"), digest_size=16).digest()
-            # Four places a word, so that one collision does not make two words the same.
+            # Each word sets four dimensions, so that one hash collision does not make two words the same.
             for start in range(0, 16, 4):
-                place, sign = divmod(int.from_bytes(digest[start : start + 4]), 2)
-                vector[place % self.size] += 1 if sign else -1
+                position, sign = divmod(int.from_bytes(digest[start : start + 4]), 2)
+                vector[position % self.size] += 1 if sign else -1
         length = math.hypot(*vector) or 1.0
         return [value / length for value in vector]

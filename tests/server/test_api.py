@@ -107,8 +107,8 @@ def test_bad_input_gets_a_reason_and_stores_nothing(ana, body):
 
 
 def test_failures_have_their_own_status(ana, monkeypatch):
-    def away(*_, **__):
-        raise StorageError("The database is away.")
+    def unreachable(*_, **__):
+        raise StorageError("The database is unreachable.")
 
     ana.memory.extractor.rule = lambda _: 1 / 0
     ana.api.post("messages", json={"messages": "I keep bees."})
@@ -116,16 +116,16 @@ def test_failures_have_their_own_status(ana, monkeypatch):
     assert ana.api.get("status").json()["failed"] == 1
     ana.api.put("consent", json={"policy": "off"})
     assert ana.api.post("facts", json={"text": "Keeps bees"}).status_code == 403
-    monkeypatch.setattr(ana.memory.ledger, "read", away)
+    monkeypatch.setattr(ana.memory.ledger, "read", unreachable)
     response = ana.api.get("facts")
-    assert (response.status_code, response.json()) == (503, {"detail": "The database is away."})
+    assert (response.status_code, response.json()) == (503, {"detail": "The database is unreachable."})
 
 
 def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(ana, tmp_path):
     ana.memory.extractor.rule = every_statement
     fact = ana.remember("Ines works at Tessel")
     schema = ana.api.get(f"{ana.url}/openapi.json").json()
-    # With a random space or id, nearly every request would be turned away at the door.
+    # With a random space or id, nearly every request would get a 404 before it reached the code under test.
     for operation in (operation for path in schema["paths"].values() for operation in path.values()):
         operation["parameters"] = [p for p in operation.get("parameters", []) if p["name"] != "space"]
         for parameter in operation["parameters"]:

@@ -58,6 +58,6 @@ def test_mcp_acts_for_the_user_of_the_key(ana, new_user):
 
 
 @pytest.mark.parametrize("keys", [{}, {"short": "ana"}, {"ana": "a-key-in-the-place-of-the-user"}])
-def test_there_is_no_server_without_sound_keys(memory, keys):
+def test_the_server_refuses_missing_or_malformed_keys(memory, keys):
     with pytest.raises(ConfigurationError, match="20 or more"):
         create_app(memory, keys)

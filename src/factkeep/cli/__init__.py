@@ -1,4 +1,7 @@
-"""The `factkeep` command. Each verb parses, calls `Memory` and prints; heavy imports wait until one runs."""
+"""The `factkeep` command. Each subcommand calls `Memory` and prints the result.
+
+Slow imports are inside the subcommands, so that `--help` is fast.
+"""
 
 import logging
 from pathlib import Path
@@ -10,8 +13,8 @@ from factkeep.cli import chat, data, facts, interchange, mcp, serve, session, va
 from factkeep.domain.errors import FactkeepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for verbs in (chat, facts, interchange, vault, mcp, serve, data):
-    app.add_typer(verbs.app)
+for module in (chat, facts, interchange, vault, mcp, serve, data):
+    app.add_typer(module.app)
 
 
 @app.callback()

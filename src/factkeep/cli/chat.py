@@ -1,4 +1,4 @@
-"""The commands that show the agent's side: the chat, and the prompt that it would be given."""
+"""The commands `chat`, `context`, which shows the prompt that the agent would get, and `ingest`."""
 
 import sys
 from collections.abc import Iterator
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_SHOWN_CHARS = 100
+_PREVIEW_CHARS = 100
 
-_SKIPS_SHOWN = 10
+_MAX_SKIPS_SHOWN = 10
 
 
 @app.command()
@@ -45,7 +45,7 @@ def chat(
         config: RunnableConfig = {"configurable": {"thread_id": thread, **scope(user, agent, project)}}
         typer.secho(f"Chatting as {user} in thread {thread}. /help lists the commands; /quit leaves.", dim=True)
         with suppress(KeyboardInterrupt):
-            for line in _lines():
+            for line in _read_input_lines():
                 answer = run_command(memory, line, Scope(user, agent, project), any_folder=True, thread_id=thread)
                 if answer is not None:
                     typer.echo(plain(answer))
@@ -53,7 +53,7 @@ def chat(
                     _show_recalled(memory, _reply(graph, line, config), user)
 
 
-def _lines() -> Iterator[str]:
+def _read_input_lines() -> Iterator[str]:
     if sys.stdin.isatty():
         with suppress(ImportError):
             import readline  # noqa: F401 - Importing it gives `input` line editing and history.
@@ -87,7 +87,7 @@ def _show_recalled(memory: "Memory", ids: list[str], user: str) -> None:
         with suppress(NotFoundError):
             hit = memory.get(id, user_id=user)
             text = " ".join(plain(hit.text).split())
-            shown = text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]}…"
+            shown = text if len(text) <= _PREVIEW_CHARS else f"{text[:_PREVIEW_CHARS]}…"
             typer.secho(f"  recalled {day(hit.at)}: {shown}", dim=True)
 
 
@@ -130,14 +130,16 @@ def ingest(
     """Archive documents as passages that cite their place. Run it again to take in what changed."""
     with open_memory() as memory, progress_bars() as progress:
         if remove:
-            done = memory.archive.remove(name or str(path), space=space, **scope(user, agent, project))
+            result = memory.archive.remove(name or str(path), space=space, **scope(user, agent, project))
         else:
-            done = memory.archive.ingest(path, space=space, name=name, progress=progress, **scope(user, agent, project))
+            result = memory.archive.ingest(
+                path, space=space, name=name, progress=progress, **scope(user, agent, project)
+            )
     if json:
-        return print_json(done)
-    for file, why in list(done.skipped.items())[:_SKIPS_SHOWN]:
+        return print_json(result)
+    for file, why in list(result.skipped.items())[:_MAX_SKIPS_SHOWN]:
         typer.echo(plain(f"Skipped {file}: {why}."), err=True)
     return typer.echo(
-        f"{counted(done.added, 'file')} added, {done.updated:,} updated, {done.unchanged:,} unchanged, "
-        f"{done.removed:,} removed, {len(done.skipped):,} skipped."
+        f"{counted(result.added, 'file')} added, {result.updated:,} updated, {result.unchanged:,} unchanged, "
+        f"{result.removed:,} removed, {len(result.skipped):,} skipped."
     )

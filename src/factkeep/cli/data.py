@@ -105,7 +105,7 @@ def rekey() -> None:
     from factkeep.memory import maintenance
 
     settings = load_settings()
-    # Never an option, which would stay in the shell's history and show in the list of processes.
+    # The key is never an option, because it would stay in the shell's history and show in the list of processes.
     key = os.environ.get("FACTKEEP_NEW_ENCRYPTION_KEY") or typer.prompt(
         "New key", hide_input=True, confirmation_prompt=True
     )

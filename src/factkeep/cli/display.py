@@ -12,11 +12,12 @@ import typer
 
 from factkeep.domain.inputs import Progress
 
-_NARROWEST = 30
+_MIN_WRAP_WIDTH = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def plain(text: str) -> str:
+    """Replaces control characters, so that stored text cannot send commands to the terminal."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
@@ -55,13 +56,15 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, empty: str) -> None:
-    """On a terminal the last column wraps; the others, such as ids, stay whole, and so do all in a pipe."""
-    # Rich takes 25 ms to import and 0.14 ms a row, most of the time of a long list.
+    """Prints a table, or `empty` if it has no rows. Only the last column wraps, and only on a terminal."""
+    # Rich's tables are not used: they take 25 ms to import and 0.14 ms a row, which would dominate a long list.
     table = [headers, *([plain(cell) for cell in row] for row in rows)]
     if len(table) == 1:
         return typer.echo(plain(empty))
     widths = [max(len(row[column]) for row in table) + 2 for column in range(len(headers) - 1)]
-    room = max(shutil.get_terminal_size().columns - sum(widths), _NARROWEST) if sys.stdout.isatty() else sys.maxsize
+    room = (
+        max(shutil.get_terminal_size().columns - sum(widths), _MIN_WRAP_WIDTH) if sys.stdout.isatty() else sys.maxsize
+    )
     lines = []
     for *cells, last in table:
         wrapped = (part for line in last.split("\n") for part in (wrap(line, room) if len(line) > room else [line]))

@@ -89,7 +89,7 @@ def history(id: str, user: User = LOCAL_USER, json: Json = False) -> None:
         revisions = memory.history(id, user_id=user)
     if json:
         return print_json(revisions)
-    rows = ([day(r.valid_from), day(r.valid_to), f"{r.author} ({r.writer})", described(r)] for r in revisions)
+    rows = ([day(r.valid_from), day(r.valid_to), f"{r.author} ({r.writer})", _revision_text(r)] for r in revisions)
     return print_table(["from", "to", "by", "version"], rows, empty="")
 
 
@@ -97,8 +97,10 @@ def history(id: str, user: User = LOCAL_USER, json: Json = False) -> None:
 def forget(id: str, user: User = LOCAL_USER, json: Json = False) -> None:
     """Remove a fact or a message for good, with the words that it came from."""
     with open_memory() as memory:
-        gone = memory.forget(id, user_id=user)
-    _show_receipt(f"Forgot {counted(gone.facts, 'fact')} and words in {counted(gone.messages, 'message')}.", gone, json)
+        receipt = memory.forget(id, user_id=user)
+    _show_receipt(
+        f"Forgot {counted(receipt.facts, 'fact')} and words in {counted(receipt.messages, 'message')}.", receipt, json
+    )
 
 
 @app.command()
@@ -112,12 +114,15 @@ def erase(
         typer.confirm(f"Erase everything of {user}'s? This cannot be undone", abort=True, err=True)
     with open_memory() as memory:
         known = user in memory.ledger.user_ids()
-        gone = memory.erase(user_id=user)
-    counts = f"{counted(gone.facts, 'fact')}, {counted(gone.messages, 'message')} and {counted(gone.threads, 'thread')}"
-    _show_receipt(f"Erased {counts}." if known else f"There is no user {user!r}, so nothing was erased.", gone, json)
+        receipt = memory.erase(user_id=user)
+    counts = (
+        f"{counted(receipt.facts, 'fact')}, {counted(receipt.messages, 'message')} "
+        f"and {counted(receipt.threads, 'thread')}"
+    )
+    _show_receipt(f"Erased {counts}." if known else f"There is no user {user!r}, so nothing was erased.", receipt, json)
 
 
-def described(revision: "Revision") -> str:
+def _revision_text(revision: "Revision") -> str:
     lines = [f"No longer true: {revision.text}" if revision.retired else revision.text]
     lines += [f"  why: {revision.reason}"] if revision.reason else []
     return "\n".join([*lines, *(f'  said: "{evidence.quote}"' for evidence in revision.evidence)])
@@ -161,13 +166,13 @@ def review(
         items = memory.review.pending(user_id=user)
     if json:
         return print_json(items)
-    rows = ([item.id, _described(item)] for item in items)
+    rows = ([item.id, _review_text(item)] for item in items)
     return print_table(["id", "proposed"], rows, empty="Nothing waits for review.")
 
 
-def _described(item: "ReviewItem") -> str:
+def _review_text(item: "ReviewItem") -> str:
     now = f"\n  now: {item.fact.text}" if item.fact else ""
-    return f"{described(item.proposed)}{now}\n  held: {item.why}"
+    return f"{_revision_text(item.proposed)}{now}\n  held: {item.why}"
 
 
 @app.command()
@@ -183,24 +188,24 @@ def entities(
     """List the people, places and things that facts name, show one, or --merge several."""
     if merge and not name:
         raise typer.BadParameter("Give the name to keep first: factkeep entities NAME --merge OTHER.")
-    whose = scope(user, agent, project)
+    scope_arguments = scope(user, agent, project)
     with open_memory() as memory:
         if name is None:
-            nodes = memory.entities.list(as_of=as_of, **whose)
-            rows = ([str(node.fact_count), _named(node)] for node in nodes)
+            nodes = memory.entities.list(as_of=as_of, **scope_arguments)
+            rows = ([str(node.fact_count), _entity_label(node)] for node in nodes)
             return print_json(nodes) if json else print_table(["facts", "entity"], rows, empty="No entities yet.")
         if merge:
-            memory.entities.merge(name, *merge, **whose)
-        profile = memory.entities.get(name, as_of=as_of, **whose)
+            memory.entities.merge(name, *merge, **scope_arguments)
+        profile = memory.entities.get(name, as_of=as_of, **scope_arguments)
     if json:
         return print_json(profile)
     facts = [[fact.id, day(fact.valid_from), fact.text] for fact in profile.facts]
     links = [["link", day(e.valid_from), f"{e.subject} -[{e.relation}]-> {e.object}"] for e in profile.edges]
-    typer.echo(plain(_named(profile)))
+    typer.echo(plain(_entity_label(profile)))
     return print_table(["id", "since", "fact"], [*facts, *links], empty="")
 
 
-def _named(entity: "Node | Profile") -> str:
+def _entity_label(entity: "Node | Profile") -> str:
     kind = f" ({entity.type})" if entity.type else ""
     return entity.name + kind + (f", also {', '.join(entity.aliases)}" if entity.aliases else "")
 

@@ -36,25 +36,28 @@ def import_(
     threads: list[str] | Literal["all"] = thread or ("all" if all_threads else [])
     with open_memory() as memory:
         run = partial(import_from, memory, source, user_id=user, source_user=source_user, threads=threads)
-        reader, embedder = None if memory.extractor.name == "verbatim" else memory.model, memory.settings.embeddings
-        reading = embedding = ""
-        if dry_run or reader or embedder:
+        model, embedder = None if memory.extractor.name == "verbatim" else memory.model, memory.settings.embeddings
+        extraction_cost = embedding_cost = ""
+        if dry_run or model or embedder:
             with progress_bars() as progress:
                 report = run(dry_run=True, progress=lambda _, done, total: progress("Reading", done, total))
-            reading, embedding = _reading(report.cost, reader), _embedding(report.cost, embedder)
+            extraction_cost, embedding_cost = (
+                _extraction_cost(report.cost, model),
+                _embedding_cost(report.cost, embedder),
+            )
         if dry_run:
-            costs = "\n".join(filter(None, (reading, embedding))) or "It would call no paid model."
+            costs = "\n".join(filter(None, (extraction_cost, embedding_cost))) or "It would call no paid model."
             print_json(report) if json else typer.echo(f"{_summary(report, 'Would import')}\n{costs}")
             return
-        if embedding and not _agreed(embedding, yes=yes):
+        if embedding_cost and not _confirm_cost(embedding_cost, yes=yes):
             raise typer.Abort
-        use_model = bool(reading) and _agreed(reading, yes=yes)
+        use_model = bool(extraction_cost) and _confirm_cost(extraction_cost, yes=yes)
         with progress_bars() as progress:
             report = run(use_model=use_model, progress=progress)
         print_json(report) if json else typer.echo(_summary(report, "Imported"))
-        if use_model or not reader:
+        if use_model or not model:
             _extract(memory, user)
-        elif reading:
+        elif extraction_cost:
             typer.echo("No model has read the messages. They are searchable; --yes extracts their facts.", err=True)
 
 
@@ -78,7 +81,7 @@ def export(
             export_to(memory, typer.get_text_stream("stdout", encoding="utf-8"), user_id=user, format=format)
 
 
-def _reading(cost: "Cost", model: object) -> str:
+def _extraction_cost(cost: "Cost", model: object) -> str:
     if not (model and cost.calls):
         return ""
     return (
@@ -87,14 +90,14 @@ def _reading(cost: "Cost", model: object) -> str:
     )
 
 
-def _embedding(cost: "Cost", embedder: str | None) -> str:
+def _embedding_cost(cost: "Cost", embedder: str | None) -> str:
     if not (embedder and cost.embedding_tokens):
         return ""
     return f"Embedding sends up to about {cost.embedding_tokens:,} tokens to {embedder}."
 
 
-def _agreed(cost: str, *, yes: bool) -> bool:
-    """With nobody at the keyboard, the answer is no."""
+def _confirm_cost(cost: str, *, yes: bool) -> bool:
+    """Shows the cost and asks whether to go ahead. Without a terminal or --yes, the answer is no."""
     typer.echo(cost, err=True)
     if not (yes or sys.stdin.isatty()):
         typer.echo("Pass --yes to agree.", err=True)

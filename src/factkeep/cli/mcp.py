@@ -17,7 +17,7 @@ app = typer.Typer()
 Client = Literal["claude-desktop", "claude-code", "cursor", "vscode", "codex"]
 
 # Without these the server would start, and keep the memories elsewhere or unencrypted.
-_STORAGE = ("FACTKEEP_DATABASE_URL", "FACTKEEP_CHROMA_URL", "FACTKEEP_ENCRYPTION_KEY", "FACTKEEP_EMBEDDINGS")
+_STORAGE_VARIABLES = ("FACTKEEP_DATABASE_URL", "FACTKEEP_CHROMA_URL", "FACTKEEP_ENCRYPTION_KEY", "FACTKEEP_EMBEDDINGS")
 
 
 @app.command()
@@ -49,7 +49,7 @@ def mcp(
         named = {"root": project_root(), "user": user, "agent": agent, "project": project}
         options = [f"--{name}={value}" for name, value in named.items() if value]
         options += ["--read-only"] * read_only + ["--trust-client"] * trust_client
-        return typer.echo(_set_up(config, [f"--data-dir={memory.settings.data_dir}", "mcp", *options]))
+        return typer.echo(_client_config(config, [f"--data-dir={memory.settings.data_dir}", "mcp", *options]))
 
     import anyio
 
@@ -58,9 +58,12 @@ def mcp(
         return anyio.run(serve_stdio, server)
 
 
-def _set_up(client: Client, arguments: list[str]) -> str:
-    """A client starts its servers in any folder and without the shell's variables, so everything is named in full."""
-    if lost := [name for name in _STORAGE if os.environ.get(name) and os.environ[name] != dotenv().get(name)]:
+def _client_config(client: Client, arguments: list[str]) -> str:
+    """The client's configuration. A client starts servers in any folder and without the shell's variables.
+
+    So every path in it is absolute, and the storage settings have to be in `.env`.
+    """
+    if lost := [name for name in _STORAGE_VARIABLES if os.environ.get(name) and os.environ[name] != dotenv().get(name)]:
         raise ConfigurationError(f"A client will not pass on {' or '.join(lost)}. Put it in the project's .env first.")
     args = ["-m", "factkeep.cli", *arguments]
     if client == "codex":

@@ -36,7 +36,7 @@ def serve(
 
     memory = open_memory(workers=None)
     keys = {key.get_secret_value(): user_id for key, user_id in memory.settings.api_keys.items()}
-    # A deployment with keys of its own gets none printed into its log unless it asks.
+    # If keys are configured, no temporary key is printed to the log unless --user asks for one.
     if user is None and not keys:
         user = LOCAL_USER
     key = secrets.token_urlsafe(24)
@@ -48,7 +48,7 @@ def serve(
         address = ip_address(bound)
         name = "localhost" if address.is_unspecified else f"[{address}]" if address.version == 6 else str(address)
         served = create_app(memory, keys, hosts=[name, *(allow_host or ())])
-        # Addresses hold the names of entities and notes, so they stay out of the log.
+        # The access log is off because URLs contain the names of entities and notes.
         server = uvicorn.Server(uvicorn.Config(served, log_level="warning", access_log=False))
         # Uvicorn raises the signal again when it has stopped, which must not skip the closing of the memory.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -65,7 +65,7 @@ def serve(
 
 
 def _listening(host: str, port: int) -> socket.socket:
-    """Bound before the link is printed, so that the link works at once and never leads to another program."""
+    """Binds the port before the link is printed, so that the link works at once and never leads to another program."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

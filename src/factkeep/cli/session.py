@@ -1,4 +1,4 @@
-"""The options that the verbs share, and the `Memory` that they open."""
+"""The options that the commands share, and the `Memory` that they open."""
 
 import os
 from pathlib import Path
@@ -31,7 +31,7 @@ def scope(user: str, agent: str | None, project: str | None) -> ScopeArguments:
 
 
 def open_memory(**settings: Any) -> "Memory":
-    """A memory from the settings. Unless it is given `workers`, a command spends nothing on queued extraction."""
+    """Opens a `Memory` with no workers by default, so that a quick command does not pay for queued extraction."""
     from factkeep.memory import Memory
 
     load_settings()
@@ -39,7 +39,7 @@ def open_memory(**settings: Any) -> "Memory":
 
 
 def load_settings() -> "Settings":
-    """Also puts the rest of `.env` in the environment, as `langgraph dev` does: a provider reads its key there."""
+    """Loads the settings. Like `langgraph dev`, it also puts the rest of `.env` in the environment, for API keys."""
     from factkeep.settings import Settings
 
     settings = Settings.load(data_dir=data_dir)

@@ -1,4 +1,4 @@
-"""Verbs for the vault: init, sleeptime and doctor, and `factkeep vault` for one note."""
+"""The vault commands: `init`, `sleeptime`, `doctor`, and the subcommands of `factkeep vault`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -37,8 +37,8 @@ def sleeptime(user: User = LOCAL_USER, json: Json = False) -> None:
     from factkeep.memory.commands import of_sleep
 
     with open_memory() as memory:
-        slept = memory.vault.sleeptime(user_id=user)
-    return print_json(slept) if json else typer.echo(plain(of_sleep(slept)))
+        report = memory.vault.sleeptime(user_id=user)
+    return print_json(report) if json else typer.echo(plain(of_sleep(report)))
 
 
 @app.command()

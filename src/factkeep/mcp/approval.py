@@ -1,4 +1,7 @@
-"""Asks the user, past the client's model. The server sees no conversation, so a web page may be behind any call."""
+"""Asks the user directly, through MCP elicitation, before a risky change.
+
+The server cannot see the conversation, so any call might come from a prompt injection and not from the user.
+"""
 
 from typing import Any, NoReturn
 
@@ -17,23 +20,25 @@ _CANNOT_ASK = Result(
 )
 _YES_OR_NO: dict[str, Any] = {"type": "object", "properties": {}}
 _CAN_ASK = types.ClientCapabilities(elicitation=types.ElicitationCapability(form=types.FormElicitationCapability()))
-# From this version on, a server answers with its question, and the client repeats the call with the reply.
+# From this protocol version on, the server returns its question and the client repeats the call with the answer.
 _ASKS_BY_RETRY = "2026-07-28"
 
 
-class UnapprovedError(Exception):
+class ApprovalRequiredError(Exception):
     """Stops a tool before it writes. Its text says what would change."""
 
 
-def stop_to_ask(old: str, new: str) -> NoReturn:
-    # `repr` shows the characters that a model reads and a person does not see.
-    raise UnapprovedError("\n".join(f"{verb}: {text!r}" for verb, text in (("Remove", old), ("Add", new)) if text))
+def require_approval(old: str, new: str) -> NoReturn:
+    # `repr` reveals invisible characters, which a model reads but a person would not see.
+    raise ApprovalRequiredError(
+        "\n".join(f"{verb}: {text!r}" for verb, text in (("Remove", old), ("Add", new)) if text)
+    )
 
 
-async def objection(
+async def ask_approval(
     context: ServerRequestContext[Any], params: types.CallToolRequestParams, change: str
 ) -> Result | types.InputRequiredResult | None:
-    """What to answer in place of making the change, or None if the user has agreed to it."""
+    """Asks the user about a change. Returns None if they agreed, and otherwise the result to send instead."""
     session, question = context.session, f"Let {params.name} change your memory?\n{change}"
     if not session.check_client_capability(_CAN_ASK):
         return _CANNOT_ASK

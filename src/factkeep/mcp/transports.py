@@ -37,7 +37,7 @@ def http_app(memory: Memory, user_of: Callable[[Request], str | None]) -> ASGIAp
     return _Endpoint(memory, user_of)
 
 
-# Starlette would take a bare function for one that handles a `Request`.
+# This is a class because Starlette treats a plain function as a request handler and not as an ASGI app.
 @dataclass(frozen=True)
 class _Endpoint:
     memory: Memory
@@ -49,7 +49,7 @@ class _Endpoint:
             refusal = JSONResponse({"detail": "Send a valid API key."}, 401, {"WWW-Authenticate": "Bearer"})
             return await refusal(scope, receive, send)
         trusted = request.query_params.get("trust-client") in ("", "1", "true")
-        # A server for each request leaves nothing that two users could share.
+        # Each request gets its own server, so no state can be shared between two users.
         server = build_server(self.memory, user_id=user_id, trust_client=trusted)
         manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
         async with manager.run():

@@ -38,12 +38,12 @@ if TYPE_CHECKING:
 
 __all__ = ["backup", "migrate", "reindex", "rekey", "restore"]
 
-# Threads first: a turn reaches the ledger before its checkpoint, so every thread in a backup has its owner.
+# Threads are copied first. A turn writes to the ledger before its checkpoint, so each copied thread has an owner.
 _FILES = (THREADS_FILE, LEDGER_FILE)
 
-# Each round stages what was written during the one before. A busy app never lets one come up empty.
+# Each round embeds what was written during the one before. The number is fixed, as a busy app never stops writing.
 _ROUNDS = 3
-_JOBS = 256
+_JOB_BATCH_SIZE = 256
 
 
 def backup(settings: Settings, archive: Path, *, progress: Progress = no_progress) -> None:
@@ -77,7 +77,7 @@ def backup(settings: Settings, archive: Path, *, progress: Progress = no_progres
                 for done, name in enumerate(names, 1):
                     zipped.write(Path(scratch, name), name)
                     progress("Backing up", done, len(names))
-            _flush(draft)
+            _fsync(draft)
             draft.replace(archive)
     except OSError as error:
         raise StorageError(f"Cannot write {archive}: {error.strerror}. Choose another place.") from error
@@ -125,9 +125,9 @@ def _unpack(archive: Path, scratch: Path, progress: Progress) -> None:
             for done, name in enumerate(names, 1):
                 copy = Path(zipped.extract(name, scratch))
                 make_ready(copy)
-                _flush(copy)
+                _fsync(copy)
                 progress("Restoring", done, len(names))
-    # The last is how `zipfile` refuses a password or a compression that it lacks.
+    # `zipfile` raises RuntimeError for a password, or for a compression method that it lacks.
     except (BadZipFile, EOFError, zlib.error, RuntimeError) as error:
         raise InvalidInputError(f"{archive} is damaged or is no backup ({error}). Use another.") from error
     if LEDGER_FILE not in names or not is_ledger(scratch / LEDGER_FILE):
@@ -139,7 +139,7 @@ def _require_sqlite(settings: Settings) -> None:
         raise ConfigurationError("This data is in Postgres. Use `pg_dump` and `pg_restore` on its database.")
 
 
-def _flush(path: Path) -> None:
+def _fsync(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
@@ -165,7 +165,7 @@ def reindex(
         StorageError: Another `reindex` or `migrate` is running.
     """
     embedder = Embedder(settings.embeddings if embeddings is None else embeddings, settings.embedding_timeout)
-    with opened(settings, embedder) as (ledger, indexer):
+    with _open_for_maintenance(settings, embedder) as (ledger, indexer):
         staging = Staging(ledger, embedder)
         changes = not staging.is_current
         if changes:
@@ -173,7 +173,7 @@ def reindex(
                 _stage(staging, embedder, progress)
             with indexer.set_aside():
                 staging.switch()
-        _embed_latecomers(ledger, embedder)
+        _embed_remaining(ledger, embedder)
         staging.discard_others()
         indexer.sync(wait=True, progress=progress)
         return changes
@@ -190,11 +190,11 @@ def _stage(staging: Staging, embedder: Embedder, progress: Progress) -> None:
             progress("Embedding", done, max(done, total))
 
 
-def _embed_latecomers(ledger: Ledger, embedder: Embedder) -> None:
-    """Does the jobs that the switch queued, as the running processes still have the old embedder."""
+def _embed_remaining(ledger: Ledger, embedder: Embedder) -> None:
+    """Runs the embedding jobs that the switch queued. Running processes cannot, since they have the old embedder."""
     for backlog in ledger.jobs.backlogs(EMBED):
         after = 0
-        while keys := [job.item for job in ledger.jobs.next(EMBED, backlog, _JOBS, after=after, due=None)]:
+        while keys := [job.item for job in ledger.jobs.next(EMBED, backlog, _JOB_BATCH_SIZE, after=after, due=None)]:
             embed_waiting(ledger, embedder, backlog.user_id, keys)
             after = keys[-1]
 
@@ -258,7 +258,7 @@ def migrate(
     if database_url:
         settings = settings.model_copy(update={"database_url": SecretStr(database_url)})
         _move_to_postgres(settings, store, progress)
-    with opened(settings) as (_, indexer):
+    with _open_for_maintenance(settings) as (_, indexer):
         indexer.move(store, progress)
         return indexer.store
 
@@ -267,8 +267,8 @@ def _move_to_postgres(new: Settings, store: StoreName | None, progress: Progress
     from factkeep.stores.transfer import transfer
 
     old = new.model_copy(update={"database_url": None, "store": None})
-    # A run that was interrupted may have closed the old files already.
-    with opened(old, even_moved=True) as (ledger, indexer):
+    # An interrupted run may already have marked the old files as moved.
+    with _open_for_maintenance(old, even_moved=True) as (ledger, indexer):
         backend = backend_for(store or new.store or indexer.store, new)
         transfer(old, new, ledger.codec, backend, indexer.set_aside(), progress)
 
@@ -281,16 +281,17 @@ def require_data(settings: Settings, *, even_moved: bool = False) -> None:
 
 
 @contextmanager
-def opened(
+def _open_for_maintenance(
     settings: Settings, embedder: Embedder | None = None, *, even_moved: bool = False
 ) -> Iterator[tuple[Ledger, Indexer]]:
+    """Opens the ledger and the index, and holds the lock that allows one maintenance job at a time."""
     require_data(settings, even_moved=even_moved)
     # An embedder loads on first use, so a job that gives none never loads one.
     with (
         closing(Ledger(settings, embedder or Embedder(settings.embeddings))) as ledger,
         closing(Indexer(ledger, settings)) as indexer,
-        ledger.db.lock("maintenance", wait=False) as held,
+        ledger.db.lock("maintenance", wait=False) as acquired,
     ):
-        if not held:
+        if not acquired:
             raise StorageError("Another migrate or reindex is at work on this data. Wait for it to finish.")
         yield ledger, indexer

@@ -20,7 +20,7 @@ class MemoryRetriever(BaseRetriever):
 
 
 def _document(hit: Hit) -> Document:
-    # Ours come last, so that stored metadata cannot misstate who said it.
+    # Our keys come last, so that stored metadata cannot override them, for example to fake the author.
     metadata = {
         **hit.metadata,
         "kind": hit.kind,

@@ -53,7 +53,7 @@ class Consents:
             return
         with self._forgetter.removing(scope, "private", thread_id) as (tx, _):
             tx.make_private(thread_id)
-            # A fact outlives the messages that it cites, and only its citations then tell their thread.
+            # A fact can outlive its messages, and then only its citations show which thread it came from.
             items = tx.within(GENERAL) if tx.last_from_user(thread_id) else []
             citations = (citation for item in items if isinstance(item, Version) for citation in item.citations)
             cited = {citation.message for citation in citations if citation.thread_id == thread_id}

@@ -33,7 +33,7 @@ class Eraser:
         self._forgetter = forgetter
 
     def delete_thread(self, scope: Scope, thread_id: str) -> None:
-        """A thread that no turn has claimed is the user's, unless its checkpoints name somebody else."""
+        """Deletes a thread. One with no recorded owner is the user's, unless its checkpoints name someone else."""
         owner = self._threads.owner_of(thread_id)
         if ({owner} if owner else self._threads.users_in_checkpoints(thread_id)) - {scope.user_id}:
             raise NotFoundError("thread", thread_id)
@@ -43,12 +43,13 @@ class Eraser:
             stop_watching(tx, [thread_id])
 
     def erase(self, scope: Scope) -> Receipt:
-        # Checkpoints and spaces go first: the user's own rows name them, should this be interrupted and run again.
+        # The user's own rows are the only record of their threads and spaces. They go last, so that an interrupted
+        # erase can be run again.
         ledger, settings = self._storage.ledger, self._storage.settings
         with ledger.read(scope.user_id) as reader:
             spaces = [grant.space for grant in reader.grants(scope.user_id)]
-            named = _threads_of(reader.within(scope.place))
-        deleted, out_of_reach = self._erase_threads(scope, named)
+            mentioned = _threads_of(reader.within(scope.place))
+        deleted, out_of_reach = self._erase_threads(scope, mentioned)
 
         if scope.place == GENERAL:
             receipts = [_leave_space(ledger, replace(scope, space=space)) for space in spaces]
@@ -73,18 +74,19 @@ class Eraser:
             remains=(*remains, *(line for receipt in receipts for line in receipt.remains)),
         )
 
-    def _erase_threads(self, scope: Scope, named: set[str]) -> tuple[set[str], set[str]]:
-        """Returns the threads that were deleted, and those that may still be somewhere."""
+    def _erase_threads(self, scope: Scope, mentioned: set[str]) -> tuple[set[str], set[str]]:
+        """Returns the ids of the threads that were deleted, and of those that may still exist out of our reach."""
         threads = self._threads
         claimed = set(threads.owned_by(scope.user_id))
-        # Anybody can name any thread in `add`, so its checkpoints go only if they name the user too.
-        unclaimed = (id for id in named - claimed if threads.is_saved(id) and not threads.owner_of(id))
+        # A caller can pass any thread id to `add`, so an unowned thread is deleted only if its checkpoints name the
+        # user.
+        unclaimed = (id for id in mentioned - claimed if threads.is_saved(id) and not threads.owner_of(id))
         users = {id: threads.users_in_checkpoints(id) for id in unclaimed}
-        going = claimed if scope.place == GENERAL else claimed & named
-        going |= {id for id, found in users.items() if found == {scope.user_id}}
-        deleted = set(filter(threads.is_saved, going))
-        threads.delete(going)
-        return deleted, (going - deleted) | {id for id, found in users.items() if not found}
+        to_delete = claimed if scope.place == GENERAL else claimed & mentioned
+        to_delete |= {id for id, found in users.items() if found == {scope.user_id}}
+        deleted = set(filter(threads.is_saved, to_delete))
+        threads.delete(to_delete)
+        return deleted, (to_delete - deleted) | {id for id, found in users.items() if not found}
 
     def _purge_vectors(self) -> bool:
         """Clears the erased vectors out of the store, and returns whether that is still pending."""
@@ -97,25 +99,25 @@ class Eraser:
 
 
 def _threads_of(items: Iterable[Item]) -> set[str]:
-    """A fact outlives the messages that it cites, so the citations are asked too."""
-    named: set[str | None] = set()
+    """The threads that the items came from. A fact can outlive its messages, so its citations count too."""
+    mentioned: set[str | None] = set()
     for item in items:
         if isinstance(item, Version):
-            named.update(citation.thread_id for citation in item.citations)
+            mentioned.update(citation.thread_id for citation in item.citations)
         elif item.origin not in ("note", "document"):
-            named.add(item.thread_id)
-    return {id for id in named if id}
+            mentioned.add(item.thread_id)
+    return {id for id in mentioned if id}
 
 
 def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
-    """Takes what the user alone wrote out of a space, and their name off what others have also written."""
+    """Removes from a space what the user alone wrote, and takes their name off what others also wrote in."""
     user_id = scope.user_id
     with ledger.write(scope.owner, create=False) as tx:
         grants = tx.grants(scope.owner)
         revisions = notes.since(tx, 0)
         written = {note.path for note in revisions if note.author == user_id}
-        alone = {path for path in written if all(note.author == user_id for note in notes.history(tx, path))}
-        tx.remove(purge_notes(tx, alone))
+        sole_authored = {path for path in written if all(note.author == user_id for note in notes.history(tx, path))}
+        tx.remove(purge_notes(tx, sole_authored))
         for note in notes.at(tx, [note.revision for note in revisions if note.author == user_id]).values():
             notes.rewrite(tx, replace(note, author=ERASED_USER))
 
@@ -132,4 +134,4 @@ def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
     only_read = any(grant.member == user_id and grant.access == "read" for grant in grants)
     passages = not only_read and any(isinstance(item, Message) and item.origin == "document" for item in items)
     kept = f"The space {scope.space!r} keeps its documents, which name no author, and the notes that others wrote in."
-    return replace(receipt, remains=(kept,) if passages or written - alone else ())
+    return replace(receipt, remains=(kept,) if passages or written - sole_authored else ())

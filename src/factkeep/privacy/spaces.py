@@ -38,7 +38,7 @@ class Spaces:
         scope = Scope(user_id, space=checked_id(space, "space"))
         member = self._key_of(user_id)
         with self._storage.ledger.write(scope.owner) as tx:
-            if (held := _members(tx, scope)) and held.get(user_id) != "admin":
+            if (members := _members(tx, scope)) and members.get(user_id) != "admin":
                 raise ConflictError(f"The space name {space!r} is taken. Choose another.")
             set_grant(tx.connection, tx.owner.key, member, "admin")
             tx.log(user_id, "grant admin", user_id)
@@ -61,7 +61,7 @@ class Spaces:
             raise InvalidInputError(f"access must be one of {', '.join(get_args(Access))}, not {access!r:.40}.")
         if member == "*":
             raise InvalidInputError('"*" does not stand for everyone. Grant each user, such as when they sign up.')
-        self._set(Scope(user_id, space=checked_id(space, "space")), member, access)
+        self._set_access(Scope(user_id, space=checked_id(space, "space")), member, access)
 
     def revoke(self, space: str, member: str, *, user_id: str) -> None:
         """Removes a member's access. It takes effect at their next call, in every process.
@@ -76,7 +76,7 @@ class Spaces:
             NotAllowedError: `user_id` is neither an admin nor `member`.
             InvalidInputError: The space would be left without an admin.
         """
-        self._set(Scope(user_id, space=checked_id(space, "space")), member, None)
+        self._set_access(Scope(user_id, space=checked_id(space, "space")), member, None)
 
     def members(self, space: str, *, user_id: str) -> dict[str, Access]:
         """Lists a space's members. Only an admin may ask, since a user id is often an e-mail address.
@@ -117,10 +117,12 @@ class Spaces:
             NotAllowedError: The user cannot write in the space.
         """
         with self._storage.reading(Scope(user_id)) as reader:
-            mine = current_version(reader.history_in(GENERAL, checked_id(fact_id, "fact_id")), reader.owner.now)
-        copy = Version(NEW, NEW, mine.text, mine.at, mine.at, kind=mine.kind, category=mine.category)
-        # What has ended, or will, must not be true for ever in the space.
-        copy = replace(copy, expires=mine.until)
+            original = current_version(reader.history_in(GENERAL, checked_id(fact_id, "fact_id")), reader.owner.now)
+        copy = Version(
+            NEW, NEW, original.text, original.at, original.at, kind=original.kind, category=original.category
+        )
+        # The copy keeps the end date, so that a temporary fact does not become permanent in the space.
+        copy = replace(copy, expires=original.until)
         return self._facts.remember(Scope(user_id, space=checked_id(space, "space")), copy, dated=True)
 
     acreate = async_method(create)
@@ -130,18 +132,19 @@ class Spaces:
     ajoined = async_method(joined)
     ashare = async_method(share)
 
-    def _set(self, scope: Scope, member: str, granted: Access | None) -> None:
+    def _set_access(self, scope: Scope, member: str, granted: Access | None) -> None:
         needed: Access = "read" if member == scope.user_id and granted is None else "admin"
-        # Checked twice, so that a stranger cannot have the member's row made.
+        # Access is also checked here, because `_key_of` creates a row for the member and an outsider must not cause
+        # that.
         with self._storage.reading(scope, needed):
             pass
         key = self._key_of(checked_id(member, "member"))
         with self._storage.ledger.write(scope.owner, create=False) as tx:
             check_access(tx, scope, needed)
-            held = _members(tx, scope)
-            if granted is None and member not in held:
+            members = _members(tx, scope)
+            if granted is None and member not in members:
                 raise NotFoundError("member", member)
-            if "admin" not in (held | {member: granted}).values():
+            if "admin" not in (members | {member: granted}).values():
                 raise InvalidInputError("A space needs an admin. Make another member one first.")
             set_grant(tx.connection, tx.owner.key, key, granted)
             tx.log(scope.user_id, f"grant {granted}" if granted else "revoke", member)

@@ -1,4 +1,4 @@
-"""Puts the routes, the page and the guards together."""
+"""Builds the FastAPI app from the routes, the inspector's files and the security middleware."""
 
 import mimetypes
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ from factkeep.domain.errors import ConfigurationError, FactkeepError
 from factkeep.memory import Memory
 from factkeep.server import problems
 from factkeep.server.api import account, entities, facts, memories, notes, review
-from factkeep.server.guard import Guard, Keys
+from factkeep.server.guard import ApiKeys, Guard
 
 MAX_BODY_BYTES = 4 * 2**20
 
@@ -52,18 +52,18 @@ def create_app(memory: Memory, keys: Mapping[str, str], *, hosts: Iterable[str] 
         generate_unique_id_function=lambda route: route.name,
         middleware=[
             Middleware(TrustedHostMiddleware, allowed_hosts=[*_LOOPBACK, *hosts], www_redirect=False),
-            Middleware(Guard, keys=Keys(keys)),
+            Middleware(Guard, keys=ApiKeys(keys)),
             Middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES),
         ],
     )
     app.state.memory = memory
     for error in (FactkeepError, RequestValidationError, HTTPException):
-        app.add_exception_handler(error, problems.answer)
+        app.add_exception_handler(error, problems.error_response)
     for routes in (memories, facts, review, entities, notes, account):
-        app.include_router(routes.router, prefix="/api", responses=problems.DOCUMENTED)
+        app.include_router(routes.router, prefix="/api", responses=problems.OPENAPI_RESPONSES)
     _add_mcp(app, memory)
 
-    # Windows may have .js down as plain text, which a browser will not run.
+    # Windows may register .js as plain text, which a browser will not run.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/inspector", StaticFiles(directory=_INSPECTOR))
     app.add_route("/", lambda _: FileResponse(_INSPECTOR / "index.html"), include_in_schema=False)

@@ -1,4 +1,4 @@
-"""Lets a request in only from the server's own origin and, unless it is for the empty page, with a key."""
+"""Middleware that refuses cross-origin requests, requires an API key for any data, and adds security headers."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ _HEADERS = {
 }
 
 
-class Keys:
+class ApiKeys:
     """Looks keys up by digest, so that the time a wrong guess takes says nothing about a right one."""
 
     def __init__(self, users: Mapping[str, str]) -> None:
@@ -48,7 +48,7 @@ class Guard:
     """Runs before a body is read, and leaves the key's user in `request.state.user_id`."""
 
     app: ASGIApp
-    keys: Keys
+    keys: ApiKeys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:

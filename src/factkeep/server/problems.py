@@ -1,4 +1,4 @@
-"""Errors as HTTP answers, each with a status and one sentence."""
+"""Turns errors into HTTP responses, each with a status and a one-sentence `detail`."""
 
 import json
 from collections.abc import Mapping
@@ -27,9 +27,9 @@ class Problem(BaseModel):
     detail: str
 
 
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
+OPENAPI_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request was refused, and nothing was changed."},
-    "5XX": {"model": Problem, "description": "A model or a store is away, or a setting is wrong."},
+    "5XX": {"model": Problem, "description": "A model or a store is unreachable, or a setting is wrong."},
 }
 
 
@@ -38,7 +38,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return Response(json.dumps({"detail": detail}), status, headers, "application/json")
 
 
-async def answer(_: Request, error: Exception) -> Response:
+async def error_response(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):

@@ -1,4 +1,4 @@
-"""What the routes share: the memory, the key's user, and the scope and page in the query string."""
+"""The parameters that the routes share: the memory, the API key's user, and the scope and page in the query string."""
 
 from typing import Annotated
 
@@ -48,9 +48,9 @@ async def _user(request: Request, _: Annotated[object, Security(HTTPBearer(auto_
     return user_id
 
 
-Served = Annotated[Memory, Depends(_memory)]
+AppMemory = Annotated[Memory, Depends(_memory)]
 User = Annotated[str, Depends(_user)]
-Unscoped = Annotated[Input, Query()]
-InPlace = Annotated[Place, Query()]
-InSpace = Annotated[Space, Query()]
-InScope = Annotated[Scope, Query()]
+NoQuery = Annotated[Input, Query()]
+PlaceQuery = Annotated[Place, Query()]
+SpaceQuery = Annotated[Space, Query()]
+ScopeQuery = Annotated[Scope, Query()]

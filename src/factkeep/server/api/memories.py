@@ -1,4 +1,4 @@
-"""Messages in, hits out, and forgetting."""
+"""The routes that add messages, search, and forget or erase."""
 
 from contextlib import suppress
 from typing import Annotated, Any
@@ -9,7 +9,7 @@ from pydantic import Field
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.results import Context, Hit, Receipt
 from factkeep.recall.context import CONTEXT_TOKENS
-from factkeep.server.api.inputs import InPlace, Input, InScope, Limit, Scope, Served, Time, User
+from factkeep.server.api.inputs import AppMemory, Input, Limit, PlaceQuery, Scope, ScopeQuery, Time, User
 
 router = APIRouter(tags=["memories"])
 
@@ -37,30 +37,30 @@ class Question(Input):
     now: Time = None
 
 
-class Several(Scope):
+class IdsQuery(Scope):
     id: list[str] = Field(default=[], max_length=1000)
 
 
 @router.post("/messages")
-def add(memory: Served, user: User, place: InPlace, body: Conversation) -> list[str]:
+def add(memory: AppMemory, user: User, place: PlaceQuery, body: Conversation) -> list[str]:
     """Saves messages, each a string or an object with `role` and `content`, and returns their ids."""
     return memory.add(user_id=user, **dict(place), **dict(body))
 
 
 @router.post("/search")
-def search(memory: Served, user: User, scope: InScope, body: Search) -> list[Hit]:
+def search(memory: AppMemory, user: User, scope: ScopeQuery, body: Search) -> list[Hit]:
     """Facts, messages, passages and notes, best first."""
     return memory.search(user_id=user, **dict(scope), **dict(body))
 
 
 @router.post("/context")
-def context(memory: Served, user: User, place: InPlace, body: Question) -> Context:
+def context(memory: AppMemory, user: User, place: PlaceQuery, body: Question) -> Context:
     """What the graph would give its model for this message."""
     return memory.context(user_id=user, **dict(place), **dict(body))
 
 
 @router.get("/memories")
-def get_several(memory: Served, user: User, query: Annotated[Several, Query()]) -> list[Hit]:
+def get_several(memory: AppMemory, user: User, query: Annotated[IdsQuery, Query()]) -> list[Hit]:
     """`get` for each `id`, less those that do not exist."""
     found = []
     for id in query.id:
@@ -70,18 +70,18 @@ def get_several(memory: Served, user: User, query: Annotated[Several, Query()]) 
 
 
 @router.get("/memories/{id}")
-def get(memory: Served, user: User, scope: InScope, id: str) -> Hit:
+def get(memory: AppMemory, user: User, scope: ScopeQuery, id: str) -> Hit:
     """The full text behind any hit."""
     return memory.get(id, user_id=user, **dict(scope))
 
 
 @router.delete("/memories/{id}")
-def forget(memory: Served, user: User, scope: InScope, id: str) -> Receipt:
+def forget(memory: AppMemory, user: User, scope: ScopeQuery, id: str) -> Receipt:
     """Removes a fact or a message for good, with its source words and all that was derived from it."""
     return memory.forget(id, user_id=user, **dict(scope))
 
 
 @router.post("/erase")
-def erase(memory: Served, user: User, place: InPlace, _: Input | None = None) -> Receipt:
+def erase(memory: AppMemory, user: User, place: PlaceQuery, _: Input | None = None) -> Receipt:
     """Removes everything of the user's or, with an agent or a project, all that is stored under it."""
     return memory.erase(user_id=user, **dict(place))

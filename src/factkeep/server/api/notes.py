@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 
 from factkeep.domain.notes import Note
 from factkeep.notes.block import Block
-from factkeep.server.api.inputs import Input, InSpace, Page, Served, Space, User
+from factkeep.server.api.inputs import AppMemory, Input, Page, Space, SpaceQuery, User
 
 router = APIRouter(tags=["blocks and notes"])
 
@@ -24,45 +24,45 @@ class NoteText(Input):
     revision: int | None = 0
 
 
-class Listing(Space, Page):
+class NoteListQuery(Space, Page):
     folder: str | None = None
 
 
-class Deletion(Space):
+class DeleteNoteQuery(Space):
     revision: int | None = None
 
 
 @router.get("/blocks")
-def blocks(memory: Served, user: User, space: InSpace) -> list[Block]:
+def blocks(memory: AppMemory, user: User, space: SpaceQuery) -> list[Block]:
     """The short texts that are in every prompt."""
     return memory.blocks.list(user_id=user, **dict(space))
 
 
 @router.put("/blocks/{label:path}")
-def write_block(memory: Served, user: User, space: InSpace, label: str, body: BlockText) -> Block:
+def write_block(memory: AppMemory, user: User, space: SpaceQuery, label: str, body: BlockText) -> Block:
     """Makes a block or sets its text. A stale `revision` answers 409."""
     return memory.blocks.write(label, user_id=user, **dict(space), **dict(body))
 
 
 @router.get("/notes")
-def notes(memory: Served, user: User, query: Annotated[Listing, Query()]) -> list[Note]:
+def notes(memory: AppMemory, user: User, query: Annotated[NoteListQuery, Query()]) -> list[Note]:
     """A page of the notes, by path."""
     return memory.notes.list(query.folder, user_id=user, space=query.space)[query.offset :][: query.limit]
 
 
 @router.get("/notes/{path:path}")
-def note(memory: Served, user: User, space: InSpace, path: str) -> Note:
+def note(memory: AppMemory, user: User, space: SpaceQuery, path: str) -> Note:
     """One note, as it stands."""
     return memory.notes.get(path, user_id=user, **dict(space))
 
 
 @router.put("/notes/{path:path}")
-def write_note(memory: Served, user: User, space: InSpace, path: str, body: NoteText) -> Note:
+def write_note(memory: AppMemory, user: User, space: SpaceQuery, path: str, body: NoteText) -> Note:
     """Makes a note. To replace one, send the `revision` that you read, or null for whichever is there."""
     return memory.notes.write(path, user_id=user, **dict(space), **dict(body))
 
 
 @router.delete("/notes/{path:path}")
-def delete_note(memory: Served, user: User, query: Annotated[Deletion, Query()], path: str) -> Note:
+def delete_note(memory: AppMemory, user: User, query: Annotated[DeleteNoteQuery, Query()], path: str) -> Note:
     """Deletes a note and keeps its history."""
     return memory.notes.delete(path, user_id=user, **dict(query))

@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 
 from factkeep.domain.results import Fact, ReviewItem
-from factkeep.server.api.inputs import InPlace, Input, Served, User
-from factkeep.server.api.outputs import named
+from factkeep.server.api.inputs import AppMemory, Input, PlaceQuery, User
+from factkeep.server.api.outputs import response_model_for
 
 router = APIRouter(tags=["review"])
 
@@ -13,19 +13,19 @@ class Approval(Input):
     text: str | None = None
 
 
-@router.get("/review", response_model=named(list[ReviewItem]))
-def pending(memory: Served, user: User, place: InPlace) -> list[ReviewItem]:
+@router.get("/review", response_model=response_model_for(list[ReviewItem]))
+def pending(memory: AppMemory, user: User, place: PlaceQuery) -> list[ReviewItem]:
     """What waits for the user's decision, oldest first."""
     return memory.review.pending(user_id=user, **dict(place))
 
 
-@router.post("/review/{id}/approve", response_model=named(Fact))
-def approve(memory: Served, user: User, place: InPlace, id: str, body: Approval | None = None) -> Fact:
+@router.post("/review/{id}/approve", response_model=response_model_for(Fact))
+def approve(memory: AppMemory, user: User, place: PlaceQuery, id: str, body: Approval | None = None) -> Fact:
     """Stores it as proposed or, with `text`, in those words."""
     return memory.review.approve(id, user_id=user, text=body.text if body else None, **dict(place))
 
 
 @router.post("/review/{id}/reject", status_code=204)
-def reject(memory: Served, user: User, place: InPlace, id: str) -> None:
+def reject(memory: AppMemory, user: User, place: PlaceQuery, id: str) -> None:
     """Drops it, and it is not proposed again."""
     memory.review.reject(id, user_id=user, **dict(place))
