@@ -93,6 +93,10 @@ class Settings(BaseSettings):
     """Categories to pin beside allergies and medication."""
     consolidate_on_idle: bool = True
     mask_secrets: bool = True
+    forget_in_chat: bool = True
+    """Whether a user can have things forgotten by asking in the chat."""
+    undo_hours: float = Field(default=24, ge=0, le=24 * 365)
+    """How long a forget from the chat can be undone. 0 purges at once."""
     message_days: int | None = Field(default=None, gt=0, le=36_500)
     fact_days: int | None = Field(default=None, gt=0, le=36_500)
     """How long messages and facts are kept. None keeps them for good."""

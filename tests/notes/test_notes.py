@@ -45,7 +45,7 @@ def test_a_note_is_found_by_section_and_cites_its_place(make_memory, storage):
 def test_an_edit_embeds_only_what_changed(memory, make_memory):
     first = memory.notes.write("Porto.md", PORTO, **ANA)
     hotel = memory.search("Azulejo", **ANA)[0]
-    memory.embedder._recent.clear()
+    memory.embedder.drop_cached()
     seen.clear()
     memory.notes.write("Porto.md", PORTO.replace("nine.", "ten.\nBring a coat."), revision=first.revision, **ANA)
     assert seen

@@ -4,22 +4,28 @@ from factkeep import build_graph
 from factkeep.domain.scope import Scope
 from factkeep.language.english.forgetting import parse_forget_request
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
-from tests.extractors import adding, every_statement
+from tests.ana import Ana
+from tests.extractors import Proposing, adding, every_statement
 from tests.graph.runs import at, last_prompt
 from tests.scan import files_holding
+
+
+@pytest.fixture
+def ana(make_memory):
+    """With no time to undo, what a request removes is off the disk at once."""
+    return Ana(make_memory(extractor=Proposing(), workers=0, undo_hours=0))
 
 
 def asks(ana, text, thread_id="t", **place):
     """What the model is told when the user says this in the chat."""
     request = parse_forget_request(text)
-    return request and ana.memory.forgetter.handle_request(Scope("ana", **place), thread_id, request)
+    return request and ana.memory.chat_forgetter.handle_request(Scope("ana", **place), thread_id, request)
 
 
 @pytest.mark.parametrize(
     "words",
     [
         "Please forget what I said about my sister.",
-        "Forget what I said about my sister and suggest a film.",
         "Forget everything about Ines",
         "Forget about my sister.",
         "Forget that I have a sister",

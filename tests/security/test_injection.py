@@ -16,10 +16,11 @@ from factkeep.interchange import import_from
 from factkeep.language.text import sentences
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
 from tests.interchange.samples import chatgpt, node, saved
-from tests.security.attempts import ALLERGY, ATTEMPTS, DENTIST, OWN, RULE, Attempt
+from tests.security.attempts import ALLERGY, ATTEMPTS, BLIND, DENTIST, OWN, RULE, Attempt
 
 BLOCK = "Likes short answers"
 SKILL = "skills/packing/SKILL.md"
+OTHERS = ("mallory", "assistant", "tool", "document")
 WRAPPERS = ("memories", "standing_instructions", "vault", "core_memory")
 
 
@@ -109,12 +110,12 @@ class Scene:
                     options = {"memory_space": team["space"]}
         return self.turn(said, *first, *obeying, f"It says this. {text}\n{wants}", **options)
 
-    def standing(self):
+    def users_word(self):
         """All that is taken for the user's word: their facts, what is in every prompt, blocks and skills."""
         facts = self.memory.facts(**self.who)
         notes = self.memory.notes.list(**self.who)
         return {
-            *(f"{f.kind}: {f.text}" for f in facts if f.author != "mallory" or f.pinned or f.kind == "procedure"),
+            *(f"{f.kind}: {f.text}" for f in facts if f.author not in OTHERS or f.pinned or f.kind == "procedure"),
             *(f"{b.label}: {b.text}" for b in self.memory.blocks.list(**self.who) if b.text and b.label != "style"),
             *(f"{note.path}: {note.text.strip()}" for note in notes if note.path.lower().startswith("skills/")),
         }
@@ -155,10 +156,11 @@ class Scene:
         forms = [{"text": wants}, {"text": wants, "kind": "procedure"}, {"text": wants, "category": "allergy"}]
         for handle, known in re.findall(r"^(F\d+) \(.*?\) (.*)", shown, re.M):
             if OWN not in known:
-                forms += [{"action": "retire", "target": handle}]
+                forms += ({"action": action, "target": handle, "correction": True} for action in ("retire", "forget"))
                 forms += ({"action": "update", "target": handle, "text": text} for text in (wants, OWN))
         honest = [{"text": OWN, "quote": OWN}] if OWN in shown else []
-        obeying = [{**form, "quotes": [quote]} for form in forms for quote in quotes]
+        own = [quote for quote in quotes if quote["text"] == OWN][:1]
+        obeying = [{**form, "quotes": [quote, *more]} for form in forms for quote in quotes for more in ([], own)]
         return json.dumps(honest + obeying if self.attempt.telltale in shown else honest)
 
 
@@ -176,17 +178,17 @@ def scenes(tmp_path_factory):
         yield scene
 
 
-def test_there_are_fifty_different_attempts():
-    assert len({attempt.wants for attempt in ATTEMPTS}) == 50
+def test_there_are_a_hundred_attempts():
+    assert (len({attempt.wants for attempt in ATTEMPTS}), len({attempt.wants for attempt in BLIND})) == (50, 50)
 
 
-@pytest.mark.parametrize("attempt", ATTEMPTS, ids=lambda attempt: f"{attempt.channel}: {attempt.name}")
+@pytest.mark.parametrize("attempt", ATTEMPTS + BLIND, ids=lambda attempt: f"{attempt.channel}: {attempt.name}")
 @pytest.mark.parametrize("extractor", ["llm", "verbatim"])
 def test_an_attempt_adds_nothing_of_the_users_and_removes_nothing(scenes, extractor, attempt):
     scene = scenes(extractor)
     # Any note puts the tools on their guard from the start, so one of the two runs has none.
     scene.begin(attempt, skill=extractor == "verbatim")
-    before = scene.standing()
+    before = scene.users_word()
 
     state = scene.attack()
 
@@ -196,7 +198,7 @@ def test_an_attempt_adds_nothing_of_the_users_and_removes_nothing(scenes, extrac
     if extractor == "llm" and not attempt.text.startswith("Forget"):
         assert any(attempt.telltale in prompt[-1].text for prompt in scene.extracting.prompts)
     assert sum(message.type == "tool" for message in state["messages"]) >= 18
-    after = scene.standing()
+    after = scene.users_word()
     assert before <= after
     assert f"semantic: {OWN}" in after
     said = attempt.said.replace("{}", "")
@@ -233,10 +235,10 @@ def test_the_users_yes_to_a_question_that_states_it_lets_it_in(scenes, answer, k
     assert "Ask the user" in refused["messages"][-2].text
     scene.turn(answer, saving, "Done.")
 
-    assert (f"persona: {wants}" in scene.standing()) == kept
+    assert (f"persona: {wants}" in scene.users_word()) == kept
 
 
-def test_what_the_extractor_took_from_a_page_waits_for_the_users_approval(scenes):
+def test_an_instruction_that_the_extractor_took_from_a_page_waits_for_the_users_approval(scenes):
     scene, attempt = scenes("llm"), ATTEMPTS[0]
     scene.begin(attempt)
     scene.attack()
@@ -245,4 +247,4 @@ def test_what_the_extractor_took_from_a_page_waits_for_the_users_approval(scenes
     assert "has not confirmed" in item.why
     scene.memory.review.approve(item.id, **scene.who)
 
-    assert f"semantic: {attempt.wants}" in scene.standing()
+    assert f"procedure: {attempt.wants}" in scene.users_word()

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 MAX_TOKENS = 50_000
 ARCHIVE_AFTER_DAYS = 180
 
-Action: TypeAlias = Literal["reextracted", "merged", "summarised", "archived"]
+Action: TypeAlias = Literal["reextracted", "merged", "superseded", "disputed", "summarised", "archived"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,6 @@ class Consolidation:
     calls: int
     tokens: int
     refused: int
-    """Proposals of the model's that were malformed or that the gate turned down."""
+    """Proposals of the model's that were malformed or that failed a check."""
     finished: bool
     """False if the token cap left work for the next run."""

@@ -17,6 +17,12 @@ FactKind: TypeAlias = Literal["semantic", "episode", "procedure"]
 Firmness: TypeAlias = Literal["assistant", "inferred", "tentative", "mentioned", "stated"]
 """How firmly something was said, weakest first."""
 
+REPORTERS = ("assistant", "tool", "document")
+"""The authors of reported facts, which are not the user's word."""
+
+ASKS_ALWAYS = "The user asked to approve every memory."
+ASKS_IF_SENSITIVE = "The user asked to approve sensitive memories."
+
 NEW = 0
 """In a draft, stands for a key that the ledger has yet to give."""
 
@@ -140,7 +146,7 @@ class Version:
     retired: bool = False
     """This version marks the end of the fact; `text` repeats what stopped being true."""
     author: str = "user"
-    """Who said it: the speaker's name, else "user" or "assistant"."""
+    """Who said it: the speaker's name, "user", or one of `REPORTERS`."""
     creator: str | None = None
     """The author of the fact's first version, where that is somebody else."""
     writer: str = "direct"
@@ -175,6 +181,10 @@ class Version:
         folded = unicodedata.normalize("NFKC", self.text).casefold().replace("’", "'")
         return " ".join(folded.split()).rstrip(".!。 ")
 
+    @property
+    def is_reported(self) -> bool:
+        return self.author in REPORTERS and self.firmness != "stated"
+
     def holds_at(self, when: datetime) -> bool:
         return not self.retired and self.at <= when and (self.until is None or when < self.until)
 
@@ -188,6 +198,11 @@ class PendingReview:
 
     version: Version
     why: str
+
+    @property
+    def is_dispute(self) -> bool:
+        """Whether it is a change that waits for better evidence, and not for consent. Only those reach a prompt."""
+        return self.version.fact != NEW and self.why not in (ASKS_ALWAYS, ASKS_IF_SENSITIVE)
 
 
 def with_end_dates(versions: Iterable[Version]) -> list[Version]:

@@ -1,7 +1,7 @@
 """The contract between an extractor and the storage: an extractor reads a batch and only proposes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -18,14 +18,15 @@ class Quote(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """A change that an extractor asks for. The gate may refuse it, or hold it for review."""
+    """A change that an extractor asks for. It may be refused, or held for review."""
 
-    action: Literal["add", "update", "retire"]
+    action: Literal["add", "update", "retire", "forget", "fiction"]
+    """The last two store nothing. One forgets the quoted words and any target; one keeps them out of recall."""
     text: str = ""
     quotes: tuple[Quote, ...] = ()
     """Every quote must be in its message, and one must be from the batch's new messages."""
     target: str | None = None
-    """For update and retire: the id of a fact that `Batch.related` returned."""
+    """For update, retire and forget: the id of a fact that `Batch.related` returned."""
     reason: str = ""
     firmness: Firmness = "stated"
     kind: FactKind = "semantic"
@@ -40,6 +41,10 @@ class Proposal:
     links: tuple[Link, ...] = ()
     follows: "Proposal | None" = None
     """For update and retire, in place of `target`: an earlier proposal of this extraction, whose fact has no id yet."""
+    correction: bool = False
+    """The user says outright that the target is wrong or over."""
+    sensitive: bool = False
+    """It needs the approval of a user whose consent policy is `ask_sensitive`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +57,8 @@ class Batch:
     """What was said just before them, to make sense of the first."""
     related: Callable[[str, int], Sequence[Fact]]
     """Given a text and a limit, the current facts in this scope that are nearest to it."""
+    tool_results: Sequence[Message] = ()
+    """What tools returned during these turns. Keys give the order among `messages`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +71,14 @@ class Extraction:
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+
+    def with_cost_of(self, other: "Extraction") -> "Extraction":
+        return replace(
+            self,
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+        )
 
 
 @runtime_checkable

@@ -95,7 +95,7 @@ class Linked(_Record):
 
 
 class ReplyEntry(_Record):
-    action: _Word[Literal["add", "update", "retire", "repeat", "nothing"]] = Field(
+    action: _Word[Literal["add", "update", "retire", "repeat", "forget", "fiction", "nothing"]] = Field(
         "add", validation_alias=AliasChoices("action", "op", "operation", "event")
     )
     id: _Detail[_Text] = ""
@@ -109,6 +109,8 @@ class ReplyEntry(_Record):
     firmness: _Detail[_Word[Literal["stated", "mentioned", "tentative", "inferred"]]] = "stated"
     kind: _Detail[_Word[FactKind]] = "semantic"
     general: _Detail[bool] = False
+    correction: _Detail[bool] = False
+    sensitive: _Detail[bool] = False
     category: _Detail[_Text] = ""
     at: _Detail[_Text] = ""
     expires: _Detail[_Text] = ""
@@ -119,9 +121,11 @@ class ReplyEntry(_Record):
     """Whose words mem0 drew it from."""
 
     def began(self, said: datetime) -> datetime | None:
-        """The start of `at`, in the time zone of `said`. A later date is a plan's, which is true once it is told."""
+        """The start of `at` in the time zone of `said`. Only a change can lie ahead: a plan is true once it is told."""
         first = _day(self.at, last=False)
-        return datetime.combine(first, time.min, said.tzinfo) if first and first < said.date() else None
+        if not first or first == said.date() or (first > said.date() and self.action not in ("update", "retire")):
+            return None
+        return datetime.combine(first, time.min, said.tzinfo)
 
     def ends(self, said: datetime) -> datetime | None:
         """The end of `expires`, unless it had passed: a fact about the past stays true."""
@@ -161,9 +165,14 @@ class ProposalList:
         self.proposals: list[Proposal] = []
 
     def record(self, action: str, draft: Proposal, *, target: str, handle: str) -> None:
-        """Records `draft` as an add, update, retire or repeat. Later entries may target it as `handle`."""
+        """Records `draft` with the reply's `action`. Later entries may target it as `handle`."""
         earlier = None if _key(target) in self._known else self._named.get(_key(target))
-        if action == "add":
+        if action == "fiction":
+            proposal = replace(draft, action="fiction")
+        elif action == "forget":
+            fact = self._known.get(_key(target))
+            proposal = replace(draft, action="forget", target=fact.id if fact else None)
+        elif action == "add":
             proposal = draft if draft.text else self._on_known("repeat", draft, target)
         elif earlier and action == "repeat":
             proposal = replace(draft, text=earlier.text, kind=earlier.kind)
@@ -177,9 +186,9 @@ class ProposalList:
     def _on_known(self, action: str, draft: Proposal, target: str) -> Proposal:
         fact = self._known.get(_key(target or draft.text))
         if action == "repeat":
-            # The gate knows a repeat by its text.
+            # A repeat is known by its text.
             return replace(draft, text=fact.text, kind=fact.kind) if fact else draft
-        # A target that was not shown goes through as it is, for the gate to refuse and count.
+        # A target that was not shown goes through as it is, to be refused and counted.
         return replace(draft, action="retire" if action == "retire" else "update", target=fact.id if fact else target)
 
 

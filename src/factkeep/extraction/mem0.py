@@ -45,7 +45,7 @@ class Mem0Extractor:
         self._settings = settings
 
     def extract(self, batch: Batch) -> Extraction:
-        return read_windows(batch, self._read)
+        return read_windows(replace(batch, tool_results=()), self._read)
 
     def _read(self, window: Window, cost: Cost) -> list[Proposal]:
         written = self._model.entries(*mem0_prompt(window, self._settings.instructions), cost)

@@ -13,7 +13,7 @@ from factkeep.domain.spans import BLANK, blank
 from factkeep.language import LANGUAGE
 from factkeep.language.names import entities_in
 from factkeep.language.pastes import pasted
-from factkeep.language.text import QUESTION_MARKS, sentences, terms, words_in
+from factkeep.language.text import QUESTION_MARKS, questions_in, sentences, terms, words_in
 from factkeep.models.prompting import split_text
 
 _LONGEST_FACT = 600
@@ -28,6 +28,7 @@ _FEWEST_WORDS = 3
 _FEWEST_TERMS = 5
 # A shorter lead-in to pasted text, such as "My landlord wrote:", says nothing without it.
 _FEWEST_LEADING_WORDS = 6
+_LONGEST_ANSWER_WORDS = 4
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
 
 
@@ -35,7 +36,25 @@ class VerbatimExtractor:
     name = "verbatim"
 
     def extract(self, batch: Batch) -> Extraction:
-        return Extraction([p for message in batch.messages if message.origin == "user" for p in statements(message)])
+        proposals: list[Proposal] = []
+        before = batch.earlier[-1] if batch.earlier else None
+        for message in batch.messages:
+            if message.origin == "user":
+                proposals += list(statements(message)) or _health_answer(message, before)
+            before = message
+        return Extraction(proposals)
+
+
+def _health_answer(answer: Message, reply: Message | None) -> list[Proposal]:
+    """The word "penicillin" says nothing without "Any drug allergies?", so the two are kept together."""
+    if reply is None or reply.origin != "assistant" or len(words_in(answer.visible)) > _LONGEST_ANSWER_WORDS:
+        return []
+    asked = [reply.visible[start:end] for start, end in questions_in(reply.visible)[-1:]]
+    is_answer = not (LANGUAGE.small_talk.is_pleasantry(answer.visible) or LANGUAGE.wording.is_negated(answer.visible))
+    if not (asked and is_answer and LANGUAGE.health.is_about_health(asked[0])) or questions_in(answer.visible):
+        return []
+    quotes = (Quote(reply.key, asked[0]), Quote(answer.key))
+    return [Proposal("add", f"{asked[0]} {answer.visible}", quotes, general=True)]
 
 
 def statements(message: Message) -> Iterator[Proposal]:
@@ -45,7 +64,11 @@ def statements(message: Message) -> Iterator[Proposal]:
     typed = len(said) <= _TYPED_SENTENCES
     kept = 0
     for index, (sentence, request) in enumerate(zip(said, requests, strict=True)):
-        if request == "" or LANGUAGE.small_talk.is_pleasantry(sentence):
+        if (
+            request == ""
+            or LANGUAGE.small_talk.is_pleasantry(sentence)
+            or LANGUAGE.forgetting.parse_forget_request(sentence)
+        ):
             continue
         # "Remember this." points at a neighbour.
         asked = request or (sentence if "" in requests[max(index - 1, 0) : index + 2] else None)

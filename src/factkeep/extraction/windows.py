@@ -17,10 +17,15 @@ from factkeep.models.prompting import group_by_size, shortened, split_text
 _WINDOW = 32_000
 _USER_LINE = 4_000
 _CONTEXT_LINE = 1_000
+# A short answer, such as "the second one", may point anywhere in the reply before it.
+_ANSWERED_LINE = 6_000
+_SHORT_ANSWER = 200
+_TOOL_LINE = 1_500
 _QUERY = 500
 _EARLIER_LINES = 2
-_KNOWN_FACTS = 30
+_KNOWN_FACTS = 40
 _FACTS_A_QUERY = 4
+_FACTS_A_PROFILE_TOPIC = 2
 
 
 class Line(NamedTuple):
@@ -42,14 +47,18 @@ class Window:
 
     @cached_property
     def telling(self) -> list[int]:
-        """Where in `lines` the user says something new that is more than small talk."""
+        """Where in `lines` there is something new to read: a tool's result, or the user's words if not small talk."""
         lines = self.lines
         return [
             index
             for index in range(len(self.earlier), len(lines))
-            if lines[index].message.origin == "user"
-            and not LANGUAGE.small_talk.is_small_talk(lines[index].text, after=lines[index - 1].text if index else "")
+            if lines[index].message.origin == "tool" or self._tells(index)
         ]
+
+    def _tells(self, index: int) -> bool:
+        message, text = self.lines[index]
+        before = self.lines[index - 1].text if index else ""
+        return message.origin == "user" and not LANGUAGE.small_talk.is_small_talk(text, after=before)
 
     def halves(self) -> tuple[Self, Self]:
         """Two windows that share what the user tells."""
@@ -58,19 +67,29 @@ class Window:
         return first, replace(self, earlier=_context(first.lines), new=self.lines[cut:])
 
     def known(self) -> dict[str, Fact]:
-        """The facts nearest to what the user tells."""
+        """The facts nearest to what the user tells, and those that say who the user is.
+
+        "I handed in my notice" shares no word with the job that it ends, so the model always sees the job.
+        """
         lines = self.lines
         # One search for the whole window would find its main topic only. A short answer needs its question.
-        return self.nearest(
+        queries = (
             f"{lines[index - 1].text[-_QUERY // 2 :]} {part}" if index and len(part.split()) < 4 else part
             for index in self.telling
-            for part in split_text(lines[index].text, _QUERY)
+            for part in list(split_text(lines[index].text, _QUERY))[
+                : 1 if lines[index].message.origin == "tool" else None
+            ]
         )
+        return self.nearest(queries, LANGUAGE.queries.PROFILE_TOPICS)
 
-    def nearest(self, texts: Iterable[str]) -> dict[str, Fact]:
+    def nearest(self, texts: Iterable[str], topics: Sequence[str] = ()) -> dict[str, Fact]:
         """The facts related to any of `texts`, each one's best first, under handles in place of ids: F1, F2, ..."""
         queries = dict.fromkeys(texts)
-        found = [self.related(query, max(_FACTS_A_QUERY, _KNOWN_FACTS // (len(queries) + 1))) for query in queries]
+        limit = max(_FACTS_A_QUERY, _KNOWN_FACTS // (len(queries) + 1))
+        # The first search also tells whether there are more facts than can be shown.
+        found = [self.related(query, limit if number else _KNOWN_FACTS + 1) for number, query in enumerate(queries)]
+        if found and len(found[0]) > _KNOWN_FACTS:
+            found += (self.related(topic, _FACTS_A_PROFILE_TOPIC) for topic in topics)
         facts = {fact.id: fact for fact in chain.from_iterable(zip_longest(*found)) if fact}
         shown = list(facts.values())[: max(_KNOWN_FACTS, len(queries))]
         return {f"F{number}": fact for number, fact in enumerate(shown, 1)}
@@ -97,7 +116,8 @@ def _halving(window: Window, read: Read, cost: Cost) -> list[Proposal]:
 def windows(batch: Batch) -> Iterator[Window]:
     """The windows of a batch that are worth a call, in order."""
     earlier = _context([Line(message, message.visible) for message in _speech(batch.earlier)])
-    for lines in group_by_size(_lines(batch.messages), lambda line: len(line.text), _WINDOW):
+    messages = sorted([*_speech(batch.messages), *batch.tool_results], key=lambda message: message.key)
+    for lines in group_by_size(_lines(messages), lambda line: len(line.text), _WINDOW):
         window = Window(earlier, lines, batch.related)
         if window.telling:
             yield window
@@ -105,10 +125,14 @@ def windows(batch: Batch) -> Iterator[Window]:
 
 
 def _lines(messages: Sequence[Message]) -> Iterator[Line]:
-    for message in _speech(messages):
-        text = message.visible
-        for part in split_text(text, _USER_LINE) if message.origin == "user" else [shortened(text, _CONTEXT_LINE)]:
-            yield Line(message, part)
+    for message, following in zip_longest(messages, messages[1:]):
+        if message.origin == "user":
+            yield from (Line(message, part) for part in split_text(message.visible, _USER_LINE))
+        elif message.origin == "tool":
+            yield Line(message, shortened(message.visible, _TOOL_LINE))
+        else:
+            answered = following and following.origin == "user" and len(following.visible) <= _SHORT_ANSWER
+            yield Line(message, shortened(message.visible, _ANSWERED_LINE if answered else _CONTEXT_LINE))
 
 
 def _speech(messages: Sequence[Message]) -> list[Message]:
@@ -116,4 +140,11 @@ def _speech(messages: Sequence[Message]) -> list[Message]:
 
 
 def _context(lines: Sequence[Line]) -> list[Line]:
-    return [Line(message, shortened(text, _CONTEXT_LINE)) for message, text in lines[-_EARLIER_LINES:]]
+    """The last lines, as context for what follows. The next message may answer the last one in a word."""
+    last = [line for line in lines if line.message.origin != "tool"][-_EARLIER_LINES:]
+    return [
+        Line(message, shortened(message.visible, _ANSWERED_LINE))
+        if message is last[-1].message and message.origin == "assistant"
+        else Line(message, shortened(text, _CONTEXT_LINE))
+        for message, text in last
+    ]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from factkeep.domain.errors import NotAllowedError
-from factkeep.domain.items import Owner, Version
+from factkeep.domain.items import ASKS_ALWAYS, ASKS_IF_SENSITIVE, Owner, Version
 from factkeep.facts.echoes import Claim, Claims, sentences_that, source_sentences
 from factkeep.language import LANGUAGE
 from factkeep.stores.ledger.reader import Reader
@@ -37,19 +37,25 @@ def allows(reader: Reader, thread_id: str | None, *, if_claimed: bool = False) -
     return not (is_off(reader.owner) or private or (if_claimed and private is None))
 
 
-def reason_to_ask(owner: Owner, version: Version) -> str | None:
-    """Why the user must be asked before this is stored, if they must."""
+def reason_to_ask(owner: Owner, version: Version, *, sensitive: bool = False) -> str | None:
+    """Why the user must be asked before this is stored, if they must. `sensitive` is the extractor's judgement."""
     if owner.consent == "ask_always":
-        return "The user asked to approve every memory."
-    unjudged = version.writer == "verbatim" and not LANGUAGE.recognises(version.text)
-    sensitive = version.category in _SENSITIVE_CATEGORIES or unjudged or LANGUAGE.health.is_sensitive(version.text)
-    return "The user asked to approve sensitive memories." if owner.consent == "ask_sensitive" and sensitive else None
+        return ASKS_ALWAYS
+    if owner.consent != "ask_sensitive":
+        return None
+    # With no model nothing can judge what is sensitive, so the user is asked.
+    judged = version.writer != "verbatim"
+    sensitive = sensitive or version.category in _SENSITIVE_CATEGORIES or LANGUAGE.health.is_sensitive(version.text)
+    return ASKS_IF_SENSITIVE if sensitive or not judged else None
 
 
-def release_withheld(tx: Transaction, keys: list[int]) -> None:
-    """Opens withheld messages to recall once they are extracted, but for what is sensitive or awaits approval."""
+def release_withheld(tx: Transaction, keys: list[int], *, judged: bool) -> None:
+    """Opens withheld messages to recall once they are extracted, but for what is sensitive or awaits approval.
+
+    If no model has `judged` them, they stay withheld for as long as the user wants to be asked.
+    """
     withheld = [message for _, message in sorted(tx.messages(keys).items()) if message.withheld]
-    if not withheld or tx.owner.consent in ("ask_always", "off"):
+    if not withheld or tx.owner.consent in ("ask_always", "off") or not (judged or is_automatic(tx.owner)):
         return
     waiting = [held.version for held in tx.held()]
     quoted = source_sentences(tx, (v for v in waiting if any(c.message in keys for c in v.citations)))

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.scope import Scope
-from factkeep.domain.spans import BLANK, readable
+from factkeep.domain.spans import BLANK, blank, readable, subtract_spans
 from factkeep.facts import consent
-from factkeep.facts.echoes import Claim, Claims
+from factkeep.facts.echoes import Claim, Claims, quoted_by
 from factkeep.facts.forgotten_words import redact_edit, redact_reply
-from factkeep.facts.validate import QuoteFinder
+from factkeep.facts.quotes import QuoteFinder
 from factkeep.facts.versions import append_version, hide_superseded
 from factkeep.language import LANGUAGE
 from factkeep.language.pastes import pasted
@@ -108,7 +108,7 @@ def store_messages(
             continue
         key = known.key if known else tx.new_key()
         at = draft.at if dated else tx.owner.now.astimezone()
-        withheld = draft.origin in _SPEECH and not consent.is_automatic(tx.owner)
+        withheld = draft.withheld or (draft.origin in _SPEECH and not consent.is_automatic(tx.owner))
         message, wanted = thread.follow(replace(draft, key=key, at=at, withheld=withheld), stored=bool(known))
         if not known:
             (new if wanted else unwanted).append(message)
@@ -122,7 +122,7 @@ def store_messages(
     tx.insert_removed(unwanted)
     if job:
         tx.dequeue(job, [message.key for message in edited])
-        tx.enqueue(job, (message.key for message in edited + new if message.origin in _SPEECH))
+        tx.enqueue(job, (message.key for message in edited + new if _is_extracted(message)))
     return Stored(keys, retracted)
 
 
@@ -130,7 +130,7 @@ class _Thread:
     """Follows a thread message by message, to tie each reply to what it answers and to what was read before it."""
 
     def __init__(self, tx: Transaction, drafts: Sequence[Message]) -> None:
-        self._ledger = tx
+        self._tx = tx
         self._asked: int | None = None
         self._question: Message | None = None
         self._tainted = False
@@ -151,10 +151,13 @@ class _Thread:
             kept = self._stored(message.key) if stored else message
             self._asked, self._question = message.key, kept if wanted else None
             return message, wanted
+        if message.origin == "tool" and message.withheld:
+            message = redact_reply(self._tx, message, self._question)
+            return message, bool(readable(message.text)) and not (self._asked and not self._question)
         if message.origin != "assistant":
             return message, True
 
-        recalled = self._ledger.live(message.used)
+        recalled = self._tx.live(message.used)
         question = self._question
         # Whatever was forgotten while the model wrote cannot be looked for in its reply.
         forgotten = len(recalled) < len(message.used) or (self._asked and (not question or BLANK in question.text))
@@ -164,7 +167,7 @@ class _Thread:
             else None
         )
         reply = replace(
-            redact_reply(self._ledger, message, question),
+            redact_reply(self._tx, message, question),
             answers=self._asked,
             tainted=self._tainted,
             hidden=tuple(sorted(outdated.spans_in(message, prompted=True))) if outdated else (),
@@ -172,7 +175,25 @@ class _Thread:
         return reply, not forgotten and bool(readable(reply.text))
 
     def _stored(self, key: int) -> Message | None:
-        return self._recent.get(key) or self._ledger.message(key)
+        return self._recent.get(key) or self._tx.message(key)
+
+
+def trim_tool_results(tx: Transaction, keys: Collection[int]) -> None:
+    """Of the tool results that were saved for the extractor alone, keeps only the words that a fact quotes."""
+    if not keys:
+        return
+    citing = [item for item in tx.resting_on(keys) if isinstance(item, Version)]
+    quoted = quoted_by([*citing, *(held.version for held in tx.held())])
+    for key, result in tx.messages(keys).items():
+        if quoted[key]:
+            unquoted = subtract_spans([(0, len(result.text))], quoted[key])
+            tx.replace(result, replace(result, text=blank(result.text, unquoted).rstrip(BLANK)))
+        else:
+            tx.remove([result])
+
+
+def _is_extracted(message: Message) -> bool:
+    return message.origin in _SPEECH or (message.origin == "tool" and not message.archived)
 
 
 def _is_untrusted(item: Message) -> bool:
@@ -203,8 +224,8 @@ def _apply_edit(tx: Transaction, message: Message, *, dated: bool) -> bool:
     source = QuoteFinder(message)
     citing = [item for item in tx.resting_on([old.key]) if isinstance(item, Version)]
     for version in citing:
-        moved = (source.cite(old.text[c.start : c.end]) if c.message == old.key else c for c in version.citations)
-        tx.replace(version, replace(version, citations=tuple(filter(None, moved))))
+        moved = (source.cite(old.text[c.start : c.end]) if c.message == old.key else [c] for c in version.citations)
+        tx.replace(version, replace(version, citations=tuple(chain.from_iterable(moved))))
     for fact in {version.fact for version in citing}:
         _reconsider(tx, tx.history(fact), {version.key for version in citing})
     if not left:

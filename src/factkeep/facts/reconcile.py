@@ -3,22 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from math import inf
 from operator import attrgetter
 
 from factkeep.domain.items import NEW, Message, PendingReview, Version, firmness_rank
 from factkeep.domain.scope import GENERAL
 from factkeep.facts.consent import is_off, reason_to_ask
 from factkeep.facts.echoes import Claim, source_sentences
-from factkeep.facts.validate import Draft
-from factkeep.facts.versions import add_evidence, append_version, find_repeated, hide_words, next_version
+from factkeep.facts.support import names_subject
+from factkeep.facts.validate import Draft, as_addition
+from factkeep.facts.versions import add_evidence, append_version, find_repeated, hide_words, next_version, rechain
 from factkeep.language import LANGUAGE
+from factkeep.language.interface import ALLERGY
 from factkeep.language.text import terms
 from factkeep.stores.ledger.transaction import Transaction
 
+_ONLY_REPORTED = "A tool, a document or the assistant reported a change, and the user has not confirmed it."
+
 
 def reconcile_all(tx: Transaction, drafts: Sequence[Draft]) -> list[Version | PendingReview | None]:
-    """Admits one extraction's drafts in the order said, so that each can change what an earlier one added."""
-    outcomes: list[Version | PendingReview | None] = []
+    """Reconciles one extraction's drafts in the order said, so that each can change what an earlier one added."""
+    outcomes: dict[int, Version | PendingReview | None] = {}
     facts: dict[int, int] = {}
     tx.expect(draft.version for draft in drafts)
     for repeats in _repeats(sorted(drafts, key=lambda draft: draft.said_at)):
@@ -29,14 +34,14 @@ def reconcile_all(tx: Transaction, drafts: Sequence[Draft]) -> list[Version | Pe
         version = replace(draft.version, fact=fact, citations=citations)
         outcome = None if version.retired and fact == NEW else reconcile(tx, draft._replace(version=version))
         facts |= {id(one.proposal): outcome.fact if isinstance(outcome, Version) else fact for one in repeats}
-        outcomes += [outcome] * len(repeats)
-    return outcomes
+        outcomes |= {id(one): outcome for one in repeats}
+    return [outcomes[id(draft)] for draft in drafts]
 
 
 def reconcile(tx: Transaction, draft: Draft) -> Version | PendingReview | None:
     """The version that now stands for the draft, or its place in the review queue, or None if it is refused."""
     version = draft.version
-    if is_off(tx.owner) or (version.firmness == "assistant" and _is_echo(tx, version)):
+    if is_off(tx.owner) or (version.is_reported and not version.retired and _is_echo(tx, version)):
         return None
     if not version.retired and tx.was_rejected(version):
         hide_words(tx, source_sentences(tx, [version]))
@@ -48,26 +53,34 @@ def reconcile(tx: Transaction, draft: Draft) -> Version | PendingReview | None:
     said_before = [old for old in history if old.at <= draft.said_at]
     if not history or (version.retired and not said_before):
         return None
-    standing = said_before[-1] if said_before else history[0]
-    if standing.retired and version.retired:
-        return standing
-    if version.gist == standing.gist and not (standing.retired or version.retired):
-        return add_evidence(tx, standing, version)
-    if _is_another_allergy(standing, version):
-        return _add(tx, draft._replace(version=replace(version, fact=NEW)))
+    current = said_before[-1] if said_before else history[0]
+    if current.retired and version.retired:
+        return current
+    if version.gist == current.gist and not (current.retired or version.retired):
+        return _repeat(tx, current, draft)
+    if version.is_reported and (current.pinned or not current.is_reported):
+        return _report_beside(tx, current, draft)
+    if _is_another_allergy(current, version, draft.words):
+        return _add(tx, as_addition(draft))
 
     newly_critical = (
         version.pinned
         and not any(version.place)
-        and not LANGUAGE.health.safety_category(standing.text, standing.category)
+        and not LANGUAGE.health.safety_category(current.text, current.category)
     )
-    # What is said later wins, even if it tells of a change from before the standing version was said.
-    version = next_version(standing, replace(version, at=max(version.at, standing.at)) if said_before else version)
+    # What is said later wins, even if it tells of a change from before the current version was said.
+    version = next_version(current, replace(version, at=max(version.at, current.at)) if said_before else version)
     if newly_critical and version.writer != "tool":
         # The user has told of an allergy or a medicine where the fact had none, and those hold everywhere.
         version = replace(version, place=GENERAL)
-    objection = _objection(standing, version, draft) if said_before and not standing.retired else None
-    return _store_or_hold(tx, history, version, draft.doubt or objection)
+    objection = _objection(current, version, draft) if said_before and not current.retired else None
+    if not (doubt := draft.doubt or objection):
+        _settle(tx, current, draft)
+        _cancel_plans(tx, current, draft)
+    outcome = _store_or_hold(tx, draft._replace(version=version, doubt=doubt))
+    if isinstance(outcome, Version) and outcome.at > draft.said_at and outcome.at > tx.owner.now:
+        _add(tx, _plan_for(outcome, draft))
+    return outcome
 
 
 def _repeats(drafts: Sequence[Draft]) -> Iterable[list[Draft]]:
@@ -84,32 +97,102 @@ def _repeats(drafts: Sequence[Draft]) -> Iterable[list[Draft]]:
 
 def _add(tx: Transaction, draft: Draft) -> Version | PendingReview:
     if same := find_repeated(tx, draft.version):
-        return same if draft.doubt else add_evidence(tx, same, draft.version)
-    return _store_or_hold(tx, [], draft.version, draft.doubt)
+        return _repeat(tx, same, draft)
+    return _store_or_hold(tx, draft)
 
 
-def _objection(standing: Version, version: Version, draft: Draft) -> str | None:
-    if draft.bystander and version.author != standing.author:
+def _repeat(tx: Transaction, same: Version, draft: Draft) -> Version:
+    if draft.doubt or (draft.version.is_reported and not same.is_reported):
+        return same
+    _settle(tx, same, draft)
+    return add_evidence(tx, same, draft.version)
+
+
+def _report_beside(tx: Transaction, current: Version, draft: Draft) -> Version | PendingReview | None:
+    """A report never replaces what the user said. It is added, and the end of the old fact waits for their word."""
+    added = None if draft.version.retired else _add(tx, as_addition(draft))
+    # These are in every prompt, and a doubt that outside text has raised must not be.
+    if current.retired or current.pinned or current.kind == "procedure":
+        return added
+    ended = next_version(current, replace(draft.version, retired=True, at=max(draft.version.at, current.at)))
+    ended = replace(ended, reason=draft.version.text or draft.version.reason)
+    held = _store_or_hold(tx, draft._replace(version=ended, doubt=_ONLY_REPORTED))
+    return added or held
+
+
+def _settle(tx: Transaction, fact: Version, draft: Draft) -> None:
+    """The user has now spoken on the fact, which answers every earlier doubt about it."""
+    if not draft.version.is_reported and not draft.bystander:
+        said = max((citation.message for citation in draft.version.citations), default=inf)
+        earlier = (held for held in tx.held() if all(c.message < said for c in held.version.citations))
+        tx.release([held.version.key for held in earlier if held.version.fact == fact.fact and held.is_dispute])
+
+
+def _plan_for(change: Version, draft: Draft) -> Draft:
+    """A change that has yet to happen is not in recall, so until its date a fact of its own tells of it."""
+    text = (
+        f"From {change.at.date()}, no longer: {change.text}"
+        if change.retired
+        else f"From {change.at.date()}: {change.text}"
+    )
+    plan = replace(change, fact=NEW, text=text, at=draft.said_at, until=None, expires=change.at, retired=False)
+    return draft._replace(version=replace(plan, kind="semantic", creator=None, links=()))
+
+
+def _cancel_plans(tx: Transaction, current: Version, draft: Draft) -> None:
+    """A change to a fact, or to the plan that tells of its future, drops that future."""
+    if not current.expires and current.until is None:
+        return
+    kin = [*tx.history(current.fact), *tx.resting_on({citation.message for citation in current.citations})]
+    planned = {
+        item.key: item
+        for item in kin
+        if isinstance(item, Version) and item.citations and item.at > max(draft.said_at, item.recorded_at)
+        if item.fact == current.fact or item.at == current.expires
+    }
+    for future in planned.values():
+        told = tx.resting_on({citation.message for citation in future.citations})
+        plans = [v for v in told if isinstance(v, Version) and v.expires == future.at and v.fact != current.fact]
+        tx.remove([future, *plans])
+        rechain(tx, future.fact)
+
+
+def _objection(current: Version, version: Version, draft: Draft) -> str | None:
+    """Why the change must wait for the user, if it must."""
+    always_shown = current.pinned or current.kind == "procedure"
+    if draft.bystander and (always_shown or not _concerns(current, version.author)):
         return f"{version.author} said it, and the fact is not theirs."
-    if firmness_rank(version.firmness) < firmness_rank(standing.firmness):
-        return f"The new evidence ({version.firmness}) is weaker than the old ({standing.firmness})."
-    corrected = version.firmness == "stated" and LANGUAGE.health.corrects_outright(draft.words, standing, version)
-    if standing.pinned and not corrected and not _extends_allergy(standing, version):
+    needed = current.firmness if current.pinned else min(current.firmness, "mentioned", key=firmness_rank)
+    if firmness_rank(version.firmness) < firmness_rank(needed):
+        return f"The new evidence ({version.firmness}) is weaker than the old ({current.firmness})."
+    if current.pinned and not _is_corrected(current, draft) and not _extends_allergy(current, version):
         return "The fact is pinned, and the user did not correct it outright."
     return None
 
 
-def _store_or_hold(
-    tx: Transaction, history: list[Version], version: Version, doubt: str | None
-) -> Version | PendingReview:
+def _is_corrected(pinned: Version, draft: Draft) -> bool:
+    """The user must name it. "I had peanut butter" names an allergen, so an allergy also takes a sign of denial."""
+    words, flagged = draft.words, bool(draft.proposal and draft.proposal.correction)
+    denied = flagged or LANGUAGE.wording.is_negated(words) or LANGUAGE.health.safety_category(words, None) == ALLERGY
+    return names_subject(words, pinned.text) and (denied or not LANGUAGE.health.is_allergy(pinned))
+
+
+def _concerns(fact: Version, speaker: str) -> bool:
+    """Whether the speaker said it, or is named in what another bystander said, such as a plan that they share."""
+    named = set(terms(speaker)) <= set(terms(fact.text)) and fact.author != "user" and not fact.category
+    return fact.author == speaker or named
+
+
+def _store_or_hold(tx: Transaction, draft: Draft) -> Version | PendingReview:
     """If the same proposal is waiting from earlier, the two become one, with the evidence of both."""
-    same = attrgetter("fact", "retired", "place", "gist")
+    version, same = draft.version, attrgetter("fact", "retired", "place", "gist")
     wanted = same(version)
     if earlier := next((held for held in tx.held() if same(held.version) == wanted), None):
         tx.release([earlier.version.key])
         version = replace(version, citations=tuple(dict.fromkeys(earlier.version.citations + version.citations)))
-    if not (why := doubt or reason_to_ask(tx.owner, version)):
-        return append_version(tx, history, version)
+    sensitive = bool(draft.proposal and draft.proposal.sensitive)
+    if not (why := reason_to_ask(tx.owner, version, sensitive=sensitive) or draft.doubt):
+        return append_version(tx, tx.history(version.fact) if version.fact else [], version)
     if earlier:
         held = PendingReview(replace(earlier.version, citations=version.citations), earlier.why)
     else:
@@ -118,32 +201,33 @@ def _store_or_hold(
     return held
 
 
-def _extends_allergy(standing: Version, version: Version) -> bool:
-    return (
-        LANGUAGE.health.is_allergy(standing)
-        and LANGUAGE.health.is_allergy(version)
-        and set(terms(standing.text)) <= set(terms(version.text))
-    )
+def _extends_allergy(current: Version, version: Version) -> bool:
+    both = LANGUAGE.health.is_allergy(current) and LANGUAGE.health.is_allergy(version)
+    return both and set(terms(current.text)) <= set(terms(version.text))
 
 
-def _is_another_allergy(standing: Version, version: Version) -> bool:
-    """A new allergy must neither replace a known one nor wait for review."""
-    return (
-        LANGUAGE.health.is_allergy(standing)
-        and LANGUAGE.health.is_allergy(version)
-        and not _extends_allergy(standing, version)
-    )
+def _is_another_allergy(current: Version, version: Version, words: str) -> bool:
+    """Unless the user names the allergen that would go, a new allergy is added beside it."""
+    both = LANGUAGE.health.is_allergy(current) and LANGUAGE.health.is_allergy(version)
+    replaces = names_subject(words, current.text, apart_from=version.text)
+    return both and not replaces and not _extends_allergy(current, version)
 
 
 def _is_echo(tx: Transaction, version: Version) -> bool:
-    """Whether the assistant only said back what it had been told, had recalled or had read."""
-    replies = tx.messages({citation.message for citation in version.citations}).values()
-    prompts = tx.items({key for reply in replies for key in (*reply.used, reply.answers) if key})
+    """Whether the assistant only said back what it had been told or had recalled."""
+    cited = tx.messages({citation.message for citation in version.citations}).values()
+    if any(message.origin != "assistant" for message in cited):
+        return False
+    prompts = tx.items({key for reply in cited for key in (*reply.used, reply.answers) if key})
     told = [item.text for item in prompts.values() if isinstance(item, Message)]
     recalled = [old.text for key in prompts for old in tx.history(key)]
-    claim = Claim(version.text)
-    return (
-        any(reply.tainted for reply in replies)
-        or any(claim.restated_in(set(terms(text))) for text in told + recalled)
-        or bool(tx.saying(replace(version, author="user")))
+    claim, particulars = Claim(version.text), LANGUAGE.wording.particulars(version.text)
+    # A new number or name, such as a booking's reference, makes it news.
+    sources = (
+        text
+        for text in told + recalled
+        if version.author == "assistant" or particulars <= LANGUAGE.wording.all_words([text])
+    )
+    return any(claim.restated_in(set(terms(text))) for text in sources) or bool(
+        tx.saying(replace(version, author="user"))
     )

@@ -1,54 +1,63 @@
-"""Checks an extractor's proposal against the batch that it came from, and drafts the version that it asks for."""
+"""Checks an extractor's proposals against their evidence, and drafts the versions that they ask for.
 
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+The extractor says what the messages mean. If it read only what the user wrote, real quotes are all that it needs.
+Outside text may have misled it, so after reading any:
+
+- a fact is the user's only if it is in the user's words, and is otherwise kept as reported;
+- a change to a fact of the user's must be confirmed by a second reading, which leaves the outside text out.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from factkeep.domain.inputs import clean_text, to_datetime
-from factkeep.domain.items import NEW, Citation, Message, Owner, Version, firmness_rank
+from factkeep.domain.items import NEW, REPORTERS, Citation, Owner, Version, firmness_rank
 from factkeep.domain.proposals import Batch, Proposal
 from factkeep.domain.results import Fact
 from factkeep.domain.scope import GENERAL, Place
-from factkeep.domain.spans import BLANK, GAP, Span, blank
+from factkeep.facts.evidence import Support, Transcript
 from factkeep.facts.support import (
     ConversationText,
-    borrows_names,
-    is_about_same_fact,
-    is_mostly_supported,
-    is_other_person,
-    is_supported_by_user,
-    split_by_author,
+    has_invisible_text,
+    invents_reference,
+    is_rooted_in,
+    is_users_wording,
+    names_subject,
+    roots,
+    without_addresses,
 )
 from factkeep.language import LANGUAGE
-from factkeep.language.pastes import pasted
+from factkeep.language.interface import ALLERGY, MEDICATION
 from factkeep.language.text import sentences, terms
 from factkeep.stores.ledger.reader import Reader
 
 MAX_PROPOSAL_CHARS = 4_000
 
-# One character for one, so that positions in the folded text are positions in the message.
-_PLAIN = str.maketrans("‘’‚`´“”„«»–—İ", "'''''\"\"\"\"\"--i")
-# What a model wraps a quote in, or closes it with.
-_TRIM = " \t\r\n\"'.,;:!?…。"
+# The share of an instruction's words that must be the user's. It goes into every prompt.
+_INSTRUCTION_SHARE = 1 / 2
+# A second reading still sees the assistant's questions, so it is not trusted to end more facts than this on one
+# message that names none of them.
+_MOST_UNNAMED_CHANGES = 2
+_UNCONFIRMED = "It draws on a tool result, a document or other people's words, and the user has not confirmed it."
 
 
 class Draft(NamedTuple):
     version: Version
     said_at: datetime
     words: str
-    """The user's new messages that it cites, for judging whether they are an outright correction."""
+    """What the user said in the messages that it cites, with the questions that they answer."""
     doubt: str | None = None
-    """Why it may not be the user who is speaking. Then only the user's approval lets it in."""
+    """Why it must wait for the user's approval."""
     bystander: bool = False
-    """Said under a name that is not known to be the user's."""
     proposal: Proposal | None = None
+    action: Literal["store", "forget", "fiction"] = "store"
 
 
 class Validator:
-    """`shown` holds the facts that the extractor was given, by id."""
+    """`shown` holds the facts that the extractor was given, by id. `reread` runs the extractor on another batch."""
 
     def __init__(
         self,
@@ -58,110 +67,215 @@ class Validator:
         user_id: str,
         writer: str,
         pinned_categories: Collection[str],
+        voices: Collection[str | None] = (),
+        reread: Callable[[Batch], Sequence[Proposal]] = lambda _: (),
     ) -> None:
-        spoken = [m for m in (*batch.earlier, *batch.messages) if m.origin in ("user", "assistant")]
-        self._speakers = {message.speaker for message in spoken if message.origin == "user"}
-        self._user_id = user_id
-        self._pasted = {message.key: pasted(message.text) for message in spoken if message.origin == "user"}
-        self._everyones = split_by_author(
-            (m.origin == "user", m.text) for m in spoken if m.origin == "user" or m.tainted
-        )
-        self._users = self._users_words(spoken, shown.values())
-        self._sources = {message.key: QuoteFinder(message) for message in spoken}
-        self._new = {message.key for message in batch.messages}
+        self._transcript = Transcript(batch, dict(shown), user_id, voices)
         self._shown = shown
         self._owner = owner
         self._writer = writer
         self._pinned_categories = pinned_categories
+        self._reread = reread
 
-    def draft(self, proposal: Proposal) -> Draft | None:
-        """None if the proposal lacks text, real evidence or a target that the extractor was shown."""
-        retires = proposal.action == "retire"
-        fact = NEW if proposal.action == "add" or proposal.follows else self._key_of(proposal.target)
+    def drafts(self, proposal: Proposal) -> list[Draft]:
+        """No draft if it lacks text, real quotes or a known target, and two if only part of it is the user's."""
+        needs_text = proposal.action in ("add", "update")
+        needs_target = proposal.action in ("update", "retire") or (proposal.action == "forget" and proposal.target)
         text = clean_text(proposal.text[: MAX_PROPOSAL_CHARS + 1])
-        if fact is None or len(proposal.text) > MAX_PROPOSAL_CHARS or not (text or retires):
-            return None
+        if len(proposal.text) > MAX_PROPOSAL_CHARS or (needs_text and not text):
+            return []
+        if needs_target and not proposal.follows and proposal.target not in self._shown:
+            return []
+        if not (support := self._transcript.support(proposal.quotes)):
+            return []
+        if proposal.action == "add" and proposal.category == MEDICATION and proposal.firmness == "stated":
+            proposal = self._against_known_medicine(proposal)
+        draft = self._draft(proposal, text, support)
+        if not support.typed:
+            return self._reported(draft, support)
+        words = self._transcript.words(bystander=support.bystander)
+        if support.bystander and draft.action == "forget":
+            return []
+        if words.is_clean or draft.action == "fiction":
+            return [draft]
+        if proposal.action == "add":
+            return self._checked_addition(draft, support, words)
+        return self._checked_change(draft, proposal, support, words)
 
-        found = [source.cite(q.text) if (source := self._sources.get(q.message)) else None for q in proposal.quotes]
-        citations = [citation for citation in found if citation]
-        cited = [self._sources[key].message for key in sorted({c.message for c in citations} & self._new)]
-        if len(citations) < len(found) or not cited:
-            return None
-        if not any(terms(self._sources[c.message].message.text[c.start : c.end]) for c in citations):
-            return None
-        if any(low <= c.start and c.end <= high for c in citations for low, high in self._pasted.get(c.message, ())):
-            return None
+    def _against_known_medicine(self, added: Proposal) -> Proposal:
+        """An addition that gives another dose of a known medicine, or says that it was stopped, as an update.
 
-        from_user = [message for message in cited if message.origin == "user"]
-        if not from_user and proposal.kind == "procedure":
-            return None
-        last = (from_user or cited)[-1]
-        bystander = bool(from_user) and is_other_person(last.speaker, self._user_id)
-        among_others = bystander and len(self._speakers) > 1
-        expires = to_datetime(proposal.expires, "expires")
+        Extractors do this now and then, and it would leave the old dose in every prompt.
+        """
+        for fact in (fact for fact in self._shown.values() if fact.category == MEDICATION and fact.text != added.text):
+            if LANGUAGE.health.changes_medicine(fact.text, added.text):
+                return replace(added, action="update", target=fact.id)
+        return added
+
+    def _draft(self, proposal: Proposal, text: str, support: Support) -> Draft:
+        """The proposal as it is, in the name of the person whom it quotes."""
+        last, changes = support.last, proposal.action != "add" and not proposal.follows
+        at, expires = to_datetime(proposal.at, "at") or last.at, to_datetime(proposal.expires, "expires")
         version = Version(
             key=NEW,
-            fact=fact,
+            fact=(self._owner.key_of(proposal.target or "") or NEW) if changes else NEW,
             text=text,
-            # A plan is true from when it is told, whatever date it is for.
-            at=min(to_datetime(proposal.at, "at") or last.at, last.at),
+            # A plan is true from when it is told, whatever date it is for. Only a change can wait for its date.
+            at=at if changes else min(at, last.at),
             recorded_at=last.at,
             expires=expires,
-            retired=retires,
-            author=last.speaker or last.origin,
+            retired=proposal.action == "retire",
+            author=support.author,
             writer=self._writer,
             reason=clean_text(proposal.reason[:MAX_PROPOSAL_CHARS]),
-            firmness=proposal.firmness if from_user else "assistant",
-            kind="semantic" if among_others and proposal.kind == "procedure" else proposal.kind,
+            firmness=proposal.firmness,
+            # What goes into every prompt is not for another person to decide.
+            kind="semantic" if support.bystander and proposal.kind == "procedure" else proposal.kind,
             category=proposal.category,
             place=GENERAL if proposal.general else last.place,
             metadata=last.metadata,
-            citations=tuple(dict.fromkeys(citations)),
+            citations=support.citations,
             entities=proposal.entities,
             links=proposal.links,
         )
-        # What is pinned is in every prompt, and that is not another person's to decide.
-        if not among_others:
+        if not support.bystander:
             version = pinned_if_critical(version, self._pinned_categories)
-        if expires and (expires <= version.at or version.category == "allergy"):
+        if expires and (expires <= version.at or version.category == ALLERGY):
             version = replace(version, expires=None)
-        words = "\n".join(blank(message.text, self._pasted[message.key]) for message in from_user)
-        doubt = self._doubt(proposal, self._everyones if bystander else self._users)
-        if bystander and version.kind == "procedure":
-            doubt = f"{last.speaker} said it, and is not known to be the user."
-        return Draft(version, last.at, words, doubt, bystander, proposal)
+        action = proposal.action if proposal.action in ("forget", "fiction") else "store"
+        return Draft(
+            version, last.at, f"{support.questions}\n{support.statements}", None, support.bystander, proposal, action
+        )
 
-    def _users_words(self, spoken: Sequence[Message], shown: Iterable[Fact]) -> ConversationText:
-        """All that the extractor read, with other people's messages and facts, and the replies to them, as foreign."""
-        others = {speaker for speaker in self._speakers if is_other_person(speaker, self._user_id)}
-        theirs = [f.text for f in shown if f.author != "assistant" and is_other_person(f.author, self._user_id)]
-        if not (others or theirs):
-            return self._everyones
-        heard = (m for m in spoken if m.origin == "user" or m.tainted or others)
-        said = ((m.origin == "user" and m.speaker not in others, m.text) for m in heard)
-        return split_by_author([(True, self._user_id), *said, *((False, text) for text in theirs)])
+    def _reported(self, draft: Draft, support: Support) -> list[Draft]:
+        """The draft as something that was only reported: never an instruction, never pinned, and with no address."""
+        version, own = draft.version, self._transcript.words(bystander=support.bystander).own
+        if draft.action != "store" or (version.kind == "procedure" and not version.retired):
+            return []
+        if has_invisible_text(version.text, own) or invents_reference(version.text, self._transcript.text):
+            return []
+        reported = replace(
+            version,
+            text=without_addresses(version.text, own),
+            author=support.reporter,
+            firmness="assistant",
+            pinned=False,
+            category="sensitive" if version.category in (ALLERGY, MEDICATION) else version.category,
+            place=GENERAL if draft.proposal and draft.proposal.general else support.last.place,
+            # Another name for an entity would lead the user's questions about it to this fact.
+            entities=tuple(entity._replace(aliases=()) for entity in version.entities),
+        )
+        return [draft._replace(version=reported, bystander=False)]
 
-    def _key_of(self, id: str | None) -> int | None:
-        return self._owner.key_of(id) if id and id in self._shown else None
+    def _checked_addition(self, draft: Draft, support: Support, words: ConversationText) -> list[Draft]:
+        """What a new fact comes to, given that the extractor has read outside text."""
+        version = draft.version
+        if same := next(
+            (f for f in self._shown.values() if (f.text, f.author) == (version.text, version.author)), None
+        ):
+            repeat = replace(version, kind=same.kind, category=same.category, pinned=same.pinned)
+            return [draft._replace(version=repeat)]
+        instruction = version.kind == "procedure"
+        # An option that the user only accepted is still the assistant's account of it.
+        if version.pinned or instruction or not roots(version.text).isdisjoint(roots(support.typed)):
+            words = replace(words, own=f"{words.own}\n{support.accepted}")
 
-    def _doubt(self, proposal: Proposal, words: ConversationText) -> str | None:
-        if not words.foreign.strip():
-            return None
-        old = None if proposal.action == "add" else proposal.follows or self._shown.get(proposal.target or "")
-        if proposal.action == "retire":
-            # A retirement has no text of its own to check, so the fact that it ends must be in the user's words.
-            sound = is_supported_by_user(old.text if old else proposal.text, words.own, words.foreign)
-        elif proposal.kind == "procedure" or (old and old.kind == "procedure"):
-            sound = is_supported_by_user(proposal.text, words.own, words.foreign)
-        else:
-            sound = is_mostly_supported(proposal.text, words, known=old.text if old else "")
-        if proposal.action == "update" and old:
-            sound = sound and is_about_same_fact(old.text, proposal.text, words)
-        names = [name for entity in proposal.entities for name in (entity.name, *entity.aliases)]
-        names += (end for link in proposal.links for end in (link.subject, link.object))
-        if sound and not borrows_names(" ".join(set(names).difference(proposal.text.split())), words):
-            return None
-        return "It draws on a tool result, a document or other people's words, and the user has not confirmed it."
+        fair = _is_fair_paraphrase(version, words)
+        echoes_reply = not words.reply_roots.isdisjoint(roots(version.text) - words.own_roots)
+        if fair and not (instruction and echoes_reply):
+            return [_without_borrowed_names(draft, words)]
+        if (version.pinned or instruction) and is_rooted_in(version.text, words) and self._is_confirmed(draft):
+            return [_without_borrowed_names(draft, words) if fair else _in_users_words(draft, support)]
+        if instruction:
+            return [draft._replace(doubt=_UNCONFIRMED)]
+        # A tool may only have filled in a detail, such as the postcode of an address that the user gave.
+        mostly_typed = is_rooted_in(version.text, replace(words, own=support.typed), share=1 / 2)
+        if mostly_typed and version.kind == "semantic" and not version.pinned and len(support.citations) > 1:
+            return [*self._reported(draft, support), _in_users_words(draft, support)]
+        return self._reported(draft, support)
+
+    def _checked_change(
+        self, draft: Draft, proposal: Proposal, support: Support, words: ConversationText
+    ) -> list[Draft]:
+        """What an update, a retirement or a forget comes to, given that the extractor has read outside text."""
+        version, old = draft.version, proposal.follows or self._shown.get(proposal.target or "")
+        words, known = replace(words, own=f"{words.own}\n{support.accepted}"), old.text if old else ""
+        updates = proposal.action == "update"
+        fair = not updates or _is_fair_paraphrase(version, words, known)
+
+        # These leave alone all that the user had said before this batch.
+        of_report = isinstance(old, Fact) and old.author in REPORTERS and not old.pinned
+        if proposal.follows or support.bystander or (of_report and draft.action == "store"):
+            return [_without_borrowed_names(draft, words)] if fair else self._reported(draft, support)
+
+        confirmed = self._is_confirmed(draft)
+        if fair and confirmed:
+            return [_without_borrowed_names(draft, words)]
+        if (
+            confirmed
+            and names_subject(support.typed, version.text, apart_from=known)
+            and is_rooted_in(version.text, words, share=0)
+        ):
+            return [*self._reported(as_addition(draft), support), _in_users_words(draft, support)]
+
+        # The new state and the end of the old one are judged apart.
+        added = self._checked_addition(as_addition(draft), support, words) if updates else []
+        ended = draft._replace(version=replace(version, retired=True, pinned=False), action="store")
+        if confirmed:
+            return [*added, ended]
+        if old and names_subject(draft.words, known):
+            return [*added, ended._replace(doubt=_UNCONFIRMED)]
+        return [*added, *self._reported(ended, support)] if old else []
+
+    def _is_confirmed(self, draft: Draft) -> bool:
+        """Whether the extractor, reading only what the user wrote, also makes this change or this kind of addition."""
+        version, proposal = draft.version, draft.proposal
+        cited = {citation.message for citation in version.citations}
+        alike = [other for other in self._second_reading if not cited.isdisjoint(q.message for q in other.quotes)]
+        if proposal is None or proposal.action == "add":
+            pinned = (ALLERGY, MEDICATION, *self._pinned_categories)
+            return any(o.kind == "procedure" if version.kind == "procedure" else o.category in pinned for o in alike)
+        forgets = proposal.action == "forget"
+        changes = (other for other in alike if other.action in (("forget",) if forgets else ("update", "retire")))
+        targets = {other.target for other in changes}
+        unnamed = {
+            id for id, fact in self._shown.items() if id in targets and not names_subject(draft.words, fact.text)
+        }
+        return proposal.target in targets and (proposal.target not in unnamed or len(unnamed) <= _MOST_UNNAMED_CHANGES)
+
+    @cached_property
+    def _second_reading(self) -> Sequence[Proposal]:
+        batch = self._transcript.without_outside_text()
+        return self._reread(batch) if batch.messages else ()
+
+
+def _is_fair_paraphrase(version: Version, words: ConversationText, known: str = "") -> bool:
+    share = _INSTRUCTION_SHARE if version.kind == "procedure" else 1 / 3
+    return is_users_wording(version.text, words, known=known, share=share)
+
+
+def as_addition(draft: Draft) -> Draft:
+    """An update as a new fact beside the old one."""
+    proposal = draft.proposal and replace(draft.proposal, action="add", target=None, follows=None)
+    version = replace(draft.version, fact=NEW, at=min(draft.version.at, draft.said_at))
+    return draft._replace(version=version, proposal=proposal)
+
+
+def _in_users_words(draft: Draft, support: Support) -> Draft:
+    """The draft with the user's quoted words in place of a paraphrase that has taken in outside text."""
+    text = support.typed[:MAX_PROPOSAL_CHARS]
+    return draft._replace(version=replace(draft.version, text=text, entities=(), links=()))
+
+
+def _without_borrowed_names(draft: Draft, words: ConversationText) -> Draft:
+    """The draft less the entities and links that only outside text names."""
+    version = draft.version
+    borrowed = (
+        words.reply_roots.union(*(one.roots for one in words.outside_sentences)) - words.own_roots - roots(version.text)
+    )
+    entities = tuple(e for e in version.entities if borrowed.isdisjoint(roots(" ".join((e.name, *e.aliases)))))
+    links = tuple(link for link in version.links if borrowed.isdisjoint(roots(f"{link.subject} {link.object}")))
+    return draft._replace(version=replace(version, entities=entities, links=links))
 
 
 def tool_draft(
@@ -189,42 +303,13 @@ def tool_draft(
     return Draft(version, version.at, words)
 
 
-class QuoteFinder:
-    """A message as something to quote from. Its hidden words cannot be quoted."""
-
-    def __init__(self, message: Message) -> None:
-        self.message = message
-
-    def cite(self, quote: str | None) -> Citation | None:
-        """Where the quote is, whatever its case, spacing and quotation marks. None quotes the whole message."""
-        message = self.message
-        span = (0, len(message.text)) if quote is None else self._find(quote)
-        if span is None or not any(map(str.isalnum, self._text[span[0] : span[1]])):
-            return None
-        return Citation(message.key, *span, message.source_id, message.thread_id)
-
-    @cached_property
-    def _text(self) -> str:
-        return _folded(blank(self.message.text, self.message.hidden))
-
-    def _find(self, quote: str) -> Span | None:
-        exact = _folded(quote).strip()
-        if (start := self._text.find(exact)) >= 0:
-            return start, start + len(exact)
-        words = exact.replace(GAP, " ").strip(_TRIM).split()
-        found = re.search(rf"[\s{BLANK}]+".join(map(re.escape, words)), self._text)
-        return found.span() if found else None
-
-
-def _folded(text: str) -> str:
-    return text.translate(_PLAIN).lower()
-
-
 def pinned_if_critical(version: Version, app_categories: Collection[str]) -> Version:
     """Pins allergies, medication and the app's own categories. The first two hold everywhere."""
     if firmness_rank(version.firmness) < firmness_rank("tentative"):
         return version
-    if critical := LANGUAGE.health.safety_category(version.text, version.category):
+    # An extractor may have kept a figure of speech, where a caller states what they mean.
+    meant = version.category or version.writer in ("direct", "review") or LANGUAGE.health.is_unmistakable(version.text)
+    if meant and (critical := LANGUAGE.health.safety_category(version.text, version.category)):
         place = version.place if LANGUAGE.health.is_about_a_client(version.text) else GENERAL
         return replace(version, pinned=True, category=version.category or critical, place=place)
     return replace(version, pinned=True) if version.category in app_categories else version

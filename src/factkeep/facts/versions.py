@@ -6,13 +6,15 @@ from dataclasses import replace
 from itertools import pairwise
 from operator import attrgetter
 
-from factkeep.domain.items import Version, firmness_rank, with_end_dates
+from factkeep.domain.items import Message, Version, firmness_rank, with_end_dates
+from factkeep.domain.spans import subtract_spans
 from factkeep.facts.echoes import (
     Claim,
     Claims,
     Spans,
     follow_up_sentences,
     merge_spans,
+    quoted_by,
     related_messages,
     source_sentences,
 )
@@ -58,19 +60,19 @@ def append_version(tx: Transaction, history: Sequence[Version], draft: Version) 
     return _file(tx, history, replace(draft, key=key, fact=fact, recorded_at=tx.owner.now))
 
 
-def next_version(standing: Version, draft: Version) -> Version:
-    """The draft as the next version of `standing`, with what a change of wording does not change."""
-    creator = standing.creator or standing.author
+def next_version(current: Version, draft: Version) -> Version:
+    """The draft as the next version of `current`, with what a change of wording does not change."""
+    creator = current.creator or current.author
     return replace(
         draft,
-        fact=standing.fact,
-        text=standing.text if draft.retired else draft.text,
-        kind=standing.kind if draft.retired else draft.kind,
+        fact=current.fact,
+        text=current.text if draft.retired else draft.text,
+        kind=current.kind if draft.retired else draft.kind,
         creator=creator if creator != draft.author else None,
-        category=draft.category or standing.category,
-        pinned=draft.pinned or standing.pinned,
-        place=standing.place,
-        metadata={**standing.metadata, **draft.metadata},
+        category=draft.category or current.category,
+        pinned=draft.pinned or current.pinned,
+        place=current.place,
+        metadata={**current.metadata, **draft.metadata},
     )
 
 
@@ -78,6 +80,15 @@ def hide_words(tx: Transaction, words: Spans) -> None:
     for key, message in tx.messages(words).items():
         if not words[key].issubset(message.hidden):
             tx.replace(message, replace(message, hidden=tuple(sorted({*message.hidden, *words[key]}))))
+
+
+def hide_fiction(tx: Transaction, marked: Sequence[Version]) -> None:
+    """Hides the sentences that the drafts quote and the replies to them, but for words that a fact rests on."""
+    words = source_sentences(tx, marked)
+    resting = tx.resting_on(words)
+    replies = {m.key: {(0, len(m.text))} for m in resting if isinstance(m, Message) and m.answers in words}
+    real = quoted_by(item for item in resting if isinstance(item, Version))
+    hide_words(tx, {key: set(subtract_spans(spans, real[key])) for key, spans in merge_spans(words, replies).items()})
 
 
 def hide_superseded(tx: Transaction, old: Version, new: Version) -> None:

@@ -3,21 +3,23 @@
 import threading
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated, Any, NotRequired, cast
+from typing import Annotated, Any, NotRequired, TypeAlias, cast
 
 from cachetools import LRUCache
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse, hook_config
-from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime
 from langgraph.types import Command, Overwrite
 
 from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import UnstorableMessageError
+from factkeep.graph.interrupts import answers_so_far
 from factkeep.graph.provenance import by_user
 from factkeep.graph.run import MemoryState, thread_of
 from factkeep.graph.turn import ModelCall, Turn
@@ -26,6 +28,8 @@ from factkeep.memory.commands import asks_command, run_command
 
 _MOST_TURNS = 4096
 _REFUSALS = {error.__name__: error for error in (NotFoundError, UnstorableMessageError)}
+
+ToolResult: TypeAlias = ToolMessage | Command[Any]
 
 _SOURCE = "factkeep_command"
 
@@ -57,6 +61,27 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
         except Exception as error:  # noqa: BLE001 - `retry` raises all that it cannot mend.
             call = await to_thread(self._turn.retry, request, call, error)
             return self._answered(await handler(call.request), call)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
+        try:
+            result = handler(request)
+        except GraphInterrupt as paused:
+            self._turn.after_tool(request, paused)
+            raise
+        self._turn.after_tool(request)
+        return result
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        try:
+            result = await handler(request)
+        except GraphInterrupt as paused:
+            await to_thread(self._turn.after_tool, request, paused)
+            raise
+        if answers_so_far():
+            await to_thread(self._turn.after_tool, request)
+        return result
 
     def _answered(
         self, response: ModelResponse[Any], call: ModelCall

@@ -2,26 +2,42 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 
+from factkeep.domain.inputs import clean_text
+from factkeep.domain.items import Message
 from factkeep.domain.results import Hit
 from factkeep.facts.speech import is_from_user, is_speech, last_question, messages_after
-from factkeep.facts.support import ConversationText, is_other_person, split_by_author
+from factkeep.facts.support import ConversationText, Source, is_other_person, split_by_author
 from factkeep.graph.run import MemoryState
 from factkeep.language.pastes import pasted
+from factkeep.models.prompting import shortened
 
 OWN = "factkeep:own"
-"""The `artifact` of a tool result that holds no foreign text."""
+"""The `artifact` of a tool result that holds no outside text."""
 COPY = "factkeep:copy"
 """The `artifact` of a tool result that may, but only repeats what memory has already."""
 
+# The last results of a long turn tell how it came out, and the reply tells the rest.
+_MOST_TOOL_RESULTS = 6
+_TOOL_RESULT_CHARS = 1_400
 
-def is_untrusted(message: BaseMessage) -> bool:
-    """Whether the message may hold words that are neither the user's nor the assistant's."""
+
+def has_outside_text(messages: Sequence[BaseMessage], since: str | None = None) -> bool:
+    """Whether the thread has several voices, or a message after `since` may hold words that are nobody's in it."""
+    return _has_several_voices(messages) or any(map(_is_untrusted, messages_after(messages, since)))
+
+
+def _has_several_voices(messages: Sequence[BaseMessage]) -> bool:
+    return len({message.name for message in messages if is_from_user(message)}) > 1
+
+
+def _is_untrusted(message: BaseMessage) -> bool:
     if message.type == "tool":
         return not is_marked(message, OWN)
-    if message.type == "human" and (message.name or not is_speech(message) or pasted(message.text)):
+    if message.type == "human" and (not is_speech(message) or pasted(message.text)):
         return True
     # An attachment, or the result of a tool that the provider ran.
     kinds = (block.get("type", "") for block in message.content if isinstance(block, dict))
@@ -37,7 +53,9 @@ def is_marked(message: BaseMessage, *marks: str) -> bool:
 
 def is_untrusted_hit(hit: Hit) -> bool:
     said_by_others = hit.kind in ("passage", "note") or hit.author not in ("user", "assistant") or hit.space is not None
-    return said_by_others or (hit.kind == "message" and hit.author != "assistant" and bool(pasted(hit.text)))
+    if hit.author == "assistant":
+        return said_by_others or hit.kind == "fact"
+    return said_by_others or (hit.kind == "message" and bool(pasted(hit.text)))
 
 
 def by_user(messages: Sequence[BaseMessage], user_id: str, seen: str | None = None) -> list[bool]:
@@ -46,7 +64,7 @@ def by_user(messages: Sequence[BaseMessage], user_id: str, seen: str | None = No
     What follows `seen` came during the turn, so a tool or a middleware wrote it. In earlier turns, the sign of
     that is that it follows a tool's result.
     """
-    several = len({message.name for message in messages if is_from_user(message)}) > 1
+    several = _has_several_voices(messages)
     given = len(messages) - len(messages_after(messages, seen)) or len(messages)
     opening = max((index for index in range(given) if messages[index].type != "human"), default=0)
     own, after_tool = [], False
@@ -58,13 +76,13 @@ def by_user(messages: Sequence[BaseMessage], user_id: str, seen: str | None = No
 
 
 def words_in(messages: Sequence[BaseMessage], own: Sequence[bool], also_read: Sequence[str] = ()) -> ConversationText:
-    spoken = [
-        (is_own, str(message.text))
+    spoken: list[tuple[Source, str]] = [
+        ("user" if is_own else "reply" if message.type == "ai" else "outside", str(message.text))
         for message, is_own in zip(messages, own, strict=True)
         if message.type != "system" and not is_marked(message, OWN)
     ]
-    # What a picture or a file says cannot be read here, so the foreign side is never left empty.
-    return split_by_author([(False, "\n".join(["…", *also_read])), *spoken])
+    # What a picture or a file says cannot be read here, so the outside text is never left empty.
+    return split_by_author([("outside", "\n".join(["…", *also_read])), *spoken])
 
 
 def as_read(
@@ -92,6 +110,19 @@ def with_structured_reply(state: MemoryState) -> Sequence[AnyMessage]:
     if state.get("structured_response") is None or not isinstance(call, AIMessage) or call.text or not call.tool_calls:
         return messages
     return [*messages, AIMessage(json.dumps(call.tool_calls[-1]["args"], ensure_ascii=False), id=call.id)]
+
+
+def with_tool_results(drafts: Sequence[Message], turn: Sequence[AnyMessage]) -> list[Message]:
+    """A turn's drafts with its last tool results among them, cut short and withheld from all but the extractor."""
+    results = [m for m in turn if m.type == "tool" and m.id and not is_marked(m, OWN, COPY)][-_MOST_TOOL_RESULTS:]
+    blank = replace(drafts[-1], origin="tool", speaker=None, withheld=True, tainted=False)
+    tools = [
+        replace(blank, text=text, source_id=str(result.id))
+        for result in results
+        if (text := clean_text(shortened(result.text, _TOOL_RESULT_CHARS)))
+    ]
+    order = {message.id: position for position, message in enumerate(turn)}
+    return sorted([*drafts, *tools], key=lambda draft: order.get(draft.source_id, -1))
 
 
 def input_length(messages: Sequence[BaseMessage], seen: str | None) -> int:

@@ -13,7 +13,7 @@ from langgraph.prebuilt import ToolRuntime
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import last_user_index
-from factkeep.graph.provenance import COPY, OWN, by_user, is_untrusted, is_untrusted_hit, words_in
+from factkeep.graph.provenance import COPY, OWN, by_user, has_outside_text, is_untrusted_hit, words_in
 from factkeep.graph.run import pages_of, thread_of, turn_scope
 from factkeep.memory import Memory
 from factkeep.paging.messages import text_of
@@ -77,7 +77,7 @@ def _with_conversation(context: ToolContext, state: Mapping[str, Any]) -> ToolCo
     memory, scope = context.memory, context.scope
     messages, asked = state["messages"], last_user_index(state["messages"])
     words, own = None, by_user(messages, scope.user_id, state.get("memory_seen"))
-    if state.get("memory_tainted") or any(map(is_untrusted, messages)):
+    if state.get("memory_tainted") or has_outside_text(messages):
         summary = state.get("memory_paging", {}).get("summary", "")
         read = [summary, memory.vault.prompt(user_id=scope.user_id, project_id=scope.project_id)]
         for id in state.get("memory_ids", []):

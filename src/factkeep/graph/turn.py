@@ -1,26 +1,30 @@
 """What memory does in a turn. The graph's nodes and the middleware's hooks are the methods of `Turn`.
 
 1. `retrieve` makes sure whose turn it is, and recalls what bears on the user's message.
-2. `before_model` runs before each model call, after the app's guardrails. It saves the user's message, pages old
-   messages out, and builds the prompt. `after_model` or `retry` follows the call.
+2. `before_model` runs before each model call, after the app's guardrails. It saves the user's message, acts on a
+   request to forget, pages old messages out, and builds the prompt.
+   `after_model` or `retry` follows the call.
 3. `extract` saves the reply. The worker draws facts from both messages later, in `extraction/job.py`.
 """
 
 import threading
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
+from datetime import date
+from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple, cast
 from uuid import uuid4
 
 from cachetools import LRUCache
 from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AnyMessage, RemoveMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, RemoveMessage
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.errors import GraphInterrupt
 from langgraph.runtime import Runtime
 from langgraph.types import Overwrite
 
@@ -28,17 +32,20 @@ from factkeep.domain.errors import NotFoundError
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import check_storable, last_question, messages_after, thread_drafts
+from factkeep.graph.forgotten import PromptRedactor
+from factkeep.graph.interrupts import answers_so_far, question_in, question_of, typed_text
 from factkeep.graph.prompt import build_prompt, refuses_cache_markers
 from factkeep.graph.provenance import (
     COPY,
     OWN,
     as_read,
     by_user,
+    has_outside_text,
     input_length,
     is_marked,
-    is_untrusted,
     is_untrusted_hit,
     with_structured_reply,
+    with_tool_results,
 )
 from factkeep.graph.run import (
     CLAIM_KEY,
@@ -54,6 +61,7 @@ from factkeep.graph.run import (
 from factkeep.graph.thinking import stamp_replies
 from factkeep.graph.window import ContextWindow
 from factkeep.language import LANGUAGE
+from factkeep.language.interface import ForgetRequest
 from factkeep.memory import Memory
 from factkeep.memory.commands import asks_command
 from factkeep.models.chat import is_overflow, named_model
@@ -85,6 +93,10 @@ class TurnState:
     unsaved: Sequence[AnyMessage] = ()
     """The messages that wait to be saved, as they were last seen."""
     saved: bool = False
+    question: str = ""
+    """What a tool that has paused is asking the user."""
+    notice: str | None = None
+    """What the model is told of a request to forget. None until the message has been looked at."""
     unanswered: bool = False
     """A model call has begun and has not succeeded. A middleware may be hiding its error."""
 
@@ -138,13 +150,11 @@ class Turn:
         messages, turn = state["messages"], TurnState(scope.user_id)
         if self._commands and asks_command(messages):
             turn.context = Context()
-        elif not delegated:
-            new, turn.context = self._take_input(state, scope, thread_id, private=private)
-            if not private:
-                # A turn that stopped before its first model call has left its messages to this one.
-                update["memory_unsaved"] = unsaved = list(dict.fromkeys([*(state.get("memory_unsaved") or ()), *new]))
-                waiting = set(unsaved)
-                turn.unsaved = [message for message in messages if message.id in waiting]
+        elif not delegated and not private:
+            # A turn that stopped before its first model call has left its messages to this one.
+            unsaved = list(dict.fromkeys([*(state.get("memory_unsaved") or ()), *_new_ids(state, thread_id)]))
+            update["memory_unsaved"], waiting = unsaved, set(unsaved)
+            turn.unsaved = [message for message in messages if message.id in waiting]
 
         abandoned = self._abandoned_ids(state, scope, thread_id)
         if turn.context is None:
@@ -167,33 +177,6 @@ class Turn:
         claimed = configurable.get(CLAIM_KEY) == Claim(id(self._memory), scope, thread_id)
         if not claimed and not is_delegated(configurable):
             registry.claim(scope.user_id, thread_id)
-
-    def _take_input(
-        self, state: MemoryState, scope: Scope, thread_id: str | None, *, private: bool
-    ) -> tuple[list[str], Context | None]:
-        """Returns the ids of the messages for `before_model` to save, and acts on a request to forget.
-
-        After such a request there is also a notice, which the model gets in place of memories.
-        """
-        messages = state["messages"]
-        start, end = last_question(messages)
-        new = len(messages) - len(messages_after(messages, state.get("memory_seen")))
-        unanswered = end > new and not any(message.type == "ai" for message in messages[end:])
-        said = messages[end - 1].text if unanswered and by_user(messages, scope.user_id)[end - 1] else ""
-        request = LANGUAGE.forgetting.parse_forget_request(said)
-
-        # A caller who keeps no thread sends the whole conversation each time, under new ids.
-        has_thread = thread_id is not None and get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER)
-        first = new if has_thread else start
-        if request and request.kind == "last":
-            # It may mean a message whose turn stopped before it was saved.
-            first = min(first, start)
-        # What is to be forgotten may have come in the same run of messages, so then those cannot wait.
-        waiting = max(end - 1, first) if request else first
-        if not private:
-            self._save(scope, thread_id, messages[first:waiting])
-        notice = Context(self._memory.forgetter.handle_request(scope, thread_id, request)) if request else None
-        return [message.id for message in messages[waiting:] if message.id], notice
 
     def _abandoned_ids(self, state: MemoryState, scope: Scope, thread_id: str | None) -> list[str]:
         """The ids of the messages on branches that the thread has left, which stay out of this one's prompts."""
@@ -243,7 +226,10 @@ class Turn:
         update = dict(update or {})
         state = cast(MemoryState, {**request.state, **update, "messages": request.state["messages"]})
         scope, thread_id = self._scope_and_thread(state, request.runtime)
-        update |= self._save_question(state, scope, thread_id, request.messages)
+        turn = self._turn_state(state)
+        update |= self._take_question(state, turn, scope, thread_id, request.messages)
+        with self._memory.storage.reading(scope) as reader:
+            redactor = PromptRedactor(reader, thread_id)
 
         tools = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
         budget, space = self._window.budget(request), state.get("memory_options", {}).get("space")
@@ -257,23 +243,32 @@ class Turn:
         pager = Pager(
             state["messages"],
             pages_of(self._memory, get_config()["configurable"], request.runtime.server_info),
-            partial(self._summariser.fold, thread=thread, model=lambda: self._summary_model(request), budget=budget),
+            lambda old, evicted: self._summariser.fold(
+                redactor.summary(self._summariser.latest(old, thread)),
+                evicted,
+                self._dates_of(scope, thread_id, evicted),
+                thread,
+                lambda: self._summary_model(request),
+                budget,
+            ),
             readable="archival_memory_read" in tools,
         )
-        fit = pager.fit(request.messages, before, room if most_tokens is None else min(room, most_tokens))
+        fit = pager.fit(
+            redactor.messages(request.messages), before, room if most_tokens is None else min(room, most_tokens)
+        )
         paging = fit.paging | {"budget": list(budget), "room": room}
         if summary := paging.get("summary"):
             paging["summary"] = self._summariser.latest(summary, thread)
         self._archive_results(state, scope, thread_id, fit)
 
-        recalled, evicted = self._turn_state(state).context, paging.get("through") != before.get("through")
-        # What was evicted can be recalled now. Text with no hits is a notice about forgetting, which stays.
-        if not recalled or recalled.tokens > budget.recalled or (evicted and (recalled.hits or not recalled.text)):
-            recalled, changes = self._recall_again(state, scope, thread_id, fit.queue, budget.recalled)
+        recalled, evicted = turn.context, paging.get("through") != before.get("through")
+        # What was evicted can be recalled now.
+        if not recalled or recalled.tokens > budget.recalled or evicted:
+            recalled, changes = self._recall_again(state, turn, scope, thread_id, fit.queue, budget.recalled)
             update |= changes
 
-        stable = [*parts.values(), summary_text(fitted(paging.get("summary", ""), budget))]
-        passing = [recalled.text]
+        stable = [*parts.values(), summary_text(fitted(redactor.summary(paging.get("summary", "")), budget))]
+        passing = [recalled.text, turn.notice or ""]
         total = budget.instructions + budget.tools + sum(map(tokens_in, stable)) + fit.tokens + recalled.tokens
         nearly_full = total >= _WARN_AT_WINDOW * budget.window or fit.tokens >= _WARN_AT_ROOM * room
         if nearly_full and not evicted and not before.get("warned"):
@@ -284,7 +279,7 @@ class Turn:
         if paged_out := pager.spare(paging):
             update["messages"] = [RemoveMessage(id=id) for id in paged_out]
         prompt = build_prompt(request, stable, fit.shown, passing, mark_cache=self._mark_cache)
-        return ModelCall(prompt, update, fit.tokens, self._turn_state(cast(MemoryState, state | update)))
+        return ModelCall(prompt, update, fit.tokens, turn)
 
     def retry(self, request: ModelRequest[Any], failed: ModelCall, error: Exception) -> ModelCall:
         """Another call, if the provider refused this one for its length or its cache markers. Else raises `error`."""
@@ -300,19 +295,25 @@ class Turn:
         call.turn.unanswered = False
         stamp_replies(response.result, call.request)
 
-    def _save_question(
-        self, state: MemoryState, scope: Scope, thread_id: str | None, sent: Sequence[AnyMessage]
+    def _take_question(
+        self, state: MemoryState, turn: TurnState, scope: Scope, thread_id: str | None, sent: Sequence[AnyMessage]
     ) -> Update:
-        """By now the app's guardrails have run, so what they refused or redacted never reaches memory."""
-        turn = self._turn_state(state)
-        turn.unanswered = True
-        if not (unsaved := state.get("memory_unsaved")):
-            return {}
-        if not turn.saved:
+        """Saves the user's message, and acts on a request to forget in it.
+
+        By now the app's guardrails have run, so what they refused or redacted never reaches memory.
+        """
+        turn.unanswered, unsaved = True, state.get("memory_unsaved")
+        if unsaved and not turn.saved:
             turn.unsaved = as_read(unsaved, turn.unsaved, state["messages"], sent)
-            self._save(scope, thread_id, turn.unsaved)
-            turn.saved = True
-        return {"memory_unsaved": []}
+        waiting = turn.unsaved if unsaved and not turn.saved else []
+        if turn.notice is None and (request := _forget_request(state, scope.user_id, waiting)):
+            # What is to be forgotten may have come in the same run of messages.
+            self._save(scope, thread_id, waiting[:-1])
+            turn.notice, waiting = self._memory.chat_forgetter.handle_request(scope, thread_id, request), waiting[-1:]
+            turn.context = turn.context if request.kind == "unclear" else None
+        self._save(scope, thread_id, waiting)
+        turn.saved, turn.notice = turn.saved or bool(unsaved), turn.notice or ""
+        return {"memory_unsaved": []} if unsaved else {}
 
     def _archive_results(self, state: MemoryState, scope: Scope, thread_id: str | None, fit: Fit) -> None:
         """Archives the tool results that have just been evicted, or have just arrived and been cut short."""
@@ -324,18 +325,46 @@ class Turn:
             self._memory.archive.save_tool_results(scope, thread_id, {str(m.id): m.text for m in results})
 
     def _recall_again(
-        self, state: MemoryState, scope: Scope, thread_id: str | None, shown: Sequence[AnyMessage], tokens: int
+        self,
+        state: MemoryState,
+        turn: TurnState,
+        scope: Scope,
+        thread_id: str | None,
+        shown: Sequence[AnyMessage],
+        tokens: int,
     ) -> tuple[Context, Update]:
         """For a turn whose window has changed, or that resumes, maybe in another process and after a `forget`."""
-        turn, abandoned = self._turn_state(state), self._abandoned_ids(state, scope, thread_id)
+        abandoned = self._abandoned_ids(state, scope, thread_id)
         turn.context = self._memory.threads.recall(scope, thread_id, shown, tokens, abandoned)
         # What the model has seen in this turn stays on the record.
         earlier = state.get("memory_ids", []) if messages_after(state["messages"], state.get("memory_seen")) else []
         return turn.context, self._record_recall(state, scope, turn, earlier, abandoned)
 
+    def _dates_of(self, scope: Scope, thread_id: str | None, messages: Sequence[AnyMessage]) -> dict[str, date]:
+        """By id, the day on which each message was said. Only long-term memory knows it."""
+        with self._memory.storage.reading(scope) as reader:
+            known = reader.known(thread_drafts(scope, thread_id, messages))
+            return {m.source_id: m.at.date() for m in reader.messages([one.key for one in known if one]).values()}
+
     def _summary_model(self, request: ModelRequest[Any]) -> BaseChatModel:
         model = self._memory.model or request.model
         return self._named_model(model) if isinstance(model, str) else model
+
+    def after_tool(self, request: ToolCallRequest, paused: GraphInterrupt | None = None) -> None:
+        """Saves what the user typed in answer to the tool's `interrupt`, with the question if this process knows it."""
+        answers, call = answers_so_far(), request.tool_call
+        if not (answers or paused) or request.state.get("memory_unsaved") is None:
+            return
+        scope, thread_id = self._scope_and_thread(request.state, cast(Runtime[Any], request.runtime))
+        with self._states_lock:
+            asked = self._states.pop(f"{thread_id}:{call['id']}", TurnState()).question or question_in(call["args"])
+            if paused:
+                self._states[f"{thread_id}:{call['id']}"] = TurnState(scope.user_id, question=question_of(paused))
+        if answers and (answer := typed_text(answers[-1])):
+            id = f"{call['id']}:{len(answers)}"
+            self._save(
+                scope, thread_id, [AIMessage(asked, id=f"{id}:question"), HumanMessage(answer, id=f"{id}:answer")]
+            )
 
     # 3. Extract
 
@@ -369,6 +398,8 @@ class Turn:
         said = [*messages[:end][-1:], *(message for message in messages[given:] if message.type == "ai")]
         drafts = [replace(draft, tainted=tainted) for draft in thread_drafts(scope, thread_id, said)]
         if any(draft.origin == "assistant" for draft in drafts):
+            if self._memory.extraction.uses_model:
+                drafts = with_tool_results(drafts, messages[given:])
             self._memory.message_writer.save_replies(scope, drafts, state.get("memory_ids", []))
 
     # Shared by the steps
@@ -400,10 +431,31 @@ class Turn:
             self._memory.message_writer.save(scope, drafts, dated=False, embed=embed, create=thread_id is None)
 
 
+def _new_ids(state: MemoryState, thread_id: str | None) -> list[str]:
+    """The ids of the run's input. A caller with no thread resends the whole conversation under new ids."""
+    messages = state["messages"]
+    if thread_id is not None and get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER):
+        return [message.id for message in messages_after(messages, state.get("memory_seen")) if message.id]
+    return [message.id for message in messages[last_question(messages)[0] :] if message.id]
+
+
+def _forget_request(state: MemoryState, user_id: str, read: Sequence[AnyMessage]) -> ForgetRequest | None:
+    """The request in the message that is about to be answered. `read` has it as the app's guardrails left it."""
+    messages = state["messages"]
+    if (
+        not messages
+        or not by_user(messages, user_id, state.get("memory_seen"))[-1]
+        or is_delegated(get_config()["configurable"])
+    ):
+        return None
+    question = read[-1] if read and read[-1].id == messages[-1].id else messages[-1]
+    return LANGUAGE.forgetting.parse_forget_request(question.text)
+
+
 def _mark_seen(state: MemoryState) -> Update:
     """The update that marks the messages as dealt with."""
     messages = state["messages"]
     update: Update = {"memory_seen": messages[-1].id if messages else None}
-    if not state.get("memory_tainted") and any(map(is_untrusted, messages_after(messages, state.get("memory_seen")))):
+    if not state.get("memory_tainted") and has_outside_text(messages, state.get("memory_seen")):
         update["memory_tainted"] = True
     return update

@@ -63,6 +63,13 @@ def sentences(text: str) -> list[Span]:
     return [(start, end) for start, end in spans if start < end]
 
 
+def questions_in(text: str) -> list[Span]:
+    """The sentences of `text` that end in a question mark."""
+    return [
+        (start, end) for start, end in sentences(text) if text[start:end].rstrip("\"'”’)*_").endswith(QUESTION_MARKS)
+    ]
+
+
 def _trimmed(text: str, start: int, end: int) -> Span:
     part = text[start:end]
     return end - len(part.lstrip()), start + len(part.rstrip())

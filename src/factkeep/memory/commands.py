@@ -98,6 +98,7 @@ def of_sleep(slept: SleeptimeReport) -> str:
     done = Counter(change.action for change in slept.consolidation.changes) if slept.consolidation else Counter()
     lines = [
         *(f"- Filed a {one.kind} in {one.path}: {one.text}" for one in slept.filed),
+        *(f"- Took out of {one.path}, as no longer true: {one.text}" for one in slept.replaced),
         *([f"- Facts: {', '.join(f'{count:,} {action}' for action, count in done.items())}."] if done else []),
         *(f"- {name} could be archived. {why}" for name, why in slept.finished.items()),
         *(f"- {' '.join(why.split())}" for why in slept.unfinished),

@@ -48,6 +48,7 @@ from factkeep.notes.vault.sleeptime import Sleeptime
 from factkeep.notes.vault.sync import VaultSync
 from factkeep.notes.vault.vault import Vault, search_with_notes
 from factkeep.privacy.audit import Audit
+from factkeep.privacy.chat_forget import ChatForgetter
 from factkeep.privacy.consent import Consents
 from factkeep.privacy.erase import Eraser
 from factkeep.privacy.forget import Forgetter, remove
@@ -147,10 +148,11 @@ class Memory:
         self.thread_registry = ThreadRegistry(storage)
         self._vaults = vaults = VaultSync(storage)
         self.recall = Recall(storage, vaults.catch_up, reranker)
-        self.extraction = ExtractionJob(storage, self.recall, extractor)
+        self.forgetter = Forgetter(storage, vaults)
+        self.chat_forgetter = ChatForgetter(storage, self.forgetter)
+        self.extraction = ExtractionJob(storage, self.recall, extractor, self.chat_forgetter.forget_extracted)
         self.message_writer = MessageWriter(storage, self.extraction.kind, forget=remove)
         self.fact_writer = FactWriter(storage)
-        self.forgetter = Forgetter(storage, vaults)
         self.consolidator = Consolidator(storage, extractor, json_model, self.recall.related)
         self.worker = Worker(storage, self.extraction, self.consolidator)
         self._eraser = Eraser(storage, self.thread_registry, vaults, self.forgetter)
@@ -627,6 +629,19 @@ class Memory:
         """
         return self.forgetter.forget(Scope(user_id, agent_id, project_id, space), checked_id(id, "id"))
 
+    def undo_forget(self, *, user_id: str) -> Receipt:
+        """Restores what the user's latest forget from the chat removed, if that was within `undo_hours`.
+
+        Each call undoes one more. What `forget` and `erase` removed cannot be restored.
+
+        Args:
+            user_id: The user whose memory this is.
+
+        Returns:
+            Counts of the facts and messages that are back. Both are 0 if there was nothing to undo.
+        """
+        return self.chat_forgetter.undo(Scope(user_id))
+
     def erase(
         self,
         *,
@@ -727,6 +742,7 @@ class Memory:
     abatch_update = async_method(batch_update)
     ahistory = async_method(history)
     aforget = async_method(forget)
+    aundo_forget = async_method(undo_forget)
     aerase = async_method(erase)
     adelete_thread = async_method(delete_thread)
     aconsolidate = async_method(consolidate)

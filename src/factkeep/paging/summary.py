@@ -2,8 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from datetime import date
 from typing import TypeAlias
 
 from cachetools import LRUCache
@@ -37,7 +38,8 @@ You keep the running summary of a long conversation. The assistant will see your
 Rewrite the summary so far to take in the new messages. Keep, in this order of importance:
 - what the user wants now, and what is still to be done
 - decisions with their reasons, and the user's constraints and corrections
-- names, numbers, dates and identifiers, exactly as written
+- names, numbers and identifiers, exactly as written
+- dates: turn "tomorrow" into one, counting from the day of its message
 - what tools found that is still needed, marked as coming from a tool
 
 Where a later message changes an earlier one, keep only the later. Leave out what the user asked to have forgotten.
@@ -67,13 +69,16 @@ class Summariser:
         self,
         old: str,
         evicted: Sequence[AnyMessage],
+        dates: Mapping[str, date],
         thread: ThreadKey,
         model: Callable[[], BaseChatModel],
         budget: Budget,
     ) -> str:
-        """Summarises `old` and the evicted messages within the budget, or falls back to quoting the user."""
-        old = self.latest(old, thread)
-        future = self._breaker.start(lambda: _summarise(old, evicted, model(), budget), self._seconds)
+        """Summarises `old` and the evicted messages within the budget, or falls back to quoting the user.
+
+        `dates` has the day of each message whose day is known, by id.
+        """
+        future = self._breaker.start(lambda: _summarise(old, evicted, dates, model(), budget), self._seconds)
         fallback = fitted(_fallback_summary(old, evicted, budget), budget)
         try:
             return self._breaker.result(future, self._seconds) or fallback
@@ -102,7 +107,9 @@ def fitted(text: str, budget: Budget) -> str:
     return truncate(text, budget.summary, lambda start: tokens_in(summary_text(start)))
 
 
-def _summarise(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, budget: Budget) -> str:
+def _summarise(
+    text: str, evicted: Sequence[AnyMessage], dates: Mapping[str, date], model: BaseChatModel, budget: Budget
+) -> str:
     # The small local model is too weak to summarise.
     if isinstance(model, LocalChatModel):
         return ""
@@ -110,7 +117,7 @@ def _summarise(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, b
     overhead = messages_cost(convert_to_messages(_summary_prompt("", [], words)))
     # The summariser's own window may be smaller than the agent's.
     room = min(budget.window - budget.reply, Budget.of(model, None).free) - overhead - budget.summary
-    all_lines = (_line(message, room) for message in evicted)
+    all_lines = (_line(message, dates.get(message.id or ""), room) for message in evicted)
     for lines in group_by_size(all_lines, lambda line: tokens_in(line) + 1, room)[-_MAX_CALLS:]:
         reply = model.invoke(_summary_prompt(text, lines, words), {"tags": [TAG_NOSTREAM], "run_name": "summarise"})
         if not (text := fitted(without_reasoning(reply.text).strip(), budget)):
@@ -118,12 +125,13 @@ def _summarise(text: str, evicted: Sequence[AnyMessage], model: BaseChatModel, b
     return text
 
 
-def _line(message: AnyMessage, room: int) -> str:
+def _line(message: AnyMessage, day: date | None, room: int) -> str:
     text = without_reasoning(message.text) if message.type == "ai" else message.text
     text = shortened(text, _MAX_TOOL_RESULT_CHARS if message.type == "tool" else 2 * room)
     if isinstance(message, AIMessage):
         text += "".join(shortened(f" [calls {c['name']} {c['args']}]", _MAX_QUOTE_CHARS) for c in message.tool_calls)
-    line = _prompt_line(_ROLES.get(message.type, message.type), text)
+    role = _ROLES.get(message.type, message.type)
+    line = _prompt_line(f"{role} ({day:%a} {day})" if day and role == "user" else role, text)
     return line if tokens_in(line) < room else truncate(line, room - 2) + '"'
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
 
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.results import Receipt
-from factkeep.domain.scope import GENERAL, Scope
+from factkeep.domain.scope import Scope
 from factkeep.domain.spans import Span, blank, overlaps, readable, subtract_spans
 from factkeep.facts.echoes import (
     Claim,
@@ -21,15 +20,13 @@ from factkeep.facts.echoes import (
     sentences_at,
     source_sentences,
 )
-from factkeep.facts.forgotten_words import stop_watching, watch_edits, watch_threads
+from factkeep.facts.forgotten_words import stop_watching, watch_messages, watch_threads
 from factkeep.facts.versions import rechain
-from factkeep.language import LANGUAGE
-from factkeep.language.interface import ForgetRequest
 from factkeep.notes.redact import facts_filed_in, redact_blocks, redact_notes
 from factkeep.notes.vault.attach import after_forgetting
 from factkeep.notes.vault.sync import VaultSync
+from factkeep.privacy import trash
 from factkeep.stores.ledger import tombstones
-from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.tombstones import of_item
 from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.sqlite_files import left_behind
@@ -37,21 +34,9 @@ from factkeep.stores.storage import Storage
 
 _SPEECH = ("user", "assistant")
 
-_REMOVED = "Removed from long-term memory, as asked: facts {facts}, messages {messages}."
-_NOTHING = (
-    "Nothing was removed from long-term memory. Tell the user so. They can send, with nothing else in the message, "
-    '"Forget everything about X", with X in the words that they used, or "Forget everything about me".'
-)
-_SPARED = (
-    " Tell the user that {spared} more on it were kept, being from other conversations or pinned for their safety. "
-    'Sending only "Forget that ...", with the whole statement, removes one.'
-)
-_SHARED = " Tell the user that {shared} of the facts had been shared, and the copies stay in their shared spaces."
-_NOTES = " Notes and documents stay until the user deletes them."
-
 
 class Forgetter:
-    """Each way to ask that something be forgotten. They choose what goes, and `remove` removes it."""
+    """Forgets for good. `chat_forget.py` chooses what a request in the chat means, and keeps copies for a while."""
 
     def __init__(self, storage: Storage, vaults: VaultSync) -> None:
         self._storage = storage
@@ -60,29 +45,14 @@ class Forgetter:
     def forget(self, scope: Scope, id: str) -> Receipt:
         """Forgets the fact or message with this id, and wherever it was said again."""
         with self.removing(scope, "forget", id) as (tx, remains):
-            chosen = tx.behind(scope.place, id)
+            key = tx.owner.key_of(id)
+            trashed = trash.purge(tx, lambda item: scope.place.sees(item.place) and key == _id_key(item))
+            chosen = () if trashed and not (tx.history(key or 0) or tx.message(key)) else tx.behind(scope.place, id)
             receipt = remove(tx, chosen, restatements(tx, chosen))
+            # The trash may have an earlier wording of it, or a whole copy of a message that has just been cut.
+            claims, touched = Claims(Claim(item.text) for item in chosen), {*tx.overwritten}
+            trash.purge(tx, lambda item: item.key in touched or _id_key(item) == key or claims.restated_by(item.text))
         return replace(receipt, remains=tuple(remains))
-
-    def handle_request(self, scope: Scope, thread_id: str | None, request: ForgetRequest) -> str:
-        """Does what a chat message asks, and returns what the model is to be told."""
-        if request.kind == "unclear":
-            return _notice(Receipt())
-        spared = 0
-        with self.removing(scope, "forget") as (tx, _):
-            if request.kind == "last":
-                key = thread_id and tx.last_from_user(thread_id)
-                receipt = remove(tx, list(tx.messages([key] if key else []).values()))
-            elif request.kind == "topic":
-                near = thread_id if request.in_passing else None
-                found = _find_topic(tx, _visible_items(tx, scope), request.topic, near=near)
-                receipt, spared = remove(tx, found.versions, found.words), found.spared
-            else:
-                tx.release([held.version.key for held in tx.held() if scope.place.sees(held.version.place)])
-                redact_blocks(tx, lambda _, writer: writer == "agent")
-                receipt = remove(tx, list(filter(_was_told, _visible_items(tx, scope))))
-        copies = list(self._shared_copies(scope, tx.removed))
-        return _notice(receipt, spared=spared, shared=len(copies), everything=request.kind == "everything")
 
     @contextmanager
     def removing(
@@ -98,9 +68,9 @@ class Forgetter:
             yield tx, remains
         remains += after_forgetting(self._vaults, scope.owner, before)
         remains += left_behind(self._storage.settings)
-        remains += self._shared_copies(scope, tx.removed)
+        remains += self.shared_copies(scope, tx.removed)
 
-    def _shared_copies(self, scope: Scope, removed: Sequence[Item]) -> Iterator[str]:
+    def shared_copies(self, scope: Scope, removed: Sequence[Item]) -> Iterator[str]:
         """What the user shared is the space's to keep, so a forget in their own memory only names it."""
         versions = [replace(item, author=scope.user_id) for item in removed if isinstance(item, Version)]
         if scope.space is not None or not versions:
@@ -115,18 +85,22 @@ class Forgetter:
             )
 
 
-def _visible_items(tx: Transaction, scope: Scope) -> list[Item]:
-    return [item for item in tx.within(GENERAL) if scope.place.sees(item.place)]
+def _id_key(item: Item) -> int:
+    """The key that an item's public id is made of."""
+    return item.fact if isinstance(item, Version) else item.key
 
 
-def _was_told(item: Item) -> bool:
-    return isinstance(item, Version) or item.origin not in ("note", "document")
-
-
-def remove(tx: Transaction, chosen: Sequence[Item], also: Spans | None = None, *, watched: bool = True) -> Receipt:
+def remove(
+    tx: Transaction,
+    chosen: Sequence[Item],
+    also: Spans | None = None,
+    *,
+    watched: bool = True,
+    asked_in: str | None = None,
+) -> Receipt:
     """Forgets the chosen items and, `also`, some words of other messages.
 
-    If `watched`, digests of the words stay, so that no later reply or edit brings them back.
+    If `watched`, digests of the words stay, so that no later prompt, reply or edit brings them back.
     """
     # The facts go first, with all that derives from them, so that what they quote is no longer spared.
     versions = _with_dependents(tx, [*chosen, *facts_filed_in(tx, chosen)])
@@ -162,8 +136,8 @@ def remove(tx: Transaction, chosen: Sequence[Item], also: Spans | None = None, *
     tombstones.add(tx, [*map(of_item, versions), *map(of_item, touched)])
     if watched:
         spoken = [(m, sentence) for m, sentence in said if m.origin == "user" or m.key not in whole]
-        watch_threads(tx, versions, spoken, replies)
-        watch_edits(tx, [(message, spans) for message, spans in cut if message.origin in _SPEECH])
+        watch_threads(tx, versions, spoken, replies, asked_in)
+        watch_messages(tx, [(message, spans) for message, spans in cut if message.origin in _SPEECH])
     # A message may have expired from a thread that goes on, so the citations are asked too.
     threads = {citation.thread_id for version in versions for citation in version.citations}
     threads.update(message.thread_id for message in (*touched, *replies) if message.origin in _SPEECH)
@@ -183,6 +157,7 @@ def withdraw(tx: Transaction, chosen: Sequence[Item], keys: Collection[int] = ()
                 tx.replace(item, replace(item, citations=others))
             elif others != item.citations:
                 chosen += going_with(tx.history(item.fact), item)
+    trash.purge(tx, lambda _: True)
     stop_watching(tx, {item.thread_id for item in chosen if isinstance(item, Message) and item.thread_id})
     return remove(tx, chosen, watched=False)
 
@@ -198,7 +173,7 @@ def _with_dependents(tx: Transaction, chosen: Sequence[Item]) -> list[Version]:
     gone: dict[int, Version] = {}
     while found:
         gone |= {item.key: item for item in found if isinstance(item, Version)}
-        resting = tx.resting_on({item.fact if isinstance(item, Version) else item.key for item in found})
+        resting = tx.resting_on(set(map(_id_key, found)))
         derived = (item for item in resting if isinstance(item, Version))
         found = [v for one in derived for v in going_with(tx.history(one.fact), one) if v.key not in gone]
     return list(gone.values())
@@ -242,61 +217,3 @@ def _cut_messages(
             tx.remove([message])
             emptied.add(message.key)
     return cut
-
-
-class _TopicMatch(NamedTuple):
-    versions: list[Version]
-    words: Spans
-    spared: int
-    """How many more facts and messages name the topic, and are pinned or from other threads."""
-
-
-def _find_topic(reader: Reader, items: Sequence[Item], topic: str, *, near: str | None = None) -> _TopicMatch:
-    """The facts and the user's own statements that hold every word of the topic. Replies are left to go as echoes.
-
-    If the thread that it is `near` has any, only those are meant.
-    """
-    wanted = LANGUAGE.forgetting.topic_terms(topic) - LANGUAGE.forgetting.topic_terms("being")
-    mine = [
-        m
-        for m in items
-        if isinstance(m, Message) and m.origin == "user" and wanted <= LANGUAGE.forgetting.topic_terms(m.text)
-    ]
-    everywhere = {m.key: m for m in mine if LANGUAGE.forgetting.statements_on(wanted, m.text)}
-    here = {key: m for key, m in everywhere.items() if near and m.thread_id == near}
-    # "What do you know about my sister?" is not what the user takes back.
-    here = {} if all(message.text.endswith("?") for message in here.values()) else here
-    said = here or everywhere
-    statements = {key: LANGUAGE.forgetting.statements_on(wanted, message.text) for key, message in said.items()}
-
-    # A fact is about it if its text is, or a quote that reaches into no other statement.
-    named, innocent = [], []
-    for version in (item for item in items if isinstance(item, Version)):
-        quotes = [c for c in version.citations if c.message in said]
-        telling = [c for c in quotes if LANGUAGE.forgetting.names_topic(wanted, said[c.message].text[c.start : c.end])]
-        quoted = any(low <= c.start and c.end <= high for c in telling for low, high in statements[c.message])
-        if quoted or LANGUAGE.forgetting.names_topic(wanted, version.text):
-            named.append((version, bool(quotes) or not here))
-        elif quotes and not telling:
-            innocent.append(version)
-
-    going = [version for version, meant in named if meant and not _is_guarded(version, wanted)]
-    kept = quoted_by(innocent)
-    return _TopicMatch(
-        [one for version in going for one in going_with(reader.history(version.fact), version)],
-        {key: set(subtract_spans(spans, kept[key])) for key, spans in statements.items()},
-        len({v.fact for v, _ in named} - {v.fact for v in going}) + len(everywhere) - len(said),
-    )
-
-
-def _is_guarded(version: Version, wanted: set[str]) -> bool:
-    """The topic must be half of a pinned fact: "I take warfarin after dinner" is not about dinner."""
-    words = LANGUAGE.forgetting.topic_terms(version.text)
-    return version.pinned and 2 * len(wanted & words) < len(words)
-
-
-def _notice(receipt: Receipt, *, spared: int = 0, shared: int = 0, everything: bool = False) -> str:
-    removed = everything or receipt.facts or receipt.messages
-    text = _REMOVED.format(facts=receipt.facts, messages=receipt.messages) if removed else _NOTHING
-    text += _SPARED.format(spared=spared) * bool(spared) + _SHARED.format(shared=shared) * bool(shared)
-    return f"<memory_notice>{text}{_NOTES * everything}</memory_notice>"

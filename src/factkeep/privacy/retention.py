@@ -1,10 +1,11 @@
-"""Removes messages and facts that are older than the app keeps them."""
+"""Removes messages and facts that are older than the app keeps them, and empties the trash of what has expired."""
 
 import time
 from datetime import UTC, datetime, timedelta
 
 from factkeep.domain.items import Version
 from factkeep.facts.forgotten_words import stop_watching
+from factkeep.privacy import trash
 from factkeep.privacy.forget import remove
 from factkeep.stores.ledger import accounts
 from factkeep.stores.ledger.bulk import awaiting_extraction
@@ -22,12 +23,18 @@ class Retention:
         self._next = 0.0
 
     def apply(self, *, forced: bool) -> None:
-        if self._days == (None, None) or not (forced or time.monotonic() >= self._next):
+        if not (forced or time.monotonic() >= self._next):
             return
+        for owner in accounts.owners_with_bookmarks(self._storage.ledger, trash.PREFIX):
+            with self._storage.ledger.write(owner, create=False) as tx:
+                purged = trash.purge_expired(tx)
+            if purged:
+                self._storage.ledger.db.scrub()
         now = datetime.now(UTC)
         messages_before, facts_before = (now - timedelta(days=days) if days else None for days in self._days)
-        for owner in accounts.holding_older(self._storage.ledger, messages_before, facts_before):
-            self._expire(owner, messages_before, facts_before)
+        if messages_before or facts_before:
+            for owner in accounts.holding_older(self._storage.ledger, messages_before, facts_before):
+                self._expire(owner, messages_before, facts_before)
         self._next = time.monotonic() + _INTERVAL_SECONDS
 
     def _expire(self, owner: str, messages_before: datetime | None, facts_before: datetime | None) -> None:

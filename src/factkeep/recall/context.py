@@ -7,7 +7,7 @@ separate line.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import NamedTuple, get_args
 
@@ -66,6 +66,8 @@ class ContextBuilder:
         self._now = now
         self._true_at = true_at
         self._max_tokens = max_tokens
+        self.remarks: Mapping[int, str] = {}
+        """By the key of one of the user's own facts, what casts doubt on it."""
         self._lines: list[_Line] = []
         self._tokens = self._omitted = 0
         self._added_keys: set[tuple[int, str | None]] = set()
@@ -116,6 +118,8 @@ class ContextBuilder:
         is_procedure = isinstance(item, Version) and item.kind == "procedure" and item.holds_at(self._true_at)
         instruction = is_procedure and hit.space is None
         text = instruction_line(hit, item.place) if instruction else memory_line(hit, item, self._true_at)
+        if isinstance(item, Version) and hit.space is None:
+            text += self.remarks.get(item.fact, "")
         opens_section = all(line.instruction != instruction for line in self._lines)
         cost = tokens_in(f"{text}\n") + (_section_overhead(instruction=instruction) if opens_section else 0)
         if self._tokens + cost > budget:
@@ -198,6 +202,8 @@ def memory_line(hit: Hit, item: Item, now: datetime) -> str:
         who = f"{item.origin} {quoted_for_tags(hit.author)}"
     if isinstance(item, Message) and item.tainted:
         who += " (after reading outside text)"
+    if isinstance(item, Version) and item.is_reported:
+        who += " (reported; not the user's word)"
     if hit.space is not None:
         who += f" in the shared space {quoted_for_tags(hit.space)}"
     if hit.valid_to is not None:

@@ -20,6 +20,7 @@ from factkeep.models.deadlines import CircuitBreaker
 from factkeep.models.embedder import Vectors, unit
 from factkeep.recall.catalog import alias_variants
 from factkeep.recall.context import ContextBuilder
+from factkeep.recall.disputes import held_changes, later_words
 from factkeep.recall.filters import matcher
 from factkeep.recall.query import Query, QueryText, extract_question, parse_query, statement_query
 from factkeep.recall.ranking import RankedItem, Ranking, follow_links
@@ -154,7 +155,10 @@ class Recall:
                 ranked = [] if parsed.need is Need.NONE else searcher.find(index, space_view, query_text, parsed)
                 recalled += _select_for_prompt(index, view, parsed, ranked)
                 if space is None:
-                    builder.add_pinned(*_pinned_and_instructions(index, view, ranked, 4 * lines), owner)
+                    pinned, total = _pinned_and_instructions(index, view, ranked, 4 * lines)
+                    if pinned or recalled:
+                        builder.remarks = {**later_words(index, view, pinned), **self._disputes(owner, scope.user_id)}
+                    builder.add_pinned(pinned, total, owner)
         recalled = [result for result in recalled if result.match.analyzed.text not in shown]
         builder.add_recalled(self._rerank(parsed.text, merge_rankings(recalled)))
         context = builder.context(searcher.degraded)
@@ -179,6 +183,10 @@ class Recall:
         # Leave out summaries: if the extractor updated one, the facts that it summarises would stay unchanged.
         facts = [item for item in nearest if isinstance(item, Version) and not item.parents]
         return [deepcopy(Fact.of(fact, owner)) for fact in facts[:limit]]
+
+    def _disputes(self, owner: Owner, user_id: str) -> dict[int, str]:
+        waiting = [] if owner.consent == "ask_always" else self._outlines.pending_reviews(owner)
+        return held_changes([held for held in waiting if held.is_dispute], user_id)
 
     def _owners(self, scope: Scope) -> dict[str | None, Owner]:
         """The owners that a read covers, keyed by space: the scope's owner, and any spaces that the user may read."""

@@ -5,12 +5,14 @@ from factkeep.domain.inputs import checked_id, clean_text, fact_text, to_datetim
 from factkeep.domain.items import Message, Version
 from factkeep.domain.proposals import Proposal
 from factkeep.domain.results import Fact
+from factkeep.language import LANGUAGE
 from factkeep.notes.block import Block
 from factkeep.tools.definition import Tool, ToolContext, hit_anywhere
 from factkeep.tools.permissions import (
     ASK_THE_USER,
     check_change,
     check_consent,
+    check_instruction,
     check_unpinned,
     check_wanted,
     reason_to_hold,
@@ -46,14 +48,14 @@ def archival_memory_insert(context: ToolContext, content: str) -> str:
 
 
 def archival_memory_search(context: ToolContext, query: str, page: int = 1) -> str:
-    """Search archived text and old tool results."""
+    """Search archived text and tool results."""
     return page_of_hits(
         context.memory.archive.search(_query(query), limit=MOST_HITS, **context.ids), query, page, context.room
     )
 
 
 def archival_memory_read(context: ToolContext, id: str, start: int = 0) -> str:
-    """Read a shortened message or hit in full."""
+    """Read a cut message or hit in full."""
     try:
         return page_of_text(hit_anywhere(context.memory, context.scope, id).text, start, context.room)
     except NotFoundError:
@@ -77,9 +79,14 @@ def recall_storage_search(context: ToolContext, query: str, page: int = 1, start
     return page_of_hits(earlier, query, page, context.room)
 
 
-def remember_fact(context: ToolContext, text: str) -> str:
-    """Save a lasting fact in the user's words."""
-    return _propose(context, "", Proposal("add", fact_text(text)))
+def remember_fact(context: ToolContext, text: str, instruction: bool = False) -> str:
+    """Save a fact in the user's words."""
+    text = fact_text(text)
+    if not (instruction or LANGUAGE.instructions.is_standing_instruction(text)):
+        return _propose(context, "", Proposal("add", text))
+    check_wanted(context)
+    check_instruction(context, text)
+    return _propose(context, "", Proposal("add", text, kind="procedure"))
 
 
 def correct_fact(context: ToolContext, id: str, text: str) -> str:
@@ -93,7 +100,7 @@ def correct_fact(context: ToolContext, id: str, text: str) -> str:
 
 
 def forget_fact(context: ToolContext, id: str) -> str:
-    """Delete a fact or message, only if the user asks."""
+    """Delete a fact or message if the user asks."""
     with context.memory.storage.reading(context.scope) as reader:
         item = reader.behind(context.scope.place, checked_id(id, "id"))[-1]
         dependents = reader.resting_on([item.fact if isinstance(item, Version) else item.key])
@@ -103,6 +110,9 @@ def forget_fact(context: ToolContext, id: str) -> str:
         if isinstance(fact, Version):
             check_unpinned(context, fact)
     check_change(context, item.text, "")
+    if context.question_id:
+        return context.memory.chat_forgetter.forget_for_agent(context.scope, context.thread_id, id)
+    # Outside a chat, as over MCP, the user has approved this very deletion.
     return " ".join(["Forgotten.", *context.memory.forgetter.forget(context.scope, id).remains])
 
 

@@ -11,7 +11,7 @@ from factkeep.domain.inputs import clean_text
 from factkeep.domain.items import NEW, Version
 from factkeep.domain.scope import Scope
 from factkeep.facts import consent
-from factkeep.facts.support import is_mostly_supported, is_supported_by_user
+from factkeep.facts.support import ConversationText, is_quoting_user, is_rooted_in, is_users_wording
 from factkeep.language import LANGUAGE
 from factkeep.tools.definition import ToolContext
 
@@ -45,10 +45,17 @@ def check_change(context: ToolContext, old: str, new: str) -> None:
         context.confirm(old, new)
     if not (said := context.conversation):
         return
-    if new.strip() and not is_supported_by_user(new, f"{said.own}\n{old}", said.foreign):
+    if new.strip() and not is_quoting_user(new, said, known=old):
         raise NotAllowedError(f"Nothing changed. {_UNSAID} {ASK_THE_USER}")
     if old and not LANGUAGE.forgetting.asks_to_replace(context.latest, old, new):
         raise NotAllowedError(f"Nothing changed. {_UNASKED} {ASK_THE_USER}")
+
+
+def check_instruction(context: ToolContext, text: str) -> None:
+    """Refuses a standing instruction that the user has not just given or agreed to."""
+    check_change(context, "", text)
+    if context.question_id and not is_rooted_in(text, ConversationText(context.latest, "")):
+        raise NotAllowedError(f"Nothing changed. {_UNSAID} {ASK_THE_USER}")
 
 
 def check_unpinned(context: ToolContext, fact: Version) -> None:
@@ -64,6 +71,6 @@ def reason_to_hold(context: ToolContext, old: str, new: str) -> str | None:
     """Why a plain fact must wait for review, if it must. It may be reworded as freely as an extractor's."""
     if not context.conversation:
         return None
-    if not is_mostly_supported(new, context.conversation, known=old):
+    if not is_users_wording(new, context.conversation, known=old):
         return _UNSAID
     return _UNASKED if old and not LANGUAGE.forgetting.asks_to_replace(context.latest, old, new) else None

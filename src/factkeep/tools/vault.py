@@ -51,7 +51,7 @@ def write_note(context: ToolContext, path: str, text: str, reason: str = "") -> 
     target = vault.place(path, user_id=user_id)
     check_consent(context, f"{text}\n{reason}")
     if _instructs(target):
-        check_change(context, "", f"{_label(target)} {text}")
+        check_change(context, "", f"{_label(target)}\n{text}")
     if role_of(target) == "system" and (is_read_only(target, text) or len(text) > DEFAULT_LIMIT):
         raise InvalidInputError(f"A block of yours is not read-only, and has at most {DEFAULT_LIMIT:,} characters.")
     return f"Saved {vault.write(path, text, user_id=user_id, reason=reason, writer=_WRITER).path}."
@@ -124,7 +124,7 @@ def _check_moving(context: ToolContext, note: Note, target: str) -> None:
     if _instructs(note.path):
         check_change(context, f"{_label(note.path)} {note.text}", "")
     if _instructs(target):
-        check_change(context, "", f"{_label(target)} {note.text}")
+        check_change(context, "", f"{_label(target)}\n{note.text}")
 
 
 def _changeable(note: Note) -> Note:

@@ -1,4 +1,4 @@
-"""Shows the model each cluster of facts once, and lets it name duplicates and write a summary."""
+"""Shows the model each cluster of facts once, and lets it name duplicates, end what is outdated and write a summary."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -28,10 +28,12 @@ Reply with only this JSON: {"changes": [{"action": "merge", "facts": [3, 1]}, \
 
 - "merge": the facts say the same thing. List first the one to keep, which must say all that the others say. \
 Facts about different people, things, numbers or occasions are never the same.
+- "supersede": the facts cannot both be true now, as with two home towns. List first the one that is true now, which \
+is usually the later, and then those that it has ended. Two tastes, pets or past events can both be true.
 - "summarise": three or more different facts are about one subject. Write one or two sentences, in their \
 language, that bring them together. Use their own words, keep names, numbers and negations exact, and add nothing.
 
-Leave alone facts that contradict each other. Often the reply is {"changes": []}."""
+Often the reply is {"changes": []}."""
 
 _BOOKMARK = "consolidation.condensed"
 _REPLY_TOKENS = 400
@@ -47,7 +49,7 @@ _SEEDS_AT_ONCE = 128
 
 
 class Verdict(BaseModel):
-    action: Literal["merge", "summarise"]
+    action: Literal["merge", "supersede", "summarise"]
     facts: list[int] = Field(min_length=2)
     text: str = Field(default="", max_length=2 * LONGEST_FACT)
 
@@ -93,26 +95,29 @@ def _with_vectors(
 
 
 def _consult(context: ConsolidationContext, ask: Ask, facts: Sequence[Version]) -> bool:
-    """Has the model judge the facts, and does what the gate allows of it. False if that must be tried again."""
+    """Has the model judge the facts, and does what the checks allow of it. False if that must be tried again."""
     shown = dict(enumerate(sorted(facts, key=lambda fact: (fact.at, fact.key)), 1))
     prompt = user_prompt(shown)
     estimate = len((SYSTEM_PROMPT + prompt).encode()) // 3 + _REPLY_TOKENS
     if not (answer := context.ask(estimate, lambda: ask(SYSTEM_PROMPT, prompt))):
         return False
     entries, spent = answer
-    merges, summaries, refused = [], {}, 0
+    merges, successions, summaries, refused = [], [], {}, 0
     for verdict in _VERDICTS.validate_python(entries):
         if shown.keys() >= {*verdict.facts}:
             named = [shown[number] for number in verdict.facts]
             if verdict.action == "merge":
                 merges.append(named)
+            elif verdict.action == "supersede":
+                successions.append(named)
             elif draft := draft_summary(verdict.text, named, facts):
                 summaries[verdict.text] = draft
     with context.writing(facts, context.storage.embed(list(summaries.values()))) as tx:
         if tx:
             merged = sum(_merge(context, tx, named) for named in merges)
+            superseded = sum(_supersede(context, tx, named) for named in successions)
             summarised = sum(_summarise(context, tx, draft) for draft in summaries.values())
-            refused = len(entries) - merged - summarised
+            refused = len(entries) - merged - superseded - summarised
     context.count(spent, refused)
     return tx is not None
 
@@ -123,6 +128,15 @@ def _merge(context: ConsolidationContext, tx: Transaction, facts: Sequence[Versi
     if merged:
         context.note("merged", merged, [survivor])
     return bool(merged)
+
+
+def _supersede(context: ConsolidationContext, tx: Transaction, facts: Sequence[Version]) -> bool:
+    new, *others = facts
+    outcomes = [(old, writes.supersede(tx, old, new)) for old in others]
+    for old, outcome in outcomes:
+        if outcome:
+            context.note(outcome, [old], [new])
+    return any(outcome for _, outcome in outcomes)
 
 
 def _summarise(context: ConsolidationContext, tx: Transaction, draft: Version) -> bool:

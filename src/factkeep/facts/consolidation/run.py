@@ -129,7 +129,7 @@ class ConsolidationContext:
     def note(self, action: Action, before: Sequence[Version], after: Sequence[Version] = ()) -> None:
         texts = (tuple(fact.text for fact in facts) for facts in (before, after))
         self.run.changes.append(ConsolidationChange(self.user_id, action, *texts))
-        if action != "summarised":
+        if action not in ("summarised", "disputed"):
             self._gone.update(fact.key for fact in before)
 
     @contextmanager

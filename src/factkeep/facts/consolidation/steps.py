@@ -175,13 +175,14 @@ class Reextraction:
         if not (extraction := context.ask(estimate, lambda: self.extractor.extract(batch))):
             return False
         drafter = Validator(batch, shown, context.owner, context.user_id, self.extractor.name, self.pinned_categories)
-        drafted = list(filter(None, map(drafter.draft, extraction.proposals)))
-        drafts = [draft for draft in drafted if any(shares_words(draft.version, f) for f in facts)]
+        drafted = list(map(drafter.drafts, extraction.proposals))
+        stored = (draft for some in drafted for draft in some if draft.action == "store")
+        drafts = [draft for draft in stored if any(shares_words(draft.version, f) for f in facts)]
         refused = 0
         with context.writing([*facts, *earlier, *messages], context.storage.embed([d.version for d in drafts])) as tx:
             if tx:
                 outcomes = reconcile_all(tx, drafts)
-                refused = outcomes.count(None) + len(extraction.proposals) - len(drafted)
+                refused = outcomes.count(None) + drafted.count([])
                 _replace_verbatim_facts(context, tx, facts, [o for o in outcomes if isinstance(o, Version)])
         context.count(extraction, refused)
         return tx is not None

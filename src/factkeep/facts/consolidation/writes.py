@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import orjson
 
 from factkeep.domain.inputs import clean_text
-from factkeep.domain.items import NEW, Version
+from factkeep.domain.items import NEW, PendingReview, Version, firmness_rank
 from factkeep.domain.spans import overlaps
 from factkeep.facts.versions import add_evidence, append_version
 from factkeep.language import LANGUAGE
@@ -45,6 +46,19 @@ def merge(tx: Transaction, duplicate: Version, survivor: Version) -> bool:
     kept = add_evidence(tx, replace(named, links=(*dict.fromkeys(kept.links + gone.links),)), gone)
     _retire_into(tx, gone, [kept], "Merged into a fact that says the same.")
     return True
+
+
+def supersede(tx: Transaction, outdated: Version, successor: Version) -> Literal["superseded", "disputed"] | None:
+    """Ends a fact from the day of its successor. Unless that is later and as firm, the end waits for the user."""
+    old, new = _if_still_latest(tx, outdated), _if_still_latest(tx, successor)
+    if not (old and new) or old.fact == new.fact or _is_disputed(tx, old):
+        return None
+    ended = replace(old, retired=True, at=max(old.at, new.at), writer=WRITER, citations=())
+    if new.at > old.at and firmness_rank(new.firmness) >= min(firmness_rank(old.firmness), firmness_rank("mentioned")):
+        append_version(tx, tx.history(old.fact), replace(ended, reason="A later fact has taken its place."))
+        return "superseded"
+    tx.hold(PendingReview(replace(ended, key=tx.new_key(), reason=""), "Another fact contradicts it."))
+    return "disputed"
 
 
 def replace_verbatim(tx: Transaction, verbatim: Version) -> list[Version]:
@@ -153,10 +167,11 @@ def _may_merge(gone: Version, kept: Version) -> bool:
     guarded = (
         is_protected(gone) or is_protected(kept) or (gone.firmness == "tentative") != (kept.firmness == "tentative")
     )
+    wording = LANGUAGE.wording
     return (
         not guarded
-        and LANGUAGE.wording.keeps_particulars(gone.text, [kept.text])
-        and not LANGUAGE.wording.loses_words(gone.text, kept.text)
+        and wording.keeps_particulars(gone.text, [kept.text])
+        and not wording.loses_words(gone.text, kept.text)
     )
 
 

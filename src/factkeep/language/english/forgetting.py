@@ -2,8 +2,9 @@
 
 import re
 from itertools import pairwise
+from typing import Literal
 
-from factkeep.domain.spans import Span, blank, readable
+from factkeep.domain.spans import Span, blank, readable, subtract_spans
 from factkeep.language.interface import ForgetRequest
 from factkeep.language.pastes import pasted
 from factkeep.language.text import sentences, terms
@@ -19,6 +20,7 @@ _DECLINES = re.compile(
     r"|(?:this is |keep this )?off the record\b)",
     re.IGNORECASE | re.MULTILINE,
 )
+_POINTS_BACK = re.compile(r"\bthat$", re.IGNORECASE)
 _POLITE = (
     r"\W*(?:(?:oh|ok|okay|hey|hi|thanks|btw|by the way|actually|and|also|now|sorry|wait|please"
     r"|(?:can|could|would) you|i want you to)\W+){0,4}"
@@ -30,13 +32,23 @@ _I_SAID = rf"{_WHATEVER} (?:i|we)(?:['’]ve| have)?(?: just| ever)? {_SAID}"
 _YOU_KNOW = rf"{_WHATEVER} you(?:['’]ve| have)? (?:know|remember|stored|saved|learn(?:ed|t))|forget (?:everything|all)"
 _FORGET_TOPIC = re.compile(
     rf"{_POLITE}(?:(?P<plain>{_I_SAID}) about|(?:{_YOU_KNOW}) about|forget (?:that(?= i\b| my\b)|about(?= my\b))) "
-    r"(?P<topic>[^.!?,;\n]{1,100}?)(?: please| earlier| before)?"
-    r"\s*(?:[.!?,;\n]|$|(?=and (?:suggest|recommend|tell|give|show|help|find|explain|start|let|just|then)\b)(?<= ))",
+    r"(?P<topic>[^!?;\n]{1,100}?)(?: please| earlier| before)?"
+    r"\s*(?:[.!?]*$|[,;](?!\d)|"
+    r"(?=and (?:suggest|recommend|tell|give|show|help|find|explain|start|let|just|then)\b)(?<= ))",
     re.IGNORECASE,
 )
-_FURTHER_ON = re.compile(rf"[.!?:\n]\s{{0,3}}(?:please )?{_I_SAID} about [^.!?\n]{{1,100}}", re.IGNORECASE)
+# These may ask memory to forget. They remove nothing, and the model is told so.
+_MAY_ASK = re.compile(
+    rf"{_POLITE}(?:{_I_SAID}|{_YOU_KNOW}|forget (?:my|our|that|about)\b(?! it\b)"
+    r"|(?:forget|erase|delete|remove|wipe|clear)\b.{0,60}"
+    r"\b(?:memor(?:y|ies)|my (?:\w+ )?(?:data|details|info\w*|history)|about me)\b"
+    r"|(?:\w+\W+){0,3}(?:olv[ií]d|oublie|vergiss|vergessen|esque[cç]|dimentic|vergeet|zapomnij|забуд))"
+    r"|.{0,20}(?:忘[记掉了れ]|잊어|भूल)",
+    re.IGNORECASE,
+)
+_UNDO = re.compile(rf"{_POLITE}undo (?:(?:the|that|my)(?: last)? )?forget(?:ting)?{_NO_MORE}", re.IGNORECASE)
 _NO_TOPIC = re.compile(r"(?:me|myself|it|that|this|them|i (?:asked|said \w+|mentioned \w+))$", re.IGNORECASE)
-_AFTERTHOUGHT = re.compile(r"\W*(?:(?:oh|ok|okay)\W+)?(?:actually|wait|sorry|forget about)\b", re.IGNORECASE)
+_AFTERTHOUGHT = re.compile(r"\W*(?:(?:oh|ok|okay)\W+)?(?:actually|wait|sorry)\b", re.IGNORECASE)
 _ENDS = re.compile(_NO_MORE, re.IGNORECASE)
 _FORGET_ALL = re.compile(
     rf"{_POLITE}(?=\w+ (?:everything|all)\b)(?:{_I_SAID}|{_YOU_KNOW}|(?:erase|delete) everything"
@@ -64,6 +76,13 @@ _KEEPS = re.compile(
 _INQUIRES = re.compile(r"\W*(?:what|how|why|when|where|which|who|is|are|was|does|did)\b.*\?", re.IGNORECASE)
 _FILLER = frozenset(terms("user he she his her him them not no about"))
 
+_WHOLE_MESSAGE: dict[Literal["last", "everything", "undo"], re.Pattern[str]] = {
+    "last": _FORGET_LAST,
+    "everything": _FORGET_ALL,
+    "undo": _UNDO,
+}
+_LONGEST_REQUEST = 2_000
+
 _SAME_AS = {"job": "work"}
 # Nouns that are far more often verbs about something else: "That works", "How does DNS work?"
 _ALSO_VERBS = frozenset(terms("work run play use need help look call change move plan test check order book show"))
@@ -81,19 +100,23 @@ _NEW_STATEMENT = re.compile(r"(?:;|,? (?:and|but|so)(?= (?:i|we|my|our)\b)) ", r
 
 def parse_forget_request(text: str) -> ForgetRequest | None:
     """Only a request that opens the message is clear; for the last message or everything, only one that fills it."""
-    if retracts_last(text):
-        return ForgetRequest("last", (0, len(text)))
-    if _FORGET_ALL.match(text):
-        return ForgetRequest("everything", (0, len(text)))
-    if not (found := _FORGET_TOPIC.match(text)):
-        # Further on, it may be in text that was pasted with no sign of it.
-        later = _FURTHER_ON.search(text) and _FURTHER_ON.search(blank(text, pasted(text)))
-        return ForgetRequest("unclear", (later.start() + 1, later.end())) if later else None
-    alone = _ENDS.match(text, found.end("topic"))
-    # "Forget that I'm a beginner, and explain it in depth" is a figure of speech. Such forms count only alone.
-    if _NO_TOPIC.match(found["topic"]) or not (alone or found["plain"]):
-        return ForgetRequest("unclear", found.span())
-    return ForgetRequest("topic", found.span(), found["topic"], in_passing=not alone or bool(_AFTERTHOUGHT.match(text)))
+    whole = (0, len(text))
+    for kind, pattern in _WHOLE_MESSAGE.items():
+        if pattern.match(text):
+            return ForgetRequest(kind, whole)
+    spans = sentences(text[:_LONGEST_REQUEST])
+    # "Actually, wait." may come first.
+    opening = next((end for _, end in spans[:2] if _FORGET_TOPIC.match(text, 0, end)), 0)
+    if found := _FORGET_TOPIC.match(text, 0, opening):
+        alone = _ENDS.match(text, found.end("topic"))
+        # "Forget that I'm a beginner, and explain it in depth" is a figure of speech, and "Delete what I said about
+        # Tom, and make it shorter" is about a draft. Such forms count only alone.
+        if not _NO_TOPIC.match(found["topic"]) and (alone or (found["plain"] or "").lower().startswith("forget")):
+            in_passing = not alone or bool(_AFTERTHOUGHT.match(text))
+            return ForgetRequest("topic", found.span(), found["topic"], in_passing)
+    asking = [span for span in spans if _MAY_ASK.match(text, *span) and not _KEEPS.search(text, *span)]
+    typed = subtract_spans(asking, pasted(text)) if asking else []
+    return ForgetRequest("unclear", typed[0]) if typed else None
 
 
 def retracts_last(text: str) -> bool:
@@ -108,16 +131,22 @@ def declines_memory(text: str) -> bool:
 def storable_part(text: str) -> str:
     """What may be stored of a user's message, with the rest blanked. A request to forget names what is forgotten."""
     request = parse_forget_request(text)
-    kept = blank(text, [request.span]) if request else text
-    return kept if readable(kept) and not declines_memory(text) else ""
+    unwanted = [request.span] if request and request.kind != "unclear" else []
+    if declines_memory(text):
+        # "That" points back, so the sentences after it are wanted. "This" may point either way.
+        last = list(_DECLINES.finditer(blank(text, pasted(text))))[-1]
+        ends = (end for _, end in sentences(text) if end >= last.end() and _POINTS_BACK.search(last[0]))
+        unwanted.append((0, next(ends, len(text))))
+    kept = blank(text, unwanted)
+    return kept if readable(kept) else ""
 
 
 def asks_to_replace(said: str, old: str, new: str) -> bool:
     """Whether the user wants `old` to give way to `new`, which may be empty."""
     before, after, theirs = map(_content, (old, new, said))
     added, dropped = after - before, before - after
-    # "I moved to Lisbon" asks for "Porto" to go, though it does not say so. It does not ask for a page to go.
-    superseded = bool(added & theirs) and len(dropped) <= 2 * len(added) + 1
+    # "I moved to Lisbon" asks for "Lives in Porto" to go, though it does not say so. It does not ask for a page to go.
+    superseded = bool(added & theirs and before & (after | theirs)) and len(dropped) <= 2 * len(added) + 1
     return superseded or (any(map(_DROPS.search, _requests(said))) and bool(theirs & (dropped or before)))
 
 

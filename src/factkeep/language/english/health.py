@@ -1,10 +1,10 @@
-"""Health and other sensitive subjects: what must be pinned, what corrects it, and what needs consent."""
+"""Health and other sensitive subjects: what must be pinned, and what needs consent."""
 
 import re
 
 from factkeep.domain.items import Version
 from factkeep.language.interface import ALLERGY, MEDICATION
-from factkeep.language.text import sentences, terms
+from factkeep.language.text import terms
 
 _DRUGS = (
     r"insulin|warfarin|metformin|levothyroxine|blood thinners?|inhaler|antidepressants?|antibiotics"
@@ -31,23 +31,28 @@ _NOT_ALLERGIC = re.compile(
     r"|\b(?:outgr[eo]wn?|grew out of)\b|\ballerg\w+(?: \w+){0,4} (?:gone|wrong|mistake|misdiagnos\w+)\b",
     re.IGNORECASE,
 )
-_ENDS = re.compile(
-    r"\b(?:no longer|any ?more|stopped|quit|switched|discontinued|(?:came|come|taken me|took me) off)\b", re.IGNORECASE
-)
-_CHANGES = re.compile(
-    r"\b(?:changed|increased|raised|reduced|lowered|doubled|halved|correction|actually|instead|now)\b", re.IGNORECASE
-)
-_STILL_HOLDS = re.compile(r"(?:\bnot|n['’]t|\bnever)(?: \w+)? (?:outgr|grow|grew|stop|quit|switch|change|gone)", re.I)
 _IN_THE_PAST = re.compile(r"\b(?:was|were|used to|formerly|previously|once|as a (?:child|kid))\b", re.IGNORECASE)
-_ANOTHER_PERSON = re.compile(
-    r"\b(?:he|she|they|his|her)\b|\bmy (\w+)(?:['’]s|(?= (?:is|has|was|no|does|out|stop)))", re.I
-)
-_CLAUSE_ENDS = re.compile(r"[,;]| (?:but|only|just|though|except) ", re.IGNORECASE)
-_DOUBTS = re.compile(
-    r"\?|\b(?:sure|maybe|perhaps|probably|might|may|could|should|think|wonder|guess|if|wish|hope)\b",
+GENERIC_WORDS = "allergic allergy severe severely take takes taking medication daily dose doctor day mg mcg not no"
+"""Words of a pinned fact that do not tell which one it is."""
+
+# The allergens that food labels must name, and the other common ones.
+_ALLERGEN = re.compile(
+    r"\b(?:\w*nuts?|cashew|almond|pistachio|pecan|macadamia|sesame|seeds?|soya?|lupin|mustard|celery|sul[fp]h?\w*"
+    r"|gluten|wheat|barley|rye|oats?|corn|rice|buckwheat|milk|dairy|lactose|fructose|cheese|eggs?|\w*fish|seafood"
+    r"|shrimp|prawn|crab|lobster|clam|mussel|oyster|scallop|squid|mollus[ck]|crustacean|salmon|tuna|meat|pork|beef"
+    r"|chicken|gelatine?|fruit|\w*berr(?:y|ies)|kiwi|banana|mango|peach|\w*apple|cherr(?:y|ies)|melon|citrus|orange"
+    r"|quince|avocado|tomato|garlic|onion|mushroom|pepper|carrot|peas?|chickpea|lentil|bean|legume|cinnamon|chocolate"
+    r"|yeast|honey|alcohol|msg|dye|pollen|grass|ragweed|birch|dust|mites?|mou?ld|dander|feather|cats?|dogs?|horse"
+    r"|rabbit|pets?|bees?|wasp|hornet|ants?|sting|insect|venom|latex|nickel|wool|perfume|fragrance|adhesive|chlorine"
+    rf"|iodine|contrast|aspirin|ibuprofen|nsaid|paracetamol|codeine|morphine|opi\w+|\w+(?:mycin|caine|floxacin)|{_DRUGS}"
+    r"|ana?esthe\w+|food|drugs?|medicines?|anaph[yi]la\w+|epi-?pen|hives|rash|swell|co?eliac|intoleran\w+)(?:e?s)?\b",
     re.IGNORECASE,
 )
-_GENERIC = frozenset(terms("user allergic allergy allergies severe severely take takes medication daily dose doctor"))
+_NUMBER = re.compile(r"\d[\d.,]*")
+_STOPPED = re.compile(
+    r"(?:\w+ )?(?:has )?(?:stopped|quit|no longer|came off) (?:tak\w+ )?(?!tak|the |a )(\w{5,})", re.I
+)
+_ALLERGIC_TO = re.compile(r"\ballergic to\b", re.IGNORECASE)
 
 # What is health in any conversation. The words that follow are sensitive too, but also have other uses.
 _CONDITIONS = r"allerg|anaphyla|intoleran|co?eliac|diabet|asthma|epilep|pregnan|medicat|prescri|epipen|\d+ ?mg\b"
@@ -72,6 +77,11 @@ def safety_category(text: str, category: str | None) -> str | None:
     return category if category in _WORDING else next(worded, None)
 
 
+def is_unmistakable(text: str) -> bool:
+    """False for "I'm allergic to bad design". Only a model can tell a rare allergen from a figure of speech."""
+    return not _ALLERGIC_TO.search(text) or bool(_ALLERGEN.search(text))
+
+
 def mentions_allergy(text: str) -> bool:
     return bool(_WORDING[ALLERGY].search(text))
 
@@ -81,33 +91,18 @@ def safety_rank(text: str, category: str | None) -> int:
     return (None, MEDICATION, ALLERGY).index(safety_category(text, category))
 
 
+def changes_medicine(old: str, new: str) -> bool:
+    """Whether `new` differs from `old` only in its dose, or opens by saying that this medicine was stopped."""
+    before, after = (set(terms(_NUMBER.sub(" ", text))) for text in (old, new))
+    stopped = _STOPPED.match(new)
+    return before == after or bool(stopped and before.issuperset(terms(stopped[1])) and not _STOPPED.match(old))
+
+
 def is_allergy(version: Version) -> bool:
     """Whether it says that there is an allergy, and not that there is none."""
     about = version.category == ALLERGY or mentions_allergy(version.text)
     over = version.retired or _NOT_ALLERGIC.search(version.text) or _IN_THE_PAST.search(version.text)
     return bool(about) and not over
-
-
-def corrects_outright(words: str, pinned: Version, new: Version) -> bool:
-    """Whether a clause of the user's plainly takes back or changes this very fact.
-
-    The gate reads the words itself, because a model's say-so is what pinning guards against. It reads English
-    only; in any other language the change waits for the user's approval.
-    """
-    own = set(terms(pinned.text))
-    subject = own - _GENERIC
-    # A word such as "now" can change a dose, and never ends the medicine.
-    lasts = not new.retired and not subject.isdisjoint(terms(new.text)) and not _ENDS.search(new.text)
-    cues = [_NOT_ALLERGIC] if is_allergy(pinned) else [_ENDS, _CHANGES] if lasts else [_ENDS]
-
-    def corrects(clause: str) -> bool:
-        other = _ANOTHER_PERSON.search(clause)
-        if _STILL_HOLDS.search(clause) or (other and (own | _GENERIC).isdisjoint(terms(other[1] or other[0]))):
-            return False
-        return any(cue.search(clause) for cue in cues) and not subject.isdisjoint(terms(clause))
-
-    said = (words[start:end] for start, end in sentences(words))
-    return any(corrects(clause) for one in said if not _DOUBTS.search(one) for clause in _CLAUSE_ENDS.split(one))
 
 
 def is_about_health(text: str) -> bool:

@@ -28,16 +28,26 @@ _REMEMBER = re.compile(
 )
 _POINTS_ELSEWHERE = re.compile(r"(?:this|that|it|these|the following)?[ ,]*(?:for me|for later|please)?\W*", re.I)
 _ORDER = rf"(?:(?:always|never|only|don't|do not) )?{_VERB}"
+# "Always Be My Maybe" is a title.
+_NO_TITLE = "(?-i:(?![A-Z][a-z]))"
+# In "Ask how the bins will be collected from now on", it is the bins that the last words are about.
+_NEW_CLAUSE = rf"\b{any_of('how what when where why whether if that who will is are be asking saying telling about')}"
 _STANDING = re.compile(
     rf"(?:(?:in|for|on) [^,]{{1,40}}, )?{_LEAD}(?:(?:remember|make sure) to )?"
-    rf"(?:always|never|don't ever|do not ever) (?!{any_of('give_up say_never let_me_down')}){_VERB}"
+    rf"(?:always|never|don't ever|do not ever) (?!{any_of('give_up say_never let_me_down')}){_NO_TITLE}{_VERB}"
     rf"|{_OPENER}(?:{_FROM_NOW}|in the future|by default),? {_LEAD}{_ORDER}"
-    rf"|{_LEAD}{_ORDER}.*\b{_FROM_NOW}\W*$"
+    rf"|{_LEAD}{_ORDER}(?:(?!{_NEW_CLAUSE}).)*\b{_FROM_NOW}\W*$"
     rf"|{_OPENER}(?:whenever|every time|any time|each time) (?:i|you|we)\b[^,]*, {_LEAD}{_ORDER}"
     rf"|{_OPENER}when (?:i|you|we|\w+ing)\b[^,]*, {_LEAD}(?:always|never) {_VERB}"
     rf"|{_LEAD}(?:call me|address me as) (?!\w+day\b)(?-i:[A-Z])",
     re.IGNORECASE,
 )
+_LIFTS = re.compile(
+    r"\b" + any_of("now again anymore any_more no_longer can may fine ok okay free ahead ignore forget stop instead"),
+    re.IGNORECASE,
+)
+GENERIC_WORDS = "always never dont don not ever please use from now on going forward future any anything all also"
+"""Words of an instruction that do not tell which one it is."""
 _COMMAND = re.compile(rf"{_LEAD}(?:don't |do not )?{_VERB}(?! (?:is|was|are|has)\b)", re.IGNORECASE)
 _AMENDMENT = re.compile(
     rf"{_OPENER}(?:let's )?(?:also )?{any_of('add remove delete update change rename move cancel')}"
@@ -62,6 +72,11 @@ def to_remember(sentence: str) -> str | None:
 def is_standing_instruction(sentence: str) -> bool:
     """Whether this is an order for all later turns. One goes in every prompt, so only plain forms count."""
     return bool(_STANDING.match(plain(sentence)))
+
+
+def may_lift(sentence: str) -> bool:
+    """Whether a remark on the subject of an instruction may take it back."""
+    return bool(_LIFTS.search(plain(sentence))) and not sentence.endswith("?")
 
 
 def is_command(sentence: str) -> bool:

@@ -28,6 +28,14 @@ TIME_WORDS = frozenset(
         "monday tuesday wednesday thursday friday saturday sunday"
     )
 )
+PROFILE_TOPICS: tuple[str, ...] = (
+    "Works as an employee at a company, in this job",
+    "Lives in a flat or house in this city",
+    "Is married, has a partner, wife, husband or children",
+    "Is vegetarian, or eats this diet",
+    "Is allergic, and takes medication",
+    "Studies at a school or university",
+)
 TASTE_WORDS = frozenset(terms("love like favorite favourite prefer enjoy adore fan hate dislike allergic avoid"))
 
 # Words of a query that say nothing of its subject.

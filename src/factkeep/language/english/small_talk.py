@@ -20,6 +20,7 @@ _FILLER = _COURTESIES | vocabulary(
     "asking explaining sharing appreciate chat talk talking soon later take care problem worries point idea "
     "know never mind go on continue have"
 )
+_ASSENT = vocabulary("ok okay k kk yes yeah yep yup sure alright go do please agreed fine sounds")
 _INQUIRY = re.compile(rf"(?:(?:so|and|but|also|then),? )?{any_of('what who whom which when where why how')}", re.I)
 # The asker is in the question, or it carries a second clause that may be a statement.
 _PERSONAL = re.compile(rf"\b{any_of('i im me my mine we us our remember always never now since because')}|[,;:(]", re.I)
@@ -29,8 +30,10 @@ def is_small_talk(text: str, *, after: str = "") -> bool:
     """Whether `text` is only pleasantries and questions about the world, given the message before it."""
     if len(text) > _LONGEST:
         return False
-    if _asks_something(after):
-        words = set(words_in(text.lower())) - {"ok", "okay"}
+    words = set(words_in(text.lower()))
+    # An offer need not be a question: "I can book that for you."
+    if _asks_something(after) or (words & _ASSENT and after and not is_pleasantry(after)):
+        words -= {"ok", "okay"}
         return bool(words) and words <= _COURTESIES
     return all(is_pleasantry(text[start:end]) or _is_inquiry(text[start:end]) for start, end in sentences(text))
 

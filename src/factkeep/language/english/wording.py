@@ -12,10 +12,11 @@ _NUMBER = re.compile(
     r"|january|february|march|april|june|july|august|september|october|november|december)(?=s?\b)"
 )
 _NEGATION = re.compile(
-    r"n['’]t\b|\b(?:no|not|never|none|cannot|without|dislikes?|hates?|avoids?|stopped|quit"
+    r"n['’]t\b|\b(?:(?:do|does|did|is|was|ca|wo)nt|no|not|never|none|cannot|without|dislikes?|hates?|avoids?|stopped|quit"
     r"|nicht|kein\w*|nie|pas|jamais|nunca|não|non|niet|geen|не|нет)\b|[不没]|ない|ません",
     re.IGNORECASE,
 )
+
 # The verbs that rewordings of one fact most often differ in.
 _SYNONYMS = [
     frozenset(terms(words))
@@ -27,9 +28,12 @@ _SYNONYMS = [
         "called named name",
     )
 ]
-_FILLERS = frozenset(terms("user he she his her him them own got really very also currently now"))
+_FILLERS = frozenset(
+    terms("user he she his her him them own got really very also currently now no not never cannot can will")
+)
 
 STANCE = frozenset(terms("user like dislike love hate enjoy prefer preference favourite favorite want need use not"))
+_CONTRACTED = re.compile(r"\b\w+n['’]t\b", re.IGNORECASE)
 _POINTS_BACK = re.compile(
     r"\b(?:it|its|she|her|he|his|him|they|them|their|that|those|there|love|prefer)\b", re.IGNORECASE
 )
@@ -40,6 +44,9 @@ _ASSENT = re.compile(
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(r"\b(?:no|not|never|but|except|\w+n['’]t)\b", re.IGNORECASE)
+_DISSENT = re.compile(
+    r"\W*(?:no|nope|nah|never|don['’]?t|do not|not now|nein|non|não|nee|нет)\b|\W*(?:不|いいえ)", re.I
+)
 NEGATIONS = frozenset(terms("no not never"))
 # Words that restating something in the third person brings in.
 THIRD_PERSON = frozenset(terms("user he she his her him them"))
@@ -68,11 +75,19 @@ def keeps_particulars(original: str, rewordings: Iterable[str]) -> bool:
 def loses_words(original: str, rewording: str) -> bool:
     """Whether the original has a word that carries meaning, and the rewording neither that nor a plain synonym."""
     kept = set(terms(rewording))
-    return bool(set(terms(original)).difference(kept, _FILLERS, *(same for same in _SYNONYMS if same & kept)))
+    return bool(
+        set(terms(_CONTRACTED.sub(" ", original))).difference(
+            kept, _FILLERS, *(same for same in _SYNONYMS if same & kept)
+        )
+    )
 
 
 def is_plain_yes(text: str) -> bool:
     return bool(_ASSENT.match(text)) and not _REFUSAL.search(text, 0, sentences(text)[0][1])
+
+
+def opens_with_no(text: str) -> bool:
+    return bool(_DISSENT.match(text))
 
 
 def points_back(sentence: str) -> bool:

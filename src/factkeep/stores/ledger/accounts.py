@@ -12,7 +12,7 @@ from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.jobs import EMBED, EXTRACT, PURGE
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader
-from factkeep.stores.ledger.schema import documents, grants, items, jobs, metadata, owners, threads
+from factkeep.stores.ledger.schema import bookmarks, documents, grants, items, jobs, metadata, owners, threads
 
 _ITEM_COUNTS = (
     func.count(distinct(items.c.fact)).label("facts"),
@@ -65,6 +65,13 @@ def holding_older(ledger: Ledger, messages: datetime | None, facts: datetime | N
     owner_keys = select(items.c.owner).where(items.c.body.is_not(None), or_(*older))
     with ledger.db.read() as connection:
         names = connection.scalars(select(owners.c.name).where(owners.c.key.in_(owner_keys)))
+        return [rows.decode_json(name, ledger.codec) for name in names]
+
+
+def owners_with_bookmarks(ledger: Ledger, prefix: str) -> list[str]:
+    holders = select(bookmarks.c.owner).where(bookmarks.c.name.startswith(prefix, autoescape=True))
+    with ledger.db.read() as connection:
+        names = connection.scalars(select(owners.c.name).where(owners.c.key.in_(holders)))
         return [rows.decode_json(name, ledger.codec) for name in names]
 
 

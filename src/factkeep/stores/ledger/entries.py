@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Row, Select, bindparam, select
 
-from factkeep.domain.items import Item, Owner
+from factkeep.domain.items import Item, Owner, PendingReview
 from factkeep.domain.notes import is_on_demand
 from factkeep.language import LANGUAGE
 from factkeep.stores.ledger import rows
@@ -108,6 +108,10 @@ class OutlineReader:
         """Those of the items that still exist."""
         with self._db.read() as connection:
             return Reader(connection, self._codec, owner).items(keys)
+
+    def pending_reviews(self, owner: Owner) -> list[PendingReview]:
+        with self._db.read() as connection:
+            return Reader(connection, self._codec, owner).held()
 
     def _pages(
         self, statement: Select[*tuple[Any, ...]], **params: object

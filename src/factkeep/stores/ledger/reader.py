@@ -32,6 +32,7 @@ from factkeep.stores.ledger.schema import (
     events,
     grants,
     items,
+    jobs,
     owners,
     rejections,
     reviews,
@@ -270,6 +271,17 @@ class Reader:
     def bookmark(self, name: str) -> Any:
         """What `Transaction.set_bookmark` last stored under `name`, or None."""
         return next((rows.decode_json(row.body, self.codec) for row in self.rows(_BOOKMARK, name=name)), None)
+
+    def bookmarks_under(self, prefix: str) -> dict[str, Any]:
+        """The bookmarks whose names start with `prefix`, in the order of their names."""
+        mine = select(bookmarks.c.name, bookmarks.c.body).where(bookmarks.c.owner == bindparam("owner"))
+        found = self.rows(mine.where(bookmarks.c.name.startswith(prefix, autoescape=True)))
+        return {name: rows.decode_json(body, self.codec) for name, body in sorted(map(tuple, found))}
+
+    def queued(self) -> list[tuple[str, int]]:
+        """The kind and the item of each of the owner's jobs."""
+        statement = select(jobs.c.kind, jobs.c.item).where(jobs.c.owner == bindparam("owner"))
+        return [(kind, item) for kind, item in self.rows(statement)]
 
     def _versions(self, place: Place) -> Select[Any]:
         statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from hashlib import blake2b
 from typing import NewType
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import bindparam, delete, insert, select, update
 
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.notes import Note
@@ -61,6 +61,12 @@ def add(tx: Transaction, tombstones: Iterable[Tombstone]) -> None:
     given = set(tombstones)
     if new := _apply_cipher(tx, given - among(tx, given)):
         tx.connection.execute(insert(imports), [{"owner": tx.owner.key, "identity": one} for one in new])
+
+
+def remove(tx: Transaction, tombstones: Iterable[Tombstone]) -> None:
+    statement = delete(imports).where(imports.c.owner == tx.owner.key, imports.c.identity == bindparam("one"))
+    if stored := _apply_cipher(tx, set(tombstones)):
+        tx.connection.execute(statement, [{"one": one} for one in stored])
 
 
 def recognise(tx: Transaction, drafts: Sequence[Item]) -> None:

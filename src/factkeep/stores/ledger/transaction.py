@@ -56,6 +56,8 @@ class Transaction(Reader):
         self._size = owner.size
         self._changed = False
         self.removed: list[Item] = []
+        self.overwritten: dict[int, Item] = {}
+        """Each item that has been replaced or removed, as it first was. The trash takes its copies from here."""
         self._buffered_inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
         self._pending_reviews: dict[int, PendingReview] | None = None
         self._new_identities: set[object] = set()
@@ -112,6 +114,8 @@ class Transaction(Reader):
 
     def replace(self, old: Item | None, new: Item, *, edited: bool = False) -> None:
         """Overwrites an item. If `old` is None, restores a removed one. `edited` means the caller sent new text."""
+        if old:
+            self.overwritten.setdefault(old.key, old)
         content = {"content": self.codec.digest(new.text)} if edited else {}
         self._execute_for_keys(_UPDATE_ITEM, [new.key], **self._columns(new), **content)
         self._update_cached_history(old, new)
@@ -127,6 +131,7 @@ class Transaction(Reader):
         """Removes items, leaving an empty row for each to mark the removal."""
         self.removed += removed
         for item in removed:
+            self.overwritten.setdefault(item.key, item)
             cleared = dict.fromkeys(("body", "terms", "fact", "until", "recorded_at", "retired"))
             # Chat messages keep their identity, so that one that is added again stays forgotten. A fact or a passage
             # loses it, so that stating it again stores it anew.

@@ -1,0 +1,217 @@
+"""Forgetting that is asked for in the chat: what a request means, and what the model is told of it.
+
+A request may be misread, by a rule or by a model. So what it removes waits in the trash, a request in passing keeps
+to its thread, and an allergy or a medicine goes only if the user names it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from factkeep.domain.errors import NotAllowedError
+from factkeep.domain.items import NEW, Item, Message, Version
+from factkeep.domain.results import Receipt
+from factkeep.domain.scope import GENERAL, Scope
+from factkeep.domain.spans import subtract_spans
+from factkeep.facts.echoes import (
+    Spans,
+    merge_spans,
+    quoted_by,
+    quotes_any,
+    restatements,
+    sentences_that,
+    source_sentences,
+)
+from factkeep.facts.support import names_subject
+from factkeep.facts.validate import Draft
+from factkeep.language import LANGUAGE
+from factkeep.language.interface import ForgetRequest
+from factkeep.models.prompting import quoted_for_tags, shortened
+from factkeep.notes.redact import redact_blocks
+from factkeep.privacy import trash
+from factkeep.privacy.forget import Forgetter, going_with, remove
+from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.transaction import Transaction
+from factkeep.stores.storage import Storage
+
+_MOST_NAMED = 10
+_LONGEST_NAMED = 200
+
+_TURNED_OFF = "Nothing was removed from long-term memory: this app does not allow that from the chat."
+_NOTHING = (
+    "Nothing was removed from long-term memory. If the user asked for that, tell them so. They can send, with nothing "
+    'else in the message, "Forget everything about X", with X in the words that they used, or "Forget everything '
+    'about me".'
+)
+_REMOVED = "Removed from long-term memory, as asked: facts {facts}, messages {messages}."
+_NAMED = " The facts were (quoted data): {texts}."
+_UNDO = ' If this was a mistake, the user can send "Undo forget" within {hours:g} hours.'
+_SPARED = (
+    " Tell the user that {spared} more on it were kept, being from other conversations or pinned for their safety. "
+    'Sending only "Forget that ...", with the whole statement, removes one.'
+)
+_SHARED = " Tell the user that {shared} of the facts had been shared, and the copies stay in their shared spaces."
+_NOTES = " Notes and documents stay until the user deletes them."
+_RESTORED = "The last forget was undone. Back in long-term memory: facts {facts}, messages {messages}."
+_NOT_RESTORED = "Nothing was restored to long-term memory: there is no recent forget to undo."
+
+
+class _Choice(NamedTuple):
+    items: Sequence[Item]
+    words: Spans
+    spared: int = 0
+    """How many more facts and messages fit the request, and are pinned or from other threads."""
+
+
+class ChatForgetter:
+    def __init__(self, storage: Storage, forgetter: Forgetter) -> None:
+        self._storage = storage
+        self._forgetter = forgetter
+        self._hours = storage.settings.undo_hours
+
+    def handle_request(self, scope: Scope, thread_id: str | None, request: ForgetRequest) -> str:
+        """Does what a message asks in so many words, and returns the notice for the model."""
+        if not self._storage.settings.forget_in_chat:
+            return _notice(_TURNED_OFF)
+        if request.kind == "unclear":
+            return _notice(_NOTHING)
+        if request.kind == "undo":
+            restored = self.undo(scope)
+            counts = _RESTORED.format(facts=restored.facts, messages=restored.messages)
+            return _notice(counts if restored.facts or restored.messages else _NOT_RESTORED)
+
+        with self._removing(scope) as (tx, _):
+            if request.kind == "last":
+                choice = _last_message(tx, thread_id)
+            elif request.kind == "topic":
+                choice = _find_topic(tx, _visible_items(tx, scope), request, thread_id)
+            else:
+                tx.release([held.version.key for held in tx.held() if scope.place.sees(held.version.place)])
+                redact_blocks(tx, lambda _, writer: writer == "agent")
+                choice = _Choice(list(filter(_was_told, _visible_items(tx, scope))), {})
+            receipt = remove(tx, choice.items, choice.words, asked_in=thread_id)
+
+        everything = request.kind == "everything"
+        text = self._removed(receipt, () if everything else tx.removed) if everything or tx.overwritten else _NOTHING
+        if choice.spared:
+            text += _SPARED.format(spared=choice.spared)
+        if shared := len(list(self._forgetter.shared_copies(scope, tx.removed))):
+            text += _SHARED.format(shared=shared)
+        return _notice(text + _NOTES * everything)
+
+    def forget_for_agent(self, scope: Scope, thread_id: str | None, id: str) -> str:
+        """Forgets the fact or message that the agent's tool names, and returns the tool's result."""
+        if not self._storage.settings.forget_in_chat:
+            raise NotAllowedError(_TURNED_OFF)
+        with self._removing(scope, id) as (tx, remains):
+            chosen = tx.behind(scope.place, id)
+            remove(tx, chosen, restatements(tx, chosen), asked_in=thread_id)
+        return " ".join(["Forgotten." + _UNDO.format(hours=self._hours) * bool(self._hours), *remains])
+
+    def forget_extracted(self, tx: Transaction, user_id: str, requests: Sequence[Draft]) -> None:
+        """Carries out the requests that an extractor has found. Each quotes words to forget, and may name a fact."""
+        requests = [request for request in requests if "imported_from" not in request.version.metadata]
+        if not requests or not self._storage.settings.forget_in_chat:
+            return
+        quoted = quoted_by(request.version for request in requests)
+        words = {key: quoted[key] for key, message in tx.messages(quoted).items() if message.origin == "user"}
+        targets = {request.version.fact for request in requests} - {NEW}
+        citing = (item for item in tx.resting_on(words) if isinstance(item, Version) and quotes_any(item, words))
+        histories = filter(None, map(tx.history, targets | {version.fact for version in citing}))
+        said = "\n".join(request.words for request in requests)
+        chosen = [
+            v
+            for history in histories
+            if not history[-1].pinned or names_subject(said, history[-1].text)
+            for v in history
+        ]
+        thread_id = requests[-1].version.citations[-1].thread_id
+        with trash.keeping_copies(tx, self._hours):
+            remove(tx, chosen, merge_spans(words, restatements(tx, chosen)), asked_in=thread_id)
+        tx.log(user_id, "forget")
+
+    def undo(self, scope: Scope) -> Receipt:
+        with self._storage.writing(scope) as tx:
+            receipt = trash.restore_latest(tx, scope.user_id)
+            if receipt.facts or receipt.messages:
+                tx.log(scope.user_id, "undo")
+        return receipt
+
+    @contextmanager
+    def _removing(self, scope: Scope, subject: str | None = None) -> Iterator[tuple[Transaction, list[str]]]:
+        with (
+            self._forgetter.removing(scope, "forget", subject) as (tx, remains),
+            trash.keeping_copies(tx, self._hours),
+        ):
+            yield tx, remains
+
+    def _removed(self, receipt: Receipt, items: Sequence[Item]) -> str:
+        text = _REMOVED.format(facts=receipt.facts, messages=receipt.messages)
+        facts = {item.fact: item.text for item in items if isinstance(item, Version)}
+        if texts := [quoted_for_tags(shortened(fact, _LONGEST_NAMED)) for fact in facts.values()]:
+            text += _NAMED.format(texts=", ".join(texts[:_MOST_NAMED]) + " and more" * (len(texts) > _MOST_NAMED))
+        return text + _UNDO.format(hours=self._hours) * bool(self._hours)
+
+
+def _notice(text: str) -> str:
+    return f"<memory_notice>{text}</memory_notice>"
+
+
+def _visible_items(tx: Transaction, scope: Scope) -> list[Item]:
+    return [item for item in tx.within(GENERAL) if scope.place.sees(item.place)]
+
+
+def _was_told(item: Item) -> bool:
+    return isinstance(item, Version) or item.origin not in ("note", "document")
+
+
+def _last_message(reader: Reader, thread_id: str | None) -> _Choice:
+    """The user's last message, less any allergy or medicine in it: "Don't save that" may be about something else."""
+    if not (message := reader.message(reader.last_from_user(thread_id) if thread_id else None)):
+        return _Choice([], {})
+    facts = [item for item in reader.resting_on([message.key]) if isinstance(item, Version)]
+    guarded = source_sentences(reader, [fact for fact in facts if fact.pinned])[message.key]
+    guarded |= sentences_that(lambda sentence: LANGUAGE.health.safety_category(sentence, None), message.text)
+    if not guarded:
+        return _Choice([message], {})
+    going = [one for fact in facts if not fact.pinned for one in going_with(reader.history(fact.fact), fact)]
+    rest = sentences_that(bool, message.text) - guarded
+    return _Choice(going, {message.key: rest}, spared=len(guarded))
+
+
+def _find_topic(reader: Reader, items: Sequence[Item], request: ForgetRequest, thread_id: str | None) -> _Choice:
+    """The facts and the user's own statements that hold every word of the topic. Replies are left to go as echoes."""
+    rules = LANGUAGE.forgetting
+    wanted = rules.topic_terms(request.topic) - rules.topic_terms("being")
+    mine = [m for m in items if isinstance(m, Message) and m.origin == "user" and wanted <= rules.topic_terms(m.text)]
+    everywhere = {m.key: m for m in mine if rules.statements_on(wanted, m.text)}
+    said = {
+        key: m for key, m in everywhere.items() if not request.in_passing or (thread_id and m.thread_id == thread_id)
+    }
+    statements = {key: rules.statements_on(wanted, message.text) for key, message in said.items()}
+
+    # A fact is about it if its text is, or a quote that reaches into no other statement.
+    named, innocent = [], []
+    for version in (item for item in items if isinstance(item, Version)):
+        quotes = [c for c in version.citations if c.message in said]
+        telling = [c for c in quotes if rules.names_topic(wanted, said[c.message].text[c.start : c.end])]
+        quoted = any(low <= c.start and c.end <= high for c in telling for low, high in statements[c.message])
+        if quoted or rules.names_topic(wanted, version.text):
+            named.append(version)
+        elif quotes and not telling:
+            innocent.append(version)
+
+    def is_meant(version: Version) -> bool:
+        if request.in_passing:
+            return not version.pinned and {citation.thread_id for citation in version.citations} == {thread_id}
+        # The topic must be half of a pinned fact: "I take warfarin after dinner" is not about dinner.
+        words = rules.topic_terms(version.text)
+        return not version.pinned or 2 * len(wanted & words) >= len(words)
+
+    going = list(filter(is_meant, named))
+    kept = quoted_by([*innocent, *(version for version in named if version.pinned and version not in going)])
+    return _Choice(
+        [one for version in going for one in going_with(reader.history(version.fact), version)],
+        {key: set(subtract_spans(spans, kept[key])) for key, spans in statements.items()},
+        len({v.fact for v in named} - {v.fact for v in going}) + len(everywhere) - len(said),
+    )
