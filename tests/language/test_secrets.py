@@ -17,8 +17,9 @@ from tests.scan import files_holding
 TAIL = "Ab3dEfGh1jKlMn0pQrStUvWx" * 2
 KEYS = [f"{prefix}{TAIL}" for prefix in ("sk-", "sk-proj-", "sk-ant-api03-", "ghp_", "xoxb-", "hf_", "sk_live_")]
 
-# Model-labelled texts whose secrets are all invented, compressed so that no scanner takes them for real ones. "first"
-# and "second" were written without sight of the rules, "development" along with them. The rules are tuned on all three.
+# Model-labelled texts whose secrets are all invented, compressed so that no scanner takes them for real ones. "first",
+# "second" and "third" were written without sight of the rules, "development" along with them. The rules are tuned on
+# all four, so these guard against regressions, and only a new set can measure the rules.
 LABELLED = json.loads(gzip.decompress(Path(__file__).with_name("secrets_labelled.json.gz").read_bytes()))
 TEXTS = [case["text"] for labelled in LABELLED.values() for cases in labelled.values() for case in cases]
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -61,6 +62,13 @@ seeded = settings(max_examples=300, derandomize=True, deadline=None, database=No
         (f"API_KEY={TAIL * 10} DEBUG=1", "API_KEY=[secret] DEBUG=1"),
         ("İİİ, my password is hunter2", "İİİ, my password is [secret]"),
         ("My UPI PIN is 560001", "My UPI PIN is [secret]"),
+        ("Signing in with Harbour_91 fails on Pixel8", "Signing in with [secret] fails on Pixel8"),
+        ("Ich kann mich mit Sonne#2028 nicht anmelden", "Ich kann mich mit [secret] nicht anmelden"),
+        ("psasword: lemondrop", "psasword: [secret]"),
+        ("8041 opens the garage", "[secret] opens the garage"),
+        ("the PIN is actually 4821 thanks", "the PIN is actually [secret] thanks"),
+        ("the login is bob / hunter22", "the login is bob / [secret]"),
+        (f"https://chat.example/hooks/{TAIL}", "https://chat.example/hooks/[secret]"),
         ("Pay for my order with 4532015112830366", "Pay for my order with [secret]"),
     ],
 )
@@ -90,6 +98,11 @@ def test_a_secret_is_masked(text, expected):
         "12 MG Road, PIN: 560001",
         "IBAN GB29 4532 0151 1283 0366 19",
         "order number 4532015112830366",
+        "My username is jsmith1987 and I forgot my password",
+        "sudo apt install libssl3-dev python3venv",
+        "The phone was unlocked in 2019",
+        "The answer is Paris",
+        "The webhook failed for https://git.example/app/commit/9fceb02d0ae598e95dc970b74767f19372d61af8",
     ],
 )
 def test_what_only_looks_like_a_secret_stays(text):
@@ -145,7 +158,11 @@ def test_masking_twice_changes_nothing_more(texts, separator, data):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "4111 ", "pw=", 'pw="', "token=aB3", "pw is abc ", "key a1 ", "eyJ-", "://a:", "mysql ", "pw,\n"]
+    "unit",
+    [
+        *("a", "4111 ", "pw=", 'pw="', "token=aB3", "pw is abc ", "key a1 ", "eyJ-", "://a:", "mysql ", "pw,\n"),
+        *("login Abcd1 ", "unlock 1234 ", "https://a/hook/"),
+    ],
 )
 def test_time_is_linear_in_the_length_of_a_hostile_text(unit):
     def seconds(length):

@@ -1,11 +1,12 @@
 """Masks passwords, keys, PINs and card numbers in text and in JSON data.
 
-A secret is found in one of three ways:
+A secret is found in one of four ways:
 
 1. By its format (`formats.py`): a vendor's key, or a position that only a credential can fill, as in
    `https://user:HERE@host`.
 2. By its check digit (`formats.py`), if it is a card number that the words around it do not call something else.
 3. By a label, such as "password" or `JWT_SECRET`. `labels.py` finds the labels, and `labelled.py` finds their values.
+4. By its shape (`nearby.py`), if the passage speaks of passwords, of logging in or of unlocking something.
 
 A value is never masked only because it looks random, so a UUID or a commit hash stays. Each search around a label
 covers a fixed distance, which keeps the time linear in the length of the text.
@@ -17,6 +18,7 @@ from typing import Any
 from factkeep.language.secrets.formats import find_card_numbers, find_known_formats
 from factkeep.language.secrets.labelled import find_labelled_values, fits_assignment
 from factkeep.language.secrets.labels import find_labels
+from factkeep.language.secrets.nearby import find_nearby_values
 from factkeep.language.secrets.values import MASK, Span, Value, lowercase
 
 __all__ = ["MASK", "masked", "masked_data"]
@@ -27,7 +29,7 @@ def masked(text: str) -> str:
     # Shortening a text can bring another value within a label's reach. The limit keeps the time linear.
     for _ in range(5):
         before = text
-        for find in (find_known_formats, find_card_numbers, find_labelled_values):
+        for find in (find_known_formats, find_card_numbers, find_labelled_values, find_nearby_values):
             text = _replace(text, find(text))
         if text == before:
             break

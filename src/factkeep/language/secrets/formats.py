@@ -3,8 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from factkeep.language.secrets import values
 from factkeep.language.secrets.values import CONTEXT_CHARS, MAX_VALUE_CHARS, Span, alternations, is_placeholder
-from factkeep.language.secrets.vocabulary import CALLED_AFTER, CALLED_BEFORE, CALLED_CARD, any_of, word_set
+from factkeep.language.secrets.vocabulary import (
+    CALLED_AFTER,
+    CALLED_BEFORE,
+    CALLED_CARD,
+    CALLED_WEBHOOK,
+    any_of,
+    word_set,
+)
 
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?=(?:\s|\\[rn])*+(?:[\w+/=]{16}|[\w-]{1,20}: ))"
@@ -16,8 +24,8 @@ _VENDOR_KEY = re.compile(
     r"sk-[\w-]{20,}"  # OpenAI, Anthropic and their imitators
     r"|[sr]k_(?:live|test)_\w{16,}|whsec_\w{24,}|sq0(?:atp|csp)-[\w-]{20,}|shp(?:at|ca|pa|ss)_\w{30,}"  # Payments
     r"|gh[pousr]_\w{30,}|github_pat_\w{40,}|gl(?:pat|rt|dt|ptt)-[\w-]{20,}|ATATT[\w=-]{30,}"  # Code hosts
-    r"|xox[abceprs]-[\w-]{10,}|xapp-[\w-]{10,}|https://hooks\.slack\.com/(?:services|workflows)/[\w/]{20,}"  # Slack
-    r"|https://discord(?:app)?\.com/api/webhooks/\d+/[\w-]{20,}|[MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,}"  # Discord
+    r"|xox[abceprs]-[\w-]{10,}|xapp-[\w-]{10,}"  # Slack
+    r"|[MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,}"  # Discord
     r"|(?!p(?:k|ub)_)[a-z]{2,12}_(?:live|prod|sk|secret)_[A-Za-z0-9]{24,}"  # The many that copy Stripe's form
     r"|\d{8,10}:AA[\w-]{30,}"  # Telegram
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}|1//0[\w-]{30,}"  # AWS, Google
@@ -37,8 +45,6 @@ _CREDENTIAL_POSITIONS = [
     (word_set(cues), re.compile(pattern))
     for cues, pattern in {
         "://": r"://[^\s:/@]{0,100}:(?P<value>[^\s/\"]{1,200})@(?=[\w\[$<{])",
-        "@": r"@[\w-]{1,60}(?:\.[a-z]{2,20}){1,3} / "  # An e-mail address and its password
-        r"(?P<value>(?=\S{0,40}[A-Za-z])(?=\S{0,40}\d)[^\s/]{6,40})(?<![.,])(?!\S*\.[a-z])",
         "https://": r"https://(?P<value>[\w-]{20,200})@(?!\S{0,40}sentry)",
         "/user:": rf"\bnet use{_OPTIONS}/user:\S{{1,100}} (?!/){_ARGUMENT}",
         "@tcp(": r"\w:(?P<value>[^\s:]{1,100})@tcp\(",
@@ -66,10 +72,12 @@ _CREDENTIAL_POSITIONS = [
         "sqlplus": r"\bsqlplus (?:-\w )?\w{1,40}/(?P<value>[^\s@]{1,100})",
         "ssh-keygen": rf"\bssh-keygen{_OPTIONS}-[NP] {_ARGUMENT}",
         "wifi:": r"WIFI:(?:[A-Z]:[^;\n]{0,60};){0,4}P:(?P<value>[^;\n]{1,100})",
-        ":5432:": r"(?m:^[\w.*-]{1,100}:5432:[\w*-]{1,100}:[\w.-]{1,100}:(?P<value>\S{1,200}))",  # .pgpass
+        ":5432: pgpass": r"(?<![\w.*:-])[\w.*-]{1,100}:(?:\d{4}|\*):[\w*-]{1,100}:[\w.-]{1,100}:(?P<value>\S{1,200})",
     }.items()
 ]
 _CREDENTIAL_CUE = re.compile(any_of(cue for cues, _ in _CREDENTIAL_POSITIONS for cue in cues))
+# Whoever knows a webhook's address can post to it.
+_URL_PATH = re.compile(r"https?://[\w.:-]{1,200}/(?P<path>[\w/@.-]{16,400})", re.ASCII)
 _CARD = re.compile(
     r"(?<![A-Za-z\d_.+/-])(?P<number>(?:4\d|5[1-5]|2[2-7]|3[04-8]|6[0245])"
     r"(?:\d{11,17}|\d\d(?P<gap>[ .-])\d{4,6}(?P=gap)\d{4,5}(?:(?P=gap)\d{4})?))(?![A-Za-z\d_-]|\.\d|(?P=gap)\d{4}\b)"
@@ -89,7 +97,9 @@ def find_known_formats(text: str) -> Iterator[Span]:
             # Documentation writes "sk-your-key-goes-here" and "ghp_xxxx...".
             if alternations(key[0][:MAX_VALUE_CHARS]) >= 3 and not re.search(r"([xX0])\1{7}|EXAMPLE$", key[0][-30:]):
                 yield key.span()
-    if _CREDENTIAL_CUE.search(lower := text.lower()):
+    if "hook" in (lower := values.lowercase(text)):
+        yield from _webhook_secrets(text, lower)
+    if _CREDENTIAL_CUE.search(lower):
         for cues, pattern in _CREDENTIAL_POSITIONS:
             for found in pattern.finditer(text) if any(cue in lower for cue in cues) else ():
                 start, end = found.span("value")
@@ -97,6 +107,19 @@ def find_known_formats(text: str) -> Iterator[Span]:
                     start, end = start + 1, end - 1
                 if not is_placeholder(text[start:end]):
                     yield start, end
+
+
+def _webhook_secrets(text: str, lower: str) -> Iterator[Span]:
+    """The path of a webhook's address, from its first random segment on."""
+    for url in _URL_PATH.finditer(text):
+        for segment in re.finditer(r"[\w@-]{16,}", url["path"]):
+            start = url.start("path") + segment.start()
+            is_hook = "hook" in lower[url.start() : start] or CALLED_WEBHOOK.search(
+                values.text_before(lower, url.start())
+            )
+            if is_hook and values.is_random(segment[0]):
+                yield start, url.start("path") + len(url["path"].rstrip("."))
+                break
 
 
 def find_card_numbers(text: str) -> Iterator[Span]:

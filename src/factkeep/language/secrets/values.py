@@ -34,14 +34,14 @@ _PLACEHOLDER = re.compile(
     r"|^\*\w+\*$"
 )
 _ADDRESS = re.compile(
-    r"^[a-z][a-z\d+]*://|^arn:|^(?:~|\.\.?)?/[\w.-]{1,20}(?:/[\w.-]*)*$|^[A-Z]:\\|^#!|^pbkdf2:|^[\w.+-]+@[\w-]+(?:\.[a-z]+)+$"
+    r"^[a-z][a-z\d+]*://|^arn:|\]\([\w./#-]+\)|^(?:~|\.\.?)?/[\w.-]{1,20}(?:/[\w.-]*)*$|^[A-Z]:\\|^#!|^pbkdf2:|^[\w.+-]+@[\w-]+(?:\.[a-z]+)+$"
     r"|^[\w./-]+\.(?:com|org|net|io|dev|local|example|internal|py|[jt]sx?|json|ya?ml|txt|md|pem|key|env|conf|pdf|kdbx)$"
     r"|^(?:pk_(?:live|test)_|ssh-|AAAA[BC]3Nza|(?i:sha\d+|md5)[:-]|0x[\da-fA-F]{40}$|\$(?:2[aby]|argon2\w*|[156y])\$)"
 )
 # Letters with digits that are still ordinary text: an algorithm, a version, a ticket, "12-character", "3rd".
 TECHNICAL_TERM = re.compile(
-    r"(?i:(?:argon|sha|md|aes|rsa|pbkdf|base|utf|oauth|wpa|ed|ecdsa|[hre]s|x|tls|ipv|fido|pkcs|chacha|hmac-sha|scram-sha"
-    r"|windows|win|office|iso|rfc|gpt|auth|log|cve|ec|esp|gpio|int|uint)[#-]?\d+[a-z]{0,2}(?:[-_/.:][a-z\d]+){0,3})"
+    r"(?i:(?:argon|bcrypt|sha|md|aes|rsa|pbkdf|base|utf|oauth|wpa|ed|ecdsa|[hre]s|x|tls|ipv|fido|pkcs|chacha|hmac-sha|scram-sha"
+    r"|windows|win|office|iso|rfc|gpt|auth|log|cve|ec|esp|gpio|int|uint|issue|pr)[#-]?\d+[a-z]{0,2}(?:[-_/.:][a-z\d]+){0,3})"
     r"|v?\d+(?:[.:/,-]\d+)+(?:T[\d:.]+Z?)?|[A-Z]{2,6}-\d+|\d{1,3}(?:[a-z]{1,2}|\+?(?:-[a-z]+)+|[+%])|[$€£#][\d.,$-]+(?:/[a-z]+)?"
     r"|0x[\dA-Fa-f]{1,8}|1[Pp]assword.*|[23]FA|(?:[a-z_-]+|[A-Z_]+)[>=]?=.*|i(?:Phone|Pad|OS)\d.*"
 )
@@ -130,6 +130,18 @@ def looks_like_secret(value: str, min_length: int) -> bool:
         and shape_of(value) >= Shape.MIXED
         and not TECHNICAL_TERM.fullmatch(value)
     )
+
+
+def looks_like_password(value: str) -> bool:
+    """Whether a value looks like a password that a person chose, rather than a name, a model number or a hash."""
+    if not 8 <= len(value) <= 40 or re.search(
+        r"[/\\:=<>(){}\[\]]|\.[a-z\d]|^[@#$]\w+$|^[a-z\d_-]{3,}@[a-z][a-z\d-]+$", value
+    ):
+        return False
+    if re.search(r"[!@#$%&*]", value):
+        return True
+    is_identifier = (value.islower() and not value.isalnum()) or (mentions_label(value) and value[0].islower())
+    return not (value.isupper() or is_identifier or re.fullmatch(r"[\da-f]+", value))
 
 
 def is_placeholder(value: str) -> bool:

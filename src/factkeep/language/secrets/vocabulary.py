@@ -18,7 +18,8 @@ class LabelKind(Enum):
     KEY = auto()  # Certainly a credential: "API key", `CLIENT_SECRET`.
     TOKEN = auto()  # Often one: "token", "secret".
     VAGUE = auto()  # Seldom one: "key", "session".
-    LOGIN = auto()  # An account, whose password may follow its name.
+    LOGIN = auto()  # No secret, but something done with a password: "sign in", "sudo".
+    LOCK = auto()  # Something done with a password or a code: "unlock", "disarm".
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -33,12 +34,21 @@ def any_of(words: Iterable[str]) -> str:
     return "|".join(f"{first}(?:{'|'.join(re.escape(word[1:]) for word in group)})" for first, group in groups)
 
 
+def typos(word: str) -> set[str]:
+    """The word with any letter but the first left out, doubled, or swapped with the next."""
+    cuts = [(word[:n], word[n], word[n + 1 :]) for n in range(1, len(word))]
+    return {a + typo for a, b, c in cuts for typo in (c, b + b + c, c[:1] + b + c[1:])}
+
+
 PASSPHRASES = word_set("passphrase pass_phrase")
-ENGLISH_PASSWORDS = PASSPHRASES | word_set(
-    "password passwd pasword passwrd passowrd passcode security_question security_answer secret_answer"
+# "Answer" is a label only after a security question.
+ANSWER = "answer"
+SECURITY_QUESTION = re.compile(r"(?:security|secret|recovery) question")
+ENGLISH_PASSWORDS = (
+    PASSPHRASES | typos("password") | word_set("passwd passcode security_question security_answer secret_answer")
 )
 # A password of several plain words is recognised only after these, since that needs the English word lists.
-ENGLISH_LABELS = ENGLISH_PASSWORDS | word_set("pw pwd pword pswd p/w psk pass key")
+ENGLISH_LABELS = ENGLISH_PASSWORDS | word_set("pw pwd pword pswd p/w psk pass key answer")
 # Labels that also count inside a longer word: "PGPASSWORD", "Routerpasswort", "şifrem".
 SUBSTRING_LABELS = {
     LabelKind.PASSWORD: ENGLISH_PASSWORDS
@@ -53,22 +63,34 @@ SUBSTRING_LABELS = {
 # Labels that must be a whole word, or a whole part of an identifier: "pin", but not "spin".
 WHOLE_WORD_LABELS = {
     LabelKind.PASSWORD: word_set(
-        "pw pwd pword pswd p/w psk mdp senha haslo heslo parola parolam dbpass storepass keypass requirepass sshpass"
+        """pw pwd pword pswd p/w psk mdp senha haslo heslo parola parolam dbpass storepass keypass requirepass sshpass
+        answer"""
     ),
     LabelKind.SEED: word_set("seed mnemonic recovery_phrase recovery_words secret_phrase backup_phrase"),
     LabelKind.CODE: word_set(
         """pin mpin пин puk cvv cvv2 cvc cvc2 otp keypad lockbox padlock keycode cryptogramme bike_lock
-        digits_on_the_back door_opens_with unlocks_with"""
+        digits_on_the_back"""
     ),
     LabelKind.KEY: word_set("apikey authtoken accesstoken secretkey accesskey privatekey apitoken masterauth"),
     LabelKind.TOKEN: word_set("token secret pass clave bearer jeton"),
     LabelKind.VAGUE: word_set(
         "key tokens session sessionid phpsessid jsessionid sid sig appid auth pat cookie clé ключ"
     ),
-    LabelKind.LOGIN: word_set(
-        "login log_in logon sign_in logged_in creds credential credentials username wifi wi-fi unlock"
-    ),
 }
+# The beginnings of words for what is done with a password, and with a code.
+LOGGING_IN = re.compile(
+    r"\b(?:(?:log|sign)(?:s|g?ed|g?ing)?(?: me)?[ -]?(?:in|on)(?:to|s)?\b|cred(?:s|en[tcz]ia)|username|account\b"
+    r"|authenticat|sudo\b|ssh\b|admin\b|wi-?fi\b|wlan\b|locked\b|(?:en|de)crypt|protected\b"
+    r"|an(?:ge)?meld|ein(?:ge)?logg|zugangsdaten|inlog|logg[ae]|connect(?:e|er)\b|identifiants|sesión|acce(?:do|der)"
+    r"|entrar\b|zalog|giriş|войти|вход|логин)|@[\w.-]{1,60} /|ログイン|登录|登入|로그인"
+)
+# These come up in too many other senses to count without a value that is plainly a password.
+WEAK_TOPICS = word_set("account admin")
+UNLOCKING = re.compile(
+    r"\b(?:unlock|disarm|entsperr|d[ée]verrouill|desbloque|sblocc|ontgrendel|odblok|разблок"
+    r"|(?:door|gate|garage|safe|lock)s?(?= opens? with)|opens (?:it|the|my|our)\b|punch(?:ed)? in)"
+    r"|解锁|ロック解除|잠금 ?해제"
+)
 # Tokens that may be as short as a password.
 SHORT_TOKENS = word_set("pass clave")
 # Unlike other labels, this one can be a real value (`PASSWORD=secret`), and any quoted string can be its value.
@@ -119,15 +141,20 @@ PREPOSITIONS = word_set(
 )
 DETERMINERS = word_set("a an the my your our his her their this that every each any no mein meinem mon ma mi el la le")
 CONJUNCTIONS = word_set("and but so because if when while although then und aber et mais y e och pero maar но")
-# These introduce a value in a later clause: "I reset my password and now it is X", "the PDF has a password, use X".
-POINTING_PHRASES = re.compile(
-    r"\b(?:(?:it|one|new|old|mine|which|now) (?:is|was|to|with|be)(?: now| still)?|it['’]?s|use|try|tried|type|typed"
-    r"|enter|or)\W*$"
+CLAUSE_BREAK = re.compile(rf"[.,;?!]\s|[。，\n]|\[secret\]| (?:{any_of(CONJUNCTIONS)}) ")
+# These present a value, even in another clause than its label: "I reset my password and now it is X", "log in with X".
+PRESENTS = re.compile(
+    r"\b(?:(?:it|one|new|old|mine|which|that|now|should|das) (?:is|was|to|be|ist)(?: now| still)?|it['’]?s|c['’]est"
+    r"|us(?:e|ed|ing)|tr(?:y|ied)|typ(?:e|ed|ing)|enter(?:ed|ing)?|punch(?:ed)? in|says|reads|now"
+    r"|with|mit|avec|con|com|met|med)\W*$|\w[`'\"]? /$"
 )
+# After a number that is an amount: "2500 coins".
+COUNTED = re.compile(r" (?!opens|unlocks|disarms|works|gets|does|this|thanks|dans|pas|was)[a-z]{2,}s\b|/")
+FILLER = re.compile(r"(?:(?<= is)|(?<= was)) (?:now|still|just|actually|literally)$")
+# After a value: "X is my PIN", "X opens the gate".
+OPENS = re.compile(r",? (?:is|was|ist|est|es|é|è|as|for|that['’]?s?|opens|unlocks|disarms|[-–—←]|<-+) ")
 CHANGE_VERB = re.compile(r"\b(?:chang|set|reset|updat|switch|rotat)")
-ALSO_A_VERB = word_set("to")  # Polish
 FROM_AND_TO = word_set("from to")
-AS_USER_WITH = re.compile(r" (?:as|with|using) \S{1,60} (?:and|with|using) ")
 SETTER = re.compile(r"(?:set|with)\w*$")
 AFTER_USER = re.compile(r"(?:\b(?:user|username|login|connect|ssid) (?:\S+|\"[^\"]+\"|'[^']+')|@\S+) $")
 # Between a label and its value: "(password) for the bank is (X)".
@@ -137,12 +164,10 @@ LINK_AFTER_LABEL = re.compile(
     r"(?: (?:(?:is|was|has been) (?:set|changed|reset) to|is|was|are|will be|(?P<to>to)"
     r"|(?P<non_english>ist|lautet|est|c'est|es|é|è|är))(?: now| still| just| actually| literally)?:?|:))\s+"
 )
-# Between a value and its label: "(X) is my wifi (password)", or in a question "is (X) a strong (password)".
+# Between a value and its label: "(X) is my wifi (password)".
 LINK_BEFORE_LABEL = re.compile(
-    r"(?<!\S)(?P<value>\d[\d -]{2,20}\d|\"[^\"]+\"|'[^']+'|\S+?)"
-    r"(?:,? (?:that['’]s|that is)| (?P<is>is|was|ist|est|es|é|è)| as| be| (?P<for>for)| [-–—←]| <-+"
-    r"|(?P<asked>)(?= (?:an?|the|my) )) "
-    r"(?:(?:the|my|our|your|his|her|their|das|mein|le|mon|la|mi|minha|(?P<any>an?)) (?:[\w'’-]+ ){0,3})?$"
+    r"(?<!\S)(?P<value>\"[^\"]+\"|'[^']+'|\S+) (?:is|was|ist|est|es|é|è) "
+    r"(?:(?:the|my|our|your|his|her|their|das|mein|le|mon|la|mi|minha) (?:[\w'’-]+ ){0,3})?$"
 )
 # A sentence about passwords in general contains none: "a good password is ...", "if the password is ...".
 IN_GENERAL = re.compile(r"\b(?:an?|every|each|any|no|if|when|whether|unless|once|what|which|whose) (?:\w+ ){0,2}$")
@@ -159,8 +184,7 @@ FUNCTION_WORDS = (
     )
 )
 # After a password, these start an aside. Any other small word continues a sentence that the "password" began.
-AFTERTHOUGHTS = CONJUNCTIONS | word_set("today yesterday last now please btw lol thanks ok i")
-ENDS_PASSWORD = AFTERTHOUGHTS | word_set("for case by")
+ENDS_PASSWORD = CONJUNCTIONS | word_set("today yesterday last now please btw lol thanks ok i for case by")
 PLURAL = re.compile(r"passwords|codes")
 # What is said about a password rather than as one. Participles, adverbs and contractions are told by their endings.
 DESCRIPTIONS = word_set(
@@ -201,9 +225,6 @@ POSTAL = re.compile(
     r"|pradesh|karnataka|maharashtra|kerala|nadu|gujarat|pin ?code)\b"
 )
 TAKES_A_PIN = re.compile(r"\b(?:atm|upi|card|debit|bank\w*|sim|phone|iphone|ipad|tablet|laptop|login|app|wallet)\b")
-CARD_WORDS = re.compile(
-    r"card|visa|amex|discover|debit|credit|\bcc\b|\bexp|cv[vc]|karte|carte|carta|cartão|tarjeta|kaart|карт|卡|カード|카드"
-)
 # What else a long number can be called. A gift card or a SIM card is no payment card.
 OTHER_NUMBERS = (
     r"(?:order|invoice|tracking|parcel|package|shipment|ticket|booking|confirmation|reference|ref|transaction|receipt"
@@ -213,8 +234,17 @@ OTHER_NUMBERS = (
 )
 NUMBER_WORDS = r"(?:card|number|no|nr|num|id|code|is|was|nummer|ist|est|es|é|号|番号|是|は)"
 CALLED_BEFORE = re.compile(rf"(?<![a-z]){OTHER_NUMBERS}(?:[\W_]*{NUMBER_WORDS})*[\W_]*$")
+NAMES_A_THING = re.compile(
+    rf"(?<![a-z])(?:{OTHER_NUMBERS}|{any_of(NON_SECRET_NOUNS)}|called|named|as|handle|\w*tag|login|wi-?fi|room"
+    r"|benutzer(?:name)?|usu[aá]rio|utilisateur|identifiant|utente|gebruikersnaam|логин)"
+    rf"(?: {NUMBER_WORDS})*[ :#]*$|\b(?:my|our|his|her|the) \w+ (?:is|was)$"
+)
 CALLED_AFTER = re.compile(rf" (?:is|was) (?:my|the|our) {OTHER_NUMBERS}\b")
-CALLED_CARD = re.compile(rf"(?:{CARD_WORDS.pattern})(?:[\W_]*{NUMBER_WORDS})*[\W_]*$")
+CALLED_CARD = re.compile(
+    r"(?:card|visa|amex|discover|debit|credit|\bcc\b|\bexp|cv[vc]|karte|carte|carta|cartão|tarjeta|kaart|карт|卡|カード|카드)"
+    rf"(?:[\W_]*{NUMBER_WORDS})*[\W_]*$"
+)
+CALLED_WEBHOOK = re.compile(r"hook(?:[\W_]*(?:url|address|is|to|at))*\W*$")
 # No wallet's word list has these, and twelve words of prose seldom go without them.
 NOT_SEED_WORDS = word_set("the and but for was are with have has not from your should would could")
 
