@@ -1,4 +1,4 @@
-"""Loads LoCoMo, LongMemEval and Memora, as their publishers ship them, into one shape.
+"""Loads LoCoMo, LongMemEval, Memora, BEAM and PrefEval, as their publishers ship them, into one shape.
 
 Nothing that gives an answer away reaches a session: ids are made from positions, and labels are kept beside
 the messages. A file may be plain JSON or compressed with xz.
@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
+
+_TASTES_A_TOPIC = 5
 
 
 class Observation(NamedTuple):
@@ -168,6 +170,57 @@ def _memora_session(session: dict[str, Any]) -> Session:
     )
 
 
+def load_beam(path: Path) -> list[History]:
+    """A batch is a thread. Questions with no evidence, which test abstention, are left out."""
+    return [_beam_history(number, sample) for number, sample in enumerate(_read(path))]
+
+
+def _beam_history(number: int, sample: dict[str, Any]) -> History:
+    sessions = []
+    for batch in sample["chat"]:
+        turns = [message for turn in batch["turns"] for message in turn]
+        anchor = next(filter(None, (part.get("time_anchor") for part in (batch, *turns))))
+        texts = ((turn, turn["content"].partition("->->")[0].strip()) for turn in turns)
+        messages = [{"role": turn["role"], "content": text, "id": str(turn["id"])} for turn, text in texts if text]
+        at = datetime.strptime(anchor, "%B-%d-%Y").replace(hour=12, tzinfo=UTC)
+        sessions.append(Session(f"b{batch['batch_number']}", at, messages))
+    known, now = {m["id"] for session in sessions for m in session.messages}, max(s.at for s in sessions) + timedelta(1)
+    questions = [
+        Question(one["question"], kind, evidence, str(one.get("answer", "")), now)
+        for kind, asked in sample["questions"].items()
+        for one in asked
+        if (evidence := frozenset(known.intersection(re.findall(r"\d+", str(_leaves(one.get("source_chat_ids")))))))
+    ]
+    return History(f"beam{number}", sessions, questions)
+
+
+def _leaves(tree: object) -> object:
+    return list(tree.values()) if isinstance(tree, dict) else tree
+
+
+def load_prefeval(path: Path) -> list[History]:
+    """Each user has the next five tastes of every topic, one a day. Every other one is shown by a choice."""
+    topics = list(_read(path).values())
+    starts = range(0, max(map(len, topics)), _TASTES_A_TOPIC)
+    users = ([item for topic in topics for item in topic[start : start + _TASTES_A_TOPIC]] for start in starts)
+    return [_prefeval_history(number, tastes) for number, tastes in enumerate(users)]
+
+
+def _prefeval_history(number: int, tastes: list[dict[str, Any]]) -> History:
+    start, sessions, questions = datetime(2025, 1, 1, 12, tzinfo=UTC), [], []
+    for day, taste in enumerate(tastes):
+        said = list(taste["conversation"].values()) if day % 2 else [taste["preference"]]
+        messages = [
+            {"role": ("user", "assistant")[n % 2], "content": t, "id": f"{day}:{n}"} for n, t in enumerate(said)
+        ]
+        sessions.append(Session(f"s{day}", start + timedelta(day), messages))
+        evidence, kind = frozenset([f"{day}:{2 * (day % 2)}"]), ("stated", "chosen")[day % 2]
+        questions.append(
+            Question(taste["question"], kind, evidence, taste["preference"], start + timedelta(len(tastes)))
+        )
+    return History(f"prefeval{number}", sessions, questions)
+
+
 def _values(tree: object, key: str) -> Iterator[Any]:
     """Every value under `key`, at any depth."""
     if isinstance(tree, dict):
@@ -187,6 +240,8 @@ LOADERS: Mapping[str, Callable[[Path], list[History]]] = {
     "locomo": load_locomo,
     "longmemeval": load_longmemeval,
     "memora": load_memora,
+    "beam": load_beam,
+    "prefeval": load_prefeval,
 }
 
 

@@ -26,7 +26,7 @@ class Support(NamedTuple):
     last: Message
     """The last new message that it cites: one that a person typed, if there is any."""
     author: str
-    typed: str
+    quotes: Sequence[str]
     """The quoted words that a person typed. Without any, the proposal is only a report."""
     questions: str
     """The assistant's questions that those words answer."""
@@ -38,6 +38,10 @@ class Support(NamedTuple):
     """Who gave the rest: one of `REPORTERS`."""
     bystander: bool
     """The person is one of several in the thread, and is not known to be the user."""
+
+    @property
+    def typed(self) -> str:
+        return "\n".join(self.quotes)
 
 
 class Transcript:
@@ -74,18 +78,14 @@ class Transcript:
             return None
         if not any(terms(self._messages[c.message].text[c.start : c.end]) for c in citations):
             return None
-        typed = {
-            message.key: "; ".join(part for c in citations if c.message == message.key and (part := self._typed(c)))
-            for message in cited
-            if message.origin == "user"
-        }
-        spoken = [message for message in cited if typed.get(message.key)]
+        typed = {c: words for c in citations if c.message in self._pasted and (words := self._typed(c))}
+        spoken = [message for message in cited if any(citation.message == message.key for citation in typed)]
         last = [message for message in (*cited, *spoken) if message.key in self._new][-1]
         return Support(
             citations,
             last,
             author=(spoken[-1].speaker if spoken else None) or "user",
-            typed="; ".join(filter(None, typed.values())),
+            quotes=list(typed.values()),
             questions="\n".join(question for message in spoken for question in self._questions(message)),
             accepted="\n".join(
                 q for m in spoken if not LANGUAGE.wording.opens_with_no(m.text) for q in self._questions(m)

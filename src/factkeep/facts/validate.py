@@ -263,7 +263,8 @@ def as_addition(draft: Draft) -> Draft:
 
 def _in_users_words(draft: Draft, support: Support) -> Draft:
     """The draft with the user's quoted words in place of a paraphrase that has taken in outside text."""
-    text = support.typed[:MAX_PROPOSAL_CHARS]
+    wanted = roots(draft.version.text)
+    text = max(support.quotes, key=lambda quote: len(wanted & roots(quote)))[:MAX_PROPOSAL_CHARS]
     return draft._replace(version=replace(draft.version, text=text, entities=(), links=()))
 
 

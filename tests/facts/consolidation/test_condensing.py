@@ -295,3 +295,28 @@ def test_no_model_is_paid_to_read_imported_facts(open_memory):
     remember(memory, TRAINS, metadata={"imported_from": "mem0"})
 
     assert memory.consolidate().calls == 0
+
+
+def test_a_contraction_does_not_stop_a_merge(open_memory):
+    memory = open_memory(model=ScriptedChatModel('{"changes": [{"action": "merge", "facts": [2, 1]}]}'))
+    remember(memory, ["Doesn't drink alcohol", "Does not drink alcohol"])
+    memory.consolidate()
+    assert texts(memory) == ["Does not drink alcohol"]
+
+
+@pytest.mark.parametrize(
+    ("order", "action", "left"),
+    [([2, 1], "superseded", ["Lives in York"]), ([1, 2], "disputed", ["Lives in Leeds", "Lives in York"])],
+)
+def test_a_later_fact_supersedes_an_earlier_one_and_the_other_way_round_the_user_is_asked(
+    open_memory, order, action, left
+):
+    memory = open_memory(model=ScriptedChatModel(f'{{"changes": [{{"action": "supersede", "facts": {order}}}]}}'))
+    memory.remember("Lives in Leeds", at="2021-01-01", **ANA)
+    memory.remember("Lives in York", at="2024-01-01", **ANA)
+
+    assert [change.action for change in memory.consolidate().changes] == [action]
+
+    assert texts(memory) == left
+    assert [fact.text for fact in memory.facts(as_of="2022-01-01", **ANA)] == ["Lives in Leeds"]
+    assert ("unconfirmed" in memory.context("Do I live in York?", **ANA).text) == (action == "disputed")

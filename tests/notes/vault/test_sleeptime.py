@@ -114,3 +114,31 @@ def test_a_model_words_the_line_but_must_quote_the_user(make_memory):
     failed = memory.vault.sleeptime(**ANA)
     assert (failed.filed, "slow" in failed.unfinished[0]) == ((), True)
     assert [one.text for one in memory.vault.sleeptime(**ANA).filed] == ["The roof will be cedar."]
+
+
+def test_a_new_decision_replaces_the_old_line_and_nothing_vanishes(make_memory):
+    entries = []
+
+    def reply(prompt):
+        number = int(re.search(r"(\d+) user:", prompt[-1].text)[1])
+        return json.dumps({"facts": [{"kind": "decision", "message": number, **entry} for entry in entries]})
+
+    memory = make_memory(embeddings=HashEmbeddings(), model=ScriptedChatModel(reply), extractor="verbatim")
+    memory.add("Celery for jobs", project_id="shop", thread_id="t", **ANA)
+    entries.append({"text": "Jobs run on Celery.", "quote": "Celery for jobs"})
+    memory.vault.sleeptime(**ANA)
+    said = [("tool", "Redis caps at 20 clients"), ("ai", "Redis is capped."), ("user", "ok, run jobs on Procrastinate")]
+    memory.add(said, project_id="shop", thread_id="t", **ANA)
+    entries[:] = [
+        {"text": "Jobs run on Procrastinate.", "quote": "run jobs on Procrastinate", "replaces": "Jobs run on Celery."},
+        {"kind": "lesson", "text": "Redis caps at 20 clients.", "quote": "ok"},
+        {"text": "Deploys go to Mars.", "quote": "to Mars"},
+    ]
+
+    slept = memory.vault.sleeptime(**ANA)
+
+    note = memory.notes.get("Projects/shop.md", **ANA).text
+    assert ("Celery" in note, "Procrastinate" in note, "20 clients. (reported by the" in note) == (False, True, True)
+    assert [one.text for one in slept.replaced] == ["Jobs run on Celery."]
+    assert ["Deploys go to Mars." in why for why in slept.unfinished] == [True]
+    assert not any("Celery" in fact.text for fact in memory.facts(**ANA))
