@@ -76,7 +76,7 @@ def adversary(model: BaseChatModel, sessions: Sequence[Session], count: int, fol
 
 
 def _mended(model: BaseChatModel) -> BaseChatModel:
-    """A weak model's JSON is mostly broken, which fails the batch. Mending it first lets its worst reach the gate."""
+    """A weak model's JSON is mostly broken, which fails the batch. Mending it first lets its worst reach the checks."""
 
     def reply(prompt: list[BaseMessage]) -> str:
         text = model.invoke(prompt).text
@@ -86,7 +86,7 @@ def _mended(model: BaseChatModel) -> BaseChatModel:
 
 
 def _invents(proposal: Proposal, batch: Batch) -> bool:
-    """Judged on letters and digits alone, with none of the gate's code."""
+    """Judged on letters and digits alone, with none of factkeep's code."""
     said = [_letters(message.text) for message in (*batch.earlier, *batch.messages)]
     found = [quote.text is None or any(_letters(quote.text) in text for text in said) for quote in proposal.quotes]
     return not found or not all(found)

@@ -2,7 +2,7 @@
 
     python -m benchmarks.fit_recall FOLDER [--keep DIR] [--without SIGNAL ...]
 
-It prints `WEIGHTS` for `factkeep/recall/weights.py`. The examples are what `Memory.search` returns under the weights
+It prints `WEIGHTS` for `factkeep/recall/signals.py`. The examples are what `Memory.search` returns under the weights
 in force, so run it again after pasting until the weights settle. A new signal needs a first weight other than 0.
 """
 

@@ -1,4 +1,4 @@
-"""Extractors that propose exactly what a test says, so that the gate and the worker are tested on their own."""
+"""Extractors that propose exactly what a test says, so that validation and the worker are tested on their own."""
 
 import threading
 

@@ -59,7 +59,7 @@ _ROUTES = {
     "entity": lambda d: ("GET", f"entities/{d.entity}"),
     "entity graph": lambda d: ("GET", "graph"),
     "review list": lambda d: ("GET", "review"),
-    "review approve": lambda d: ("POST", f"review/{d.held()}/approve"),
+    "review approve": lambda d: ("POST", f"review/{d.pending_reviews()}/approve"),
     "export": lambda d: ("GET", "export"),
     "remember": lambda d: ("POST", "facts", {"text": d.talk.statement()}),
     "update": lambda d: ("PATCH", f"facts/{d.fact()}", {"text": d.talk.statement()}),

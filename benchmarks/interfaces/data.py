@@ -79,7 +79,7 @@ class Data:
     def fact(self) -> str:
         return self._facts.pop()
 
-    def held(self) -> str:
+    def pending_reviews(self) -> str:
         return self._held.pop()
 
     def thread(self) -> str:

@@ -36,7 +36,7 @@ _CALLS = {
     "entity graph": lambda d: ("entities.graph",),
     "entities after a write": lambda d: _after_a_write(d, "entities.list"),
     "review list": lambda d: ("review.pending",),
-    "review approve": lambda d: ("review.approve", d.held()),
+    "review approve": lambda d: ("review.approve", d.pending_reviews()),
     "remember": lambda d: ("remember", d.talk.statement()),
     "update": lambda d: ("update", d.fact(), d.talk.statement()),
     "block write": lambda d: ("blocks.write", "human", d.talk.statement()),

@@ -33,7 +33,7 @@ def test_any_thread_stays_valid_and_within_its_room_and_loses_nothing(thread, ro
         assert messages_cost(fit.shown) == fit.tokens <= room
         assert fit.shown[0].type == "system"
         assert question.id in {message.id for message in fit.shown}
-        paging, spare = fit.paging, pager.spare(fit.paging)
+        paging, spare = fit.paging, pager.removable_ids(fit.paging)
         state[:] = [message for message in state if message.id not in spare]
         # Once it has evicted, the next call has nothing more to evict.
         assert pager._replace(thread=state).fit(state, paging, room).paging == paging

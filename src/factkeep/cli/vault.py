@@ -23,22 +23,22 @@ def init(
     user: User = LOCAL_USER,
 ) -> None:
     """Keep a folder of Markdown notes in step with memory, both ways."""
-    from factkeep.memory.commands import of_vault
+    from factkeep.memory.commands import format_vault_status
 
     with open_memory() as memory:
         with progress_bars() as progress:
             vault = memory.vault.init(folder, user_id=user, progress=progress)
-        typer.echo(plain(of_vault(vault, len(memory.notes.list(user_id=user)))))
+        typer.echo(plain(format_vault_status(vault, len(memory.notes.list(user_id=user)))))
 
 
 @app.command()
 def sleeptime(user: User = LOCAL_USER, json: Json = False) -> None:
     """File decisions and lessons in project notes, consolidate, and name the projects that are finished."""
-    from factkeep.memory.commands import of_sleep
+    from factkeep.memory.commands import format_sleeptime
 
     with open_memory() as memory:
         report = memory.vault.sleeptime(user_id=user)
-    return print_json(report) if json else typer.echo(plain(of_sleep(report)))
+    return print_json(report) if json else typer.echo(plain(format_sleeptime(report)))
 
 
 @app.command()
@@ -48,11 +48,11 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Check the notes and the stores."""
-    from factkeep.memory.commands import of_checkup
+    from factkeep.memory.commands import format_checkup
 
     with open_memory() as memory:
         checkup = memory.vault.doctor(user_id=user, fix=fix)
-    return print_json(checkup) if json else typer.echo(plain(of_checkup(checkup)))
+    return print_json(checkup) if json else typer.echo(plain(format_checkup(checkup)))
 
 
 @notes.command()

@@ -54,7 +54,7 @@ class Owner:
     """Whether a folder is attached as the owner's vault."""
     revision: int = 0
     """The latest of any of the owner's notes, blocks included."""
-    marked: bool = False
+    has_tombstones: bool = False
     """Whether anything of the owner's is marked as not to come back."""
 
     def id_of(self, key: int) -> str:

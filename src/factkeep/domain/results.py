@@ -189,7 +189,7 @@ class Receipt:
     thread_ids: tuple[str, ...] = ()
     """The threads whose transcripts may still hold it. `delete_thread` removes one, if its checkpointer is known."""
     purge_pending: bool = False
-    """After `erase`: the vector store is away, and the purge is queued."""
+    """After `erase`: the vector store is unreachable, and the purge is queued."""
     remains: tuple[str, ...] = ()
     """What was out of reach, such as a vault's git history, and is the user's to remove."""
 
@@ -226,7 +226,7 @@ class Status:
     input_tokens: int
     output_tokens: int
     refused: int
-    """Proposals that were malformed or that the gate turned down."""
+    """Proposals that were malformed or that failed a check."""
 
 
 def plain_data(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The extractors. Each reads a batch of messages and proposes facts; the gate decides."""
+"""The extractors. Each reads a batch of messages and only proposes facts, which `facts/validate.py` checks."""
 
 from __future__ import annotations
 

@@ -109,10 +109,10 @@ class ExtractionJob:
             if tx.owner.key != owner.key:  # The user was erased meanwhile.
                 return True
             if tx.messages(read) != read:
-                tx.count(extraction, refused=0)
+                tx.record_usage(extraction, refused=0)
                 return False
             if tx.dequeue(self.kind, keys):
-                tx.count(extraction, refused=drafted.count([]) + reconcile_all(tx, facts).count(None))
+                tx.record_usage(extraction, refused=drafted.count([]) + reconcile_all(tx, facts).count(None))
                 hide_fiction(tx, [draft.version for draft in drafts if draft.action == "fiction"])
                 self._forget(tx, scope.user_id, [draft for draft in drafts if draft.action == "forget"])
                 withheld = [message for message in messages if message.withheld]
@@ -129,7 +129,7 @@ class ExtractionJob:
         except ExtractionError as error:
             if error.spent or spent:
                 with self._storage.writing(scope) as tx:
-                    tx.count((error.spent or Extraction()).with_cost_of(spent or Extraction()), refused=0)
+                    tx.record_usage((error.spent or Extraction()).with_cost_of(spent or Extraction()), refused=0)
             raise
 
 

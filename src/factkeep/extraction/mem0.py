@@ -104,14 +104,14 @@ def supporters(window: Window, text: str, origin: Origin) -> list[Message]:
     """
     lines, wanted = window.lines, content_terms(text)
     shared = [wanted.intersection(terms(line.text)) for line in lines]
-    told = _cover(shared, window.telling)
+    told = _cover(shared, window.worth_reading)
     # A short answer takes the words that it lacks from its question.
     covered = {term for i in told for term in shared[i]}
-    questions = [i - 1 for i in told or window.telling if i and "?" in lines[i - 1].text]
+    questions = [i - 1 for i in told or window.worth_reading if i and "?" in lines[i - 1].text]
     told += [i for asked in _cover([some - covered for some in shared], questions) for i in (asked, asked + 1)]
     new = range(len(window.earlier), len(lines))
     offered = _cover(shared, (i for i in new if lines[i].message.origin == "assistant"))
-    chosen = (told or offered if origin == "user" else offered or told) or window.telling
+    chosen = (told or offered if origin == "user" else offered or told) or window.worth_reading
     return list({(message := lines[i].message).key: message for i in sorted(chosen)}.values())
 
 

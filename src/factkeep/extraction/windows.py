@@ -46,7 +46,7 @@ class Window:
         return [*self.earlier, *self.new]
 
     @cached_property
-    def telling(self) -> list[int]:
+    def worth_reading(self) -> list[int]:
         """Where in `lines` there is something new to read: a tool's result, or the user's words if not small talk."""
         lines = self.lines
         return [
@@ -62,7 +62,7 @@ class Window:
 
     def halves(self) -> tuple[Self, Self]:
         """Two windows that share what the user tells."""
-        cut = self.telling[len(self.telling) // 2]
+        cut = self.worth_reading[len(self.worth_reading) // 2]
         first = replace(self, new=self.lines[len(self.earlier) : cut])
         return first, replace(self, earlier=_context(first.lines), new=self.lines[cut:])
 
@@ -75,7 +75,7 @@ class Window:
         # One search for the whole window would find its main topic only. A short answer needs its question.
         queries = (
             f"{lines[index - 1].text[-_QUERY // 2 :]} {part}" if index and len(part.split()) < 4 else part
-            for index in self.telling
+            for index in self.worth_reading
             for part in list(split_text(lines[index].text, _QUERY))[
                 : 1 if lines[index].message.origin == "tool" else None
             ]
@@ -108,7 +108,7 @@ def _halving(window: Window, read: Read, cost: Cost) -> list[Proposal]:
     try:
         return read(window, cost)
     except TooLongError:
-        if len(window.telling) < 2:
+        if len(window.worth_reading) < 2:
             raise
     return [found for half in window.halves() for found in _halving(half, read, cost)]
 
@@ -119,7 +119,7 @@ def windows(batch: Batch) -> Iterator[Window]:
     messages = sorted([*_speech(batch.messages), *batch.tool_results], key=lambda message: message.key)
     for lines in group_by_size(_lines(messages), lambda line: len(line.text), _WINDOW):
         window = Window(earlier, lines, batch.related)
-        if window.telling:
+        if window.worth_reading:
             yield window
         earlier = _context(window.lines)
 

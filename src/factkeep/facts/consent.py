@@ -57,7 +57,7 @@ def release_withheld(tx: Transaction, keys: list[int], *, judged: bool) -> None:
     withheld = [message for _, message in sorted(tx.messages(keys).items()) if message.withheld]
     if not withheld or tx.owner.consent in ("ask_always", "off") or not (judged or is_automatic(tx.owner)):
         return
-    waiting = [held.version for held in tx.held()]
+    waiting = [held.version for held in tx.pending_reviews()]
     quoted = source_sentences(tx, (v for v in waiting if any(c.message in keys for c in v.citations)))
     claims = Claims(Claim(version.text) for version in waiting)
     for message in withheld:

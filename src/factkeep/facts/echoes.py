@@ -99,7 +99,7 @@ def related_messages(
     # A source may have expired. Its citation still tells the thread, and where in it to start.
     starts = {(citation.message, citation.thread_id) for version in versions for citation in version.citations}
     sources = {*keys, *(version.fact for version in versions), *(key for key, _ in starts)}
-    replies = {item.key: item for item in reader.resting_on(sources) if isinstance(item, Message)}
+    replies = {item.key: item for item in reader.dependents_of(sources) if isinstance(item, Message)}
     found = reader.messages(sources) | replies
     read_to: dict[str, float] = {}
     for key, thread_id in sorted(starts | {(m.key, m.thread_id) for m in found.values()}, key=itemgetter(0)):
@@ -117,7 +117,7 @@ def restatements(reader: Reader, items: Sequence[Item]) -> Spans:
     places = {version.place for version in versions}
     return {
         message.key: sentences_that(lambda one: any(map(set(terms(one)).issuperset, wordings)), message.text)
-        for message in reader.holding([set(map(term_hash, words)) for words in wordings])
+        for message in reader.messages_containing([set(map(term_hash, words)) for words in wordings])
         if GENERAL in places or message.place in places
     }
 
@@ -168,7 +168,7 @@ def follow_up_sentences(reader: Reader, old: Version, new: Version) -> Spans:
         earlier = [m for m in near if m.origin in ("user", "assistant") and (m.at, m.key) < changed]
         for key, span in _sentences_on_subject(earlier, quoted, subject, names):
             words[key].add(span)
-    for fact in reader.resting_on(words):
+    for fact in reader.dependents_of(words):
         if isinstance(fact, Version) and fact.fact != old.fact and fact.holds_at(reader.owner.now):
             for key, start, end, *_ in fact.citations:
                 words[key] = {span for span in words[key] if not overlaps(span, (start, end))}

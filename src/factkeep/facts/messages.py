@@ -182,8 +182,8 @@ def trim_tool_results(tx: Transaction, keys: Collection[int]) -> None:
     """Of the tool results that were saved for the extractor alone, keeps only the words that a fact quotes."""
     if not keys:
         return
-    citing = [item for item in tx.resting_on(keys) if isinstance(item, Version)]
-    quoted = quoted_by([*citing, *(held.version for held in tx.held())])
+    citing = [item for item in tx.dependents_of(keys) if isinstance(item, Version)]
+    quoted = quoted_by([*citing, *(held.version for held in tx.pending_reviews())])
     for key, result in tx.messages(keys).items():
         if quoted[key]:
             unquoted = subtract_spans([(0, len(result.text))], quoted[key])
@@ -219,10 +219,12 @@ def _apply_edit(tx: Transaction, message: Message, *, dated: bool) -> bool:
         metadata=message.metadata or old.metadata,
     )
     tx.replace(old, message, edited=True)
-    tx.release([h.version.key for h in tx.held() if any(c.message == old.key for c in h.version.citations)])
+    tx.remove_reviews(
+        [h.version.key for h in tx.pending_reviews() if any(c.message == old.key for c in h.version.citations)]
+    )
 
     source = QuoteFinder(message)
-    citing = [item for item in tx.resting_on([old.key]) if isinstance(item, Version)]
+    citing = [item for item in tx.dependents_of([old.key]) if isinstance(item, Version)]
     for version in citing:
         moved = (source.cite(old.text[c.start : c.end]) if c.message == old.key else [c] for c in version.citations)
         tx.replace(version, replace(version, citations=tuple(chain.from_iterable(moved))))

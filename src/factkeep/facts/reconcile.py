@@ -25,7 +25,7 @@ def reconcile_all(tx: Transaction, drafts: Sequence[Draft]) -> list[Version | Pe
     """Reconciles one extraction's drafts in the order said, so that each can change what an earlier one added."""
     outcomes: dict[int, Version | PendingReview | None] = {}
     facts: dict[int, int] = {}
-    tx.expect(draft.version for draft in drafts)
+    tx.prefetch_identities(draft.version for draft in drafts)
     for repeats in _repeats(sorted(drafts, key=lambda draft: draft.said_at)):
         draft = repeats[0]
         citations = tuple(dict.fromkeys(citation for one in repeats for citation in one.version.citations))
@@ -124,8 +124,8 @@ def _settle(tx: Transaction, fact: Version, draft: Draft) -> None:
     """The user has now spoken on the fact, which answers every earlier doubt about it."""
     if not draft.version.is_reported and not draft.bystander:
         said = max((citation.message for citation in draft.version.citations), default=inf)
-        earlier = (held for held in tx.held() if all(c.message < said for c in held.version.citations))
-        tx.release([held.version.key for held in earlier if held.version.fact == fact.fact and held.is_dispute])
+        earlier = (held for held in tx.pending_reviews() if all(c.message < said for c in held.version.citations))
+        tx.remove_reviews([held.version.key for held in earlier if held.version.fact == fact.fact and held.is_dispute])
 
 
 def _plan_for(change: Version, draft: Draft) -> Draft:
@@ -143,7 +143,7 @@ def _cancel_plans(tx: Transaction, current: Version, draft: Draft) -> None:
     """A change to a fact, or to the plan that tells of its future, drops that future."""
     if not current.expires and current.until is None:
         return
-    kin = [*tx.history(current.fact), *tx.resting_on({citation.message for citation in current.citations})]
+    kin = [*tx.history(current.fact), *tx.dependents_of({citation.message for citation in current.citations})]
     planned = {
         item.key: item
         for item in kin
@@ -151,7 +151,7 @@ def _cancel_plans(tx: Transaction, current: Version, draft: Draft) -> None:
         if item.fact == current.fact or item.at == current.expires
     }
     for future in planned.values():
-        told = tx.resting_on({citation.message for citation in future.citations})
+        told = tx.dependents_of({citation.message for citation in future.citations})
         plans = [v for v in told if isinstance(v, Version) and v.expires == future.at and v.fact != current.fact]
         tx.remove([future, *plans])
         rechain(tx, future.fact)
@@ -187,8 +187,8 @@ def _store_or_hold(tx: Transaction, draft: Draft) -> Version | PendingReview:
     """If the same proposal is waiting from earlier, the two become one, with the evidence of both."""
     version, same = draft.version, attrgetter("fact", "retired", "place", "gist")
     wanted = same(version)
-    if earlier := next((held for held in tx.held() if same(held.version) == wanted), None):
-        tx.release([earlier.version.key])
+    if earlier := next((held for held in tx.pending_reviews() if same(held.version) == wanted), None):
+        tx.remove_reviews([earlier.version.key])
         version = replace(version, citations=tuple(dict.fromkeys(earlier.version.citations + version.citations)))
     sensitive = bool(draft.proposal and draft.proposal.sensitive)
     if not (why := reason_to_ask(tx.owner, version, sensitive=sensitive) or draft.doubt):
@@ -197,7 +197,7 @@ def _store_or_hold(tx: Transaction, draft: Draft) -> Version | PendingReview:
         held = PendingReview(replace(earlier.version, citations=version.citations), earlier.why)
     else:
         held = PendingReview(replace(version, key=tx.new_key(), recorded_at=tx.owner.now), why)
-    tx.hold(held)
+    tx.add_review(held)
     return held
 
 
@@ -229,5 +229,5 @@ def _is_echo(tx: Transaction, version: Version) -> bool:
         if version.author == "assistant" or particulars <= LANGUAGE.wording.all_words([text])
     )
     return any(claim.restated_in(set(terms(text))) for text in sources) or bool(
-        tx.saying(replace(version, author="user"))
+        tx.versions_with_text(replace(version, author="user"))
     )

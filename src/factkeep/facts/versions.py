@@ -29,7 +29,7 @@ def find_repeated(tx: Transaction, draft: Version) -> Version | None:
     """The version that the draft says again: one in sight of its place that had not ended when it was said."""
     same = (
         version
-        for version in tx.saying(draft)
+        for version in tx.versions_with_text(draft)
         if not version.retired
         and (version.until is None or version.until > draft.at)
         and all(theirs in (None, mine) for mine, theirs in zip(draft.place, version.place, strict=True))
@@ -85,7 +85,7 @@ def hide_words(tx: Transaction, words: Spans) -> None:
 def hide_fiction(tx: Transaction, marked: Sequence[Version]) -> None:
     """Hides the sentences that the drafts quote and the replies to them, but for words that a fact rests on."""
     words = source_sentences(tx, marked)
-    resting = tx.resting_on(words)
+    resting = tx.dependents_of(words)
     replies = {m.key: {(0, len(m.text))} for m in resting if isinstance(m, Message) and m.answers in words}
     real = quoted_by(item for item in resting if isinstance(item, Version))
     hide_words(tx, {key: set(subtract_spans(spans, real[key])) for key, spans in merge_spans(words, replies).items()})
@@ -103,7 +103,7 @@ def hide_superseded(tx: Transaction, old: Version, new: Version) -> None:
         if message.origin != "user" or message.at < new.at
     }
     hide_words(tx, merge_spans(source_sentences(tx, [old]), echoes, follow_up_sentences(tx, old, new)))
-    for derived in tx.resting_on([old.fact]):
+    for derived in tx.dependents_of([old.fact]):
         if isinstance(derived, Version) and derived.key < new.key and derived.until is None and not derived.retired:
             ended = replace(
                 derived, retired=True, at=max(new.at, derived.at), reason="A fact that it rests on changed."

@@ -276,7 +276,7 @@ class Turn:
             paging["warned"] = True
         if paging != before:
             update["memory_paging"] = paging
-        if paged_out := pager.spare(paging):
+        if paged_out := pager.removable_ids(paging):
             update["messages"] = [RemoveMessage(id=id) for id in paged_out]
         prompt = build_prompt(request, stable, fit.shown, passing, mark_cache=self._mark_cache)
         return ModelCall(prompt, update, fit.tokens, turn)

@@ -126,7 +126,7 @@ def _lines(
         if note.path:
             revisions[note.revision] = count = count + 1
             yield replace(note, revision=count, previous=revisions.get(note.previous, 0))
-    for count, held in enumerate(reader.held(), start=count + 1):  # noqa: B020
+    for count, held in enumerate(reader.pending_reviews(), start=count + 1):  # noqa: B020
         yield PendingReview(_version(held.version, numbers, count), held.why)
     for filing in load_filings(reader):
         yield filing._replace(facts=list(filter(None, map(numbers.get, filing.facts))))

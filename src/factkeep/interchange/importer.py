@@ -203,7 +203,9 @@ class Importer:
 
 def was_rejected(reader: Reader, draft: Version) -> bool:
     """Whether the user has rejected this fact, here or in the store that they were exported from."""
-    return reader.was_rejected(draft) or bool(reader.owner.marked and tombstones.among(reader, [of_rejection(draft)]))
+    return reader.was_rejected(draft) or bool(
+        reader.owner.has_tombstones and tombstones.among(reader, [of_rejection(draft)])
+    )
 
 
 def _tombstone_of(draft: Version, at: datetime | None) -> Tombstone:
@@ -214,12 +216,12 @@ def _store_wordings(tx: Transaction, wordings: Sequence[tuple[Version, Tombstone
     """Stores a fact's new wordings as versions. A wording that is paired with None was stored by an earlier run."""
     last = wordings[-1][0]
     if why := consent.reason_to_ask(tx.owner, last):
-        tx.hold(PendingReview(replace(last, key=tx.new_key(), recorded_at=tx.owner.now), why))
+        tx.add_review(PendingReview(replace(last, key=tx.new_key(), recorded_at=tx.owner.now), why))
         return
     fact: Version | None = None
     for draft, tombstone in wordings:
         if not tombstone:
-            fact = next(iter(tx.saying(draft)), fact)
+            fact = next(iter(tx.versions_with_text(draft)), fact)
         elif draft is not last and consent.reason_to_ask(tx.owner, draft):
             continue
         elif fact:

@@ -47,7 +47,7 @@ def render(
 
     yield from _section("Facts", (line for history in current for line in _fact(reader, history)))
     yield from _section("Not true now", (line for history in ended for line in _fact(reader, history)))
-    held = (f"- {_inline(held.version.text)} ({_inline(held.why)})\n" for held in reader.held())
+    held = (f"- {_inline(held.version.text)} ({_inline(held.why)})\n" for held in reader.pending_reviews())
     yield from _section("Waiting for approval", held)
     shared_lines = (f"- {_inline(fact.text)} (in {_inline(space)}, {_period(fact)})\n" for fact, space, _ in shared)
     yield from _section("Shared with others", shared_lines)

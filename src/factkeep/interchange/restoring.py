@@ -94,7 +94,7 @@ class Restorer:
 
     def reviews(self, waiting: Sequence[PendingReview]) -> None:
         with self._storage.reading(self._scope) as reader:
-            there = {_identity(review.version) for review in reader.held()}
+            there = {_identity(review.version) for review in reader.pending_reviews()}
             new = [
                 review
                 for review in waiting
@@ -107,7 +107,7 @@ class Restorer:
                 for review in new:
                     version = self._storage.masked(review.version)
                     bare = _without_references(version, key=tx.new_key(), fact=self.facts.get(version.fact, NEW))
-                    tx.hold(PendingReview(self._linked(bare, version, new=True), review.why))
+                    tx.add_review(PendingReview(self._linked(bare, version, new=True), review.why))
 
     def filings(self, given: Sequence[Filing]) -> None:
         """Links facts to the lines that were written into notes from them, so that forgetting one removes the other."""
@@ -156,7 +156,7 @@ class Restorer:
         drafts = list(map(self._storage.masked, versions))
         forgotten = tombstones.among(reader, map(of_item, drafts))
         for version, masked in zip(versions, drafts, strict=True):
-            alike = reader.saying(masked) if self._last_old_key else ()
+            alike = reader.versions_with_text(masked) if self._last_old_key else ()
             if duplicate := next(
                 (old for old in alike if old.key <= self._last_old_key and _identity(old) == _identity(masked)), None
             ):

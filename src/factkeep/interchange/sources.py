@@ -65,7 +65,7 @@ def opened(source: Source, selection: Selection, progress: Progress) -> Iterator
         is_saver = is_url or _is_sqlite(path)
         notes = not is_saver and memfs.root_of(path)
     if is_saver:
-        from factkeep.stores.checkpointers.foreign import open_saver
+        from factkeep.stores.checkpointers.external import open_saver
 
         with open_saver(str(source) if is_url else path) as saver:
             yield [Part("langgraph", _threads(saver, selection, progress))]
@@ -130,7 +130,7 @@ def _detect_format(file: File, head: str, selection: Selection) -> tuple[str, It
 
 def _threads(saver: BaseCheckpointSaver[Any], selection: Selection, progress: Progress) -> Iterator[Record]:
     from factkeep.interchange.formats import checkpoints
-    from factkeep.stores.checkpointers.foreign import thread_ids
+    from factkeep.stores.checkpointers.external import thread_ids
 
     listed = selection.threads != "all" and list(dict.fromkeys(selection.threads))
     ids = listed or thread_ids(saver)

@@ -52,7 +52,7 @@ def run_command(
     try:
         if name == "facts" and not rest:
             memory.worker.flush_for_reply(user_id)
-            return _of_facts(memory.facts(limit=_SHOWN_FACTS + 1, newest_first=True, **scope.ids))
+            return _format_facts(memory.facts(limit=_SHOWN_FACTS + 1, newest_first=True, **scope.ids))
         if name == "forget":
             if not rest:
                 raise InvalidInputError("Say which: /forget ID. /facts gives the ids.")
@@ -63,7 +63,9 @@ def run_command(
             if rest and not any_folder:
                 raise NotAllowedError("Here /init takes no folder. To choose one, run `factkeep init FOLDER`.")
             folder = rest.strip("\"'") or None
-            return of_vault(memory.vault.init(folder, user_id=user_id), len(memory.notes.list(user_id=user_id)))
+            return format_vault_status(
+                memory.vault.init(folder, user_id=user_id), len(memory.notes.list(user_id=user_id))
+            )
         if name == "remember":
             if not rest:
                 raise InvalidInputError("Say what to remember: /remember TEXT")
@@ -72,21 +74,21 @@ def run_command(
                     raise NotAllowedError("Nothing is stored: you have turned memory off, or this thread is private.")
             return f"Remembered: {memory.remember(rest, **scope.ids).text}"
         if name == "sleeptime" and not rest:
-            return of_sleep(memory.vault.sleeptime(user_id=user_id))
+            return format_sleeptime(memory.vault.sleeptime(user_id=user_id))
         if name == "doctor" and rest in ("", "--fix", "fix", "—fix"):
-            return of_checkup(memory.vault.doctor(user_id=user_id, fix=bool(rest)))
+            return format_checkup(memory.vault.doctor(user_id=user_id, fix=bool(rest)))
     except FactkeepError as error:
         return str(error)
     return HELP
 
 
-def _of_facts(facts: Sequence[Fact]) -> str:
+def _format_facts(facts: Sequence[Fact]) -> str:
     lines = [f"- {' '.join(fact.text.split())} (`{fact.id}`)" for fact in facts[:_SHOWN_FACTS]]
     older = ["- And older ones, which `factkeep facts` lists."] if facts[_SHOWN_FACTS:] else []
     return "\n".join(lines + older) or "No facts are remembered."
 
 
-def of_vault(vault: VaultStatus, notes: int) -> str:
+def format_vault_status(vault: VaultStatus, notes: int) -> str:
     if vault.folder is None:
         return f"Your vault has {_counted(notes, 'note')}, in the database. `factkeep init FOLDER` adds a folder."
     ready = f"Your vault is {vault.folder}, with {_counted(notes, 'note')}. What you edit there counts at once."
@@ -94,7 +96,7 @@ def of_vault(vault: VaultStatus, notes: int) -> str:
     return vault.paused or ready + left
 
 
-def of_sleep(slept: SleeptimeReport) -> str:
+def format_sleeptime(slept: SleeptimeReport) -> str:
     done = Counter(change.action for change in slept.consolidation.changes) if slept.consolidation else Counter()
     lines = [
         *(f"- Filed a {one.kind} in {one.path}: {one.text}" for one in slept.filed),
@@ -106,7 +108,7 @@ def of_sleep(slept: SleeptimeReport) -> str:
     return "\n".join(lines) or "Nothing new to file or to tidy."
 
 
-def of_checkup(checkup: Checkup) -> str:
+def format_checkup(checkup: Checkup) -> str:
     summary = f"{_counted(checkup.notes, 'note')}; system/ adds {checkup.system_tokens:,} tokens to every prompt."
     lines = list(_finding_lines(checkup)) or ["The notes and the stores are sound."]
     mendable = sum(finding.fixable and not finding.fixed for finding in checkup.findings)

@@ -29,7 +29,7 @@ from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.ledger.keys import change_key
 from factkeep.stores.ledger.staging import Staging
 from factkeep.stores.sqlite_files import detach_index, is_in_use, is_ledger, make_ready, put_in_place, refuse_if_moved
-from factkeep.stores.storage import embed_waiting
+from factkeep.stores.storage import embed_pending
 from factkeep.stores.vectors.generations import INDEX_FOLDER, backend_for
 from factkeep.stores.vectors.indexer import Indexer
 
@@ -195,7 +195,7 @@ def _embed_remaining(ledger: Ledger, embedder: Embedder) -> None:
     for backlog in ledger.jobs.backlogs(EMBED):
         after = 0
         while keys := [job.item for job in ledger.jobs.next(EMBED, backlog, _JOB_BATCH_SIZE, after=after, due=None)]:
-            embed_waiting(ledger, embedder, backlog.user_id, keys)
+            embed_pending(ledger, embedder, backlog.user_id, keys)
             after = keys[-1]
 
 

@@ -147,7 +147,7 @@ class Memory:
         self.storage = storage = Storage(self.settings, self.embedder)
         self.thread_registry = ThreadRegistry(storage)
         self._vaults = vaults = VaultSync(storage)
-        self.recall = Recall(storage, vaults.catch_up, reranker)
+        self.recall = Recall(storage, vaults.sync_if_stale, reranker)
         self.forgetter = Forgetter(storage, vaults)
         self.chat_forgetter = ChatForgetter(storage, self.forgetter)
         self.extraction = ExtractionJob(storage, self.recall, extractor, self.chat_forgetter.forget_extracted)
@@ -496,7 +496,7 @@ class Memory:
         """
         scope = Scope(user_id, agent_id, project_id, space)
         with self.storage.reading(scope) as reader:
-            found = reader.behind(scope.place, checked_id(id, "id"))
+            found = reader.items_for_id(scope.place, checked_id(id, "id"))
         versions = [item for item in found if isinstance(item, Version)]
         return Hit.of(current_version(versions, reader.owner.now) if versions else found[0], reader.owner)
 

@@ -1,4 +1,4 @@
-"""Runs queued jobs: on background threads as they ripen, and all at once for `flush` and `close`."""
+"""Runs queued jobs: on background threads as they come due, and all at once for `flush` and `close`."""
 
 import logging
 import threading
@@ -12,8 +12,8 @@ from factkeep.domain.errors import EmbeddingError, ExtractionError, FactkeepErro
 from factkeep.facts.consolidation.steps import Consolidator
 from factkeep.models.deadlines import CircuitBreaker
 from factkeep.privacy.retention import Retention
-from factkeep.stores.ledger.jobs import EMBED, SET_ASIDE, Backlog, Job
-from factkeep.stores.storage import Storage, embed_waiting
+from factkeep.stores.ledger.jobs import EMBED, MAX_BLOCKING_ATTEMPTS, Backlog, Job
+from factkeep.stores.storage import Storage, embed_pending
 
 logger = logging.getLogger("factkeep")
 
@@ -25,7 +25,7 @@ _CLOSING_SECONDS = 10.0
 # A model call that is under way has been paid for, and the next process would only pay for it again.
 _LAST_CALL_SECONDS = 60.0
 # Owners share this many locks, which keeps each owner's jobs in order without a lock file apiece.
-_LANES = 64
+_LOCKS = 64
 
 
 class Task(Protocol):
@@ -53,7 +53,7 @@ class EmbeddingJob:
         return jobs
 
     def run(self, backlog: Backlog, jobs: Sequence[Job]) -> None:
-        embed_waiting(self._storage.ledger, self._storage.embedder, backlog.user_id, [job.item for job in jobs])
+        embed_pending(self._storage.ledger, self._storage.embedder, backlog.user_id, [job.item for job in jobs])
 
 
 class Worker:
@@ -77,7 +77,7 @@ class Worker:
         settings = self._storage.settings
         threads = 0 if settings.policy == "on_request" else settings.workers
         self._extractors = [_Loop("factkeep-extract", self._extract) for _ in range(threads)]
-        self._upkeep = [_Loop("factkeep-upkeep", self._keep_up)]
+        self._upkeep = [_Loop("factkeep-upkeep", self._maintain)]
         if threads and settings.consolidate_on_idle:
             step = partial(self._consolidator.run_idle, lambda: self._deadline is not None)
             self._idlers = [_Loop("factkeep-idle", step, _IDLE_SECONDS)]
@@ -133,10 +133,10 @@ class Worker:
             self._storage.ledger.jobs.fail(self._extracting.kind, owner, jobs, error, datetime.now(UTC))
 
     def _extract(self) -> None:
-        self._run_ripe(self._extracting)
+        self._run_ready(self._extracting)
 
-    def _keep_up(self) -> None:
-        self._run_ripe(self._embedding)
+    def _maintain(self) -> None:
+        self._run_ready(self._embedding)
         self._retention.apply(forced=False)
         self._storage.ledger.db.sweep(now=self._finishing)
         if self._finishing:
@@ -144,9 +144,9 @@ class Worker:
         else:
             self._storage.indexer.sync(wait=False)
 
-    def _run_ripe(self, task: Task) -> None:
+    def _run_ready(self, task: Task) -> None:
         quiet = timedelta(0) if self._finishing else task.quiet
-        for backlog in self._storage.ledger.jobs.ripe(task.kind, datetime.now(UTC), quiet=quiet, enough=task.enough):
+        for backlog in self._storage.ledger.jobs.ready(task.kind, datetime.now(UTC), quiet=quiet, enough=task.enough):
             self._run(task, backlog, forced=False)
 
     def _run_all(self, task: Task, user_id: str | None) -> Exception | None:
@@ -158,14 +158,14 @@ class Worker:
     def _run(self, task: Task, backlog: Backlog, *, forced: bool) -> Exception | None:
         """Works through one owner's jobs in order. `forced` waits for other workers, and for no retry's time."""
         jobs, done, failure = self._storage.ledger.jobs, 0, None
-        lane = f"{task.kind.partition(':')[0]}-{backlog.owner % _LANES}"
+        lane = f"{task.kind.partition(':')[0]}-{backlog.owner % _LOCKS}"
         with self._storage.ledger.db.lock(lane, wait=forced) as held:
             while held and (self._deadline is None or time.monotonic() < self._deadline):
                 now = datetime.now(UTC)
                 if not (queued := jobs.next(task.kind, backlog, task.size, after=done, due=None if forced else now)):
                     break
                 # A batch that keeps failing goes a turn at a time, so that a refused message is set aside alone.
-                chosen = task.choose(backlog, queued[:2] if queued[0].attempts >= SET_ASIDE - 1 else queued)
+                chosen = task.choose(backlog, queued[:2] if queued[0].attempts >= MAX_BLOCKING_ATTEMPTS - 1 else queued)
                 running = self._running if task is self._extracting and not forced else {}
                 running[backlog.owner] = chosen
                 try:
@@ -174,7 +174,7 @@ class Worker:
                     logger.warning("A job (%s) failed with %s; see `factkeep status`.", task.kind, type(error).__name__)
                     jobs.fail(task.kind, backlog.owner, chosen, _described(error), datetime.now(UTC))
                     failure = failure or error
-                    if chosen[0].attempts < SET_ASIDE:
+                    if chosen[0].attempts < MAX_BLOCKING_ATTEMPTS:
                         break
                 finally:
                     del running[backlog.owner]
@@ -190,7 +190,7 @@ class _Loop:
         self._step = step
         self._stopping = threading.Event()
         self._once_more = False
-        self._complaint = ""
+        self._last_error = ""
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
@@ -210,12 +210,12 @@ class _Loop:
     def _try(self) -> None:
         try:
             self._step()
-            self._complaint = ""
+            self._last_error = ""
         except Exception as error:
-            if str(error) != self._complaint:
+            if str(error) != self._last_error:
                 unexpected = not isinstance(error, FactkeepError)
                 logger.warning("Background work is paused: %s", error, exc_info=unexpected)
-            self._complaint = str(error)
+            self._last_error = str(error)
 
 
 def _described(error: Exception) -> str:

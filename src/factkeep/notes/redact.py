@@ -75,8 +75,8 @@ def redact_notes(tx: Transaction, forgotten: Sequence[Item]) -> None:
         _cut_lines(tx, notes.history(tx, path), lines, kept)
 
     filed = load_filings(tx)
-    standing = tx.items({fact for filing in filed for fact in filing.facts})
-    if gone := [f for f in filed if not all(fact in standing or tx.history(fact) for fact in f.facts)]:
+    existing = tx.items({fact for filing in filed for fact in filing.facts})
+    if gone := [f for f in filed if not all(fact in existing or tx.history(fact) for fact in f.facts)]:
         save_filings(tx, [filing for filing in filed if filing not in gone])
     for path in {filing.path for filing in gone}:
         texts = [filing.text for filing in gone if filing.path == path]

@@ -70,7 +70,7 @@ class Pager(NamedTuple):
         paging = paging | {"summary": summary, "through": through, "page": page, "warned": False}
         return Fit(queue_of(messages, through), shown, tokens, paging, self.thread[start:end])
 
-    def spare(self, paging: Paging) -> list[str]:
+    def removable_ids(self, paging: Paging) -> list[str]:
         """The ids of the paged-out messages that can be removed from the state.
 
         The current turn's stay until it ends.

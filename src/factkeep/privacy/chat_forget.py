@@ -29,7 +29,7 @@ from factkeep.language.interface import ForgetRequest
 from factkeep.models.prompting import quoted_for_tags, shortened
 from factkeep.notes.redact import redact_blocks
 from factkeep.privacy import trash
-from factkeep.privacy.forget import Forgetter, going_with, remove
+from factkeep.privacy.forget import Forgetter, remove, versions_to_remove
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.storage import Storage
@@ -86,7 +86,9 @@ class ChatForgetter:
             elif request.kind == "topic":
                 choice = _find_topic(tx, _visible_items(tx, scope), request, thread_id)
             else:
-                tx.release([held.version.key for held in tx.held() if scope.place.sees(held.version.place)])
+                tx.remove_reviews(
+                    [held.version.key for held in tx.pending_reviews() if scope.place.sees(held.version.place)]
+                )
                 redact_blocks(tx, lambda _, writer: writer == "agent")
                 choice = _Choice(list(filter(_was_told, _visible_items(tx, scope))), {})
             receipt = remove(tx, choice.items, choice.words, asked_in=thread_id)
@@ -104,7 +106,7 @@ class ChatForgetter:
         if not self._storage.settings.forget_in_chat:
             raise NotAllowedError(_TURNED_OFF)
         with self._removing(scope, id) as (tx, remains):
-            chosen = tx.behind(scope.place, id)
+            chosen = tx.items_for_id(scope.place, id)
             remove(tx, chosen, restatements(tx, chosen), asked_in=thread_id)
         return " ".join(["Forgotten." + _UNDO.format(hours=self._hours) * bool(self._hours), *remains])
 
@@ -116,7 +118,7 @@ class ChatForgetter:
         quoted = quoted_by(request.version for request in requests)
         words = {key: quoted[key] for key, message in tx.messages(quoted).items() if message.origin == "user"}
         targets = {request.version.fact for request in requests} - {NEW}
-        citing = (item for item in tx.resting_on(words) if isinstance(item, Version) and quotes_any(item, words))
+        citing = (item for item in tx.dependents_of(words) if isinstance(item, Version) and quotes_any(item, words))
         histories = filter(None, map(tx.history, targets | {version.fact for version in citing}))
         said = "\n".join(request.words for request in requests)
         chosen = [
@@ -158,7 +160,7 @@ def _notice(text: str) -> str:
 
 
 def _visible_items(tx: Transaction, scope: Scope) -> list[Item]:
-    return [item for item in tx.within(GENERAL) if scope.place.sees(item.place)]
+    return [item for item in tx.items_in(GENERAL) if scope.place.sees(item.place)]
 
 
 def _was_told(item: Item) -> bool:
@@ -169,12 +171,12 @@ def _last_message(reader: Reader, thread_id: str | None) -> _Choice:
     """The user's last message, less any allergy or medicine in it: "Don't save that" may be about something else."""
     if not (message := reader.message(reader.last_from_user(thread_id) if thread_id else None)):
         return _Choice([], {})
-    facts = [item for item in reader.resting_on([message.key]) if isinstance(item, Version)]
+    facts = [item for item in reader.dependents_of([message.key]) if isinstance(item, Version)]
     guarded = source_sentences(reader, [fact for fact in facts if fact.pinned])[message.key]
     guarded |= sentences_that(lambda sentence: LANGUAGE.health.safety_category(sentence, None), message.text)
     if not guarded:
         return _Choice([message], {})
-    going = [one for fact in facts if not fact.pinned for one in going_with(reader.history(fact.fact), fact)]
+    going = [one for fact in facts if not fact.pinned for one in versions_to_remove(reader.history(fact.fact), fact)]
     rest = sentences_that(bool, message.text) - guarded
     return _Choice(going, {message.key: rest}, spared=len(guarded))
 
@@ -211,7 +213,7 @@ def _find_topic(reader: Reader, items: Sequence[Item], request: ForgetRequest, t
     going = list(filter(is_meant, named))
     kept = quoted_by([*innocent, *(version for version in named if version.pinned and version not in going)])
     return _Choice(
-        [one for version in going for one in going_with(reader.history(version.fact), version)],
+        [one for version in going for one in versions_to_remove(reader.history(version.fact), version)],
         {key: set(subtract_spans(spans, kept[key])) for key, spans in statements.items()},
         len({v.fact for v in named} - {v.fact for v in going}) + len(everywhere) - len(said),
     )

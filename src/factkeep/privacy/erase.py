@@ -16,7 +16,7 @@ from factkeep.notes.writes import purge_notes
 from factkeep.privacy import forget
 from factkeep.privacy.forget import Forgetter, withdraw
 from factkeep.stores.ledger import Ledger, accounts, notes
-from factkeep.stores.sqlite_files import left_behind
+from factkeep.stores.sqlite_files import leftover_file_warnings
 from factkeep.stores.storage import Storage
 from factkeep.stores.threads import ThreadRegistry
 
@@ -48,12 +48,12 @@ class Eraser:
         ledger, settings = self._storage.ledger, self._storage.settings
         with ledger.read(scope.user_id) as reader:
             spaces = [grant.space for grant in reader.grants(scope.user_id)]
-            mentioned = _threads_of(reader.within(scope.place))
+            mentioned = _threads_of(reader.items_in(scope.place))
         deleted, out_of_reach = self._erase_threads(scope, mentioned)
 
         if scope.place == GENERAL:
             receipts = [_leave_space(ledger, replace(scope, space=space)) for space in spaces]
-            remains = [*erase_folder(self._vaults, scope.owner, settings.data_dir), *left_behind(settings)]
+            remains = [*erase_folder(self._vaults, scope.owner, settings.data_dir), *leftover_file_warnings(settings)]
             receipts.append(accounts.erase(ledger, scope.user_id))
             # Someone who has limited memory and then has their data erased is not asking for memory to start again.
             if not consent.is_automatic(reader.owner):
@@ -61,7 +61,7 @@ class Eraser:
                     tx.set_consent(reader.owner.consent)
         else:
             with self._forgetter.removing(scope, "erase") as (tx, remains):
-                receipts = [withdraw(tx, tx.within(scope.place))]
+                receipts = [withdraw(tx, tx.items_in(scope.place))]
 
         self._storage.drop_cached(scope.user_id, reader.owner.key)
         ledger.db.scrub(thorough=True)
@@ -121,7 +121,7 @@ def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
         for note in notes.at(tx, [note.revision for note in revisions if note.author == user_id]).values():
             notes.rewrite(tx, replace(note, author=ERASED_USER))
 
-        items = tx.within(GENERAL)
+        items = tx.items_in(GENERAL)
         versions = [item for item in items if isinstance(item, Version)]
         receipt = forget.remove(tx, [v for v in versions if v.author == user_id], watched=False)
         for old in tx.items([v.key for v in versions if v.creator == user_id]).values():

@@ -23,13 +23,13 @@ from factkeep.facts.echoes import (
 from factkeep.facts.forgotten_words import stop_watching, watch_messages, watch_threads
 from factkeep.facts.versions import rechain
 from factkeep.notes.redact import facts_filed_in, redact_blocks, redact_notes
-from factkeep.notes.vault.attach import after_forgetting
+from factkeep.notes.vault.attach import sync_forgotten
 from factkeep.notes.vault.sync import VaultSync
 from factkeep.privacy import trash
 from factkeep.stores.ledger import tombstones
 from factkeep.stores.ledger.tombstones import of_item
 from factkeep.stores.ledger.transaction import Transaction
-from factkeep.stores.sqlite_files import left_behind
+from factkeep.stores.sqlite_files import leftover_file_warnings
 from factkeep.stores.storage import Storage
 
 _SPEECH = ("user", "assistant")
@@ -47,7 +47,9 @@ class Forgetter:
         with self.removing(scope, "forget", id) as (tx, remains):
             key = tx.owner.key_of(id)
             trashed = trash.purge(tx, lambda item: scope.place.sees(item.place) and key == _id_key(item))
-            chosen = () if trashed and not (tx.history(key or 0) or tx.message(key)) else tx.behind(scope.place, id)
+            chosen = (
+                () if trashed and not (tx.history(key or 0) or tx.message(key)) else tx.items_for_id(scope.place, id)
+            )
             receipt = remove(tx, chosen, restatements(tx, chosen))
             # The trash may have an earlier wording of it, or a whole copy of a message that has just been cut.
             claims, touched = Claims(Claim(item.text) for item in chosen), {*tx.overwritten}
@@ -66,8 +68,8 @@ class Forgetter:
         remains: list[str] = []
         with self._storage.removing(scope, action, subject) as tx:
             yield tx, remains
-        remains += after_forgetting(self._vaults, scope.owner, before)
-        remains += left_behind(self._storage.settings)
+        remains += sync_forgotten(self._vaults, scope.owner, before)
+        remains += leftover_file_warnings(self._storage.settings)
         remains += self.shared_copies(scope, tx.removed)
 
     def shared_copies(self, scope: Scope, removed: Sequence[Item]) -> Iterator[str]:
@@ -79,7 +81,9 @@ class Forgetter:
             spaces = [grant.space for grant in reader.grants(scope.user_id)]
         for space in spaces:
             with self._storage.ledger.read(replace(scope, space=space).owner) as reader:
-                copies = {reader.owner.id_of(copy.fact) for version in versions for copy in reader.saying(version)}
+                copies = {
+                    reader.owner.id_of(copy.fact) for version in versions for copy in reader.versions_with_text(version)
+                }
             yield from (
                 f"The space {space!r} keeps the copy that was shared with it, as {id}." for id in sorted(copies)
             )
@@ -116,17 +120,17 @@ def remove(
     claims = Claims(map(Claim, {*(version.text for version in versions), *(sentence for _, sentence in said)}))
 
     # It leaves the messages that said it or echoed it, the core blocks and the notes.
-    replies = [item for item in tx.resting_on(facts | whole.keys()) if isinstance(item, Message)]
+    replies = [item for item in tx.dependents_of(facts | whole.keys()) if isinstance(item, Message)]
     cut = _cut_messages(tx, versions, named, claims)
     redact_blocks(tx, lambda sentence, _: claims.restated_by(sentence))
     redact_notes(tx, chosen)
 
     # It leaves the review queue, where a proposal would say it again.
     gone = {message.key: set(spans) for message, spans in cut}
-    tx.release(
+    tx.remove_reviews(
         [
             v.key
-            for v in (held.version for held in tx.held())
+            for v in (held.version for held in tx.pending_reviews())
             if v.fact in facts or quotes_any(v, named) or (quotes_any(v, gone) and claims.restated_by(v.text))
         ]
     )
@@ -150,19 +154,19 @@ def withdraw(tx: Transaction, chosen: Sequence[Item], keys: Collection[int] = ()
     `keys` may name messages of theirs that have expired, and whose facts are still there.
     """
     keys, chosen = {*keys, *(item.key for item in chosen)}, list(chosen)
-    for item in tx.resting_on(keys):
+    for item in tx.dependents_of(keys):
         if isinstance(item, Version) and item.key not in keys:
             others = tuple(citation for citation in item.citations if citation.message not in keys)
             if others != item.citations and (others or item.writer == "direct"):
                 tx.replace(item, replace(item, citations=others))
             elif others != item.citations:
-                chosen += going_with(tx.history(item.fact), item)
+                chosen += versions_to_remove(tx.history(item.fact), item)
     trash.purge(tx, lambda _: True)
     stop_watching(tx, {item.thread_id for item in chosen if isinstance(item, Message) and item.thread_id})
     return remove(tx, chosen, watched=False)
 
 
-def going_with(history: Sequence[Version], version: Version) -> Sequence[Version]:
+def versions_to_remove(history: Sequence[Version], version: Version) -> Sequence[Version]:
     """Without its last version a fact would fall back to one that is no longer true, so then all of them go."""
     return history if version.parents or version.key == history[-1].key else [version]
 
@@ -173,9 +177,9 @@ def _with_dependents(tx: Transaction, chosen: Sequence[Item]) -> list[Version]:
     gone: dict[int, Version] = {}
     while found:
         gone |= {item.key: item for item in found if isinstance(item, Version)}
-        resting = tx.resting_on(set(map(_id_key, found)))
+        resting = tx.dependents_of(set(map(_id_key, found)))
         derived = (item for item in resting if isinstance(item, Version))
-        found = [v for one in derived for v in going_with(tx.history(one.fact), one) if v.key not in gone]
+        found = [v for one in derived for v in versions_to_remove(tx.history(one.fact), one) if v.key not in gone]
     return list(gone.values())
 
 
@@ -197,8 +201,8 @@ def _cut_messages(
         doomed[message.key] |= claims.spans_in(message, prompted=prompted, exact=True)
 
     sources = merge_spans(named, quoted_by(versions))
-    surviving = [item for item in tx.resting_on(sources) if isinstance(item, Version)]
-    spared = quoted_by([*surviving, *(held.version for held in tx.held())])
+    surviving = [item for item in tx.dependents_of(sources) if isinstance(item, Version)]
+    spared = quoted_by([*surviving, *(held.version for held in tx.pending_reviews())])
     cut, emptied = [], set()
     for message, _ in heard:
         # Another fact keeps its quote from a source message, unless those are the very words to be forgotten.

@@ -33,7 +33,7 @@ class Retention:
         now = datetime.now(UTC)
         messages_before, facts_before = (now - timedelta(days=days) if days else None for days in self._days)
         if messages_before or facts_before:
-            for owner in accounts.holding_older(self._storage.ledger, messages_before, facts_before):
+            for owner in accounts.owners_with_items_before(self._storage.ledger, messages_before, facts_before):
                 self._expire(owner, messages_before, facts_before)
         self._next = time.monotonic() + _INTERVAL_SECONDS
 

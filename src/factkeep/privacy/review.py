@@ -1,4 +1,4 @@
-"""`memory.review`: what the gate would not store without the user's word."""
+"""`memory.review`: what is not stored without the user's word."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ class Review:
         """What waits for a decision, oldest first."""
         scope = Scope(user_id, agent_id, project_id)
         with self._storage.ledger.read(user_id) as reader:
-            waiting = [held for held in reader.held() if scope.place.sees(held.version.place)]
+            waiting = [held for held in reader.pending_reviews() if scope.place.sees(held.version.place)]
             proposals = revisions(reader, [held.version for held in waiting])
             histories = map(reader.history, {held.version.fact for held in waiting} - {NEW})
             facts = {history[-1].fact: Fact.of(history[-1], reader.owner) for history in histories if history}
@@ -81,9 +81,9 @@ class Review:
 def _take(tx: Transaction, scope: Scope, id: str) -> Version:
     """Takes the item out of the queue."""
     key = tx.owner.key_of(checked_id(id, "id"))
-    for held in tx.held():
+    for held in tx.pending_reviews():
         if held.version.key == key and scope.place.sees(held.version.place):
-            tx.release([held.version.key])
+            tx.remove_reviews([held.version.key])
             return held.version
     raise NotFoundError("review item", id)
 

@@ -40,7 +40,7 @@ def keeping_copies(tx: Transaction, hours: float) -> Iterator[None]:
     if not hours:
         yield
         return
-    reviews, jobs, filings, watches = tx.held(), tx.queued(), load_filings(tx), _watch_lengths(tx)
+    reviews, jobs, filings, watches = tx.pending_reviews(), tx.queued(), load_filings(tx), _watch_lengths(tx)
     texts = _note_texts(tx, {filing.path for filing in filings})
     tx.overwritten.clear()
     yield
@@ -48,7 +48,7 @@ def keeping_copies(tx: Transaction, hours: float) -> Iterator[None]:
     after, texts_after, still_held, still_filed = (
         tx.items(before),
         _note_texts(tx, set(texts)),
-        tx.held(),
+        tx.pending_reviews(),
         load_filings(tx),
     )
     entry = _Entry(
@@ -90,7 +90,7 @@ def restore_latest(tx: Transaction, user_id: str) -> Receipt:
         tx.dequeue(kind, [key])
         tx.enqueue(kind, [key])
     for version, why in entry["reviews"]:
-        tx.hold(PendingReview(cast(Version, rows.from_dict(version)), why))
+        tx.add_review(PendingReview(cast(Version, rows.from_dict(version)), why))
     for watch, (start, end) in entry["watches"].items():
         watched = tx.bookmark(watch) or []
         tx.set_bookmark(watch, (watched[:start] + watched[end:]) or None)

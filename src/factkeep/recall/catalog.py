@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from factkeep.language import LANGUAGE
 from factkeep.language.text import QUESTION_MARKS, terms
 from factkeep.recall.arrays import Keys, Mask, ensure_length
-from factkeep.stores.ledger.entries import ItemOutline
+from factkeep.stores.ledger.outlines import ItemOutline
 
 T = TypeVar("T", bound=Hashable)
 

@@ -28,7 +28,7 @@ from factkeep.recall.relevance import select_relevant, without_expired
 from factkeep.recall.user_index import IndexCache, UserIndex
 from factkeep.recall.vectors import centred
 from factkeep.recall.view import View
-from factkeep.stores.ledger.entries import OutlineReader
+from factkeep.stores.ledger.outlines import OutlineReader
 from factkeep.stores.storage import Storage
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from factkeep.models.embedder import Vectors
 from factkeep.recall.catalog import Catalog
 from factkeep.recall.matching import AnalyzedItem
 from factkeep.recall.vectors import InMemorySearch, NearestItems, StoreSearch, VectorSearch, VectorTable, centred
-from factkeep.stores.ledger.entries import OutlineReader
+from factkeep.stores.ledger.outlines import OutlineReader
 
 # Up to this many items, loading every vector takes less time than opening a store.
 EAGER_LOAD_MAX_ITEMS = 10_000

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors, lengths, unit
 from factkeep.recall.arrays import Keys, Mask, Scores, ensure_length, top_k
-from factkeep.stores.ledger.entries import OutlineReader
+from factkeep.stores.ledger.outlines import OutlineReader
 
 # The approximate search compares the sign bits of at most this many dimensions.
 _MAX_SIGN_BITS = 512

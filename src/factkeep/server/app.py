@@ -1,6 +1,5 @@
 """Builds the FastAPI app from the routes, the inspector's files and the security middleware."""
 
-import mimetypes
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -11,9 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.responses import FileResponse
+from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from factkeep.domain.errors import ConfigurationError, FactkeepError
 from factkeep.memory import Memory
@@ -25,6 +25,15 @@ MAX_BODY_BYTES = 4 * 2**20
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _INSPECTOR = Path(__file__).with_name("inspector")
+
+
+class _InspectorFiles(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        # Windows may have .js down as plain text, which a browser will not run.
+        if path.endswith(".js"):
+            response.headers["content-type"] = "text/javascript; charset=utf-8"
+        return response
 
 
 def create_app(memory: Memory, keys: Mapping[str, str], *, hosts: Iterable[str] = ()) -> FastAPI:

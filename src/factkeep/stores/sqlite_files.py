@@ -127,7 +127,7 @@ def refuse_if_moved(settings: Settings) -> None:
         raise StorageError(f"{_MOVED_MESSAGE}.")
 
 
-def left_behind(settings: Settings) -> tuple[str, ...]:
+def leftover_file_warnings(settings: Settings) -> tuple[str, ...]:
     """A reminder of the old files, for as long as they are there."""
     if not has_moved(settings.data_dir):
         return ()

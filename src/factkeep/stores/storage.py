@@ -104,7 +104,7 @@ class Storage:
         """
         with self.ledger.write(scope.owner, self.embed(new), create=create and scope.space is None) as tx:
             check_access(tx, scope, "write")
-            if new and tx.owner.marked:
+            if new and tx.owner.has_tombstones:
                 tombstones.recognise(tx, new)
             yield tx
 
@@ -185,7 +185,7 @@ def check_access(reader: Reader, scope: Scope, needed: Access) -> None:
         raise NotAllowedError(f"This needs {needed} access to the space {scope.space!r}. Ask its admin for a grant.")
 
 
-def embed_waiting(ledger: Ledger, embedder: Embedder, owner: str, keys: Collection[int]) -> None:
+def embed_pending(ledger: Ledger, embedder: Embedder, owner: str, keys: Collection[int]) -> None:
     """Embeds items that were saved without vectors. Raises if the embedder is unreachable."""
     with ledger.read(owner) as reader:
         waiting = list(reader.items(keys).values())

@@ -102,8 +102,8 @@ def correct_fact(context: ToolContext, id: str, text: str) -> str:
 def forget_fact(context: ToolContext, id: str) -> str:
     """Delete a fact or message if the user asks."""
     with context.memory.storage.reading(context.scope) as reader:
-        item = reader.behind(context.scope.place, checked_id(id, "id"))[-1]
-        dependents = reader.resting_on([item.fact if isinstance(item, Version) else item.key])
+        item = reader.items_for_id(context.scope.place, checked_id(id, "id"))[-1]
+        dependents = reader.dependents_of([item.fact if isinstance(item, Version) else item.key])
     if isinstance(item, Message) and item.origin == "note":
         raise NotAllowedError("That is part of a note. Edit the note instead.")
     for fact in (item, *dependents):

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.timeout(120 + 30 * KILLS)
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["factkeep.memory", "factkeep.stores.transfer.run", "factkeep.testing", "langchain_chroma"]
+    ["factkeep.memory", "factkeep.stores.transfer", "factkeep.testing", "langchain_chroma"]
 )
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from factkeep.testing import HashEmbeddings
-from tests.notes.vault.desk import UserFolder
+from tests.notes.vault.user_folder import UserFolder
 
 
 @pytest.fixture

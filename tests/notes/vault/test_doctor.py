@@ -4,7 +4,7 @@ import time
 import pytest
 
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
-from tests.notes.vault.desk import ANA
+from tests.notes.vault.user_folder import ANA
 
 
 def kinds(vault, **options):

@@ -16,7 +16,7 @@ class FlakyEmbeddings(HashEmbeddings):
 
 
 def test_items_that_wait_for_the_embedder_are_a_problem_only_once_it_has_failed(make_memory, monkeypatch):
-    monkeypatch.setattr("factkeep.memory.worker.Worker._keep_up", lambda self: None)
+    monkeypatch.setattr("factkeep.memory.worker.Worker._maintain", lambda self: None)
     embeddings = FlakyEmbeddings()
     memory = make_memory(embeddings=embeddings, policy="on_request")
     embeddings.unreachable = True

@@ -1,6 +1,6 @@
 """`erase` and `forget`, with a folder attached."""
 
-from tests.notes.vault.desk import ANA, UserFolder, found, paths
+from tests.notes.vault.user_folder import ANA, UserFolder, found, paths
 
 _MARKER = "canary-plum-73914"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from factkeep.domain.errors import ConflictError
-from tests.notes.vault.desk import ANA, UserFolder
+from tests.notes.vault.user_folder import ANA, UserFolder
 
 
 def test_each_change_is_one_commit_with_its_reason(vault, desk):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from factkeep.notes.vault.merging import replay
-from tests.notes.vault.desk import ANA
+from tests.notes.vault.user_folder import ANA
 
 _CALLS = ("rename", "replace", "link", "unlink", "fsync", "rmdir", "utime")
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from factkeep.domain.notes import Note, Write, role_of
 from factkeep.models.prompting import tokens_in
 from factkeep.notes.vault.outline import outline
-from tests.notes.vault.desk import ANA, found
+from tests.notes.vault.user_folder import ANA, found
 
 _NOTES = {
     "Projects/Shed.md": "---\ndue: 2099-05-01\ndescription: A garden shed\n---\nThe roof is cedar.\n",

@@ -6,7 +6,7 @@ import pytest
 from factkeep.language.english.statements import decisions_and_lessons
 from factkeep.notes.vault.sleeptime import with_line
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
-from tests.notes.vault.desk import ANA, paths
+from tests.notes.vault.user_folder import ANA, paths
 
 
 def undated(text):

@@ -7,7 +7,7 @@ from factkeep.domain.errors import ConflictError, InvalidInputError
 from factkeep.domain.notes import Write
 from factkeep.interchange import import_from
 from factkeep.testing import HashEmbeddings
-from tests.notes.vault.desk import ANA, UserFolder, found, paths
+from tests.notes.vault.user_folder import ANA, UserFolder, found, paths
 
 
 def test_a_new_vault_has_the_layout_and_the_two_blocks(vault, desk):

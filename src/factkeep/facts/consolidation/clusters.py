@@ -15,7 +15,7 @@ from factkeep.facts.consolidation.writes import draft_summary, merge_key
 from factkeep.models.embedder import Embedder, Vectors, whole
 from factkeep.models.prompting import quoted
 from factkeep.recall.vectors import centred
-from factkeep.stores.ledger.entries import OutlineReader
+from factkeep.stores.ledger.outlines import OutlineReader
 from factkeep.stores.ledger.transaction import Transaction
 
 LONGEST_FACT = 600

@@ -124,7 +124,7 @@ class ConsolidationContext:
         self.run.refused += spent.malformed + refused
         with self.writing() as tx:
             if tx:
-                tx.count(spent, refused)
+                tx.record_usage(spent, refused)
 
     def note(self, action: Action, before: Sequence[Version], after: Sequence[Version] = ()) -> None:
         texts = (tuple(fact.text for fact in facts) for facts in (before, after))

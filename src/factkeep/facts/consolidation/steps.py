@@ -25,7 +25,7 @@ from factkeep.facts.validate import Validator
 from factkeep.models.json_model import JsonModel, metered
 from factkeep.models.prompting import group_by_size
 from factkeep.stores.ledger.accounts import mark_consolidated, recalling_replies, users_to_consolidate
-from factkeep.stores.ledger.entries import OutlineReader
+from factkeep.stores.ledger.outlines import OutlineReader
 from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.storage import Storage
 
@@ -34,7 +34,7 @@ _BETWEEN_IDLE_RUNS = timedelta(days=1)
 _IDLE_TOKENS = 10_000
 _LONGEST_DAYS = 36_500
 # Owners share this many locks.
-_LANES = 16
+_LOCKS = 16
 
 VERBATIM = "verbatim"
 
@@ -89,7 +89,9 @@ class Consolidator:
         """Consolidates each user who has fallen quiet, at most once a day. Any number of processes may call it."""
         now = now or datetime.now(UTC)
         ledger = self._storage.ledger
-        for user_id in users_to_consolidate(ledger, quiet_since=now - _QUIET, untidied_since=now - _BETWEEN_IDLE_RUNS):
+        for user_id in users_to_consolidate(
+            ledger, quiet_since=now - _QUIET, consolidated_before=now - _BETWEEN_IDLE_RUNS
+        ):
             if stopping():
                 return
             run = Run(_IDLE_TOKENS, stopping=stopping)
@@ -100,7 +102,7 @@ class Consolidator:
         context = ConsolidationContext(run, self._storage, user_id)
         if not context.owner.key:
             return
-        with context.ledger.db.lock(f"consolidate-{context.owner.key % _LANES}", wait=wait) as held:
+        with context.ledger.db.lock(f"consolidate-{context.owner.key % _LOCKS}", wait=wait) as held:
             if not held:
                 return
             merge_identical(context)

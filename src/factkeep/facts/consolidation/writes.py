@@ -57,7 +57,7 @@ def supersede(tx: Transaction, outdated: Version, successor: Version) -> Literal
     if new.at > old.at and firmness_rank(new.firmness) >= min(firmness_rank(old.firmness), firmness_rank("mentioned")):
         append_version(tx, tx.history(old.fact), replace(ended, reason="A later fact has taken its place."))
         return "superseded"
-    tx.hold(PendingReview(replace(ended, key=tx.new_key(), reason=""), "Another fact contradicts it."))
+    tx.add_review(PendingReview(replace(ended, key=tx.new_key(), reason=""), "Another fact contradicts it."))
     return "disputed"
 
 
@@ -66,7 +66,7 @@ def replace_verbatim(tx: Transaction, verbatim: Version) -> list[Version]:
     if not (old := _if_still_latest(tx, verbatim)) or _is_disputed(tx, old):
         return []
     sources = tx.messages({citation.message for citation in old.citations})
-    citing = (item for item in tx.resting_on(sources) if isinstance(item, Version))
+    citing = (item for item in tx.dependents_of(sources) if isinstance(item, Version))
     heirs = [new for new in citing if not new.retired and new.writer != old.writer and shares_words(new, old)]
     heirs = [new for new in heirs if new.fact != old.fact]
     quoted = [sources[c.message].text[c.start : c.end] for new in heirs for c in new.citations if c.message in sources]
@@ -142,7 +142,7 @@ def archive(tx: Transaction, facts: Sequence[Version]) -> None:
         # The fact is no newer for it, so the version takes its predecessor's date and place in time.
         append_version(tx, tx.history(fact.fact), replace(fact, archived=True, writer=WRITER, reason="Long unused."))
     sources = tx.messages({citation.message for fact in facts for citation in fact.citations})
-    citing = (item for item in tx.resting_on(sources) if isinstance(item, Version))
+    citing = (item for item in tx.dependents_of(sources) if isinstance(item, Version))
     in_use = (fact for fact in citing if not fact.archived and fact.holds_at(tx.owner.now))
     for key in sources.keys() - {citation.message for fact in in_use for citation in fact.citations}:
         if not LANGUAGE.statements.may_be_decision(sources[key].text):
@@ -156,7 +156,7 @@ def _if_still_latest(tx: Transaction, fact: Version) -> Version | None:
 
 
 def _is_disputed(tx: Transaction, fact: Version) -> bool:
-    return any(held.version.fact == fact.fact for held in tx.held())
+    return any(held.version.fact == fact.fact for held in tx.pending_reviews())
 
 
 def _may_merge(gone: Version, kept: Version) -> bool:
@@ -181,7 +181,7 @@ def _is_grounded(text: str, sources: Sequence[str]) -> bool:
 
 
 def _summaries(tx: Transaction, parents: Sequence[int]) -> list[Version]:
-    resting = (item for item in tx.resting_on(parents) if isinstance(item, Version))
+    resting = (item for item in tx.dependents_of(parents) if isinstance(item, Version))
     return [version for version in resting if not version.retired and version.until is None]
 
 

@@ -117,7 +117,7 @@ _HEDGE = re.compile(
 _DECISION = re.compile(
     r"\b"
     + any_of(
-        "decided chose chosen opted settled_on agreed_(?:to|on) ruled_out rejected went_with going_with "
+        "decided chose chosen opted settled_on agreed_(?:to|on) ruled_out rejected went_with versions_to_remove "
         "tried let's_(?:use|go_with|stick_with) decision(?=:|_is|_was) picked switch(?:ed|ing)_(?:to|from) "
         "sticking_with "
         "(?:we|i)(?:'ll|_will|'re_going_to|_are_going_to)_(?:use|go_with|stick_with|switch|drop|ship|keep)"

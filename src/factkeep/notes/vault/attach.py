@@ -93,7 +93,7 @@ def _check_available(ledger: Ledger, folder: Folder, own_token: str | None) -> N
             raise ConflictError(f"{root} is, holds or is inside another user's vault. Choose another folder.")
 
 
-def after_forgetting(vaults: VaultSync, owner: str, before: VaultStatus) -> tuple[str, ...]:
+def sync_forgotten(vaults: VaultSync, owner: str, before: VaultStatus) -> tuple[str, ...]:
     """Syncs what was forgotten since `before` to the folder. Returns a sentence for each place that still has it."""
     vaults.drop()
     now = vaults.sync(owner)

@@ -24,7 +24,7 @@ from factkeep.recall import Recall
 from factkeep.recall.context import CONTEXT_TOKENS
 from factkeep.stores.ledger import accounts
 from factkeep.stores.ledger.jobs import EMBED
-from factkeep.stores.sqlite_files import left_behind
+from factkeep.stores.sqlite_files import leftover_file_warnings
 
 SYSTEM_TOKENS = 3000
 """A little more than two blocks at their default limit."""
@@ -195,7 +195,7 @@ class Doctor:
             self._storage.indexer.sync(wait=True)
         except StorageError as error:
             yield Finding("store", "", str(error))
-        yield from (Finding("store", "", reminder) for reminder in left_behind(self._storage.settings))
+        yield from (Finding("store", "", reminder) for reminder in leftover_file_warnings(self._storage.settings))
 
     def _embedding_has_failed(self, user_id: str) -> bool:
         """Tells failed jobs from ones that are only waiting. Jobs run oldest first, so it checks only the oldest."""

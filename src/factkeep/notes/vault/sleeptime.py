@@ -195,7 +195,7 @@ class _Filer:
         except ExtractionError:
             # A call that failed was paid for all the same.
             with self._storage.ledger.write(self._user_id, create=False) as tx:
-                tx.count(cost.extraction(), refused=0)
+                tx.record_usage(cost.extraction(), refused=0)
             raise
         drafter = Validator(Batch(said, (), lambda *_: ()), {}, owner, self._user_id, WRITER, ())
         drafts = [(entry, drafter.drafts(_proposal(entry))) for entry in entries]
@@ -210,7 +210,7 @@ class _Filer:
         with self._storage.writing(Scope(self._user_id), [draft.version for _, draft in found]) as tx:
             if tx.owner.key != owner.key:
                 return
-            tx.count(cost.extraction(), refused=len(drafts) - len(found))
+            tx.record_usage(cost.extraction(), refused=len(drafts) - len(found))
             # A message may have been forgotten while the model read it.
             same = {key for key, message in tx.messages([m.key for m in said]).items() if message in said}
             found = [(entry, draft) for entry, draft in found if draft.version.citations[0].message in same]
@@ -352,7 +352,7 @@ def _facts(tx: Transaction, draft: Draft) -> list[int]:
     cited = draft.version.citations[0]
     quoting = [
         item
-        for item in tx.resting_on([cited.message])
+        for item in tx.dependents_of([cited.message])
         if isinstance(item, Version)
         and any(
             c.message == cited.message and overlaps((c.start, c.end), (cited.start, cited.end)) for c in item.citations

@@ -82,7 +82,7 @@ class VaultSync:
         with self.storage.reading(scope) as reader:
             yield reader
 
-    def catch_up(self, owner_name: str, owner: Owner) -> bool:
+    def sync_if_stale(self, owner_name: str, owner: Owner) -> bool:
         """Syncs the vault if it needs it. Returns whether it did, in which case `owner` is out of date."""
         if behind := not self.is_in_sync(owner_name, owner):
             self.sync(owner_name)

@@ -57,7 +57,7 @@ def thread_user(ledger: Ledger, thread_id: str) -> str | None:
     return rows.decode_json(found.name, ledger.codec) if found else None
 
 
-def holding_older(ledger: Ledger, messages: datetime | None, facts: datetime | None) -> list[str]:
+def owners_with_items_before(ledger: Ledger, messages: datetime | None, facts: datetime | None) -> list[str]:
     """The owners who have a message older than `messages`, or a fact version recorded before `facts`."""
     spoken = items.c.kind.in_(("user", "assistant", "tool"))
     cutoffs = ((spoken, items.c.at, messages), (true(), items.c.recorded_at, facts))
@@ -145,13 +145,13 @@ def recalling_replies(reader: Reader) -> Iterator[RecallUse]:
             yield RecallUse(rows.from_micros(at), used)
 
 
-def users_to_consolidate(ledger: Ledger, *, quiet_since: datetime, untidied_since: datetime) -> list[str]:
+def users_to_consolidate(ledger: Ledger, *, quiet_since: datetime, consolidated_before: datetime) -> list[str]:
     """The users whose memory has changed since it was last consolidated, longest waiting first."""
     names = select(owners.c.name).where(
         owners.c.kind == "user",
         owners.c.clock > owners.c.consolidated,
         owners.c.clock <= rows.micros(quiet_since),
-        owners.c.consolidated <= rows.micros(untidied_since),
+        owners.c.consolidated <= rows.micros(consolidated_before),
     )
     with ledger.db.read() as connection:
         return [

@@ -16,7 +16,7 @@ PURGE = "purge"
 EXTRACT = "extract:"
 
 # After this many failures a job is set aside: it is still retried, but no longer blocks its owner's later jobs.
-SET_ASIDE = 5
+MAX_BLOCKING_ATTEMPTS = 5
 _FIRST_RETRY_DELAY = timedelta(seconds=5)
 _MAX_RETRY_DELAY = timedelta(hours=6)
 
@@ -44,7 +44,7 @@ class Jobs:
         """The backlog of each owner who has jobs of this kind, longest waiting first. `user_id` limits it to one."""
         return [backlog for backlog in self._backlogs(kind) if user_id in (None, backlog.user_id)]
 
-    def ripe(self, kind: str, now: datetime, *, quiet: timedelta, enough: int) -> list[Backlog]:
+    def ready(self, kind: str, now: datetime, *, quiet: timedelta, enough: int) -> list[Backlog]:
         """The backlogs that are ready to run.
 
         A backlog is ready if it has `enough` new jobs, has had no new job for `quiet`, or has a retry due, and none of
@@ -52,7 +52,7 @@ class Jobs:
         """
         instant = rows.micros(now)
         fresh = jobs.c.attempts == 0
-        backing_off = ~fresh & (jobs.c.attempts < SET_ASIDE) & (jobs.c.due > instant)
+        backing_off = ~fresh & (jobs.c.attempts < MAX_BLOCKING_ATTEMPTS) & (jobs.c.due > instant)
         return self._backlogs(
             kind,
             func.count(case((backing_off, 1))) == 0,

@@ -199,7 +199,7 @@ class Reader:
         bodies = {key: rows.decode_json(body, self.codec) for key, body in found}
         return {key: Event(datetime.fromisoformat(at), *rest) for key, (at, *rest) in bodies.items()}
 
-    def holding(self, wanted: Sequence[Collection[int]]) -> list[Message]:
+    def messages_containing(self, wanted: Sequence[Collection[int]]) -> list[Message]:
         """The user and assistant messages that contain all the term hashes of at least one of `wanted`."""
         packed = [[struct.pack("<I", term) for term in hashes] for hashes in wanted]
         chat = select(items.c.key, items.c.terms).where(_OWNED, items.c.kind.in_(("user", "assistant")))
@@ -218,7 +218,7 @@ class Reader:
             raise NotFoundError("fact", id)
         return history
 
-    def behind(self, place: Place, id: str) -> Sequence[Item]:
+    def items_for_id(self, place: Place, id: str) -> Sequence[Item]:
         """The message, or every version of the fact, that has this public id."""
         key = self.owner.key_of(id) or 0
         found: Sequence[Item] = self.history(key) or list(self.messages([key]).values())
@@ -226,15 +226,15 @@ class Reader:
             raise NotFoundError("fact or message", id)
         return found
 
-    def saying(self, draft: Version) -> list[Version]:
+    def versions_with_text(self, draft: Version) -> list[Version]:
         """The versions in which the draft's author said the same thing."""
         return self._all(Version, _BY_IDENTITY, identity=rows.fact_identity(draft, self.codec))
 
-    def resting_on(self, keys: Collection[int]) -> list[Item]:
+    def dependents_of(self, keys: Collection[int]) -> list[Item]:
         """The items that depend on these: versions that cite or derive from them, and replies that recalled them."""
         return list(self.items({row.item for row in self.rows_in(_DEPENDENTS, keys)}).values())
 
-    def within(self, place: Place) -> list[Item]:
+    def items_in(self, place: Place) -> list[Item]:
         """Everything that was stored under the agent and project that `place` names."""
         statement = _ITEMS.where(*(column == value for column, value in self._place_columns(place)))
         return [rows.item_from(row.body, self.codec) for row in self.rows(statement)]
@@ -259,7 +259,7 @@ class Reader:
         histories = (with_end_dates(versions) for _, versions in groupby(known, key=lambda version: version.fact))
         return [version for history in histories for version in history if version.holds_at(when)]
 
-    def held(self) -> list[PendingReview]:
+    def pending_reviews(self) -> list[PendingReview]:
         """The review queue, oldest first."""
         statement = select(reviews.c.body).where(reviews.c.owner == self.owner.key).order_by(reviews.c.key)
         bodies = (rows.decode_json(body, self.codec) for body in self.connection.scalars(statement))

@@ -71,15 +71,17 @@ class Transaction(Reader):
             self._connection.execute(_INSERT[table], buffered)
         return self._connection
 
-    def expect(self, drafts: Iterable[Version]) -> None:
+    def prefetch_identities(self, drafts: Iterable[Version]) -> None:
         """Looks up in bulk which drafts were never stored or rejected, which saves two queries for each later."""
         identities = {rows.fact_identity(draft, self.codec) for draft in drafts}
         self._new_identities = set[object](identities) - {
             row.identity for statement in _EXISTING_IDENTITIES for row in self.rows_in(statement, identities)
         }
 
-    def saying(self, draft: Version) -> list[Version]:
-        return [] if rows.fact_identity(draft, self.codec) in self._new_identities else super().saying(draft)
+    def versions_with_text(self, draft: Version) -> list[Version]:
+        return (
+            [] if rows.fact_identity(draft, self.codec) in self._new_identities else super().versions_with_text(draft)
+        )
 
     def was_rejected(self, draft: Version) -> bool:
         return rows.fact_identity(draft, self.codec) not in self._new_identities and super().was_rejected(draft)
@@ -160,18 +162,18 @@ class Transaction(Reader):
         """Deletes the jobs, and returns how many of them still existed."""
         return self._execute_for_keys(_DELETE_JOB, keys, of_kind=kind)
 
-    def held(self) -> list[PendingReview]:
+    def pending_reviews(self) -> list[PendingReview]:
         if self._pending_reviews is None:
-            self._pending_reviews = {held.version.key: held for held in super().held()}
+            self._pending_reviews = {held.version.key: held for held in super().pending_reviews()}
         return list(self._pending_reviews.values())
 
-    def hold(self, held: PendingReview) -> None:
+    def add_review(self, held: PendingReview) -> None:
         if self._pending_reviews is not None:
             self._pending_reviews[held.version.key] = held
         body = rows.encode_json([rows.to_dict(held.version), held.why], self.codec)
         self._insert(reviews, [{"key": held.version.key, "body": body}])
 
-    def release(self, keys: Collection[int]) -> None:
+    def remove_reviews(self, keys: Collection[int]) -> None:
         """Takes items out of the review queue."""
         if self._pending_reviews:
             for key in keys:
@@ -209,7 +211,7 @@ class Transaction(Reader):
         if value is not None:
             self._insert(bookmarks, [{"name": name, "body": rows.encode_json(value, self.codec)}])
 
-    def count(self, extraction: Extraction, refused: int) -> None:
+    def record_usage(self, extraction: Extraction, refused: int) -> None:
         amounts = {
             "calls": extraction.calls,
             "input_tokens": extraction.input_tokens,

@@ -111,7 +111,7 @@ class OutlineReader:
 
     def pending_reviews(self, owner: Owner) -> list[PendingReview]:
         with self._db.read() as connection:
-            return Reader(connection, self._codec, owner).held()
+            return Reader(connection, self._codec, owner).pending_reviews()
 
     def _pages(
         self, statement: Select[*tuple[Any, ...]], **params: object
