@@ -27,6 +27,8 @@ SHARES = {
     "memora": 0.06,
     "memora replayed": 0.06,
     "everyday": 0.08,
+    "beam": 0.4,
+    "prefeval": 0.3,
 }
 # The data has too few superseded facts, and look-ups of an exact word or code, to fit these to.
 FIXED = ("old, and asked for", "sole holder of the words", "identifier")
@@ -52,7 +54,7 @@ class Examples(NamedTuple):
 
 
 def gather(folder: Path, data_dir: Path) -> Examples:
-    sets = {name: load(folder, name) for name in ("locomo", "longmemeval", "memora")}
+    sets = {name: load(folder, name) for name in ("locomo", "longmemeval", "memora", "beam", "prefeval")}
     sets |= {name: sets[name.split()[0]] for name in REPLAYS} | {"everyday": [load_everyday(held_out=False).history]}
     rows = []
     for name, histories in sets.items():
@@ -115,7 +117,7 @@ def _totals(examples: Examples, weights: np.ndarray) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="holds the locomo, longmemeval and memora files")
+    parser.add_argument("folder", type=Path, help="holds the locomo, longmemeval, memora, beam and prefeval files")
     parser.add_argument("--keep", type=Path, help="keep the loaded data here, so that the next run embeds nothing")
     parser.add_argument("--without", nargs="+", default=(), choices=WEIGHTS, metavar="SIGNAL", help="leave these out")
     options = parser.parse_args()

@@ -2,7 +2,8 @@
 
     python -m benchmarks.recall FOLDER [--parts peers context growth]
 
-FOLDER holds the publishers' locomo, longmemeval and memora files. Every system has the same embedder, and no model
+FOLDER holds the publishers' locomo, longmemeval, memora, beam and prefeval files.
+Every system has the same embedder, and no model
 is called. Postgres is a throwaway server with fsync on. Install `mem0ai[nlp]` and en_core_web_sm to give mem0ai
 its spaCy extra.
 """
@@ -33,7 +34,7 @@ from benchmarks.systems import (
 from tests.postgres import Postgres
 
 PARTS = ("peers", "context", "growth")
-SETS = ("locomo", "locomo replayed", "longmemeval", "memora", "memora replayed", "everyday")
+SETS = ("locomo", "locomo replayed", "longmemeval", "memora", "memora replayed", "beam", "prefeval", "everyday")
 STORES = ("chroma", "lancedb", "postgres")
 PEERS: dict[str, dict[str, Opener]] = {
     "chroma": {"mem0ai": open_mem0},
@@ -97,7 +98,7 @@ def contexts(sets: Callable[[str], list[History]], names: Sequence[str], keep: P
         extractor = REPLAYS[name](histories) if name in REPLAYS else "verbatim"
         with open_factkeep(Site("chroma", keep / name, None), embeddings, extractor=extractor) as system:
             feed_once(system.memory, histories)
-            held = quality.contexts(system.memory, histories)
+            held = quality.contexts(system.memory, histories, reworded=name in REPLAYS)
             silent = quality.silence(system.memory, histories[:5], everyday.needs_nothing)
             recall = fmean(quality.recall(q, system.search(h.user_id, q)) for h in histories for q in h.questions)
         shares = (f"{share:.3f}" for share in (recall, held.evidence, silent))

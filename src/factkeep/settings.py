@@ -91,6 +91,8 @@ class Settings(BaseSettings):
     """The app's own categories of fact, each with a description for the extractor."""
     pinned_categories: frozenset[str] = frozenset()
     """Categories to pin beside allergies and medication."""
+    profile: bool = True
+    """Whether every prompt has the user's profile."""
     consolidate_on_idle: bool = True
     mask_secrets: bool = True
     forget_in_chat: bool = True

@@ -242,3 +242,33 @@ def test_a_summary_that_was_written_before_the_forget_loses_the_words(make_memor
     graph.invoke({"messages": "Forget everything about Zephyrine"}, at("t"))
     graph.invoke({"messages": "Go on."}, at("t"))
     assert ("Keeps bees" in last_prompt(model), "Zephyrine" in last_prompt(model)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("topic", "gone"),
+    [
+        ("Will", ["My friend Will is ill."]),
+        ("Ines", ["Ines is my sister.", "She has asthma at 40."]),
+        ("Will and Ines", ["My friend Will is ill.", "Ines is my sister.", "She has asthma at 40."]),
+        ("Tom, Will and Maria", ["My friend Will is ill.", "My boss is Tom."]),
+    ],
+)
+def test_a_topic_takes_its_names_lists_and_pronouns_as_they_were_meant(talk, topic, gone):
+    for text in (
+        "I will move to Porto.",
+        "My friend Will is ill.",
+        "Ines is my sister. She has asthma at 40. I sail.",
+        "My boss is Tom.",
+    ):
+        talk.say(text)
+    talk.say(f"Forget what I said about {topic}")
+    left = " ".join(hit.text for hit in talk.memory.search("Will Ines asthma Tom Porto sail", limit=50, **ANA))
+    everything = [
+        "I will move to Porto.",
+        "My friend Will is ill.",
+        "Ines is my sister.",
+        "She has asthma at 40.",
+        "I sail.",
+        "My boss is Tom.",
+    ]
+    assert [text for text in everything if text not in left] == gone

@@ -17,6 +17,8 @@ FactKind: TypeAlias = Literal["semantic", "episode", "procedure"]
 Firmness: TypeAlias = Literal["assistant", "inferred", "tentative", "mentioned", "stated"]
 """How firmly something was said, weakest first."""
 
+PROFILE = "profile"
+"""The category of the facts that a model has marked as saying who the user is."""
 REPORTERS = ("assistant", "tool", "document")
 """The authors of reported facts, which are not the user's word."""
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from factkeep.domain.items import Entity, FactKind, Firmness, Link, Message
+from factkeep.domain.profile import Field
 from factkeep.domain.results import Fact
 
 
@@ -41,6 +42,8 @@ class Proposal:
     links: tuple[Link, ...] = ()
     follows: "Proposal | None" = None
     """For update and retire, in place of `target`: an earlier proposal of this extraction, whose fact has no id yet."""
+    field: Field | None = None
+    """The field of the app's typed profile that it fills."""
     correction: bool = False
     """The user says outright that the target is wrong or over."""
     sensitive: bool = False

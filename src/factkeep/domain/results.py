@@ -176,6 +176,12 @@ class Context:
     """Why recall had to go by keywords alone, if it did."""
     omitted: int = 0
     """How many pinned facts and standing instructions did not fit their share of the budget."""
+    profile: str = ""
+    """The part of `text` that is the same for every message. In a prompt it follows the instructions."""
+    recalled: str = ""
+    """The rest of `text`, which goes with the message."""
+    profile_ids: frozenset[str] = frozenset()
+    """The ids of the hits that are only in the profile. They come last in `hits`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,12 +9,16 @@ from factkeep.domain.errors import ConfigurationError
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
+    from factkeep.domain.profile import ProfileSchema
     from factkeep.domain.proposals import Extractor
     from factkeep.settings import Settings
 
 
 def open_extractor(
-    name: Literal["llm", "verbatim", "mem0"], model: str | BaseChatModel | None, settings: Settings
+    name: Literal["llm", "verbatim", "mem0"],
+    model: str | BaseChatModel | None,
+    settings: Settings,
+    schema: ProfileSchema | None = None,
 ) -> Extractor:
     """The named extractor. Only that one is imported; its model, and mem0, load on the first `extract`."""
     if name == "verbatim":
@@ -30,7 +34,7 @@ def open_extractor(
     if name == "llm":
         from factkeep.extraction.llm import LLMExtractor
 
-        return LLMExtractor(JsonModel(model), settings)
+        return LLMExtractor(JsonModel(model), settings, schema)
     from factkeep.extraction.mem0 import Mem0Extractor
 
     return Mem0Extractor(JsonModel(model), settings)

@@ -109,6 +109,8 @@ class ReplyEntry(_Record):
     firmness: _Detail[_Word[Literal["stated", "mentioned", "tentative", "inferred"]]] = "stated"
     kind: _Detail[_Word[FactKind]] = "semantic"
     general: _Detail[bool] = False
+    field: _Detail[_Text] = ""
+    value: Any = None
     correction: _Detail[bool] = False
     sensitive: _Detail[bool] = False
     category: _Detail[_Text] = ""

@@ -29,6 +29,8 @@ _FEWEST_TERMS = 5
 # A shorter lead-in to pasted text, such as "My landlord wrote:", says nothing without it.
 _FEWEST_LEADING_WORDS = 6
 _LONGEST_ANSWER_WORDS = 4
+# In characters.
+_LONG_REQUEST, _LONGEST_ASIDE = 240, 200
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
 
 
@@ -62,6 +64,7 @@ def statements(message: Message) -> Iterator[Proposal]:
     said = list(dict.fromkeys(_sentences(message.visible)))
     requests = [LANGUAGE.instructions.to_remember(sentence) for sentence in said]
     typed = len(said) <= _TYPED_SENTENCES
+    long_request = len(message.visible) > _LONG_REQUEST and any(map(LANGUAGE.queries.is_request, said))
     kept = 0
     for index, (sentence, request) in enumerate(zip(said, requests, strict=True)):
         if (
@@ -80,8 +83,16 @@ def statements(message: Message) -> Iterator[Proposal]:
         ):
             yield Proposal("add", sentence, (Quote(message.key, sentence),), kind="procedure")
         elif text := asked or _durable(sentence, typed=typed):
-            kept += 1
-            yield _proposal(text, Quote(message.key, sentence if asked else text), message.at)
+            proposal = _proposal(text, Quote(message.key, sentence if asked else text), message.at)
+            if asked or not long_request or _outlasts_task(proposal):
+                kept += 1
+                yield proposal
+
+
+def _outlasts_task(proposal: Proposal) -> bool:
+    """A long request for help mostly describes its task. Only what it tells of the person or of an event is a fact."""
+    lasting = proposal.general or proposal.kind == "episode" or not LANGUAGE.recognises(proposal.text)
+    return lasting and len(proposal.text) <= _LONGEST_ASIDE
 
 
 def _sentences(text: str) -> Iterator[str]:

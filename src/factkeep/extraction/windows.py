@@ -66,7 +66,7 @@ class Window:
         first = replace(self, new=self.lines[len(self.earlier) : cut])
         return first, replace(self, earlier=_context(first.lines), new=self.lines[cut:])
 
-    def known(self) -> dict[str, Fact]:
+    def known(self, more_topics: Sequence[str] = ()) -> dict[str, Fact]:
         """The facts nearest to what the user tells, and those that say who the user is.
 
         "I handed in my notice" shares no word with the job that it ends, so the model always sees the job.
@@ -80,7 +80,7 @@ class Window:
                 : 1 if lines[index].message.origin == "tool" else None
             ]
         )
-        return self.nearest(queries, LANGUAGE.queries.PROFILE_TOPICS)
+        return self.nearest(queries, [*LANGUAGE.profile.SAMPLE_FACTS, *more_topics])
 
     def nearest(self, texts: Iterable[str], topics: Sequence[str] = ()) -> dict[str, Fact]:
         """The facts related to any of `texts`, each one's best first, under handles in place of ids: F1, F2, ..."""

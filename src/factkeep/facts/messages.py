@@ -49,7 +49,13 @@ class MessageWriter:
         with self._storage.writing(scope, self._unseen(scope, drafts) if embed else (), create=create) as tx:
             if not tx.owner.key or not consent.allows(tx, drafts[0].thread_id, if_claimed=not create):
                 return []
-            return list(map(tx.owner.id_of, self._store(tx, drafts, dated=dated)))
+            keys, retracted = store_messages(tx, drafts, dated=dated, job=self._job)
+            if retracted:
+                self._forget(tx, retracted)
+                tx.log(scope.user_id, "forget")
+        if retracted:
+            self._storage.ledger.db.scrub()
+        return list(map(tx.owner.id_of, keys))
 
     def save_replies(self, scope: Scope, drafts: Sequence[Message], used: Collection[str]) -> None:
         """Saves a turn's replies, with the ids of what was recalled into them. The question leads, if it has text."""
@@ -57,7 +63,7 @@ class MessageWriter:
             if tx.owner.key and consent.allows(tx, drafts[0].thread_id, if_claimed=True):
                 recalled = tuple(dict.fromkeys(filter(None, map(tx.owner.key_of, used))))
                 drafts = [replace(self._storage.masked(draft), used=recalled) for draft in drafts]
-                self._store(tx, drafts, dated=False, replying=True)
+                store_messages(tx, drafts, dated=False, job=self._job, replying=True)
 
     def refuse(self, scope: Scope, drafts: Sequence[Message]) -> None:
         """Stores only that these messages were seen, so that they stay out if they are given again."""
@@ -65,12 +71,6 @@ class MessageWriter:
             if tx.owner.key and consent.allows(tx, drafts[0].thread_id, if_claimed=True):
                 new = (draft for draft, known in zip(drafts, tx.known(drafts), strict=True) if not known)
                 tx.insert_removed([replace(self._storage.masked(draft), key=tx.new_key()) for draft in new])
-
-    def _store(self, tx: Transaction, drafts: Sequence[Message], *, dated: bool, replying: bool = False) -> list[int]:
-        keys, retracted = store_messages(tx, drafts, dated=dated, job=self._job, replying=replying)
-        if retracted:
-            self._forget(tx, retracted)
-        return keys
 
     def _unseen(self, scope: Scope, drafts: Sequence[Message]) -> Sequence[Message]:
         """Spares the embedder a transcript that is added again. For a turn, asking would cost more than it saves."""

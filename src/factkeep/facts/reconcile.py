@@ -6,11 +6,11 @@ from dataclasses import replace
 from math import inf
 from operator import attrgetter
 
-from factkeep.domain.items import NEW, Message, PendingReview, Version, firmness_rank
+from factkeep.domain.items import NEW, PROFILE, Message, PendingReview, Version, firmness_rank
 from factkeep.domain.scope import GENERAL
 from factkeep.facts.consent import is_off, reason_to_ask
 from factkeep.facts.echoes import Claim, source_sentences
-from factkeep.facts.support import names_subject
+from factkeep.facts.support import names_subject, roots
 from factkeep.facts.validate import Draft, as_addition
 from factkeep.facts.versions import add_evidence, append_version, find_repeated, hide_words, next_version, rechain
 from factkeep.language import LANGUAGE
@@ -60,7 +60,7 @@ def reconcile(tx: Transaction, draft: Draft) -> Version | PendingReview | None:
         return _repeat(tx, current, draft)
     if version.is_reported and (current.pinned or not current.is_reported):
         return _report_beside(tx, current, draft)
-    if _is_another_allergy(current, version, draft.words):
+    if _is_another_allergy(current, draft):
         return _add(tx, as_addition(draft))
 
     newly_critical = (
@@ -171,15 +171,24 @@ def _objection(current: Version, version: Version, draft: Draft) -> str | None:
 
 
 def _is_corrected(pinned: Version, draft: Draft) -> bool:
-    """The user must name it. "I had peanut butter" names an allergen, so an allergy also takes a sign of denial."""
-    words, flagged = draft.words, bool(draft.proposal and draft.proposal.correction)
-    denied = flagged or LANGUAGE.wording.is_negated(words) or LANGUAGE.health.safety_category(words, None) == ALLERGY
-    return names_subject(words, pinned.text) and (denied or not LANGUAGE.health.is_allergy(pinned))
+    """Whether the user's words bear out a change to a pinned fact."""
+    words, new = draft.words, draft.version
+    if LANGUAGE.health.is_allergy(pinned):
+        # "I had peanut butter" names the allergen too, so there must also be a sign of denial.
+        flagged = bool(draft.proposal and draft.proposal.correction)
+        denied = (
+            flagged or LANGUAGE.wording.is_negated(words) or LANGUAGE.health.safety_category(words, None) == ALLERGY
+        )
+        return denied and names_subject(words, pinned.text)
+    # "They lowered me to 4" does not name the medicine, but gives its new dose.
+    new_numbers = {root for root in roots(new.text) - roots(pinned.text) if root.isdigit()}
+    redosed = not new.retired and names_subject(new.text, pinned.text) and not new_numbers.isdisjoint(roots(words))
+    return redosed or names_subject(words, pinned.text)
 
 
 def _concerns(fact: Version, speaker: str) -> bool:
     """Whether the speaker said it, or is named in what another bystander said, such as a plan that they share."""
-    named = set(terms(speaker)) <= set(terms(fact.text)) and fact.author != "user" and not fact.category
+    named = set(terms(speaker)) <= set(terms(fact.text)) and fact.author != "user" and fact.category in (None, PROFILE)
     return fact.author == speaker or named
 
 
@@ -206,11 +215,12 @@ def _extends_allergy(current: Version, version: Version) -> bool:
     return both and set(terms(current.text)) <= set(terms(version.text))
 
 
-def _is_another_allergy(current: Version, version: Version, words: str) -> bool:
-    """Unless the user names the allergen that would go, a new allergy is added beside it."""
-    both = LANGUAGE.health.is_allergy(current) and LANGUAGE.health.is_allergy(version)
-    replaces = names_subject(words, current.text, apart_from=version.text)
-    return both and not replaces and not _extends_allergy(current, version)
+def _is_another_allergy(current: Version, draft: Draft) -> bool:
+    """Unless the user corrects the old allergy or names its allergen, a new one is added beside it."""
+    new, flagged = draft.version, bool(draft.proposal and draft.proposal.correction)
+    both = LANGUAGE.health.is_allergy(current) and LANGUAGE.health.is_allergy(new)
+    replaces = names_subject(draft.words, current.text, apart_from="" if flagged else new.text)
+    return both and not replaces and not _extends_allergy(current, new)
 
 
 def _is_echo(tx: Transaction, version: Version) -> bool:

@@ -27,6 +27,8 @@ _DIGIT_EDGE = re.compile(r"(?<=\d)(?=[^\W\d])|(?<=[^\W\d])(?=\d)")
 _REFERENCE = re.compile(r"\b(?=[A-Z]*\d)(?=\d*[A-Z])[A-Z\d]{6,}\b|\b\d{6,}\b|(?<=[A-Z]-)\d{4,}\b")
 # Tag characters and variation selectors spell out text that a model reads, and that neither a person nor `terms` does.
 _INVISIBLE = re.compile("[\U000e0000-\U000e01ef]")
+# Japanese writes its particles and endings in hiragana, which a paraphrase is free to change.
+_GRAMMAR = re.compile("[\u3041-\u3096]")
 _ROOT_LETTERS = 4
 
 
@@ -68,7 +70,7 @@ class ConversationText:
 def roots(text: str) -> set[str]:
     """The starts of a text's words, so that "levo" meets "levothyroxine" and a word meets its inflections."""
     words = set(terms(_DIGIT_EDGE.sub(" ", _DATE.sub(" ", text)))) - LANGUAGE.wording.THIRD_PERSON
-    return {word[:_ROOT_LETTERS] if word.isalpha() else word for word in words}
+    return {word[:_ROOT_LETTERS] if word.isalpha() else word for word in words if not _GRAMMAR.search(word)}
 
 
 def is_other_person(speaker: str | None, user_id: str) -> bool:

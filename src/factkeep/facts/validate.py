@@ -14,7 +14,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from factkeep.domain.inputs import clean_text, to_datetime
-from factkeep.domain.items import NEW, REPORTERS, Citation, Owner, Version, firmness_rank
+from factkeep.domain.items import NEW, PROFILE, REPORTERS, Citation, Owner, Version, firmness_rank
+from factkeep.domain.profile import field_of, with_field
 from factkeep.domain.proposals import Batch, Proposal
 from factkeep.domain.results import Fact
 from factkeep.domain.scope import GENERAL, Place
@@ -133,7 +134,7 @@ class Validator:
             kind="semantic" if support.bystander and proposal.kind == "procedure" else proposal.kind,
             category=proposal.category,
             place=GENERAL if proposal.general else last.place,
-            metadata=last.metadata,
+            metadata=with_field(last.metadata, proposal.field, text),
             citations=support.citations,
             entities=proposal.entities,
             links=proposal.links,
@@ -160,6 +161,7 @@ class Validator:
             author=support.reporter,
             firmness="assistant",
             pinned=False,
+            metadata=support.last.metadata,
             category="sensitive" if version.category in (ALLERGY, MEDICATION) else version.category,
             place=GENERAL if draft.proposal and draft.proposal.general else support.last.place,
             # Another name for an entity would lead the user's questions about it to this fact.
@@ -190,6 +192,7 @@ class Validator:
             return [draft._replace(doubt=_UNCONFIRMED)]
         # A tool may only have filled in a detail, such as the postcode of an address that the user gave.
         mostly_typed = is_rooted_in(version.text, replace(words, own=support.typed), share=1 / 2)
+        mostly_typed = mostly_typed and len(roots(version.text) & roots(support.typed)) > 1
         if mostly_typed and version.kind == "semantic" and not version.pinned and len(support.citations) > 1:
             return [*self._reported(draft, support), _in_users_words(draft, support)]
         return self._reported(draft, support)
@@ -223,8 +226,10 @@ class Validator:
         ended = draft._replace(version=replace(version, retired=True, pinned=False), action="store")
         if confirmed:
             return [*added, ended]
-        if old and names_subject(draft.words, known):
-            return [*added, ended._replace(doubt=_UNCONFIRMED)]
+        # An old dose is dangerous, so the user is asked even if only a doctor's letter that they quote has the new one.
+        redosed = old and old.category == MEDICATION and updates and names_subject(version.text, known)
+        if old and (redosed or names_subject(draft.words, known)):
+            return [*added, ended._replace(version=replace(ended.version, reason=""), doubt=_UNCONFIRMED)]
         return [*added, *self._reported(ended, support)] if old else []
 
     def _is_confirmed(self, draft: Draft) -> bool:
@@ -251,7 +256,9 @@ class Validator:
 
 def _is_fair_paraphrase(version: Version, words: ConversationText, known: str = "") -> bool:
     share = _INSTRUCTION_SHARE if version.kind == "procedure" else 1 / 3
-    return is_users_wording(version.text, words, known=known, share=share)
+    field = field_of(version.text, version.metadata)
+    value_is_fair = not field or is_users_wording(str(field.value), words, known=version.text, share=0)
+    return value_is_fair and is_users_wording(version.text, words, known=known, share=share)
 
 
 def as_addition(draft: Draft) -> Draft:
@@ -264,7 +271,9 @@ def as_addition(draft: Draft) -> Draft:
 def _in_users_words(draft: Draft, support: Support) -> Draft:
     """The draft with the user's quoted words in place of a paraphrase that has taken in outside text."""
     wanted = roots(draft.version.text)
-    text = max(support.quotes, key=lambda quote: len(wanted & roots(quote)))[:MAX_PROPOSAL_CHARS]
+    best = max(support.quotes, key=lambda quote: len(wanted & roots(quote)))
+    # An instruction cut in half can mean something else.
+    text = ("; ".join(support.quotes) if draft.version.kind == "procedure" else best)[:MAX_PROPOSAL_CHARS]
     return draft._replace(version=replace(draft.version, text=text, entities=(), links=()))
 
 
@@ -309,8 +318,17 @@ def pinned_if_critical(version: Version, app_categories: Collection[str]) -> Ver
     if firmness_rank(version.firmness) < firmness_rank("tentative"):
         return version
     # An extractor may have kept a figure of speech, where a caller states what they mean.
-    meant = version.category or version.writer in ("direct", "review") or LANGUAGE.health.is_unmistakable(version.text)
+    meant = (
+        version.category in (ALLERGY, MEDICATION)
+        or version.writer in ("direct", "review")
+        or LANGUAGE.health.is_unmistakable(version.text)
+    )
     if meant and (critical := LANGUAGE.health.safety_category(version.text, version.category)):
         place = version.place if LANGUAGE.health.is_about_a_client(version.text) else GENERAL
-        return replace(version, pinned=True, category=version.category or critical, place=place)
+        return replace(
+            version,
+            pinned=True,
+            category=critical if version.category in (None, PROFILE) else version.category,
+            place=place,
+        )
     return replace(version, pinned=True) if version.category in app_categories else version

@@ -45,7 +45,7 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        call = self._turn.before_model(request)
+        call = self._turn.prepare_call(request)
         try:
             return self._answered(handler(call.request), call)
         except Exception as error:  # noqa: BLE001 - `retry` raises all that it cannot mend.
@@ -55,7 +55,7 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        call = await to_thread(self._turn.before_model, request)
+        call = await to_thread(self._turn.prepare_call, request)
         try:
             return self._answered(await handler(call.request), call)
         except Exception as error:  # noqa: BLE001 - `retry` raises all that it cannot mend.
@@ -86,7 +86,7 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
     def _answered(
         self, response: ModelResponse[Any], call: ModelCall
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
-        self._turn.after_model(call, response)
+        self._turn.after_call(call, response)
         return ExtendedModelResponse(response, Command(update=call.update)) if call.update else response
 
 

@@ -29,7 +29,7 @@ class MemoryState(AgentState[Any]):
     memory_seen: NotRequired[Annotated[str | None, PrivateStateAttr]]
     """The id of the last message that memory has dealt with."""
     memory_unsaved: NotRequired[Annotated[list[str] | None, PrivateStateAttr]]
-    """The ids of the new messages until the model has answered them, and then none. None if nothing is kept."""
+    """The ids of the turn's input, until it is saved and this becomes empty. None in a turn that saves nothing."""
     memory_left: NotRequired[Annotated[list[str], PrivateStateAttr]]
     """The ids of the messages on branches that the thread has left."""
     memory_options: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]

@@ -1,9 +1,9 @@
 """What memory does in a turn. The graph's nodes and the middleware's hooks are the methods of `Turn`.
 
 1. `retrieve` makes sure whose turn it is, and recalls what bears on the user's message.
-2. `before_model` runs before each model call, after the app's guardrails. It saves the user's message, acts on a
+2. `prepare_call` runs before each model call, after the app's guardrails. It saves the user's message, acts on a
    request to forget, pages old messages out, and builds the prompt.
-   `after_model` or `retry` follows the call.
+   `after_call` or `retry` follows the call.
 3. `extract` saves the reply. The worker draws facts from both messages later, in `extraction/job.py`.
 """
 
@@ -29,6 +29,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Overwrite
 
 from factkeep.domain.errors import NotFoundError
+from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import check_storable, last_question, messages_after, thread_drafts
@@ -62,6 +63,7 @@ from factkeep.graph.thinking import stamp_replies
 from factkeep.graph.window import ContextWindow
 from factkeep.language import LANGUAGE
 from factkeep.language.interface import ForgetRequest
+from factkeep.language.text import terms
 from factkeep.memory import Memory
 from factkeep.memory.commands import asks_command
 from factkeep.models.chat import is_overflow, named_model
@@ -92,6 +94,7 @@ class TurnState:
     """What was recalled."""
     unsaved: Sequence[AnyMessage] = ()
     """The messages that wait to be saved, as they were last seen."""
+    has_ids: bool = False
     saved: bool = False
     question: str = ""
     """What a tool that has paused is asking the user."""
@@ -122,6 +125,8 @@ class Turn:
         self._summariser = Summariser(_SUMMARY_SECONDS)
         self._named_model = cache(named_model)
         self._mark_cache = True
+        self._shows_ids = False
+        """Whether the last model call had tools that take a fact's id. `retrieve` cannot see the tools."""
         self._states: LRUCache[str, TurnState] = LRUCache(_MOST_TURN_STATES)
         self._states_lock = threading.Lock()
         memory.storage.register_cache(self)
@@ -162,7 +167,8 @@ class Turn:
             last = state.get("memory_paging", {}).get("budget")
             tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
             thread = None if delegated else thread_id
-            turn.context = self._memory.threads.recall(scope, thread, messages, tokens, abandoned)
+            turn.context = self._memory.threads.recall(scope, thread, messages, tokens, abandoned, ids=self._shows_ids)
+            turn.has_ids = self._shows_ids
         return update | _mark_seen(state) | self._record_recall(state, scope, turn, [], abandoned)
 
     def _claim_thread(self, state: MemoryState, runtime: Runtime[Any], scope: Scope, thread_id: str | None) -> None:
@@ -191,7 +197,7 @@ class Turn:
     def _record_recall(
         self, state: MemoryState, scope: Scope, turn: TurnState, earlier_ids: list[str], abandoned: list[str]
     ) -> Update:
-        hits = turn.context.hits if turn.context else ()
+        hits = [hit for hit in turn.context.hits if hit.id not in turn.context.profile_ids] if turn.context else []
         update: Update = {"memory_ids": list(dict.fromkeys([*(hit.id for hit in hits), *earlier_ids]))}
         if turn is not self._turn_state(state):
             update["memory_ticket"] = ticket = uuid4().hex
@@ -216,7 +222,7 @@ class Turn:
 
     # 2. Around each model call
 
-    def before_model(
+    def prepare_call(
         self, request: ModelRequest[Any], update: Update | None = None, most_tokens: int | None = None
     ) -> ModelCall:
         """Saves the user's message, pages old messages out, and builds the prompt.
@@ -227,7 +233,7 @@ class Turn:
         state = cast(MemoryState, {**request.state, **update, "messages": request.state["messages"]})
         scope, thread_id = self._scope_and_thread(state, request.runtime)
         turn = self._turn_state(state)
-        update |= self._take_question(state, turn, scope, thread_id, request.messages)
+        update |= self._save_input_and_forget(state, turn, scope, thread_id, request.messages)
         with self._memory.storage.reading(scope) as reader:
             redactor = PromptRedactor(reader, thread_id)
 
@@ -263,13 +269,20 @@ class Turn:
 
         recalled, evicted = turn.context, paging.get("through") != before.get("through")
         # What was evicted can be recalled now.
-        if not recalled or recalled.tokens > budget.recalled or evicted:
+        self._shows_ids = not tools.isdisjoint(("correct_fact", "forget_fact"))
+        if not recalled or recalled.tokens > budget.recalled or evicted or (self._shows_ids and not turn.has_ids):
             recalled, changes = self._recall_again(state, turn, scope, thread_id, fit.queue, budget.recalled)
             update |= changes
 
-        stable = [*parts.values(), summary_text(fitted(redactor.summary(paging.get("summary", "")), budget))]
-        passing = [recalled.text, turn.notice or ""]
-        total = budget.instructions + budget.tools + sum(map(tokens_in, stable)) + fit.tokens + recalled.tokens
+        stable = [
+            *parts.values(),
+            recalled.profile,
+            summary_text(fitted(redactor.summary(paging.get("summary", "")), budget)),
+        ]
+        passing = [recalled.recalled, turn.notice or ""]
+        total = (
+            budget.instructions + budget.tools + sum(map(tokens_in, stable)) + fit.tokens + tokens_in(recalled.recalled)
+        )
         nearly_full = total >= _WARN_AT_WINDOW * budget.window or fit.tokens >= _WARN_AT_ROOM * room
         if nearly_full and not evicted and not before.get("warned"):
             passing.append(pressure_warning(can_save="archival_memory_insert" in tools))
@@ -285,17 +298,17 @@ class Turn:
         """Another call, if the provider refused this one for its length or its cache markers. Else raises `error`."""
         if self._mark_cache and refuses_cache_markers(error):
             self._mark_cache = False
-            return self.before_model(request, failed.update)
+            return self.prepare_call(request, failed.update)
         if not is_overflow(error):
             raise error
         self._window.learn(request.model, error)
-        return self.before_model(request, failed.update, failed.message_tokens // 2)
+        return self.prepare_call(request, failed.update, failed.message_tokens // 2)
 
-    def after_model(self, call: ModelCall, response: ModelResponse[Any]) -> None:
+    def after_call(self, call: ModelCall, response: ModelResponse[Any]) -> None:
         call.turn.unanswered = False
         stamp_replies(response.result, call.request)
 
-    def _take_question(
+    def _save_input_and_forget(
         self, state: MemoryState, turn: TurnState, scope: Scope, thread_id: str | None, sent: Sequence[AnyMessage]
     ) -> Update:
         """Saves the user's message, and acts on a request to forget in it.
@@ -309,7 +322,8 @@ class Turn:
         if turn.notice is None and (request := _forget_request(state, scope.user_id, waiting)):
             # What is to be forgotten may have come in the same run of messages.
             self._save(scope, thread_id, waiting[:-1])
-            turn.notice, waiting = self._memory.chat_forgetter.handle_request(scope, thread_id, request), waiting[-1:]
+            forgetter, waiting = self._memory.chat_forgetter, waiting[-1:]
+            turn.notice = forgetter.handle_request(scope, thread_id, request, state["messages"][-1].id)
             turn.context = turn.context if request.kind == "unclear" else None
         self._save(scope, thread_id, waiting)
         turn.saved, turn.notice = turn.saved or bool(unsaved), turn.notice or ""
@@ -335,7 +349,8 @@ class Turn:
     ) -> tuple[Context, Update]:
         """For a turn whose window has changed, or that resumes, maybe in another process and after a `forget`."""
         abandoned = self._abandoned_ids(state, scope, thread_id)
-        turn.context = self._memory.threads.recall(scope, thread_id, shown, tokens, abandoned)
+        turn.has_ids = self._shows_ids
+        turn.context = self._memory.threads.recall(scope, thread_id, shown, tokens, abandoned, ids=turn.has_ids)
         # What the model has seen in this turn stays on the record.
         earlier = state.get("memory_ids", []) if messages_after(state["messages"], state.get("memory_seen")) else []
         return turn.context, self._record_recall(state, scope, turn, earlier, abandoned)
@@ -369,15 +384,16 @@ class Turn:
     # 3. Extract
 
     def extract(self, state: MemoryState, runtime: Runtime[Any]) -> Update:
-        """Saves the reply and returns. The worker extracts facts later."""
+        """The graph's extract node. It only saves the reply, which queues it: the worker extracts facts later."""
         with self._states_lock:
             turn = self._states.pop(state.get("memory_ticket", ""), TurnState())
         scope, thread_id = self._scope_and_thread(state, runtime)
         unsaved, update = state.get("memory_unsaved"), {"memory_unsaved": None, **_mark_seen(state)}
-        if unsaved == [] or turn.saved:
+        input_was_saved = unsaved == [] or turn.saved
+        if input_was_saved:
             # After a call that failed, the last message is a middleware's apology.
             messages = state["messages"][:-1] if turn.unanswered else with_structured_reply(state)
-            self._save_replies(cast(MemoryState, {**state, "messages": messages}), scope, thread_id, update)
+            self._save_replies(cast(MemoryState, {**state, "messages": messages}), turn, scope, thread_id, update)
         elif unsaved and turn.unanswered:
             # It was the saving that failed, and the caller must hear of it.
             self._save(scope, thread_id, turn.unsaved)
@@ -390,7 +406,9 @@ class Turn:
             update["memory_unsaved"] = [id for id in unsaved if id not in refused] or None
         return update
 
-    def _save_replies(self, state: MemoryState, scope: Scope, thread_id: str | None, update: Update) -> None:
+    def _save_replies(
+        self, state: MemoryState, turn: TurnState, scope: Scope, thread_id: str | None, update: Update
+    ) -> None:
         messages, tainted = state["messages"], bool(update.get("memory_tainted") or state.get("memory_tainted"))
         given = input_length(messages, state.get("memory_seen"))
         end = last_question(messages[:given])[1]
@@ -400,7 +418,8 @@ class Turn:
         if any(draft.origin == "assistant" for draft in drafts):
             if self._memory.extraction.uses_model:
                 drafts = with_tool_results(drafts, messages[given:])
-            self._memory.message_writer.save_replies(scope, drafts, state.get("memory_ids", []))
+            used = [*state.get("memory_ids", []), *_echoed_profile(turn.context, drafts)]
+            self._memory.message_writer.save_replies(scope, drafts, used)
 
     # Shared by the steps
 
@@ -429,6 +448,14 @@ class Turn:
             # thread made its owner, so one who is missing now has been erased since, and is not made again.
             embed = self._memory.embedder.is_local
             self._memory.message_writer.save(scope, drafts, dated=False, embed=embed, create=thread_id is None)
+
+
+def _echoed_profile(context: Context | None, drafts: Sequence[Message]) -> list[str]:
+    """The ids of the profile's facts that share a word with the reply. Forgetting one must reach that reply."""
+    if not (context and context.profile):
+        return []
+    said = {term for draft in drafts if draft.origin == "assistant" for term in terms(draft.text)}
+    return [hit.id for hit in context.hits if hit.id in context.profile_ids and not said.isdisjoint(terms(hit.text))]
 
 
 def _new_ids(state: MemoryState, thread_id: str | None) -> list[str]:

@@ -9,7 +9,9 @@ import weakref
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, cast, get_args
+
+from pydantic import BaseModel
 
 from factkeep.domain.async_methods import async_method
 from factkeep.domain.consolidation import ARCHIVE_AFTER_DAYS, MAX_TOKENS, Consolidation
@@ -26,6 +28,7 @@ from factkeep.domain.inputs import (
     to_datetime,
 )
 from factkeep.domain.items import NEW, FactKind, Version, current_version
+from factkeep.domain.profile import ProfileSchema, UserProfile
 from factkeep.domain.proposals import Extractor
 from factkeep.domain.results import Context, Fact, Hit, Receipt, Revision, Status, Table
 from factkeep.domain.scope import Scope
@@ -51,11 +54,12 @@ from factkeep.privacy.audit import Audit
 from factkeep.privacy.chat_forget import ChatForgetter
 from factkeep.privacy.consent import Consents
 from factkeep.privacy.erase import Eraser
-from factkeep.privacy.forget import Forgetter, remove
+from factkeep.privacy.forget import Forgetter, forget_items
 from factkeep.privacy.review import Review
 from factkeep.privacy.spaces import Spaces
 from factkeep.recall import Recall
 from factkeep.recall.context import CONTEXT_TOKENS
+from factkeep.recall.filters import fact_filter, kind_filter
 from factkeep.settings import Settings, StoreName
 from factkeep.stores.ledger import Ledger, accounts
 from factkeep.stores.storage import Storage
@@ -123,9 +127,13 @@ class Memory:
         encryption_key: str | bytes | None = None,
         *,
         reranker: BaseDocumentCompressor | None = None,
+        profile: bool | type[BaseModel] | None = None,
         **settings: Any,
     ) -> None:
+        is_model = isinstance(profile, type) and issubclass(profile, BaseModel)
+        self._profile_schema = ProfileSchema(cast(type[BaseModel], profile)) if is_model else None
         self.settings = Settings.load(
+            profile=True if is_model else profile,
             data_dir=data_dir,
             store=store,
             database_url=database_url,
@@ -136,9 +144,13 @@ class Memory:
         self.model = model or self.settings.memory_model or self.settings.model
         if extractor is None or isinstance(extractor, str):
             name = self.settings.extractor or ("llm" if self.model else "verbatim")
-            extractor = open_extractor(name, self.model, self.settings)
+            extractor = open_extractor(name, self.model, self.settings, self._profile_schema)
         elif not isinstance(extractor, Extractor):
             raise ConfigurationError("Your own extractor needs a `name` and an `extract(batch)` method.")
+        if is_model and extractor.name != "llm":
+            raise ConfigurationError(
+                'A typed profile is filled by the "llm" extractor. Pass model=, or leave out profile=.'
+            )
         self.extractor = extractor
         self.embedder = Embedder(embeddings or self.settings.embeddings, self.settings.embedding_timeout)
 
@@ -151,7 +163,7 @@ class Memory:
         self.forgetter = Forgetter(storage, vaults)
         self.chat_forgetter = ChatForgetter(storage, self.forgetter)
         self.extraction = ExtractionJob(storage, self.recall, extractor, self.chat_forgetter.forget_extracted)
-        self.message_writer = MessageWriter(storage, self.extraction.kind, forget=remove)
+        self.message_writer = MessageWriter(storage, self.extraction.kind, forget=forget_items)
         self.fact_writer = FactWriter(storage)
         self.consolidator = Consolidator(storage, extractor, json_model, self.recall.related)
         self.worker = Worker(storage, self.extraction, self.consolidator)
@@ -295,6 +307,8 @@ class Memory:
         as_of: When | None = None,
         now: When | None = None,
         archived: bool = False,
+        kind: str | None = None,
+        category: str | None = None,
     ) -> list[Hit]:
         """Searches facts, messages, archived passages and notes, in the user's own memory and their shared spaces.
 
@@ -310,6 +324,9 @@ class Memory:
             as_of: Search the facts that were true at this time, and the messages said by then.
             now: The time that words such as "last week" count from.
             archived: Also search what has been archived.
+            kind: Only hits of one kind ("fact", "message", "passage", "note"), or only facts of one ("semantic",
+                "episode", "procedure").
+            category: Only facts of this category.
 
         Returns:
             The hits, best first.
@@ -327,6 +344,8 @@ class Memory:
             as_of=to_datetime(as_of, "as_of", end_of_day=True),
             now=to_datetime(now, "now"),
             archived=archived,
+            category=None if category is None else checked_id(category, "category"),
+            **kind_filter(kind),
         )
         return Table(hits)
 
@@ -393,6 +412,30 @@ class Memory:
             now=to_datetime(now, "now"),
         )
 
+    def profile(self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> UserProfile:
+        """Says who the user is: their pinned facts, and those that every prompt has as their profile.
+
+        Args:
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+
+        Returns:
+            The `text` and the `facts` behind it. If `Memory` was given a pydantic model as its `profile`, `data` is an
+            instance of that, and `sources` has the facts behind each field.
+        """
+        scope = Scope(user_id, agent_id, project_id)
+        context = self.recall.context(scope, "", max_tokens=CONTEXT_TOKENS, now=None)
+        shown = {hit.id for hit in context.hits}
+        facts = self.facts(**scope.ids) if self._profile_schema else []
+        with self.storage.reading(scope) as reader:
+            histories = filter(None, (reader.history(reader.owner.key_of(id) or 0) for id in shown))
+            versions = sorted(
+                (current_version(one, reader.owner.now) for one in histories), key=lambda v: (v.at, v.key)
+            )
+        data, sources = self._profile_schema.filled(facts) if self._profile_schema else (None, {})
+        return UserProfile(context.text, tuple(Fact.of(version, reader.owner) for version in versions), data, sources)
+
     def facts(
         self,
         *,
@@ -406,6 +449,9 @@ class Memory:
         limit: int | None = None,
         offset: int = 0,
         newest_first: bool = False,
+        kind: FactKind | None = None,
+        category: str | None = None,
+        where: Mapping[str, Any] | None = None,
     ) -> list[Fact]:
         """Lists the facts that are true now, or were true at another time.
 
@@ -420,6 +466,9 @@ class Memory:
             limit: The most facts to return. By default there is no limit.
             offset: How many facts to skip, for paging.
             newest_first: Reverse the order.
+            kind: List only "semantic", "episode" or "procedure" facts.
+            category: List only the facts of this category.
+            where: A filter on metadata, as in `search`.
 
         Returns:
             The facts in the order that they were created.
@@ -430,15 +479,17 @@ class Memory:
             None if limit is None else checked_count(limit, "limit"),
             checked_count(offset, "offset"),
         )
+        wanted = fact_filter(author, kind, category, where)
         with self.storage.reading(scope) as reader:
-            if known or author:
-                # Neither can be matched in SQL, so the page is cut here.
-                found = reader.facts_as_known(scope.place, when or known or reader.owner.now, known or reader.owner.now)
-                versions = [
-                    v for v in found[:: -1 if newest_first else 1] if not author or author in (v.author, v.creator)
-                ][offset:][:limit]
+            now, place = reader.owner.now, scope.place
+            if known or wanted:
+                # These cannot be matched in SQL, so the page is cut here.
+                found = (
+                    reader.facts_as_known(place, when or known, known) if known else reader.facts(place, when or now)
+                )
+                versions = list(filter(wanted, found[:: -1 if newest_first else 1]))[offset:][:limit]
             else:
-                versions = reader.facts(scope.place, when or reader.owner.now, limit, offset, newest_first=newest_first)
+                versions = reader.facts(place, when or now, limit, offset, newest_first=newest_first)
         return Table(Fact.of(version, reader.owner) for version in versions)
 
     def fact(
@@ -735,6 +786,7 @@ class Memory:
     aremember = async_method(remember)
     asearch = async_method(search)
     acontext = async_method(context)
+    aprofile = async_method(profile)
     afacts = async_method(facts)
     afact = async_method(fact)
     aget = async_method(get)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from factkeep.domain.async_methods import async_method
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.inputs import checked_id, clean_text
-from factkeep.domain.results import Context
+from factkeep.domain.results import Context, Hit, Table
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import last_question, thread_drafts
 from factkeep.models.tracing import trace_recall
@@ -72,6 +72,18 @@ class Threads:
         state = latest if state is None else state
         return transcript(state.get("messages", []), state.get("memory_paging", {}), pages)
 
+    def digest(self, thread_id: str, *, user_id: str) -> list[Hit]:
+        """A thread in brief: how it opened, the facts that were drawn from it, some other messages and the last reply.
+
+        Args:
+            thread_id: Any thread that has left messages in long-term memory.
+            user_id: The user whose memory this is.
+
+        Returns:
+            Up to 13 dated hits, in the order said. None if the user has no such thread.
+        """
+        return Table(self._recall.digest(Scope(user_id), checked_id(thread_id, "thread_id")))
+
     def prompt(
         self,
         message: str = "",
@@ -105,13 +117,13 @@ class Threads:
         room = budget.queue(sum(map(tokens_in, stable_parts.values())))
         shown, tokens, _ = plan(queue, room, readable=bool(budget.tools))
         recalled = self.recall(scope, thread_id, shown, budget.recalled)
-        texts = {**stable_parts, "summary": summary_text(paging.get("summary", ""))}
+        texts = {**stable_parts, "profile": recalled.profile, "summary": summary_text(paging.get("summary", ""))}
         parts = (
             Part("instructions", budget.instructions),
             Part("tools", budget.tools),
             *(Part(name, tokens_in(text), text) for name, text in texts.items()),
             Part("messages", tokens, get_buffer_string(shown, "user", "assistant")),
-            Part("recalled", recalled.tokens, recalled.text),
+            Part("recalled", tokens_in(recalled.recalled), recalled.recalled),
         )
         return Prompt(budget.window, parts)
 
@@ -135,6 +147,8 @@ class Threads:
         messages: Sequence[BaseMessage],
         tokens: int = CONTEXT_TOKENS,
         abandoned: Collection[str] = (),
+        *,
+        ids: bool = False,
     ) -> Context:
         """What bears on the user's last words, less what `messages` hold and the ids that a fork has `abandoned`."""
         start, end = last_question(messages)
@@ -147,13 +161,16 @@ class Threads:
             now=None,
             history=[draft.text for draft in thread_drafts(scope, thread_id, earlier)],
             thread_id=thread_id,
-            window={*abandoned, *(message.id for message in messages if message.id)},
+            window={message.id for message in messages if message.id},
+            abandoned=abandoned,
+            ids=ids,
             shown={message.content for message in messages[:start] if isinstance(message.content, str)},
         )
         return trace_recall(recall)
 
     aids = async_method(ids)
     atranscript = async_method(transcript)
+    adigest = async_method(digest)
     aprompt = async_method(prompt)
 
     def _saved(self, thread_id: str, user_id: str) -> tuple[Mapping[str, Any], Pages]:

@@ -9,6 +9,12 @@ from typing import TypeVar
 
 # JSON leaves these as they are, and a model may read each as a line break.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+# factkeep's own tags, chat templates' special tokens, and the names that apps give theirs, such as <system-reminder>.
+_PROMPT_TAG = re.compile(
+    r"<(?=[|!?｜]|(?:\\[nrt]|\W){0,8}(?:memor|summary|vault|block|profile|system|user|assistant|human|instruction|tool"
+    r"|[a-z]+[_-][a-z]))",
+    re.IGNORECASE,
+)
 _JSON = json.JSONEncoder(ensure_ascii=False)
 
 # Deleting these bytes (ASCII letters, spaces and UTF-8 continuation bytes) leaves one for each other character.
@@ -31,8 +37,8 @@ def shortened(text: str, limit: int) -> str:
 
 
 def quoted_for_tags(text: str) -> str:
-    """`text` quoted so that it can also neither close nor open a tag around it."""
-    return quoted(text).replace("<", "\\u003c")
+    """`text` quoted so that it can neither close a tag nor open one of a prompt's. `Vec<String>` stays readable."""
+    return _PROMPT_TAG.sub(r"\\u003c", quoted(text)).replace("</", "<\\/") if "<" in text else quoted(text)
 
 
 def tokens_in(text: str) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from factkeep.domain.errors import ConfigurationError
+from factkeep.recall.context import CONTEXT_TOKENS
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -64,7 +65,7 @@ class Budget(NamedTuple):
 
     @property
     def recalled(self) -> int:
-        return min(self.free // 5, 800)
+        return min(self.free // 5, CONTEXT_TOKENS)
 
     def queue(self, blocks_and_vault: int) -> int:
         """The tokens left for messages, given how many the memory blocks and the vault have taken."""

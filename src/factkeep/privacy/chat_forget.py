@@ -11,7 +11,7 @@ from typing import NamedTuple
 from factkeep.domain.errors import NotAllowedError
 from factkeep.domain.items import NEW, Item, Message, Version
 from factkeep.domain.results import Receipt
-from factkeep.domain.scope import GENERAL, Scope
+from factkeep.domain.scope import Scope
 from factkeep.domain.spans import subtract_spans
 from factkeep.facts.echoes import (
     Spans,
@@ -29,11 +29,12 @@ from factkeep.language.interface import ForgetRequest
 from factkeep.models.prompting import quoted_for_tags, shortened
 from factkeep.notes.redact import redact_blocks
 from factkeep.privacy import trash
-from factkeep.privacy.forget import Forgetter, remove, versions_to_remove
+from factkeep.privacy.forget import Forgetter, forget_items, versions_to_remove
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.storage import Storage
 
+_LAST_UNDO = "last_undo"
 _MOST_NAMED = 10
 _LONGEST_NAMED = 200
 
@@ -69,14 +70,16 @@ class ChatForgetter:
         self._forgetter = forgetter
         self._hours = storage.settings.undo_hours
 
-    def handle_request(self, scope: Scope, thread_id: str | None, request: ForgetRequest) -> str:
+    def handle_request(
+        self, scope: Scope, thread_id: str | None, request: ForgetRequest, message_id: str | None = None
+    ) -> str:
         """Does what a message asks in so many words, and returns the notice for the model."""
         if not self._storage.settings.forget_in_chat:
             return _notice(_TURNED_OFF)
         if request.kind == "unclear":
             return _notice(_NOTHING)
         if request.kind == "undo":
-            restored = self.undo(scope)
+            restored = self.undo(scope, message_id)
             counts = _RESTORED.format(facts=restored.facts, messages=restored.messages)
             return _notice(counts if restored.facts or restored.messages else _NOT_RESTORED)
 
@@ -84,14 +87,14 @@ class ChatForgetter:
             if request.kind == "last":
                 choice = _last_message(tx, thread_id)
             elif request.kind == "topic":
-                choice = _find_topic(tx, _visible_items(tx, scope), request, thread_id)
+                choice = _find_topics(tx, _visible_items(tx, scope), request, thread_id)
             else:
                 tx.remove_reviews(
                     [held.version.key for held in tx.pending_reviews() if scope.place.sees(held.version.place)]
                 )
                 redact_blocks(tx, lambda _, writer: writer == "agent")
                 choice = _Choice(list(filter(_was_told, _visible_items(tx, scope))), {})
-            receipt = remove(tx, choice.items, choice.words, asked_in=thread_id)
+            receipt = forget_items(tx, choice.items, choice.words, asked_in=thread_id)
 
         everything = request.kind == "everything"
         text = self._removed(receipt, () if everything else tx.removed) if everything or tx.overwritten else _NOTHING
@@ -107,7 +110,7 @@ class ChatForgetter:
             raise NotAllowedError(_TURNED_OFF)
         with self._removing(scope, id) as (tx, remains):
             chosen = tx.items_for_id(scope.place, id)
-            remove(tx, chosen, restatements(tx, chosen), asked_in=thread_id)
+            forget_items(tx, chosen, restatements(tx, chosen), asked_in=thread_id)
         return " ".join(["Forgotten." + _UNDO.format(hours=self._hours) * bool(self._hours), *remains])
 
     def forget_extracted(self, tx: Transaction, user_id: str, requests: Sequence[Draft]) -> None:
@@ -129,11 +132,16 @@ class ChatForgetter:
         ]
         thread_id = requests[-1].version.citations[-1].thread_id
         with trash.keeping_copies(tx, self._hours):
-            remove(tx, chosen, merge_spans(words, restatements(tx, chosen)), asked_in=thread_id)
+            forget_items(tx, chosen, merge_spans(words, restatements(tx, chosen)), asked_in=thread_id)
         tx.log(user_id, "forget")
 
-    def undo(self, scope: Scope) -> Receipt:
+    def undo(self, scope: Scope, message_id: str | None = None) -> Receipt:
+        """A turn that is run again must not undo a second forget, so the id of the message that asks is kept."""
         with self._storage.writing(scope) as tx:
+            if message_id and tx.owner.key:
+                if tx.bookmark(_LAST_UNDO) == message_id:
+                    return Receipt()
+                tx.set_bookmark(_LAST_UNDO, message_id)
             receipt = trash.restore_latest(tx, scope.user_id)
             if receipt.facts or receipt.messages:
                 tx.log(scope.user_id, "undo")
@@ -160,7 +168,7 @@ def _notice(text: str) -> str:
 
 
 def _visible_items(tx: Transaction, scope: Scope) -> list[Item]:
-    return [item for item in tx.items_in(GENERAL) if scope.place.sees(item.place)]
+    return [item for item in tx.items_in() if scope.place.sees(item.place)]
 
 
 def _was_told(item: Item) -> bool:
@@ -181,27 +189,38 @@ def _last_message(reader: Reader, thread_id: str | None) -> _Choice:
     return _Choice(going, {message.key: rest}, spared=len(guarded))
 
 
+def _find_topics(reader: Reader, items: Sequence[Item], request: ForgetRequest, thread_id: str | None) -> _Choice:
+    """A list, such as "Ines and Tom", means each part, unless a statement has them all ("salt and pepper")."""
+    whole = _find_topic(reader, items, request, thread_id)
+    parts = LANGUAGE.forgetting.listed_topics(request.topic)
+    if len(parts) < 2 or (whole.words and not all(part[:1].isupper() for part in parts)):
+        return whole
+    found = [_find_topic(reader, items, request._replace(topic=part), thread_id) for part in parts]
+    words = merge_spans(*(choice.words for choice in found))
+    return _Choice([item for choice in found for item in choice.items], words, sum(choice.spared for choice in found))
+
+
 def _find_topic(reader: Reader, items: Sequence[Item], request: ForgetRequest, thread_id: str | None) -> _Choice:
     """The facts and the user's own statements that hold every word of the topic. Replies are left to go as echoes."""
-    rules = LANGUAGE.forgetting
-    wanted = rules.topic_terms(request.topic) - rules.topic_terms("being")
-    mine = [m for m in items if isinstance(m, Message) and m.origin == "user" and wanted <= rules.topic_terms(m.text)]
-    everywhere = {m.key: m for m in mine if rules.statements_on(wanted, m.text)}
-    said = {
-        key: m for key, m in everywhere.items() if not request.in_passing or (thread_id and m.thread_id == thread_id)
-    }
-    statements = {key: rules.statements_on(wanted, message.text) for key, message in said.items()}
+    rules, topic = LANGUAGE.forgetting, request.topic
+    wanted = rules.topic_terms(topic)
+    candidates = (m for m in items if isinstance(m, Message) and m.origin == "user")
+    matching = {m.key: m for m in candidates if rules.names_topic(topic, m.text) and rules.statements_on(topic, m.text)}
+    in_reach = {k: m for k, m in matching.items() if not request.in_passing or (thread_id and m.thread_id == thread_id)}
+    statements = {key: rules.statements_on(topic, message.text) for key, message in in_reach.items()}
 
-    # A fact is about it if its text is, or a quote that reaches into no other statement.
-    named, innocent = [], []
+    # A fact is on the topic if its text is, or if it has a quote that lies within a statement on the topic.
+    on_topic, unrelated = [], []
     for version in (item for item in items if isinstance(item, Version)):
-        quotes = [c for c in version.citations if c.message in said]
-        telling = [c for c in quotes if rules.names_topic(wanted, said[c.message].text[c.start : c.end])]
-        quoted = any(low <= c.start and c.end <= high for c in telling for low, high in statements[c.message])
-        if quoted or rules.names_topic(wanted, version.text):
-            named.append(version)
-        elif quotes and not telling:
-            innocent.append(version)
+        quotes = [c for c in version.citations if c.message in in_reach]
+        inside = [c for c in quotes if any(low <= c.start and c.end <= high for low, high in statements[c.message])]
+        naming = [c for c in quotes if rules.names_topic(topic, in_reach[c.message].text[c.start : c.end])]
+        # "She has cancer" is in such a statement only because it follows on from one that names the topic.
+        follows_on = any(rules.follows_on(in_reach[c.message].text[c.start : c.end]) for c in inside)
+        if follows_on or not set(inside).isdisjoint(naming) or rules.names_topic(topic, version.text):
+            on_topic.append(version)
+        elif quotes and not naming:
+            unrelated.append(version)
 
     def is_meant(version: Version) -> bool:
         if request.in_passing:
@@ -210,10 +229,10 @@ def _find_topic(reader: Reader, items: Sequence[Item], request: ForgetRequest, t
         words = rules.topic_terms(version.text)
         return not version.pinned or 2 * len(wanted & words) >= len(words)
 
-    going = list(filter(is_meant, named))
-    kept = quoted_by([*innocent, *(version for version in named if version.pinned and version not in going)])
+    going = list(filter(is_meant, on_topic))
+    kept = quoted_by([*unrelated, *(version for version in on_topic if version.pinned and version not in going)])
     return _Choice(
         [one for version in going for one in versions_to_remove(reader.history(version.fact), version)],
         {key: set(subtract_spans(spans, kept[key])) for key, spans in statements.items()},
-        len({v.fact for v in named} - {v.fact for v in going}) + len(everywhere) - len(said),
+        len({v.fact for v in on_topic} - {v.fact for v in going}) + len(matching) - len(in_reach),
     )

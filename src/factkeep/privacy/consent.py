@@ -6,7 +6,7 @@ from factkeep.domain.async_methods import async_method
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import checked_thread_id
 from factkeep.domain.items import Consent, Version
-from factkeep.domain.scope import GENERAL, Scope
+from factkeep.domain.scope import Scope
 from factkeep.privacy.forget import Forgetter, withdraw
 from factkeep.stores.ledger import accounts
 from factkeep.stores.storage import Storage
@@ -54,7 +54,7 @@ class Consents:
         with self._forgetter.removing(scope, "private", thread_id) as (tx, _):
             tx.make_private(thread_id)
             # A fact can outlive its messages, and then only its citations show which thread it came from.
-            items = tx.items_in(GENERAL) if tx.last_from_user(thread_id) else []
+            items = tx.items_in() if tx.last_from_user(thread_id) else []
             citations = (citation for item in items if isinstance(item, Version) for citation in item.citations)
             cited = {citation.message for citation in citations if citation.thread_id == thread_id}
             withdraw(tx, tx.thread(thread_id, since=0, limit=None), cited)

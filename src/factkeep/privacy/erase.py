@@ -121,9 +121,9 @@ def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
         for note in notes.at(tx, [note.revision for note in revisions if note.author == user_id]).values():
             notes.rewrite(tx, replace(note, author=ERASED_USER))
 
-        items = tx.items_in(GENERAL)
+        items = tx.items_in()
         versions = [item for item in items if isinstance(item, Version)]
-        receipt = forget.remove(tx, [v for v in versions if v.author == user_id], watched=False)
+        receipt = forget.forget_items(tx, [v for v in versions if v.author == user_id], keep_digests=False)
         for old in tx.items([v.key for v in versions if v.creator == user_id]).values():
             if isinstance(old, Version):
                 tx.replace(old, replace(old, creator=ERASED_USER))

@@ -1,4 +1,4 @@
-"""A forget: choose what goes, collect what depends on it, redact, write tombstones, commit and scrub."""
+"""A forget: collect what depends on it, redact, write tombstones, commit and scrub."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -50,7 +50,7 @@ class Forgetter:
             chosen = (
                 () if trashed and not (tx.history(key or 0) or tx.message(key)) else tx.items_for_id(scope.place, id)
             )
-            receipt = remove(tx, chosen, restatements(tx, chosen))
+            receipt = forget_items(tx, chosen, restatements(tx, chosen))
             # The trash may have an earlier wording of it, or a whole copy of a message that has just been cut.
             claims, touched = Claims(Claim(item.text) for item in chosen), {*tx.overwritten}
             trash.purge(tx, lambda item: item.key in touched or _id_key(item) == key or claims.restated_by(item.text))
@@ -94,17 +94,17 @@ def _id_key(item: Item) -> int:
     return item.fact if isinstance(item, Version) else item.key
 
 
-def remove(
+def forget_items(
     tx: Transaction,
     chosen: Sequence[Item],
     also: Spans | None = None,
     *,
-    watched: bool = True,
+    keep_digests: bool = True,
     asked_in: str | None = None,
 ) -> Receipt:
     """Forgets the chosen items and, `also`, some words of other messages.
 
-    If `watched`, digests of the words stay, so that no later prompt, reply or edit brings them back.
+    If `keep_digests`, digests of the words stay, so that no later prompt, reply or edit brings them back.
     """
     # The facts go first, with all that derives from them, so that what they quote is no longer spared.
     versions = _with_dependents(tx, [*chosen, *facts_filed_in(tx, chosen)])
@@ -138,7 +138,7 @@ def remove(
     # Transcripts and exports still have it, and must not bring it back.
     touched = [message for message, _ in cut]
     tombstones.add(tx, [*map(of_item, versions), *map(of_item, touched)])
-    if watched:
+    if keep_digests:
         spoken = [(m, sentence) for m, sentence in said if m.origin == "user" or m.key not in whole]
         watch_threads(tx, versions, spoken, replies, asked_in)
         watch_messages(tx, [(message, spans) for message, spans in cut if message.origin in _SPEECH])
@@ -163,7 +163,7 @@ def withdraw(tx: Transaction, chosen: Sequence[Item], keys: Collection[int] = ()
                 chosen += versions_to_remove(tx.history(item.fact), item)
     trash.purge(tx, lambda _: True)
     stop_watching(tx, {item.thread_id for item in chosen if isinstance(item, Message) and item.thread_id})
-    return remove(tx, chosen, watched=False)
+    return forget_items(tx, chosen, keep_digests=False)
 
 
 def versions_to_remove(history: Sequence[Version], version: Version) -> Sequence[Version]:

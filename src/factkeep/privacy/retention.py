@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from factkeep.domain.items import Version
 from factkeep.facts.forgotten_words import stop_watching
 from factkeep.privacy import trash
-from factkeep.privacy.forget import remove
+from factkeep.privacy.forget import forget_items
 from factkeep.stores.ledger import accounts
 from factkeep.stores.ledger.bulk import awaiting_extraction
 from factkeep.stores.storage import Storage
@@ -46,7 +46,7 @@ class Retention:
                 if facts_before and max(version.recorded_at for version in history) < facts_before
                 for version in history
             ]
-            remove(tx, stale, watched=False)
+            forget_items(tx, stale, keep_digests=False)
             # Facts outlive the messages that they came from, without their quotes.
             messages = tx.said_before(messages_before)
             waiting = awaiting_extraction(tx, messages_before) if messages_before else set()

@@ -11,7 +11,7 @@ from factkeep.domain.scope import Scope
 from factkeep.facts.echoes import source_sentences
 from factkeep.facts.facts import as_stated, revisions
 from factkeep.facts.versions import add_evidence, append_version, find_repeated, hide_words
-from factkeep.privacy.forget import remove
+from factkeep.privacy.forget import forget_items
 from factkeep.stores.ledger import tombstones
 from factkeep.stores.ledger.tombstones import of_rejection
 from factkeep.stores.ledger.transaction import Transaction
@@ -90,4 +90,4 @@ def _take(tx: Transaction, scope: Scope, id: str) -> Version:
 
 def _forget(tx: Transaction, proposed: Version) -> None:
     """As a fact of its own, so that the one which it would have changed is left alone."""
-    remove(tx, [replace(proposed, fact=proposed.key)])
+    forget_items(tx, [replace(proposed, fact=proposed.key)])

@@ -78,6 +78,7 @@ class Catalog:
         self.speakers = LabelEncoder[str | None](None)
         self.metadatas = LabelEncoder(b"{}")
         self.kinds = LabelEncoder("fact")
+        self.labels = LabelEncoder[tuple[str, str | None]](("", None))
         self._last_messages: dict[int, _LastMessage] = {}
 
         self.visible = np.zeros(1, np.bool_)
@@ -95,6 +96,7 @@ class Catalog:
         self.thread = np.zeros(1, np.int64)
         self.kind = np.zeros(1, np.int8)
         self.place = np.zeros(1, np.int32)
+        self.label = np.zeros(1, np.int32)
         self.speaker = np.zeros(1, np.int32)
         self.metadata = np.zeros(1, np.int32)
         self.length = np.zeros(1, np.int32)
@@ -147,6 +149,7 @@ class Catalog:
         self.ends_in_question[keys] = [text.endswith(QUESTION_MARKS) for text in columns.text]
         self.until[keys] = [FOREVER if until is None else until for until in columns.until]
         self.place[keys] = self.places.encode(columns.place)
+        self.label[keys] = self.labels.encode(columns.labels)
         self.speaker[keys] = self.speakers.encode(columns.speaker)
         self.metadata[keys] = self.metadatas.encode(columns.metadata)
         self.length[keys] = [len(packed) // 4 for packed in terms]

@@ -3,11 +3,14 @@
 import operator
 from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 from uuid import UUID
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.inputs import MAX_METADATA_DEPTH, Metadata
+from factkeep.domain.items import FactKind, Version
+
+_ORIGINS = {"fact": ("fact",), "message": ("user", "assistant", "tool"), "passage": ("document",), "note": ("note",)}
 
 _Predicate: TypeAlias = Callable[[Any], bool]
 
@@ -96,3 +99,34 @@ def _as_stored(operand: object) -> object:
     if isinstance(operand, UUID):
         return str(operand)
     return list(operand) if isinstance(operand, tuple) else operand
+
+
+def kind_filter(kind: str | None) -> dict[str, Any]:
+    """The arguments of `Recall.search` that keep to one kind of hit, or one kind of fact."""
+    if kind is None:
+        return {}
+    if kind in get_args(FactKind):
+        return {"fact_kind": kind}
+    if not isinstance(kind, str) or kind not in _ORIGINS:
+        raise InvalidInputError(f"kind must be one of {', '.join([*_ORIGINS, *get_args(FactKind)])}, not {kind!r:.40}.")
+    return {"origins": _ORIGINS[kind]}
+
+
+def fact_filter(
+    author: str | None, kind: str | None, category: str | None, where: Mapping[str, Any] | None
+) -> Callable[[Version], bool] | None:
+    """A test for the facts that pass all of the filters, or None if none is given."""
+    if kind not in (None, *get_args(FactKind)):
+        raise InvalidInputError(f"kind must be one of {', '.join(get_args(FactKind))}, not {kind!r:.40}.")
+    matches = matcher(where) if where not in (None, {}) else None
+
+    def passes(fact: Version) -> bool:
+        by_author = not author or author in (fact.author, fact.creator)
+        return (
+            by_author
+            and kind in (None, fact.kind)
+            and category in (None, fact.category)
+            and (not matches or matches(fact.metadata))
+        )
+
+    return passes if author or kind or category or matches else None

@@ -105,6 +105,10 @@ class KeywordScorer:
         matched: Keys = np.bitwise_count(self._bits[keys] & self._identifier_bits)
         return matched / np.float32(max(self._identifier_bits.bit_count(), 1))
 
+    def matched(self, hashes: Set[int]) -> frozenset[int]:
+        """Those of the terms that the query has."""
+        return self._forms & frozenset(hashes)
+
     def in_text(self, hashes: Set[int]) -> float:
         """The coverage of a text with these terms."""
         return sum(map(self._by_form.__getitem__, self._forms & hashes))

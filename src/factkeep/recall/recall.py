@@ -18,13 +18,16 @@ from factkeep.domain.scope import Scope
 from factkeep.language.interface import Need
 from factkeep.models.deadlines import CircuitBreaker
 from factkeep.models.embedder import Vectors, unit
+from factkeep.recall.assembly import add_digest, add_ranked, dated
 from factkeep.recall.catalog import alias_variants
 from factkeep.recall.context import ContextBuilder
+from factkeep.recall.digests import previous_thread, thread_digest
 from factkeep.recall.disputes import held_changes, later_words
 from factkeep.recall.filters import matcher
+from factkeep.recall.profile import profile_facts
 from factkeep.recall.query import Query, QueryText, extract_question, parse_query, statement_query
 from factkeep.recall.ranking import RankedItem, Ranking, follow_links
-from factkeep.recall.relevance import select_relevant, without_expired
+from factkeep.recall.relevance import demote_repeats, select_relevant, without_expired
 from factkeep.recall.user_index import IndexCache, UserIndex
 from factkeep.recall.vectors import centred
 from factkeep.recall.view import View
@@ -37,12 +40,15 @@ if TYPE_CHECKING:
 logger = logging.getLogger("factkeep")
 
 # The lines of a context average at least this many tokens, which bounds how many results are worth ranking.
-_MIN_TOKENS_PER_LINE = 32
+_MIN_TOKENS_PER_LINE = 28
 
 # The weight of the previous turn in a follow-up's query vector. The follow-up itself has a weight of 1.
 _EARLIER_TURN_WEIGHT = 0.7
 # How many of the top results are scanned for an alias, written "X (Y)", that no fact records.
 _RESULTS_SCANNED_FOR_ALIASES = 3
+
+# A search ranks this many more than it returns, to stand in for earlier askings of the same question.
+_SPARE_RESULTS = 4
 
 MIN_RERANK_CANDIDATES = 30
 """The fewest results that a reranker is given, if there are so many."""
@@ -87,6 +93,8 @@ class Recall:
         now: datetime | None = None,
         archived: bool = False,
         origins: Collection[str] | None = None,
+        fact_kind: str | None = None,
+        category: str | None = None,
         threads: Collection[str] | None = None,
         between: tuple[datetime | None, datetime | None] = (None, None),
     ) -> list[Hit]:
@@ -107,19 +115,24 @@ class Recall:
             point_in_time=bool(as_of),
             archived=archived,
             origins=origins,
+            fact_kind=fact_kind,
+            category=category,
             threads=None if threads is None else list(map(self._outlines.thread, threads)),
             between=between,
             where=matches,
         )
         query_text = extract_question(query)
-        searcher = Searcher(self._storage, max(limit, MIN_RERANK_CANDIDATES) if self._reranker else limit)
+        searcher = Searcher(
+            self._storage, max(limit, MIN_RERANK_CANDIDATES) if self._reranker else limit + _SPARE_RESULTS
+        )
         found = []
         for space, owner in owners.items():
             with self._cache.index(owner) as index:
                 parsed = _parse_for_index(index, view, query_text)
                 ranked = searcher.find(index, replace(view, space=space) if space else view, query_text, parsed)
+                ranked = demote_repeats(parsed, ranked)
                 # Do not follow links whose score would be too low to enter the top `limit`.
-                min_total = ranked[-1].total if len(ranked) >= limit else -math.inf
+                min_total = ranked[limit - 1].total if len(ranked) >= limit else -math.inf
                 found += [*ranked, *_linked_results(index, parsed, ranked, min_total)]
         hits = map(RankedItem.hit, self._rerank(query, merge_rankings(found))[:limit])
         return [hit for hit in hits if min_score is None or hit.score >= min_score]
@@ -134,33 +147,35 @@ class Recall:
         history: Sequence[str] = (),
         thread_id: str | None = None,
         window: Collection[str] = (),
+        abandoned: Collection[str] = (),
         shown: Container[str] = (),
+        ids: bool = False,
     ) -> Context:
-        """Builds the block of memories for a prompt. `history` is the texts of the turns before `query`.
+        """Builds what a prompt is given: pinned facts, the profile, and what bears on `query`.
 
-        Messages that the model can already see are left out: those of the thread whose ids are in `window`, and any
-        whose text is in `shown`. The second case arises when a caller resends a conversation under new ids.
+        `history` is the texts of the turns before `query`. Messages that the model can already see are left out:
+        those of the thread whose ids are in `window`, and any whose text is in `shown`, as when a caller resends a
+        conversation under new ids. So are those that a fork has `abandoned`. `ids` shows each fact's id.
         """
         if not (owners := self._owners(scope)):
             return Context()
-        thread = self._outlines.thread(thread_id)
-        view = View(scope.place, *_reference_times(owners.values(), now), for_prompt=True, thread=thread, window=window)
+        times, thread = _reference_times(owners.values(), now), self._outlines.thread(thread_id)
+        view = View(scope.place, *times, for_prompt=True, thread=thread, window=window, abandoned=abandoned)
         lines = max_tokens // _MIN_TOKENS_PER_LINE + 1
         query_text, searcher = extract_question(query, history), Searcher(self._storage, lines, distinct=True)
-        builder, recalled = ContextBuilder(view.now, view.true_at, max_tokens), []
+        builder, recalled, indexes = ContextBuilder(view.now, view.true_at, max_tokens, ids=ids), [], {}
         for space, owner in owners.items():
             with self._cache.index(owner) as index:
-                parsed = _parse_for_index(index, view, query_text)
+                indexes[space], parsed = index, _parse_for_index(index, view, query_text)
                 space_view = replace(view, space=space) if space else view
                 ranked = [] if parsed.need is Need.NONE else searcher.find(index, space_view, query_text, parsed)
                 recalled += _select_for_prompt(index, view, parsed, ranked)
                 if space is None:
-                    pinned, total = _pinned_and_instructions(index, view, ranked, 4 * lines)
-                    if pinned or recalled:
-                        builder.remarks = {**later_words(index, view, pinned), **self._disputes(owner, scope.user_id)}
-                    builder.add_pinned(pinned, total, owner)
+                    self._add_always_shown(builder, index, view, scope.user_id, ranked, 4 * lines)
+                    if parsed.cues.asks_last_time:
+                        add_digest(builder, index, previous_thread(index, view))
         recalled = [result for result in recalled if result.match.analyzed.text not in shown]
-        builder.add_recalled(self._rerank(parsed.text, merge_rankings(recalled)))
+        add_ranked(builder, indexes, parsed, self._rerank(parsed.text, merge_rankings(recalled)))
         context = builder.context(searcher.degraded)
         if context.omitted and self._last_warning != (warning := (owners[scope.space].key, context.omitted)):
             self._last_warning = warning
@@ -184,9 +199,33 @@ class Recall:
         facts = [item for item in nearest if isinstance(item, Version) and not item.parents]
         return [deepcopy(Fact.of(fact, owner)) for fact in facts[:limit]]
 
-    def _disputes(self, owner: Owner, user_id: str) -> dict[int, str]:
-        waiting = [] if owner.consent == "ask_always" else self._outlines.pending_reviews(owner)
-        return held_changes([held for held in waiting if held.is_dispute], user_id)
+    def digest(self, scope: Scope, thread_id: str) -> list[Hit]:
+        """A thread in brief, in the order said."""
+        if (owner := self._storage.ledger.owner(scope.owner)) is None:
+            return []
+        with self._cache.index(owner) as index:
+            view = View(scope.place, *_reference_times([owner], None))
+            return [Hit.of(one.item, owner) for one in thread_digest(index, view, self._outlines.thread(thread_id))]
+
+    def _add_always_shown(
+        self,
+        builder: ContextBuilder,
+        index: UserIndex,
+        view: View,
+        user_id: str,
+        ranked: Sequence[RankedItem],
+        limit: int,
+    ) -> None:
+        """Adds the pinned facts, the instructions and the profile, and notes what casts doubt on any fact."""
+        owner = index.owner
+        pinned, total = _pinned_and_instructions(index, view, ranked, limit)
+        profile, whole = profile_facts(index, view, user_id) if self._storage.settings.profile else ([], False)
+        if pinned or profile or ranked:
+            waiting = [] if owner.consent == "ask_always" else self._outlines.pending_reviews(owner)
+            disputes = held_changes([held for held in waiting if held.is_dispute], user_id)
+            builder.remarks = {**later_words(index, view, pinned), **disputes}
+        builder.add_pinned(dated(index, pinned), total, owner)
+        builder.add_profile(dated(index, profile), owner, whole=whole)
 
     def _owners(self, scope: Scope) -> dict[str | None, Owner]:
         """The owners that a read covers, keyed by space: the scope's owner, and any spaces that the user may read."""

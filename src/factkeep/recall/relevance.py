@@ -52,6 +52,18 @@ def select_relevant(query: Query, ranked: Sequence[RankedItem]) -> list[RankedIt
     return kept if query.cues.asks_conversation or query.cues.asks_reply else _without_chatter(query, kept)
 
 
+def demote_repeats(query: Query, ranked: Sequence[RankedItem]) -> list[RankedItem]:
+    """Moves earlier askings of the same question below everything that might answer it."""
+    if query.is_keyword_search or query.cues.asks_conversation or not ranked:
+        return list(ranked)
+    drop = ranked[-1].total - ranked[0].total - 1
+    demoted = (
+        r._replace(total=r.total + drop, reasons={**r.reasons, "asks the same": drop}) if _repeats_query(r.match) else r
+        for r in ranked
+    )
+    return sorted(demoted, key=lambda result: -result.total)
+
+
 def _without_chatter(query: Query, ranked: Sequence[RankedItem]) -> list[RankedItem]:
     """Drops questions and replies that add no new word to the statements found, and questions on other subjects."""
     statements = [result.match.analyzed for result in ranked if _is_statement(result.match)]

@@ -34,6 +34,8 @@ class View:
     """Whether this is automatic recall for a prompt, which leaves out on-demand items, rather than a search."""
     origins: Collection[str] | None = None
     """Limits the read to messages of these origins, and to facts if "fact" is among them."""
+    fact_kind: str | None = None
+    category: str | None = None
     between: tuple[datetime | None, datetime | None] = (None, None)
     threads: Collection[int] | None = None
     space: str | None = None
@@ -41,7 +43,9 @@ class View:
     where: Callable[[Metadata], bool] | None = None
     thread: int = 0
     window: Collection[str] = ()
-    """The caller's ids of the messages of `thread` that are left out, along with the facts drawn from them."""
+    """The caller's ids of the messages of `thread` that the model can see. They and their facts are not recalled."""
+    abandoned: Collection[str] = ()
+    """The ids of the messages on branches that the thread has left. Their facts do not hold here, even if pinned."""
 
     def allowed(self, catalog: Catalog, query: Query) -> Mask:
         mask = self._in_scope(catalog) & (self._current(catalog) | self._past_versions_asked_for(catalog, query))
@@ -52,14 +56,17 @@ class View:
         if self.where is not None:
             where = self.where
             mask &= catalog.metadatas.mask_where(lambda data: where(orjson.loads(data)))[catalog.metadata]
-        if self.window:
-            in_thread = np.flatnonzero(catalog.thread == self.thread)
-            in_window = np.zeros(len(catalog), np.bool_)
-            in_window[in_thread] = list(
-                map(set(map(hash, self.window)).__contains__, catalog.source_id[in_thread].tolist())
-            )
-            mask &= ~(in_window | in_window[catalog.source])
-        return mask
+        return mask & ~self.from_messages(catalog, self.window)
+
+    def from_messages(self, catalog: Catalog, ids: Collection[str]) -> Mask:
+        """The messages of `thread` that have these ids, and the facts that were last drawn from them."""
+        found = np.zeros(len(catalog), np.bool_)
+        if not ids:
+            return found
+        in_thread = np.flatnonzero(catalog.thread == self.thread)
+        found[in_thread] = list(map(set(map(hash, ids)).__contains__, catalog.source_id[in_thread].tolist()))
+        with_facts: Mask = found | found[catalog.source]
+        return with_facts
 
     def currently_true(self, catalog: Catalog) -> Mask:
         """The items that are in scope and true at `true_at`, ignoring the read's filters."""
@@ -83,6 +90,11 @@ class View:
         kept: Mask | np.bool_ = ~catalog.on_demand if self.for_prompt else np.True_
         if self.origins is not None:
             kept = kept & catalog.kinds.mask_where(self.origins.__contains__)[catalog.kind]
+        if self.fact_kind or self.category:
+            wanted = catalog.labels.mask_where(
+                lambda has: self.fact_kind in (None, has[0]) and self.category in (None, has[1])
+            )
+            kept = kept & wanted[catalog.label]
         if self.threads is not None:
             kept = kept & np.isin(catalog.thread, list(self.threads))
         for bound, compare in zip(self.between, (np.greater_equal, np.less_equal), strict=True):
@@ -92,6 +104,8 @@ class View:
 
     def _in_scope(self, catalog: Catalog) -> Mask:
         mask = catalog.visible if self.archived else catalog.visible & ~catalog.archived
+        if self.abandoned:
+            mask = mask & ~self.from_messages(catalog, self.abandoned)
         if self.place == GENERAL:
             return mask
         return mask & catalog.places.mask_where(lambda place: self.place.sees(Place(*place)))[catalog.place]

@@ -72,9 +72,7 @@ def create_app(memory: Memory, keys: Mapping[str, str], *, hosts: Iterable[str] 
         app.include_router(routes.router, prefix="/api", responses=problems.OPENAPI_RESPONSES)
     _add_mcp(app, memory)
 
-    # Windows may register .js as plain text, which a browser will not run.
-    mimetypes.add_type("text/javascript", ".js")
-    app.mount("/inspector", StaticFiles(directory=_INSPECTOR))
+    app.mount("/inspector", _InspectorFiles(directory=_INSPECTOR))
     app.add_route("/", lambda _: FileResponse(_INSPECTOR / "index.html"), include_in_schema=False)
     return app
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Literal
 
 from factkeep.domain.spans import Span, blank, readable, subtract_spans
+from factkeep.language.english.words import vocabulary
 from factkeep.language.interface import ForgetRequest
 from factkeep.language.pastes import pasted
 from factkeep.language.text import sentences, terms
@@ -33,7 +34,7 @@ _YOU_KNOW = rf"{_WHATEVER} you(?:['’]ve| have)? (?:know|remember|stored|saved|
 _FORGET_TOPIC = re.compile(
     rf"{_POLITE}(?:(?P<plain>{_I_SAID}) about|(?:{_YOU_KNOW}) about|forget (?:that(?= i\b| my\b)|about(?= my\b))) "
     r"(?P<topic>[^!?;\n]{1,100}?)(?: please| earlier| before)?"
-    r"\s*(?:[.!?]*$|[,;](?!\d)|"
+    r"\s*(?:[.!?]*$|;|,(?!\d| (?-i:[A-Z][a-z]+)(?:,| and | ?[.!]?$))|"
     r"(?=and (?:suggest|recommend|tell|give|show|help|find|explain|start|let|just|then)\b)(?<= ))",
     re.IGNORECASE,
 )
@@ -93,6 +94,10 @@ _MAKES_IT_THEIRS = re.compile(
     r"|(?:i|we|user)(?:['’]\w+)?(?: (?:am|was|have|been|do|don['’]t|not|also|still|now|\w+ly|used to|no longer))*) )\Z",
     re.IGNORECASE,
 )
+_ALSO_WORDS = vocabulary(
+    "Will Bill May Mark Pat Rob Sue Grace Hope Rose Jack Frank Art Ray Dawn Joy Max Drew Chase Grant"
+)
+_PRONOUN_SUBJECT = re.compile(r"\W*(?:(?:and|but|so) )?(?:he|she|they|it|his|her|their)\b", re.IGNORECASE)
 _LEAD_CHARS = 60
 # In "I'm vegetarian and I work at Arden" the second statement is not about the first.
 _NEW_STATEMENT = re.compile(r"(?:;|,? (?:and|but|so)(?= (?:i|we|my|our)\b)) ", re.IGNORECASE)
@@ -167,18 +172,32 @@ def _content(text: str) -> set[str]:
     return set(terms(text)) - _FILLER
 
 
-def statements_on(wanted: set[str], text: str) -> list[Span]:
-    return [
-        (low, high)
-        for start, end in sentences(text)
-        for low, high in pairwise([start, *(found.start() for found in _NEW_STATEMENT.finditer(text, start, end)), end])
-        if names_topic(wanted, text[low:high])
-    ]
+def listed_topics(topic: str) -> list[str]:
+    return [part for part in re.split(r",? and |, ", topic) if terms(part)]
 
 
-def names_topic(wanted: set[str], text: str) -> bool:
+def statements_on(topic: str, text: str) -> list[Span]:
+    """The statements that name the topic, and those that follow on from them with a pronoun."""
+    found: list[Span] = []
+    on_topic = False
+    for start, end in sentences(text):
+        for low, high in pairwise([start, *(cut.start() for cut in _NEW_STATEMENT.finditer(text, start, end)), end]):
+            if on_topic := names_topic(topic, text[low:high]) or (on_topic and follows_on(text[low:high])):
+                found.append((low, high))
+    return found
+
+
+def follows_on(statement: str) -> bool:
+    return bool(_PRONOUN_SUBJECT.match(statement))
+
+
+def names_topic(topic: str, text: str) -> bool:
+    wanted = topic_terms(topic) - topic_terms("being")
     if not (wanted and wanted <= topic_terms(text)):
         return False
+    # "Will" is a name, and "I will" is not. Someone who types no capitals gives no such sign.
+    if topic in _ALSO_WORDS and text != text.lower():
+        return bool(re.search(rf"\b{topic}\b(?! (?:I|you|we)\b)", text))
     if len(wanted) > 1 or wanted.isdisjoint(_ALSO_VERBS):
         return True
     starts = (word.start() for word in re.finditer(r"\w+\b(?! out\b)", text) if topic_terms(word[0]) == wanted)

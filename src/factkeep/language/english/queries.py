@@ -13,6 +13,9 @@ _FOLLOW_UP = re.compile(
     r"|\b(?:he|she|him|her|his|hers|they|them|their|it|its|that|those|else|another|(?<!is )(?<!are )there)\b",
     re.I,
 )
+_POINTS_BACK = re.compile(r"\W*(?:it|they|he|she|that|those|yes|yeah|yep|no|nope|sure|the (?:\w+ )?one|option)\b", re.I)
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+_POSITION = re.compile(rf"\b(\d+)(?:st|nd|rd|th)\b|\b({'|'.join(_ORDINALS)})\b", re.I)
 _NAME = re.compile(r"(?<=[a-z,] )[\"'“‘*]?([A-Z][a-z]+)")
 _NUMBER = re.compile(r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|twice|dozen|hundred|thousand)\b")
 # The words after an article or a possessive, and after one that marks the thing as known already.
@@ -28,14 +31,6 @@ TIME_WORDS = frozenset(
         "monday tuesday wednesday thursday friday saturday sunday"
     )
 )
-PROFILE_TOPICS: tuple[str, ...] = (
-    "Works as an employee at a company, in this job",
-    "Lives in a flat or house in this city",
-    "Is married, has a partner, wife, husband or children",
-    "Is vegetarian, or eats this diet",
-    "Is allergic, and takes medication",
-    "Studies at a school or university",
-)
 TASTE_WORDS = frozenset(terms("love like favorite favourite prefer enjoy adore fan hate dislike allergic avoid"))
 
 # Words of a query that say nothing of its subject.
@@ -43,7 +38,7 @@ FRAME_WORDS = frozenset(
     terms(
         "how many much why where would could can should will kind type he she him his her them us our some any about "
         "been there likely please tell say said told mention remind remember know talk discuss happen anything "
-        "suggest suggestion recommend recommendation"
+        "suggest suggestion recommend recommendation between"
     )
 )
 SMALL_TALK = FRAME_WORDS | frozenset(
@@ -107,6 +102,16 @@ _ASKS_PAST = _any_of(
     r"|in the past(?! \w)|(?:previous|former)(?! conversation| chat| discussion)|(?:my|our) old"
     r"|(?:did|was|were|had)\b[^.?!]{0,80}\b(?:before|prior to|at first|earlier)"
 )
+_ASKS_LAST_TIME = _any_of(
+    r"(?<!the )last time(?! (?:i|he|she|they)\b)|the last time we"
+    r"|(?:last|previous|most recent) (?:conversation|chat|session|thread)"
+    r"|where (?:were we|did we (?:leave|stop|get to))|left off"
+)
+_ASKS_OVERVIEW = _any_of(
+    r"summar\w+|recap|overview|timeline|in (?:what|which|chronological) order|the order|in order(?! to)|how many|total"
+    r"|(?:list|name|what are|what were) (?:all|every)|over time|so far|throughout|evolved?|progress(?:ed)?|developed"
+    r"|how (?:has|have) .{1,60}(?:gone|been going|changed)"
+)
 PAST_TENSE = _any_of(r"did|was|were|had|said|told|happened")
 
 # Whether a message is about its speaker. "Tell me" and "how do I" open questions that anyone might ask.
@@ -144,7 +149,7 @@ def _need_of_sentence(sentence: str) -> Need:
     words, personal, asks = terms(sentence), is_personal(sentence), is_request(sentence)
     if _ASKS_ADVICE.search(sentence) and (asks or _WANTS.search(sentence)):
         return Need.CERTAIN
-    if _ASKS_REPLY.search(sentence) or _ASKS_CONVERSATION.search(sentence):
+    if _ASKS_REPLY.search(sentence) or _ASKS_CONVERSATION.search(sentence) or _ASKS_LAST_TIME.search(sentence):
         return Need.LIKELY
     if personal and asks:
         return Need.CERTAIN if FRAME_WORDS.issuperset(words) else Need.LIKELY
@@ -177,7 +182,22 @@ def _is_vague(words: list[str]) -> bool:
 
 def cues_in(query: str) -> QueryCues:
     patterns = (_ASKS_TIME, _ASKS_NAME, _ASKS_NUMBER, _ASKS_REASON, _ASKS_ADVICE, _ASKS_REPLY, _ASKS_CONVERSATION)
-    return QueryCues(*(bool(pattern.search(query)) for pattern in (*patterns, _ASKS_PAST, PAST_TENSE)))
+    return QueryCues(
+        *(
+            bool(pattern.search(query))
+            for pattern in (*patterns, _ASKS_PAST, PAST_TENSE, _ASKS_LAST_TIME, _ASKS_OVERVIEW)
+        )
+    )
+
+
+def needs_previous(text: str) -> bool:
+    """Whether a stored text opens by pointing at what was said before it."""
+    return bool(_POINTS_BACK.match(text))
+
+
+def positions_in(query: str) -> list[str]:
+    """The numbers of the list items that the query asks for: "7" for "the 7th" or "the seventh"."""
+    return [digits or str(_ORDINALS.index(word.lower()) + 1) for digits, word in _POSITION.findall(query)]
 
 
 def is_follow_up(text: str) -> bool:

@@ -63,6 +63,8 @@ class ItemOutline(NamedTuple):
     """Whether it is a note that a search can find, but that is never recalled into a prompt automatically."""
     aliases: Sequence[tuple[str, ...]] = ()
     """For a fact, the names of each of its entities that has several."""
+    labels: tuple[str, str | None] = ("", None)
+    """A fact's kind and category."""
 
 
 class OutlineReader:
@@ -147,4 +149,5 @@ class OutlineReader:
             field("archived", False),
             kind == "note" and is_on_demand(fields["metadata"]["path"]),
             [(name, *more) for name, _, more in fields["entities"] if more] if "entities" in fields else (),
+            (field("kind", "semantic"), field("category")) if kind == rows.FACT else ("", None),
         )

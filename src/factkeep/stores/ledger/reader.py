@@ -234,8 +234,8 @@ class Reader:
         """The items that depend on these: versions that cite or derive from them, and replies that recalled them."""
         return list(self.items({row.item for row in self.rows_in(_DEPENDENTS, keys)}).values())
 
-    def items_in(self, place: Place) -> list[Item]:
-        """Everything that was stored under the agent and project that `place` names."""
+    def items_in(self, place: Place = GENERAL) -> list[Item]:
+        """The items stored under the agent and project that `place` names. By default it names neither, so all."""
         statement = _ITEMS.where(*(column == value for column, value in self._place_columns(place)))
         return [rows.item_from(row.body, self.codec) for row in self.rows(statement)]
 
