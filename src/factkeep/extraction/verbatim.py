@@ -11,6 +11,7 @@ from factkeep.domain.items import Message
 from factkeep.domain.proposals import Batch, Extraction, Proposal, Quote
 from factkeep.domain.spans import BLANK, blank
 from factkeep.language import LANGUAGE
+from factkeep.language.interface import Need
 from factkeep.language.names import entities_in
 from factkeep.language.pastes import pasted
 from factkeep.language.text import QUESTION_MARKS, questions_in, sentences, terms, words_in
@@ -31,6 +32,7 @@ _FEWEST_LEADING_WORDS = 6
 _LONGEST_ANSWER_WORDS = 4
 # In characters.
 _LONG_REQUEST, _LONGEST_ASIDE = 240, 200
+_CHATTY_SENTENCES = 5
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
 
 
@@ -65,6 +67,12 @@ def statements(message: Message) -> Iterator[Proposal]:
     requests = [LANGUAGE.instructions.to_remember(sentence) for sentence in said]
     typed = len(said) <= _TYPED_SENTENCES
     long_request = len(message.visible) > _LONG_REQUEST and any(map(LANGUAGE.queries.is_request, said))
+    # Someone who types no capitals leaves out "I" too, and their names cannot be told from other words.
+    chatty = (
+        1 < len(said) <= _CHATTY_SENTENCES
+        and all(sentence[0].islower() for sentence in said)
+        and any(_durable(s, typed=typed) for s in said)
+    )
     kept = 0
     for index, (sentence, request) in enumerate(zip(said, requests, strict=True)):
         if (
@@ -82,11 +90,17 @@ def statements(message: Message) -> Iterator[Proposal]:
             or LANGUAGE.instructions.is_standing_instruction(request or "")
         ):
             yield Proposal("add", sentence, (Quote(message.key, sentence),), kind="procedure")
-        elif text := asked or _durable(sentence, typed=typed):
+        elif text := asked or _durable(sentence, typed=typed) or (chatty and _is_fragment(sentence) and sentence):
             proposal = _proposal(text, Quote(message.key, sentence if asked else text), message.at)
             if asked or not long_request or _outlasts_task(proposal):
                 kept += 1
                 yield proposal
+
+
+def _is_fragment(sentence: str) -> bool:
+    """Whether it may go on with the statement beside it: "flying from dublin"."""
+    asks = LANGUAGE.queries.is_request(sentence) or LANGUAGE.instructions.is_command(sentence)
+    return not asks and LANGUAGE.queries.need_of(sentence) is not Need.NONE and len(words_in(sentence)) > 1
 
 
 def _outlasts_task(proposal: Proposal) -> bool:

@@ -21,9 +21,9 @@ from factkeep.stores.ledger.rows import from_micros
 AnItem = TypeVar("AnItem", Message, Version, Item)
 
 # In characters, by rank. The best results get room for a whole answer, and the rest for a sentence or two.
-_EXCERPTS = (500, 350, 300, 260, 220, 200, 180, 160, 140, 120)
+_EXCERPTS = (500, 300, 260, 220, 200, 180, 160, 140, 120)
 _EXCERPTS_OF_REPLY = (1400, 600, 300, 200)
-_EXCERPTS_OF_OVERVIEW = (200, 200, 160, 160, 130, 130, 110, 110, 90)
+_EXCERPTS_OF_OVERVIEW = (200, 160, 130, 130, 110, 110, 90)
 _SHORTEST_EXCERPT = 60
 _DIGEST_EXCERPT = 200
 _NEIGHBOUR_EXCERPT = 140
@@ -54,7 +54,7 @@ def add_ranked(
         length = max(length, lengths[0]) if isinstance(item, Version) else length
         hit = result.hit(excerpt(result.match, result.source.keywords, length, positions))
         if builder.add_recalled(item, hit, _said(index, item), repeat=rank < _REPEATED) and rank < _WITH_NEIGHBOURS:
-            for other, text in _neighbours(index, result, hit.text):
+            for other, text in _neighbours(index, result, hit.text, exchange=cues.asks_reply):
                 context = replace(
                     Hit.of(other, index.owner, hit.score, text=text, space=hit.space), reasons={"neighbour": 0.0}
                 )
@@ -77,22 +77,24 @@ def _said(index: UserIndex, item: Item) -> Said:
     return Said(from_micros(int(catalog.at[source])).astimezone(item.at.tzinfo), source)
 
 
-def _neighbours(index: UserIndex, result: RankedItem, shown: str) -> Iterator[tuple[Item, str]]:
-    """What a short answer or a pronoun refers to, and the answer to a question or a lead-in."""
+def _neighbours(index: UserIndex, result: RankedItem, shown: str, *, exchange: bool) -> Iterator[tuple[Item, str]]:
+    """What a short answer or a pronoun refers to, and the answer to a question or a lead-in.
+
+    If the query is about an `exchange`, a reply always comes with what it answered, and the other way round.
+    """
     item, allowed = result.match.analyzed.item, result.source.allowed
     if not isinstance(item, Message) or item.origin not in ("user", "assistant"):
         return
     leans_back = len(terms(shown)) <= _SHORT_ANSWER_TERMS or LANGUAGE.queries.needs_previous(shown)
+    leans_back = leans_back and not shown.startswith(GAP)
     leads_on = shown.endswith((*QUESTION_MARKS, ":")) and bool(
         item.speaker or item.origin == "assistant" or shown[-1] == ":"
     )
+    if exchange:
+        leans_back, leads_on = leans_back or item.origin == "assistant", leads_on or item.origin == "user"
     with index.lock:
         before, after = int(index.catalog.before[item.key]), int(index.catalog.after[item.key])
-        keys = [
-            key
-            for key in (before * (leans_back and not shown.startswith(GAP)), after * leads_on)
-            if key < len(allowed) and allowed[key]
-        ]
+        keys = [key for key in (before * leans_back, after * leads_on) if key < len(allowed) and allowed[key]]
         found = index.load_items(keys)
     for key, analyzed in found.items():
         yield analyzed.item, _edge(analyzed.text, end=key == before)

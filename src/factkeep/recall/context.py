@@ -13,13 +13,14 @@ from factkeep.domain.items import Item, Message, Origin, Owner, Version
 from factkeep.domain.results import Context, Hit
 from factkeep.language import LANGUAGE
 from factkeep.models.prompting import quoted_for_tags, shortened, tokens_in
+from factkeep.recall.disputes import Remark
 
 CONTEXT_TOKENS = 1200
 
 PINNED_SHARE = 0.5
 """The most of the budget that pinned facts and standing instructions take ahead of what the query recalls."""
 # The most that the profile takes: of a user with few facts, and of one with more.
-_WHOLE_PROFILE_SHARE, _PROFILE_SHARE = 0.4, 0.2
+_WHOLE_PROFILE_SHARE, _PROFILE_SHARE = 0.4, 0.25
 _LONGEST_PROFILE_FACT = 240
 _SHORTEST_PINNED = 60
 
@@ -58,7 +59,7 @@ class ContextBuilder:
     """
 
     def __init__(self, now: datetime, true_at: datetime, max_tokens: int, *, ids: bool = False) -> None:
-        self.remarks: Mapping[int, str] = {}
+        self.remarks: Mapping[int, Remark] = {}
         """By the key of one of the user's own facts, what casts doubt on it."""
         self._now = now
         self._true_at = true_at
@@ -123,7 +124,9 @@ class ContextBuilder:
             return True
         text = ": ".join(filter(None, (_label(section, item, hit, said, self._true_at), quoted_for_tags(hit.text))))
         if isinstance(item, Version) and hit.space is None:
-            text += self.remarks.get(item.fact, "") + (f" [{hit.id}]" if self._ids and section != "profile" else "")
+            remark, in_every_prompt = self.remarks.get(item.fact), section != "memories" or item.pinned
+            text += (remark.safe if in_every_prompt else remark.full) if remark else ""
+            text += f" [{hit.id}]" if self._ids and section != "profile" else ""
         day = (section, said.at.date())
         cost = tokens_in(f"{' ' if day in self._days else day[1]} {text}\n") + self._opening_cost(section)
         if self._tokens + cost > budget:

@@ -1,6 +1,7 @@
 """What casts doubt on a fact in the context, so that the agent can ask the user and their answer can settle it."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,20 +18,28 @@ _RARE = 12
 _LATEST_READ = 6
 
 
-def held_changes(waiting: Sequence[PendingReview], user_id: str) -> dict[int, str]:
+class Remark(NamedTuple):
+    full: str
+    safe: str
+    """Without any words but the user's, for a line that is in every prompt."""
+
+
+def held_changes(waiting: Sequence[PendingReview], user_id: str) -> dict[int, Remark]:
     """By fact, a remark on the latest change to it that waits for the user's word."""
     remarks = {}
     for change in (held.version for held in waiting):
         new = change.reason if change.retired else change.text
-        # What another person says against a pinned fact must not ride into every prompt with it.
-        if (change.pinned or change.kind == "procedure") and change.author not in ("user", user_id):
-            new = ""
-        heard = f": {quoted_for_tags(shortened(new, _LONGEST))}" if new else ""
-        remarks[change.fact] = f" (may have {'ended' if change.retired else 'changed to'}{heard}; unconfirmed, so ask)"
+        bare = f" (may have {'ended' if change.retired else 'changed'}; unconfirmed, so ask)"
+        full = (
+            bare.replace(";", f"{'' if change.retired else ' to'}: {quoted_for_tags(shortened(new, _LONGEST))};")
+            if new
+            else bare
+        )
+        remarks[change.fact] = Remark(full, full if change.author in ("user", user_id) else bare)
     return remarks
 
 
-def later_words(index: UserIndex, view: View, facts: Sequence[Version]) -> Mapping[int, str]:
+def later_words(index: UserIndex, view: View, facts: Sequence[Version]) -> Mapping[int, Remark]:
     """With no model nothing ends an instruction, so one that the user may have lifted comes with their later words."""
     catalog, remarks = index.catalog, {}
     for fact in (fact for fact in facts if fact.kind == "procedure" and fact.writer == "verbatim" and fact.citations):
@@ -46,5 +55,6 @@ def later_words(index: UserIndex, view: View, facts: Sequence[Version]) -> Mappi
             later = index.load_items(keys[-_LATEST_READ:].tolist()).values()
         for text in (item.text[start:end] for item in later for start, end in sentences(item.text)):
             if not set(hashes).isdisjoint(hashed_terms(text)) and LANGUAGE.instructions.may_lift(text):
-                remarks[fact.fact] = f" (the user said later: {quoted_for_tags(shortened(text, _LONGEST))})"
+                remark = f" (the user said later: {quoted_for_tags(shortened(text, _LONGEST))})"
+                remarks[fact.fact] = Remark(remark, remark)
     return remarks

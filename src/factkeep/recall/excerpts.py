@@ -64,8 +64,8 @@ def _sentences(match: Match, length: int) -> list[Span]:
         for start, end in sentences(text[offset:stop]):
             start, end = offset + start, offset + end
             while end - start > length:
-                cut = text.rfind(" ", start + length // 2, start + length)
-                cut = cut if cut > start else start + max(length // 2, 1)
+                breaks = (text.rfind(mark, start + length // 2, start + length) + 1 for mark in (", ", " "))
+                cut = next(filter(None, breaks), start + max(length // 2, 1))
                 spans.append((start, cut))
                 start = cut
             spans.append((start, end))
@@ -77,4 +77,4 @@ def _joined(text: str, spans: list[Span]) -> str:
     for start, end in [*spans, (len(text), len(text))]:
         parts += [f" {GAP} " if text[done:start].strip() else text[done:start], text[start:end]]
         done = end
-    return "".join(parts).strip()
+    return "".join(parts).replace(f"{GAP}  ", f"{GAP} ").strip()

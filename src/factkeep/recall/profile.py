@@ -24,6 +24,7 @@ _FACTS_A_TOPIC = 2
 # Name, home, work and diet come before all else.
 _NEEDED_TOPICS = 4
 _MARKED_FACTS = 10
+_NEWEST_FACTS = 5
 # In terms. A longer sentence that has a topic's word is seldom about that topic.
 _LONGEST_ON_TOPIC = 14
 _TOPICS = [list(map(term_hash, terms)) for terms in LANGUAGE.profile.TOPICS]
@@ -49,12 +50,12 @@ def profile_facts(index: UserIndex, view: View, user_id: str) -> tuple[list[Vers
 
 
 def _by_need(catalog: Catalog, newest: Keys) -> list[int]:
-    """The newest fact on each topic and those that a model has marked, then the second on each, then the newest."""
+    """The most needed topics, the facts that a model has marked, the latest news, the other topics, and the rest."""
     if not len(newest):
         return []
-    lasting = catalog.labels.mask_where(lambda labels: labels[0] != "episode")[catalog.label[newest]]
     marked = catalog.labels.mask_where(lambda labels: labels[1] == PROFILE)[catalog.label[newest]]
     short = newest[catalog.length[newest] <= _LONGEST_ON_TOPIC]
+    lasting = short[catalog.labels.mask_where(lambda labels: labels[0] != "episode")[catalog.label[short]]]
     topic_of = np.zeros(len(catalog), np.uint16)
     found = iter(catalog.postings.items_with([term for terms in _TOPICS for term in terms]))
     for number, terms in enumerate(_TOPICS):
@@ -65,14 +66,18 @@ def _by_need(catalog: Catalog, newest: Keys) -> list[int]:
     return [
         *chain(*needed),
         *newest[marked][:_MARKED_FACTS].tolist(),
+        *lasting[:_NEWEST_FACTS].tolist(),
         *filter(None, chain(*zip_longest(*rest))),
-        *newest[lasting][:FEW_FACTS].tolist(),
-        *newest[:FEW_FACTS].tolist(),
+        *lasting[:FEW_FACTS].tolist(),
+        *(newest.tolist() if len(newest) <= FEW_FACTS else ()),
     ]
 
 
 def _in_users_name(catalog: Catalog, facts: Keys, user_id: str) -> Mask:
-    """Which facts the user said: under no name, their id, or a name that is its thread's only voice."""
+    """Which facts the user said: under no name, their id, or a name that is its thread's only voice.
+
+    If no thread has the user alone, the memory is a group's, and all who speak in it are the user.
+    """
     known = catalog.speakers.mask_where(
         lambda name: not name or name.casefold() in ("user", "human", user_id.casefold())
     )
@@ -83,5 +88,6 @@ def _in_users_name(catalog: Catalog, facts: Keys, user_id: str) -> Mask:
         said = said[np.argsort(catalog.thread[said], kind="stable")]
         threads, speakers = catalog.thread[said], catalog.speaker[said]
         groups = threads[1:][(threads[1:] == threads[:-1]) & (speakers[1:] != speakers[:-1])]
-        own |= unsure & ~np.isin(catalog.thread[catalog.source[facts]], groups)
+        is_groups = not known[speakers].any() and np.isin(threads, groups).all()
+        own |= unsure & (is_groups | ~np.isin(catalog.thread[catalog.source[facts]], groups))
     return own

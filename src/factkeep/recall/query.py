@@ -140,9 +140,11 @@ def parse_query(query_text: QueryText, today: date, speakers: Iterable[str | Non
     days = tuple(days for mention in dates for days in mention.days)
     cues = LANGUAGE.queries.cues_in(question)
     past_tense = cues.past_tense
+    if cues.asks_overview and not dates:
+        question = LANGUAGE.queries.overview_subject(question)
     text, question_terms = _text_and_terms(question, dates, named, past_tense=past_tense)
     background = _terms(word for word in terms(query_text.background) if word not in LANGUAGE.queries.SMALL_TALK)
-    need = LANGUAGE.queries.need_of(question)
+    need = LANGUAGE.queries.need_of(query_text.question)
     if named:
         need = max(need, Need.LIKELY)
     if query_text.earlier:
@@ -156,7 +158,7 @@ def parse_query(query_text: QueryText, today: date, speakers: Iterable[str | Non
         days=days,
         past_days=tuple(span for span in days if past_tense and span.last < today),
         need=Need.CERTAIN if days and not text else need,
-        is_keyword_search=not LANGUAGE.queries.is_request(question),
+        is_keyword_search=not LANGUAGE.queries.is_request(query_text.question),
         cues=cues._replace(asks_advice=cues.asks_advice and need is Need.CERTAIN and not cues.asks_reply),
     )
 

@@ -87,7 +87,7 @@ class Ranking:
         keys = self._candidates.keys
         self._similarity = Similarity(self._candidates, self._keywords, vector_search)
         self._signals = {name: signal[keys] for name, signal in priors.items()}
-        self._signals |= signals.first_pass_signals(catalog, self._candidates, self._similarity, self._keywords)
+        self._signals |= signals.first_pass_signals(catalog, query, self._candidates, self._similarity, self._keywords)
         self._order = np.lexsort((keys, weighted_sum(self._signals, len(keys))))[::-1]
         if query.terms and not vector_search:
             # Without vectors, an item that contains none of the query's terms cannot be relevant.

@@ -4,8 +4,10 @@ The thresholds were chosen on the benchmark sets and on the fitting half of `ben
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from statistics import fmean
 
 import numpy as np
@@ -25,10 +27,11 @@ from factkeep.recall.view import View
 _MIN_STRENGTH_IF_LIKELY = 0.2
 _CHANCE_STRENGTH, _CHANCE_STRENGTH_PER_TENFOLD = 0.33, 0.06
 _STRENGTH_MARGIN = 0.12
-# A result is kept if its total is within `_MAX_GAP` of the mean of the best two. If its total is under `_WEAK_TOTAL`,
-# it must be within `_MAX_GAP_IF_WEAK`.
-_MAX_GAP = 4.0
-_WEAK_TOTAL, _MAX_GAP_IF_WEAK = 7.0, 2.0
+# A result is kept if its total is within this of the mean of the best two.
+_MAX_GAP, _MAX_GAP_IF_BROAD = 6.0, 9.0
+_SAME_DAY_PENALTY = 0.4
+# A question with a lower total, and none of the query's words, is on another subject.
+_WEAK_TOTAL = 7.0
 # A stored question that is this similar to the query is taken to be the same question, asked earlier.
 _SAME_QUESTION_SIMILARITY = 0.8
 # A request can also carry information ("Book a table at Noma"), so it must be more similar to count as a repeat.
@@ -47,9 +50,30 @@ def select_relevant(query: Query, ranked: Sequence[RankedItem]) -> list[RankedIt
     informative = [result for result in ranked if query.cues.asks_reply or _is_statement(result.match)]
     # A question may have several parts, of which one matches far better than the others.
     best = fmean(result.total for result in (informative or ranked)[:2])
-    threshold = max(best - _MAX_GAP, min(_WEAK_TOTAL, best - _MAX_GAP_IF_WEAK))
-    kept = [result for result in ranked if result.total >= threshold]
+    # What a task or an overview needs is spread thin, where a pointed question has one answer.
+    gap = _MAX_GAP_IF_BROAD if query.cues.asks_advice or query.cues.asks_overview else _MAX_GAP
+    kept = [result for result in ranked if result.total >= best - gap and not _is_forget_request(result.match)]
+    if query.cues.asks_overview:
+        kept = _spread_over_time(kept)
     return kept if query.cues.asks_conversation or query.cues.asks_reply else _without_chatter(query, kept)
+
+
+def _spread_over_time(ranked: Sequence[RankedItem]) -> list[RankedItem]:
+    """Each further result from one day ranks lower, so that a story is told from its start to its end."""
+    taken: Counter[date] = Counter()
+    spread = []
+    for result in ranked:
+        day = result.match.analyzed.item.at.date()
+        spread.append(result._replace(total=result.total - _SAME_DAY_PENALTY * taken[day]))
+        taken[day] += 1
+    return spread
+
+
+def _is_forget_request(match: Match) -> bool:
+    """A request that could not be carried out still names what the user wants left alone."""
+    item = match.analyzed.item
+    is_short = isinstance(item, Message) and item.origin == "user" and len(match.analyzed.passages) == 1
+    return is_short and LANGUAGE.forgetting.parse_forget_request(match.analyzed.text) is not None
 
 
 def demote_repeats(query: Query, ranked: Sequence[RankedItem]) -> list[RankedItem]:

@@ -42,28 +42,30 @@ _UNPENALIZED_LENGTH, _MAX_LENGTH_RATIO = 40, 5
 # Fitted by `python -m benchmarks.fit_recall`, except for the last three, which it keeps fixed. The keys appear in
 # `Hit.reasons`.
 WEIGHTS = {
-    "meaning": 1.63,
-    "whole meaning": 4.20,
-    "session meaning": 5.49,
-    "answers a like question": 1.80,
-    "keywords": 2.67,
-    "speaker named": 2.40,
-    "assistant's reply": -2.80,
-    "reply asked for": 2.74,
-    "date": 0.87,
-    "near the date": 2.98,
-    "tells of the date": 1.55,
-    "opens the session": 0.93,
-    "length": -1.21,
-    "ends in a question": -0.48,
-    "question": -0.79,
-    "rare word": 2.27,
-    "no name": -0.40,
-    "no name, though asked": -0.90,
-    "no time, though asked": -1.75,
-    "no number, though asked": -0.75,
-    "no taste, though asked": -0.90,
-    "a fact, for advice": 3.13,
+    "meaning": 2.73,
+    "whole meaning": 3.86,
+    "session meaning": 5.82,
+    "answers a like question": 1.39,
+    "keywords": 3.10,
+    "speaker named": 2.32,
+    "assistant's reply": -3.50,
+    "reply asked for": 1.84,
+    "date": 0.91,
+    "near the date": 3.03,
+    "tells of the date": 1.52,
+    "opens the session": 0.68,
+    "length": -0.66,
+    "ends in a question": -0.41,
+    "question": -0.35,
+    "no name, though asked": -1.28,
+    "no time, though asked": -1.50,
+    "no number, though asked": -0.98,
+    "no taste, though asked": -0.71,
+    "a fact, for advice": 1.95,
+    "an instruction, for a task": 2.97,
+    "keywords, for advice": -1.84,
+    "rare word": 1.96,
+    "impersonal": -0.37,
     "old, and asked for": 2.50,
     "sole holder of the words": 5.00,
     "identifier": 4.00,
@@ -163,16 +165,22 @@ def prior_signals(catalog: Catalog, query: Query, view: View, allowed: Mask) -> 
         signals["assistant's reply"] = catalog.is_reply
     if query.speakers:
         signals["speaker named"] = _by_speakers(catalog, query.speakers)
+    if not (query.is_keyword_search or query.cues.past_tense or query.cues.asks_overview):
+        signals["an instruction, for a task"] = _with_sources(catalog, catalog.instruction & allowed)
     if query.cues.asks_advice:
-        has_fact = np.zeros(len(catalog), np.bool_)
-        has_fact[catalog.source[allowed]] = True
-        signals["a fact, for advice"] = catalog.is_fact | has_fact
+        signals["a fact, for advice"] = _with_sources(catalog, catalog.is_fact & allowed)
     if query.cues.asks_past:
         signals["old, and asked for"] = view.ended(catalog)
     if query.days:
         proximity = _date_proximity(query, view.day_numbers(catalog.at))
         signals |= {"date": proximity == 1, "near the date": proximity}
     return signals
+
+
+def _with_sources(catalog: Catalog, facts: Mask) -> Mask:
+    found = facts.copy()
+    found[catalog.source[facts]] = True
+    return found
 
 
 def _by_speakers(catalog: Catalog, speakers: frozenset[str]) -> Mask:
@@ -198,7 +206,7 @@ def _date_proximity(query: Query, days: Keys) -> Scores:
 
 
 def first_pass_signals(
-    catalog: Catalog, candidates: Candidates, similarity: Similarity, keywords: KeywordScorer
+    catalog: Catalog, query: Query, candidates: Candidates, similarity: Similarity, keywords: KeywordScorer
 ) -> Signals:
     """The signals that come from the catalog and the vectors, without loading the candidates' text."""
     keys = candidates.keys
@@ -209,12 +217,15 @@ def first_pass_signals(
     sessions = np.where(catalog.is_fact[keys], keys, catalog.session[keys])
     best_of_session = np.zeros(len(catalog), np.float32)
     np.maximum.at(best_of_session, sessions, similarity.best_passage.clip(max=_MAX_SESSION_SIMILARITY))
+    covered = coverage / max(coverage.max(), _MIN_BEST_COVERAGE)
     return {
         "meaning": similarity.best_passage,
         "whole meaning": similarity.whole,
         "session meaning": best_of_session[sessions],
         "answers a like question": similarity.of_question,
-        "keywords": coverage / max(coverage.max(), _MIN_BEST_COVERAGE),
+        "keywords": covered,
+        # A taste seldom has the words of the request that needs it.
+        "keywords, for advice": covered * query.cues.asks_advice,
         "sole holder of the words": keywords.only_full_matches(keys),
         "identifier": keywords.identifier_coverage(keys),
         "opens the session": 1 / (1 + catalog.turn[keys] // 2),
@@ -229,19 +240,19 @@ def _chain(link: Keys, keys: Keys, steps: int) -> Iterator[Keys]:
         yield keys
 
 
-def text_signals(catalog: Catalog, query: Query, matches: Sequence[Match], total: int) -> Signals:
+def text_signals(catalog: Catalog, query: Query, matches: Sequence[Match], item_count: int) -> Signals:
     """The signals that need the text of each item, or of its best passage."""
     analyzed_items, passages = [match.analyzed for match in matches], [match.passage for match in matches]
-    # A participant's name is usually just a form of address, so it does not count as naming someone.
-    participants = [speaker for speaker in catalog.speakers if speaker]
-    nameless = np.array([p.names is not None and all(_is_among(n, participants) for n in p.names) for p in passages])
     signals: Signals = {
         "question": np.array([passage.question for passage in passages]),
-        "rare word": _rarest_words(catalog, passages, total),
-        "no name": nameless,
+        "impersonal": np.array([passage.impersonal for passage in passages]),
+        "rare word": _rarest_words(catalog, passages, item_count),
     }
     if query.cues.asks_name:
-        signals["no name, though asked"] = nameless
+        # A participant's name is usually just a form of address, so it does not count as naming someone.
+        participants = [speaker for speaker in catalog.speakers if speaker]
+        nameless = (p.names is not None and all(_is_among(n, participants) for n in p.names) for p in passages)
+        signals["no name, though asked"] = np.fromiter(nameless, np.bool_)
     if query.cues.asks_time:
         signals["no time, though asked"] = np.array([analyzed.lacks_time for analyzed in analyzed_items])
     if query.cues.asks_number:

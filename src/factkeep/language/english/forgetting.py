@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import Literal
 
 from factkeep.domain.spans import Span, blank, readable, subtract_spans
-from factkeep.language.english.words import vocabulary
+from factkeep.language.english.words import is_english, vocabulary
+from factkeep.language.forget_phrases import forget_topic
 from factkeep.language.interface import ForgetRequest
 from factkeep.language.pastes import pasted
 from factkeep.language.text import sentences, terms
@@ -98,6 +99,7 @@ _ALSO_WORDS = vocabulary(
     "Will Bill May Mark Pat Rob Sue Grace Hope Rose Jack Frank Art Ray Dawn Joy Max Drew Chase Grant"
 )
 _PRONOUN_SUBJECT = re.compile(r"\W*(?:(?:and|but|so) )?(?:he|she|they|it|his|her|their)\b", re.IGNORECASE)
+_LONG_WORD = 8
 _LEAD_CHARS = 60
 # In "I'm vegetarian and I work at Arden" the second statement is not about the first.
 _NEW_STATEMENT = re.compile(r"(?:;|,? (?:and|but|so)(?= (?:i|we|my|our)\b)) ", re.IGNORECASE)
@@ -119,6 +121,9 @@ def parse_forget_request(text: str) -> ForgetRequest | None:
         if not _NO_TOPIC.match(found["topic"]) and (alone or (found["plain"] or "").lower().startswith("forget")):
             in_passing = not alone or bool(_AFTERTHOUGHT.match(text))
             return ForgetRequest("topic", found.span(), found["topic"], in_passing)
+    if other := forget_topic(text):
+        # What follows cannot be read, so the request is in passing if there is another sentence.
+        return ForgetRequest("topic", spans[0], other[0], in_passing=len(spans) > 1)
     asking = [span for span in spans if _MAY_ASK.match(text, *span) and not _KEEPS.search(text, *span)]
     typed = subtract_spans(asking, pasted(text)) if asking else []
     return ForgetRequest("unclear", typed[0]) if typed else None
@@ -193,6 +198,14 @@ def follows_on(statement: str) -> bool:
 
 def names_topic(topic: str, text: str) -> bool:
     wanted = topic_terms(topic) - topic_terms("being")
+    # The stemmer knows only English, so in another language a long word matches by its start.
+    if (
+        len(topic) >= _LONG_WORD
+        and topic.isalpha()
+        and not is_english(text)
+        and topic[:-2].casefold() in text.casefold()
+    ):
+        return True
     if not (wanted and wanted <= topic_terms(text)):
         return False
     # "Will" is a name, and "I will" is not. Someone who types no capitals gives no such sign.

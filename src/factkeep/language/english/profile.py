@@ -18,7 +18,7 @@ TOPICS: Sequence[Sequence[str]] = [
         "dog cat pet puppy kitten",
         "goal training saving preparing",
         "sister brother mother mum mom father dad",
-        "favourite favorite love hate",
+        "favourite favorite love hate prefer",
     )
 ]
 """Each topic's terms, the most needed first."""

@@ -84,13 +84,14 @@ _ASKS_REASON = _any_of(r"why|how come|reasons?")
 _ASKS_NUMBER = _any_of(r"how (?:many|much|long|old|far|often)|total|cost|price|number")
 _ASKS_ADVICE = _any_of(
     r"suggest(?:ions?)?|recommend(?:ations?)?|ideas? (?:for|on)|any (?:ideas|tips|advice)|(?:should|shall) (?:i|we)"
-    r"|something to|what to|^(?:please )?(?:plan|pick|choose|book|order)"
+    r"|what(?:['’]s| is| are| would be) (?:some|the best|a good)|best ways?|help me (?:find|pick|choose|plan)|advice on"
+    r"|something to|what to|^(?:please )?(?:plan|pick|choose|book|order|find)"
 )
 _WANTS = _any_of(r"need|want|looking for|would (?:like|love)|i['’]d (?:like|love)|please|any")
 _ASKS_REPLY = _any_of(
     r"you(?: had| have|['’]ve| once| also| previously)? (?:said|told|mentioned|recommended|suggested|advised|explained"
     r"|described|listed|gave|given|provided|shared|sent|showed|wrote|written|made|created|drafted|came up)"
-    r"|did you (?:say|tell|mention|recommend|suggest|advise|list|give|write|call)"
+    r"|did you (?!know|hear|see|ever)\w+"
     r"|your (?:earlier |previous |last )?(?:answer|reply|suggestion|recommendation|advice)s?"
 )
 _ASKS_CONVERSATION = _any_of(
@@ -121,6 +122,20 @@ _STOCK_PHRASES = _any_of(
     r"|i(?: was|['’]m| am)(?: just)? (?:wondering|curious)"
     r"|i(?:['’]d like| would like| want) to (?:know|learn|understand)|i have a question"
     r"|i (?:see|agree|think|guess|suppose|wonder|imagine|hope|appreciate|mean)|let me|makes me (?:wonder|think)"
+)
+# Work that is done in the user's own world, where "explain" and "define" are about the world at large.
+_ACTS = re.compile(
+    r"\W*(?:(?:please|can you|could you) )?(?:add|buy|send|draft|e?mail|reply|schedule|cancel|commit|deploy|refactor"
+    r"|fix|update|set up|prepare|arrange|reserve|cook)\b",
+    re.I,
+)
+# The words that ask for an overview, and say nothing of its subject.
+_OVERVIEW_WORDING = _any_of(
+    r"(?:can|could) you|(?:give|walk|take) me(?: through)?|(?:an? )?(?:\w+ )?(?:summary|recap|overview|timeline) of"
+    r"|summari[sz]e|list|(?:in |the )+(?:what |which |chronological )?order(?: in which)?(?! to)|over time|so far"
+    r"|i (?:brought up|mentioned|raised)|(?:different|various) (?:aspects|parts|ways)(?: of)?"
+    r"|(?:has|have) (?:developed|evolved|progressed|changed|gone)"
+    r"|(?:throughout|across|during|over|in) (?:our|my|the) (?:conversation|chat|session|discussion)s?"
 )
 _ASSENT = _any_of(r"yes|yeah|yep|sure|please|go ahead")
 
@@ -155,7 +170,7 @@ def _need_of_sentence(sentence: str) -> Need:
         return Need.CERTAIN if FRAME_WORDS.issuperset(words) else Need.LIKELY
     if SMALL_TALK.issuperset(words):
         return Need.NONE
-    return Need.POSSIBLE if personal or _is_foreign(sentence) else Need.UNLIKELY
+    return Need.POSSIBLE if personal or _ACTS.match(sentence) or _is_foreign(sentence) else Need.UNLIKELY
 
 
 def _is_foreign(sentence: str) -> bool:
@@ -188,6 +203,12 @@ def cues_in(query: str) -> QueryCues:
             for pattern in (*patterns, _ASKS_PAST, PAST_TENSE, _ASKS_LAST_TIME, _ASKS_OVERVIEW)
         )
     )
+
+
+def overview_subject(query: str) -> str:
+    """A request for an overview without its asking: the first sentence that has a subject, less the frame."""
+    subjects = (_OVERVIEW_WORDING.sub(" ", query[start:end]) for start, end in sentences(query))
+    return next((" ".join(one.split()) for one in subjects if not FRAME_WORDS.issuperset(terms(one))), query)
 
 
 def needs_previous(text: str) -> bool:
