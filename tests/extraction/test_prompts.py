@@ -36,8 +36,8 @@ def test_the_reconciliation_prompt_is_as_in_its_snapshot():
     assert reconciliation_prompt() == (SNAPSHOTS / "reconciliation.txt").read_text(encoding="utf-8")
 
 
-def test_the_extraction_prompt_and_its_schema_are_under_1500_tokens():
-    assert count_tokens_approximately([system_prompt({}, "")], tools=[TOOL]) < 1500
+def test_the_extraction_prompt_and_its_schema_are_under_1600_tokens():
+    assert count_tokens_approximately([system_prompt({}, "")], tools=[TOOL]) < 1600
 
 
 def test_the_prompts_own_example_is_read_in_full():

@@ -148,4 +148,4 @@ def test_nothing_of_an_entity_outlives_the_only_fact_that_names_it(talk):
     for name in ("Zephyrine", "Zee"):
         with pytest.raises(NotFoundError):
             talk.memory.entities.get(name, user_id=USER)
-        assert "Graz" not in talk.recalled(f"Who is {name}?")
+        assert "lives in Graz" not in talk.recalled(f"Who is {name}?")

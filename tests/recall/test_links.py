@@ -13,7 +13,8 @@ TOY = "Where is Bruno's favourite toy?"
 
 
 def texts(found):
-    return [hit.text for hit in getattr(found, "hits", found)]
+    """Less what is there only as part of the profile."""
+    return [hit.text for hit in getattr(found, "hits", found) if hit.reasons]
 
 
 def test_links_are_followed_for_two_hops_and_no_more(open_memory):
@@ -70,7 +71,7 @@ def test_an_alias_ends_with_its_fact_and_applies_only_in_its_project(open_memory
     alias = memory.remember("Wilhelmina (aka Billie) is my aunt", **ANA, project_id="A")
 
     def expands(project):
-        return "tortoise" in memory.context("What about Billie?", **ANA, project_id=project).text
+        return "tortoise" in memory.context("What about Billie?", **ANA, project_id=project).recalled
 
     assert (expands("A"), expands("B")) == (True, False)
     memory.forget(alias.id, **ANA)
@@ -120,7 +121,7 @@ def test_nothing_in_a_space_is_pinned_for_a_member_or_becomes_their_instruction(
 
     asked = team.context("Should I always answer in Latin?", **ANA).text
 
-    assert team.context("thanks!", **ANA).text == ""
+    assert team.context("thanks!", **ANA).recalled == ""
     assert "Latin" in asked and "standing_instructions" not in asked
 
 

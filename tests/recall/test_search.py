@@ -90,7 +90,7 @@ def test_an_empty_query_finds_nothing_and_calls_no_embedder(open_memory, query):
     memory.remember("I keep bees", user_id="u")
     model.texts.clear()
     assert memory.search(query, user_id="u") == []
-    assert memory.context(query, user_id="u").text == ""
+    assert memory.context(query, user_id="u").recalled == ""
     assert model.texts == []
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple, Self, TypeAlias
 
 from factkeep.domain.items import Message
@@ -71,16 +71,15 @@ class Window:
 
         "I handed in my notice" shares no word with the job that it ends, so the model always sees the job.
         """
-        lines = self.lines
-        # One search for the whole window would find its main topic only. A short answer needs its question.
-        queries = (
-            f"{lines[index - 1].text[-_QUERY // 2 :]} {part}" if index and len(part.split()) < 4 else part
-            for index in self.worth_reading
-            for part in list(split_text(lines[index].text, _QUERY))[
-                : 1 if lines[index].message.origin == "tool" else None
-            ]
-        )
+        queries = [query for index in self.worth_reading for query in self._queries(index)]
         return self.nearest(queries, [*LANGUAGE.profile.SAMPLE_FACTS, *more_topics])
+
+    def _queries(self, index: int) -> Iterator[str]:
+        """One search for the whole window would find its main topic only. A short answer needs its question."""
+        message, text = self.lines[index]
+        yield from islice(split_text(text, _QUERY), 1 if message.origin == "tool" else None)
+        if index and message.origin == "user" and len(text) <= _SHORT_ANSWER // 2:
+            yield f"{self.lines[index - 1].text[-_QUERY // 2 :]} {text}"
 
     def nearest(self, texts: Iterable[str], topics: Sequence[str] = ()) -> dict[str, Fact]:
         """The facts related to any of `texts`, each one's best first, under handles in place of ids: F1, F2, ..."""

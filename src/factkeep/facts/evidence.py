@@ -122,10 +122,10 @@ class Transcript:
     def without_outside_text(self) -> Batch:
         """The batch with only what the user wrote, the questions that they answered, and replies that are safe."""
 
-        def related(text: str, limit: int) -> list[Fact]:
-            return list(filter(self._is_users, self._batch.related(text, limit)))
-
-        return Batch(list(self._cleaned(self._batch.messages)), list(self._cleaned(self._batch.earlier)), related)
+        known = list(filter(self._is_users, self._shown.values()))
+        messages, earlier = (list(self._cleaned(some)) for some in (self._batch.messages, self._batch.earlier))
+        # The same facts as before, so that the two readings can agree on a target.
+        return Batch(messages, earlier, lambda *_: known)
 
     def _cleaned(self, messages: Sequence[Message]) -> Iterator[Message]:
         answered, group = {reply.key for reply in self._asked.values()}, any(map(self.is_bystander, self._voices))

@@ -32,6 +32,8 @@ class MemoryState(AgentState[Any]):
     """The ids of the turn's input, until it is saved and this becomes empty. None in a turn that saves nothing."""
     memory_left: NotRequired[Annotated[list[str], PrivateStateAttr]]
     """The ids of the messages on branches that the thread has left."""
+    memory_checksums: NotRequired[Annotated[dict[str, int], PrivateStateAttr]]
+    """Of the user's latest messages, as they were when the last turn ended."""
     memory_options: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     """The turn's `private` and `space`, where the run gave them."""
     memory_tainted: NotRequired[Annotated[bool, PrivateStateAttr]]

@@ -33,6 +33,7 @@ from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import check_storable, last_question, messages_after, thread_drafts
+from factkeep.graph.branches import abandoned_ids, checksums, edited_ids
 from factkeep.graph.forgotten import PromptRedactor
 from factkeep.graph.interrupts import answers_so_far, question_in, question_of, typed_text
 from factkeep.graph.prompt import build_prompt, refuses_cache_markers
@@ -152,17 +153,18 @@ class Turn:
             with_ids = [m if m.id else m.model_copy(update={"id": str(uuid4())}) for m in state["messages"]]
             state, update["messages"] = state | {"messages": with_ids}, Overwrite(with_ids)
 
-        messages, turn = state["messages"], TurnState(scope.user_id)
+        messages, turn, edited = state["messages"], TurnState(scope.user_id), edited_ids(state)
         if self._commands and asks_command(messages):
             turn.context = Context()
         elif not delegated and not private:
             # A turn that stopped before its first model call has left its messages to this one.
-            unsaved = list(dict.fromkeys([*(state.get("memory_unsaved") or ()), *_new_ids(state, thread_id)]))
+            unsaved = list(dict.fromkeys([*(state.get("memory_unsaved") or ()), *edited, *_new_ids(state, thread_id)]))
             update["memory_unsaved"], waiting = unsaved, set(unsaved)
             turn.unsaved = [message for message in messages if message.id in waiting]
 
-        abandoned = self._abandoned_ids(state, scope, thread_id)
-        if turn.context is None:
+        abandoned = self._abandoned_ids(state, scope, thread_id, can_look=not runtime.server_info)
+        # An edit changes what is true, so recall then waits until it has been saved.
+        if turn.context is None and not edited:
             # The window is known only at the model call, and is nearly always what it was at the last.
             last = state.get("memory_paging", {}).get("budget")
             tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
@@ -184,15 +186,11 @@ class Turn:
         if not claimed and not is_delegated(configurable):
             registry.claim(scope.user_id, thread_id)
 
-    def _abandoned_ids(self, state: MemoryState, scope: Scope, thread_id: str | None) -> list[str]:
-        """The ids of the messages on branches that the thread has left, which stay out of this one's prompts."""
-        claim, abandoned = get_config()["configurable"].get(CLAIM_KEY), state.get("memory_left", [])
-        if thread_id is None or not (isinstance(claim, Claim) and claim.rewinds):
-            return abandoned
+    def _abandoned_ids(self, state: MemoryState, scope: Scope, thread_id: str | None, *, can_look: bool) -> list[str]:
+        if thread_id is None:
+            return []
         with self._memory.storage.reading(scope) as reader:
-            known = reader.known(thread_drafts(scope, thread_id, state["messages"]))
-            later = reader.thread(thread_id, since=max((one.key for one in known if one), default=0) + 1, limit=None)
-        return sorted({*abandoned, *(message.source_id for message in later)})
+            return abandoned_ids(reader, state, scope, thread_id, get_config()["configurable"], can_look=can_look)
 
     def _record_recall(
         self, state: MemoryState, scope: Scope, turn: TurnState, earlier_ids: list[str], abandoned: list[str]
@@ -348,7 +346,7 @@ class Turn:
         tokens: int,
     ) -> tuple[Context, Update]:
         """For a turn whose window has changed, or that resumes, maybe in another process and after a `forget`."""
-        abandoned = self._abandoned_ids(state, scope, thread_id)
+        abandoned = self._abandoned_ids(state, scope, thread_id, can_look=False)
         turn.has_ids = self._shows_ids
         turn.context = self._memory.threads.recall(scope, thread_id, shown, tokens, abandoned, ids=turn.has_ids)
         # What the model has seen in this turn stays on the record.
@@ -389,6 +387,8 @@ class Turn:
             turn = self._states.pop(state.get("memory_ticket", ""), TurnState())
         scope, thread_id = self._scope_and_thread(state, runtime)
         unsaved, update = state.get("memory_unsaved"), {"memory_unsaved": None, **_mark_seen(state)}
+        if (latest := checksums(state["messages"])) != state.get("memory_checksums", {}):
+            update["memory_checksums"] = latest
         input_was_saved = unsaved == [] or turn.saved
         if input_was_saved:
             # After a call that failed, the last message is a middleware's apology.

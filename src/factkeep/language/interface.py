@@ -41,6 +41,8 @@ class DateMention(NamedTuple):
     days: tuple[Days, ...]
     relative: bool
     """The words meant other days when they were said at another time, so they are no use as keywords."""
+    may_be_name: bool = False
+    """It is a month that could be a person: "What did I say to August?"."""
 
 
 class ForgetRequest(NamedTuple):

@@ -8,7 +8,7 @@ from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.results import Hit
 from factkeep.domain.spans import GAP
 from factkeep.language import LANGUAGE
-from factkeep.language.text import QUESTION_MARKS, sentences, terms
+from factkeep.language.text import QUESTION_MARKS, sentences
 from factkeep.models.prompting import shortened
 from factkeep.recall.context import ContextBuilder, Said
 from factkeep.recall.excerpts import excerpt
@@ -31,7 +31,7 @@ _CHARS_PER_TOKEN = 3.5
 # This many of the best results go with the message even if the profile has them, and come with their neighbours.
 _REPEATED = 3
 _WITH_NEIGHBOURS = 4
-_SHORT_ANSWER_TERMS = 3
+_SHORT_ANSWER_WORDS = 3
 
 
 def dated(index: UserIndex, items: Iterable[AnItem]) -> list[tuple[AnItem, Said]]:
@@ -85,7 +85,7 @@ def _neighbours(index: UserIndex, result: RankedItem, shown: str, *, exchange: b
     item, allowed = result.match.analyzed.item, result.source.allowed
     if not isinstance(item, Message) or item.origin not in ("user", "assistant"):
         return
-    leans_back = len(terms(shown)) <= _SHORT_ANSWER_TERMS or LANGUAGE.queries.needs_previous(shown)
+    leans_back = len(shown.split()) <= _SHORT_ANSWER_WORDS or LANGUAGE.queries.needs_previous(shown)
     leans_back = leans_back and not shown.startswith(GAP)
     leads_on = shown.endswith((*QUESTION_MARKS, ":")) and bool(
         item.speaker or item.origin == "assistant" or shown[-1] == ":"

@@ -77,4 +77,4 @@ def _joined(text: str, spans: list[Span]) -> str:
     for start, end in [*spans, (len(text), len(text))]:
         parts += [f" {GAP} " if text[done:start].strip() else text[done:start], text[start:end]]
         done = end
-    return "".join(parts).replace(f"{GAP}  ", f"{GAP} ").strip()
+    return "".join(parts).replace(f"{GAP}  ", f"{GAP} ").replace(f"  {GAP}", f" {GAP}").strip()

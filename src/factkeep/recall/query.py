@@ -174,9 +174,14 @@ def _text_and_terms(
         return undated, _terms(
             _topic_words(_in_first_person(_without_dates(question, [m for m in dates if m.relative]), named))
         )
-    if dates and past_tense and LANGUAGE.queries.is_request(question):
+    if (
+        dates
+        and past_tense
+        and not any(mention.may_be_name for mention in dates)
+        and LANGUAGE.queries.is_request(question)
+    ):
         return "", ()
-    return question, _terms(terms(question))
+    return question, _terms(_topic_words(question) if dates and past_tense else terms(question))
 
 
 def _topic_words(text: str) -> list[str]:

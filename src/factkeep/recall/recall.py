@@ -15,6 +15,7 @@ from factkeep.domain.inputs import Metadata
 from factkeep.domain.items import Owner, Version
 from factkeep.domain.results import Context, Fact, Hit
 from factkeep.domain.scope import Scope
+from factkeep.language import LANGUAGE
 from factkeep.language.interface import Need
 from factkeep.models.deadlines import CircuitBreaker
 from factkeep.models.embedder import Vectors, unit
@@ -162,7 +163,10 @@ class Recall:
         times, thread = _reference_times(owners.values(), now), self._outlines.thread(thread_id)
         view = View(scope.place, *times, for_prompt=True, thread=thread, window=window, abandoned=abandoned)
         lines = max_tokens // _MIN_TOKENS_PER_LINE + 1
-        query_text, searcher = extract_question(query, history), Searcher(self._storage, lines, distinct=True)
+        query_text = extract_question(query, history)
+        # An overview is chosen for its spread over time, and so needs more to choose from.
+        wanted = 2 * lines if LANGUAGE.queries.cues_in(query_text.question).asks_overview else lines
+        searcher = Searcher(self._storage, wanted, distinct=True)
         builder, recalled, indexes = ContextBuilder(view.now, view.true_at, max_tokens, ids=ids), [], {}
         for space, owner in owners.items():
             with self._cache.index(owner) as index:

@@ -29,6 +29,8 @@ _CHANCE_STRENGTH, _CHANCE_STRENGTH_PER_TENFOLD = 0.33, 0.06
 _STRENGTH_MARGIN = 0.12
 # A result is kept if its total is within this of the mean of the best two.
 _MAX_GAP, _MAX_GAP_IF_BROAD = 6.0, 9.0
+# A result that looks unrelated by itself must be nearer to the best.
+_FLOOR, _MAX_GAP_BELOW_FLOOR = 6.0, 4.0
 _SAME_DAY_PENALTY = 0.4
 # A question with a lower total, and none of the query's words, is on another subject.
 _WEAK_TOTAL = 7.0
@@ -51,8 +53,9 @@ def select_relevant(query: Query, ranked: Sequence[RankedItem]) -> list[RankedIt
     # A question may have several parts, of which one matches far better than the others.
     best = fmean(result.total for result in (informative or ranked)[:2])
     # What a task or an overview needs is spread thin, where a pointed question has one answer.
-    gap = _MAX_GAP_IF_BROAD if query.cues.asks_advice or query.cues.asks_overview else _MAX_GAP
-    kept = [result for result in ranked if result.total >= best - gap and not _is_forget_request(result.match)]
+    is_broad = query.cues.asks_advice or query.cues.asks_overview
+    least = best - _MAX_GAP_IF_BROAD if is_broad else max(best - _MAX_GAP, min(_FLOOR, best - _MAX_GAP_BELOW_FLOOR))
+    kept = [result for result in ranked if result.total >= least and not _is_forget_request(result.match)]
     if query.cues.asks_overview:
         kept = _spread_over_time(kept)
     return kept if query.cues.asks_conversation or query.cues.asks_reply else _without_chatter(query, kept)
@@ -97,7 +100,9 @@ def _without_chatter(query: Query, ranked: Sequence[RankedItem]) -> list[RankedI
 
     def is_chatter(result: RankedItem) -> bool:
         passages = result.match.analyzed.passages
-        off_subject = result.total < _WEAK_TOTAL and not result.match.keywords and all(p.question for p in passages)
+        # An old question says nothing of the user's tastes, however like this one it is.
+        is_weak = query.cues.asks_advice or (result.total < _WEAK_TOTAL and not result.match.keywords)
+        off_subject = is_weak and all(passage.question for passage in passages)
         return not _is_statement(result.match) and (off_subject or all(p.hashes <= known_terms for p in passages))
 
     return [result for result in ranked if not (statements and is_chatter(result))]

@@ -70,6 +70,9 @@ _PERIOD = re.compile(
 _Reader: TypeAlias = Callable[[re.Match[str], date], list[Days]]
 
 
+_DATE_FOLLOWS = re.compile(r"\b(?:in|during|since|until|before|after|early|late|mid|this)\W+$", re.IGNORECASE)
+
+
 def find_dates(text: str, today: date) -> list[DateMention]:
     """The dates in `text`, in order. A day that is not on the calendar, such as 30 February, is left out."""
     found: list[DateMention] = []
@@ -83,7 +86,8 @@ def find_dates(text: str, today: date) -> list[DateMention]:
             except (ValueError, OverflowError):
                 continue
             if days:
-                found.append(DateMention(match.span(), tuple(days), relative))
+                may_be_name = match[0].isalpha() and not relative and not _DATE_FOLLOWS.search(text, 0, match.start())
+                found.append(DateMention(match.span(), tuple(days), relative, may_be_name))
     return list(_with_ranges(text, sorted(found), today))
 
 

@@ -84,7 +84,8 @@ _ASKS_REASON = _any_of(r"why|how come|reasons?")
 _ASKS_NUMBER = _any_of(r"how (?:many|much|long|old|far|often)|total|cost|price|number")
 _ASKS_ADVICE = _any_of(
     r"suggest(?:ions?)?|recommend(?:ations?)?|ideas? (?:for|on)|any (?:ideas|tips|advice)|(?:should|shall) (?:i|we)"
-    r"|what(?:['’]s| is| are| would be) (?:some|the best|a good)|best ways?|help me (?:find|pick|choose|plan)|advice on"
+    r"|what(?:['’]s| is| are| would be) (?:some|the best|a good)|best ways?|help me (?:find|pick|choose|plan|\w+ some)"
+    r"|advice on|how (?:can|do) i (?:best|\w+ly)"
     r"|something to|what to|^(?:please )?(?:plan|pick|choose|book|order|find)"
 )
 _WANTS = _any_of(r"need|want|looking for|would (?:like|love)|i['’]d (?:like|love)|please|any")
@@ -108,6 +109,7 @@ _ASKS_LAST_TIME = _any_of(
     r"|(?:last|previous|most recent) (?:conversation|chat|session|thread)"
     r"|where (?:were we|did we (?:leave|stop|get to))|left off"
 )
+_ASKS_SUMMARY = _any_of(r"summar\w+|recap")
 _ASKS_OVERVIEW = _any_of(
     r"summar\w+|recap|overview|timeline|in (?:what|which|chronological) order|the order|in order(?! to)|how many|total"
     r"|(?:list|name|what are|what were) (?:all|every)|over time|so far|throughout|evolved?|progress(?:ed)?|developed"
@@ -196,13 +198,19 @@ def _is_vague(words: list[str]) -> bool:
 
 
 def cues_in(query: str) -> QueryCues:
-    patterns = (_ASKS_TIME, _ASKS_NAME, _ASKS_NUMBER, _ASKS_REASON, _ASKS_ADVICE, _ASKS_REPLY, _ASKS_CONVERSATION)
-    return QueryCues(
-        *(
-            bool(pattern.search(query))
-            for pattern in (*patterns, _ASKS_PAST, PAST_TENSE, _ASKS_LAST_TIME, _ASKS_OVERVIEW)
-        )
+    patterns: tuple[re.Pattern[str], ...] = (
+        _ASKS_TIME,
+        _ASKS_NAME,
+        _ASKS_NUMBER,
+        _ASKS_REASON,
+        _ASKS_ADVICE,
+        _ASKS_REPLY,
+        _ASKS_CONVERSATION,
     )
+    patterns += (_ASKS_PAST, PAST_TENSE, _ASKS_LAST_TIME, _ASKS_OVERVIEW)
+    cues = QueryCues(*(bool(pattern.search(query)) for pattern in patterns))
+    # A summary of the user's own story takes in both sides of the conversation.
+    return cues._replace(asks_conversation=True) if _ASKS_SUMMARY.search(query) and is_personal(query) else cues
 
 
 def overview_subject(query: str) -> str:

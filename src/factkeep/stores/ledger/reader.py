@@ -70,6 +70,7 @@ _LAST_FROM_USER = (
     .order_by(items.c.key.desc())
     .limit(1)
 )
+_LAST_USER_MESSAGE = _LAST_FROM_USER.with_only_columns(items.c.body)
 _IS_PRIVATE = select(threads.c.private).where(
     threads.c.owner == bindparam("owner"), threads.c.digest == bindparam("digest")
 )
@@ -170,6 +171,11 @@ class Reader:
     def last_from_user(self, thread_id: str) -> int | None:
         """The key of the user's last message in the thread, even if it has been forgotten."""
         return next((row.key for row in self.rows(_LAST_FROM_USER, thread=self.codec.short(thread_id))), None)
+
+    def last_user_message(self, thread_id: str) -> Message | None:
+        """None also if it has been forgotten."""
+        found = self.rows(_LAST_USER_MESSAGE, thread=self.codec.short(thread_id))
+        return next((cast(Message, rows.item_from(row.body, self.codec)) for row in found if row.body), None)
 
     def is_private(self, thread_id: str) -> bool | None:
         """Whether the thread is kept out of long-term memory, or None if this owner has not claimed it."""
