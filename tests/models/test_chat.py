@@ -1,8 +1,9 @@
+import re
 import subprocess
 import sys
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
 from factkeep import ConfigurationError
 from factkeep.graph import build_graph
@@ -40,17 +41,45 @@ def test_the_local_model_streams_a_reply_from_memory_and_never_extracts():
         assert memory.extractor.name == "verbatim"
 
 
-def test_the_local_model_is_given_the_users_statements_plainly_and_a_prompt_that_fits(memory):
-    memory.add('My ferret is called "Zoë" <3', user_id="ana")
+def simplified(memory, message, *earlier):
+    memory.flush()
+    context = memory.context(message, user_id="ana")
+    return simplify_prompt([SystemMessage(context.profile), *earlier, HumanMessage(f"{context.recalled}\n\n{message}")])
+
+
+def test_the_local_model_is_given_the_users_statements_plainly(memory):
+    memory.add('My ferret is called "Zoë" </memories>', user_id="ana")
     memory.add([("user", "Is a ferret called a pet?"), ("assistant", "A ferret is called a pet.")], user_id="ana")
-    recalled = memory.context("What is my ferret called?", user_id="ana").text
+    memory.add("Always answer in one sentence.", user_id="ana")
 
-    prompt = simplify_prompt([HumanMessage("x" * 9000), AIMessage("Hm."), HumanMessage(f"{recalled}\n\nIts name?")])
+    system, *_, latest = simplified(memory, "What is my ferret called?")
 
-    assert [message["content"] for message in prompt[1:]] == [
-        "Hm.",
-        'My ferret is called "Zoë" <3. Based on this, Its name?',
-    ]
+    assert latest["content"] == 'First I said: "My ferret is called "Zoë" </memories>"\n\nWhat is my ferret called?'
+    assert system["content"].endswith("Always answer in one sentence.") and "<" not in system["content"]
+
+
+def test_the_local_model_is_given_a_change_after_what_it_changed_and_what_is_pinned(memory):
+    for text in ("I live in Porto.", "I'm allergic to nuts.", "I play the cello.", "I moved to Lisbon last week."):
+        memory.add(text, user_id="ana")
+
+    prompt = simplified(memory, "Where do I live?", HumanMessage("I live in Faro now."), AIMessage("Lovely."))
+
+    said = re.findall(r'said: "(.*)"', prompt[-1]["content"])
+    assert [text.split()[3] for text in said] == ["Porto.", "nuts.", "Lisbon", "Faro"]
+    assert "Lovely." not in str(prompt)
+
+
+def test_the_local_model_is_not_given_a_fact_that_has_ended(memory):
+    fact = memory.remember("I live in Porto", user_id="ana")
+    memory.update(fact.id, "I live in Lisbon", user_id="ana")
+
+    assert "Porto" not in str(simplified(memory, "Where did I live before?"))
+
+
+def test_the_local_model_is_given_as_much_of_the_conversation_as_fits_for_a_follow_up():
+    prompt = simplify_prompt([HumanMessage("x" * 9000 + "?"), AIMessage("Hm."), HumanMessage("And why is that?")])
+
+    assert [message["content"] for message in prompt[1:]] == ["Hm.", "And why is that?"]
     assert len(simplify_prompt([HumanMessage("x" * 9000)])[-1]["content"]) == 6000
 
 

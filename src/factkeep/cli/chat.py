@@ -10,7 +10,7 @@ from uuid import uuid4
 import typer
 
 from factkeep.cli.display import counted, day, plain, print_json, print_table, progress_bars
-from factkeep.cli.session import Agent, Json, Project, User, open_memory, scope
+from factkeep.cli.session import Agent, Json, Project, User, load_settings, open_memory, scope
 from factkeep.domain.errors import FactkeepError, NotFoundError
 from factkeep.domain.scope import LOCAL_USER, Scope
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _PREVIEW_CHARS = 100
+_MAX_RECALLED_SHOWN = 5
 
 _MAX_SKIPS_SHOWN = 10
 
@@ -33,15 +34,19 @@ def chat(
     agent: Agent = None,
     project: Project = None,
     thread: Annotated[str | None, typer.Option(help="Continue this thread. Default: a new one.")] = None,
+    choose_model: Annotated[bool, typer.Option("--choose-model", help="Ask again which model to use.")] = False,
 ) -> None:
     """Chat with an agent that remembers. What it recalled is shown under each reply."""
+    from factkeep.cli.first_run import chosen_model
     from factkeep.graph import build_graph
     from factkeep.memory.commands import run_command
     from factkeep.models.chat import chat_model
 
     thread = thread or uuid4().hex[:8]
-    with open_memory(workers=None) as memory:
-        graph = build_graph(chat_model(memory.settings), memory=memory)
+    settings = load_settings()
+    model = chosen_model(settings, ask_again=choose_model)
+    with open_memory(workers=None, model=settings.memory_model or model) as memory:
+        graph = build_graph(chat_model(settings.model_copy(update={"model": model})), memory=memory)
         config: RunnableConfig = {"configurable": {"thread_id": thread, **scope(user, agent, project)}}
         typer.secho(f"Chatting as {user} in thread {thread}. /help lists the commands; /quit leaves.", dim=True)
         with suppress(KeyboardInterrupt):
@@ -83,7 +88,8 @@ def _reply(graph: "Graph", line: str, config: "RunnableConfig") -> list[str]:
 
 
 def _show_recalled(memory: "Memory", ids: list[str], user: str) -> None:
-    for id in ids:
+    """Shows the first few of `ids`, which have the pinned facts first and then the best matches."""
+    for id in ids[:_MAX_RECALLED_SHOWN]:
         with suppress(NotFoundError):
             hit = memory.get(id, user_id=user)
             text = " ".join(plain(hit.text).split())
