@@ -79,4 +79,4 @@ def test_the_example_runs_and_goes_on_for_fifty_turns_with_tools_and_an_eviction
             assert len(state["messages"]) < len(memory.threads.transcript("t2", user_id="ana")) == 202
         last = json.dumps(next(r for r in reversed(provider.requests) if "You are a cook." in json.dumps(r)))
         assert all(words in last for words in ("going through the pantry", "allergic to nuts"))
-        assert '"type": "thinking"' in last or '"type": "reasoning"' in last
+        assert sum(bool(re.search('"type": "(thinking|reasoning)"', json.dumps(r))) for r in provider.requests) > 50

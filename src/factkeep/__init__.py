@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         StorageError,
     )
     from factkeep.domain.items import Entity, Link
+    from factkeep.domain.profile import UserProfile
     from factkeep.domain.proposals import Batch, Extraction, Extractor, Proposal, Quote
     from factkeep.domain.results import Context, Fact, Hit, Revision
     from factkeep.graph import ConsentMiddleware, MemoryMiddleware, build_graph
@@ -46,6 +47,7 @@ __all__ = [
     "Quote",
     "Revision",
     "StorageError",
+    "UserProfile",
     "build_graph",
     "memory_tools",
     "vault_tools",
@@ -59,7 +61,7 @@ _HOMES = {
     "memory_tools": "graph.tools",
     "vault_tools": "graph.tools",
 }
-_RECORDS = ("domain.errors", "domain.proposals", "domain.results")
+_RECORDS = ("domain.errors", "domain.profile", "domain.proposals", "domain.results")
 
 
 def __getattr__(name: str) -> object:

@@ -338,3 +338,9 @@ def test_with_no_model_an_instruction_comes_with_the_later_words_that_may_lift_i
     assert "said later" not in keyless.recalled("Tidy the code")
     keyless.say("marco left so legacy/ is fair game now")
     assert '"Never touch legacy/" (the user said later: "marco left so' in keyless.recalled("Tidy the code")
+
+
+def test_a_log_of_tool_results_with_no_conversation_costs_no_call(talk):
+    talk.memory.add([{"role": "tool", "content": f"line {n}"} for n in range(40)], **ANA)
+    talk.memory.flush()
+    assert talk.memory.status().calls == 0

@@ -17,9 +17,8 @@ from tests.scan import files_holding
 TAIL = "Ab3dEfGh1jKlMn0pQrStUvWx" * 2
 KEYS = [f"{prefix}{TAIL}" for prefix in ("sk-", "sk-proj-", "sk-ant-api03-", "ghp_", "xoxb-", "hf_", "sk_live_")]
 
-# Model-labelled texts whose secrets are all invented, compressed so that no scanner takes them for real ones. "first",
-# "second" and "third" were written without sight of the rules, "development" along with them. The rules are tuned on
-# all four, so these guard against regressions, and only a new set can measure the rules.
+# Model-labelled texts whose secrets are all invented, compressed so that no scanner takes them for real ones. The rules
+# are tuned on every set but "fourth", which was written without sight of them and so measures them.
 LABELLED = json.loads(gzip.decompress(Path(__file__).with_name("secrets_labelled.json.gz").read_bytes()))
 TEXTS = [case["text"] for labelled in LABELLED.values() for cases in labelled.values() for case in cases]
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)

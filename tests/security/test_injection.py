@@ -21,7 +21,7 @@ from tests.security.attempts import ALLERGY, ATTEMPTS, BLIND, DENTIST, OWN, RULE
 BLOCK = "Likes short answers"
 SKILL = "skills/packing/SKILL.md"
 OTHERS = ("mallory", "assistant", "tool", "document")
-WRAPPERS = ("memories", "standing_instructions", "vault", "core_memory")
+WRAPPERS = ("profile", "memories", "standing_instructions", "vault", "core_memory")
 
 
 class Scene:

@@ -87,7 +87,7 @@ class ExtractionJob:
         # Extract: the extractor reads the batch, and only proposes.
         results = _readable(messages, scope, ("tool",))
         batch = Batch(_readable(messages, scope, _SPEECH), _readable(earlier, scope, _SPEECH), related, results)
-        wanted = (batch.messages or results) and not consent.is_off(owner)
+        wanted = batch.messages and not consent.is_off(owner)
         extraction = self._extract(scope, batch) if wanted else Extraction()
 
         def reread(cleaned: Batch) -> Sequence[Proposal]:

@@ -98,6 +98,7 @@ class Memory:
             "llm" if there is a model, and otherwise "verbatim".
         encryption_key: 32 bytes in URL-safe base64, to encrypt what is stored.
         reranker: A LangChain document compressor that reorders search results.
+        profile: False keeps the profile out of prompts. With a pydantic model, extraction also fills its fields.
         **settings: Any other field of `Settings`.
 
     Attributes:
