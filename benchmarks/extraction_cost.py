@@ -13,9 +13,9 @@ from langchain_core.messages import BaseMessage
 from langchain_core.messages.utils import count_tokens_approximately
 
 from benchmarks.datasets import Session
+from benchmarks.systems import import_mem0
 from factkeep import Memory
 from factkeep.extraction.llm import TOOL
-from factkeep.extraction.mem0_internals import memory_class
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
 
 # The batched policy starts on a thread when this many of its messages are waiting, or when it goes quiet.
@@ -70,7 +70,7 @@ def mem0_spend(sessions: Sequence[Session], folder: Path) -> Spend:
     """mem0ai as it comes, with `add` after each turn."""
     stand_in, embeddings = _StandIn("memory"), HashEmbeddings()
     store = {"path": str(folder / "qdrant"), "embedding_model_dims": len(embeddings.embed_query("width"))}
-    memory = memory_class(folder).from_config(
+    memory = import_mem0(folder).Memory.from_config(
         {
             "llm": {"provider": "langchain", "config": {"model": stand_in.model}},
             "embedder": {"provider": "langchain", "config": {"model": embeddings}},

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 from langchain.agents import create_agent
@@ -140,11 +141,17 @@ class Mem0:
         return self._memory.search(text, filters={"user_id": user_id}, top_k=HITS)["results"]
 
 
-@contextmanager
-def open_mem0(site: Site, embeddings: Embeddings | None = None) -> Iterator[Mem0]:
-    os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=str(site.folder))
+def import_mem0(folder: Path) -> ModuleType:
+    """With its telemetry off and its files in `folder`. It reads both settings as it is imported."""
+    os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=str(folder))
     import mem0
 
+    return mem0
+
+
+@contextmanager
+def open_mem0(site: Site, embeddings: Embeddings | None = None) -> Iterator[Mem0]:
+    mem0 = import_mem0(site.folder)
     pgvector = {"connection_string": site.database_url, "embedding_model_dims": _WIDTH}
     config = {
         "vector_store": {"provider": "pgvector", "config": pgvector}

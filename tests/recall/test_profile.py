@@ -278,8 +278,9 @@ def test_search_and_facts_filter_by_kind_category_and_metadata(memory):
 
 def test_with_no_model_a_long_request_for_help_is_no_fact(memory):
     task = "I'm trying to refactor my analytics module into a blueprint, and I want to make sure my imports work. "
-    tell(memory, f"I live in Leeds. {task * 2}Can you show me how?")
-    assert [fact.text for fact in memory.facts(**ANA)] == ["I live in Leeds."]
+    aside = "I've been taking weekly guitar lessons with Alex."
+    tell(memory, f"I live in Leeds. {task * 2}{aside} Can you show me how?")
+    assert [fact.text for fact in memory.facts(**ANA)] == ["I live in Leeds.", aside]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,9 @@ _FEWEST_TERMS = 5
 _FEWEST_LEADING_WORDS = 6
 _LONGEST_ANSWER_WORDS = 4
 # In characters.
-_LONG_REQUEST, _LONGEST_ASIDE = 240, 200
+_LONG_REQUEST, _LONGEST_ASIDE = 240, 300
+# A sentence is an aside if at most this share of its terms is in the rest of its message.
+_SHARED_BY_ASIDE = 0.2
 _CHATTY_SENTENCES = 5
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
 
@@ -92,7 +94,7 @@ def statements(message: Message) -> Iterator[Proposal]:
             yield Proposal("add", sentence, (Quote(message.key, sentence),), kind="procedure")
         elif text := asked or _durable(sentence, typed=typed) or (chatty and _is_fragment(sentence) and sentence):
             proposal = _proposal(text, Quote(message.key, sentence if asked else text), message.at)
-            if asked or not long_request or _outlasts_task(proposal):
+            if asked or not long_request or _outlasts_task(proposal, message):
                 kept += 1
                 yield proposal
 
@@ -103,10 +105,14 @@ def _is_fragment(sentence: str) -> bool:
     return not asks and LANGUAGE.queries.need_of(sentence) is not Need.NONE and len(words_in(sentence)) > 1
 
 
-def _outlasts_task(proposal: Proposal) -> bool:
-    """A long request for help mostly describes its task. Only what it tells of the person or of an event is a fact."""
-    lasting = proposal.general or proposal.kind == "episode" or not LANGUAGE.recognises(proposal.text)
-    return lasting and len(proposal.text) <= _LONGEST_ASIDE
+def _outlasts_task(proposal: Proposal, message: Message) -> bool:
+    """A long request for help mostly describes its task. Its facts tell of the person, an event or another subject."""
+    if len(proposal.text) > _LONGEST_ASIDE:
+        return False
+    if proposal.general or proposal.kind == "episode" or not LANGUAGE.recognises(proposal.text):
+        return True
+    own, rest = set(terms(proposal.text)), set(terms(message.visible.replace(proposal.text, " ", 1)))
+    return min(len(own), len(rest)) >= _FEWEST_TERMS and len(own & rest) <= _SHARED_BY_ASIDE * len(own)
 
 
 def _sentences(text: str) -> Iterator[str]:
