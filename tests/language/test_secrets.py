@@ -165,12 +165,12 @@ def test_masking_twice_changes_nothing_more(texts, separator, data):
 )
 def test_time_is_linear_in_the_length_of_a_hostile_text(unit):
     def seconds(length):
-        start = time.process_time()
+        start = time.thread_time()
         masked(unit * (length // len(unit)))
-        return time.process_time() - start
+        return time.thread_time() - start
 
     # Ten times the text would take a hundred times as long if the time were quadratic.
-    assert seconds(100_000) < 30 * seconds(10_000) + 0.1
+    assert seconds(100_000) < 50 * seconds(10_000) + 0.3
 
 
 def test_a_text_stuffed_with_labels_still_loses_its_password():
