@@ -4,6 +4,7 @@ It only adds. Telling a change from a second fact takes a model, so both stateme
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, time
 
@@ -69,6 +70,7 @@ def statements(message: Message) -> Iterator[Proposal]:
     requests = [LANGUAGE.instructions.to_remember(sentence) for sentence in said]
     typed = len(said) <= _TYPED_SENTENCES
     long_request = len(message.visible) > _LONG_REQUEST and any(map(LANGUAGE.queries.is_request, said))
+    all_terms = Counter(terms(message.visible) if long_request else ())
     # Someone who types no capitals leaves out "I" too, and their names cannot be told from other words.
     chatty = (
         1 < len(said) <= _CHATTY_SENTENCES
@@ -94,7 +96,7 @@ def statements(message: Message) -> Iterator[Proposal]:
             yield Proposal("add", sentence, (Quote(message.key, sentence),), kind="procedure")
         elif text := asked or _durable(sentence, typed=typed) or (chatty and _is_fragment(sentence) and sentence):
             proposal = _proposal(text, Quote(message.key, sentence if asked else text), message.at)
-            if asked or not long_request or _outlasts_task(proposal, message):
+            if asked or not long_request or _outlasts_task(proposal, all_terms):
                 kept += 1
                 yield proposal
 
@@ -105,14 +107,16 @@ def _is_fragment(sentence: str) -> bool:
     return not asks and LANGUAGE.queries.need_of(sentence) is not Need.NONE and len(words_in(sentence)) > 1
 
 
-def _outlasts_task(proposal: Proposal, message: Message) -> bool:
+def _outlasts_task(proposal: Proposal, all_terms: Counter[str]) -> bool:
     """A long request for help mostly describes its task. Its facts tell of the person, an event or another subject."""
     if len(proposal.text) > _LONGEST_ASIDE:
         return False
     if proposal.general or proposal.kind == "episode" or not LANGUAGE.recognises(proposal.text):
         return True
-    own, rest = set(terms(proposal.text)), set(terms(message.visible.replace(proposal.text, " ", 1)))
-    return min(len(own), len(rest)) >= _FEWEST_TERMS and len(own & rest) <= _SHARED_BY_ASIDE * len(own)
+    own = Counter(terms(proposal.text))
+    shared = sum(all_terms[term] > count for term, count in own.items())
+    in_rest = len(all_terms) - len(own) + shared
+    return min(len(own), in_rest) >= _FEWEST_TERMS and shared <= _SHARED_BY_ASIDE * len(own)
 
 
 def _sentences(text: str) -> Iterator[str]:
