@@ -84,6 +84,7 @@ class Catalog:
         self.visible = np.zeros(1, np.bool_)
         self.is_fact = np.zeros(1, np.bool_)
         self.is_reply = np.zeros(1, np.bool_)
+        self.is_user_message = np.zeros(1, np.bool_)
         self.pinned = np.zeros(1, np.bool_)
         self.safety = np.zeros(1, np.int8)
         self.instruction = np.zeros(1, np.bool_)
@@ -138,6 +139,7 @@ class Catalog:
         self.kind[keys] = self.kinds.encode(columns.kind)
         self.is_fact[keys] = self.kinds.mask_where("fact".__eq__)[self.kind[keys]]
         self.is_reply[keys] = self.kinds.mask_where("assistant".__eq__)[self.kind[keys]]
+        self.is_user_message[keys] = self.kinds.mask_where("user".__eq__)[self.kind[keys]]
         self._link_sessions(compress(outlines, ((self.stamp[keys] == 0) & ~self.is_fact[keys]).tolist()))
         self._update_postings(keys, terms)
         for key, aliases in zip(columns.key, columns.aliases, strict=True):

@@ -8,7 +8,6 @@ import numpy as np
 
 from factkeep.language import LANGUAGE
 from factkeep.recall.arrays import Keys, Mask
-from factkeep.recall.catalog import Catalog
 from factkeep.recall.matching import AnalyzedItem
 from factkeep.recall.user_index import UserIndex
 from factkeep.recall.view import View
@@ -23,7 +22,7 @@ def previous_thread(index: UserIndex, view: View) -> list[AnalyzedItem]:
     """The digest of the latest conversation other than the one under way."""
     with index.lock:
         catalog, usable = index.catalog, view.currently_true(index.catalog)
-        said = np.flatnonzero(usable & _from_user(catalog) & ~view.from_messages(catalog, view.window))
+        said = np.flatnonzero(usable & catalog.is_user_message & ~view.from_messages(catalog, view.window))
         # A thread that only asked "What did we talk about last time?" is not what the user means.
         for key in said[np.lexsort((said, catalog.at[said]))[::-1]][: _MOST_MESSAGES * 4].tolist():
             text = getattr(index.load_items([key]).get(key), "text", "")
@@ -42,15 +41,11 @@ def _digest(index: UserIndex, usable: Mask, messages: Mask) -> list[AnalyzedItem
     """In the order said. A message that gave a fact is told by that fact."""
     catalog = index.catalog
     facts = _spread(np.flatnonzero(usable & messages[catalog.source]), _MOST_FACTS)
-    spoken = np.flatnonzero(messages & _from_user(catalog) & (catalog.length >= _SHORTEST_MESSAGE))
+    spoken = np.flatnonzero(messages & catalog.is_user_message & (catalog.length >= _SHORTEST_MESSAGE))
     others = _spread(spoken[~np.isin(spoken, catalog.source[facts])], _MOST_MESSAGES)
     replies = np.flatnonzero(messages & catalog.is_reply & (catalog.length >= _SHORTEST_MESSAGE))
     keys = {*facts.tolist(), *others.tolist(), *spoken[:1].tolist(), *replies[-1:].tolist()}
     return list(index.load_items(sorted(keys, key=lambda key: (catalog.source[key] or key, key))).values())
-
-
-def _from_user(catalog: Catalog) -> Mask:
-    return catalog.kinds.mask_where("user".__eq__)[catalog.kind]
 
 
 def _spread(keys: Keys, count: int) -> Keys:

@@ -49,9 +49,7 @@ def later_words(index: UserIndex, view: View, facts: Sequence[Version]) -> Mappi
                 [np.zeros(0, np.int64), *(k for k in catalog.postings.items_with(hashes) if len(k) <= _RARE)]
             )
             keys = np.unique(keys[keys > max(citation.message for citation in fact.citations)])
-            keys = keys[
-                view.currently_true(catalog)[keys] & catalog.kinds.mask_where("user".__eq__)[catalog.kind[keys]]
-            ]
+            keys = keys[view.currently_true(catalog)[keys] & catalog.is_user_message[keys]]
             later = index.load_items(keys[-_LATEST_READ:].tolist()).values()
         for text in (item.text[start:end] for item in later for start, end in sentences(item.text)):
             if not set(hashes).isdisjoint(hashed_terms(text)) and LANGUAGE.instructions.may_lift(text):

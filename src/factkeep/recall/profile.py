@@ -84,7 +84,7 @@ def _in_users_name(catalog: Catalog, facts: Keys, user_id: str) -> Mask:
     named = ~known & catalog.speakers.mask_where(lambda name: name not in REPORTERS)
     own: Mask = known[catalog.speaker[facts]]
     if (unsure := named[catalog.speaker[facts]] & (catalog.source[facts] > 0)).any():
-        said = np.flatnonzero(catalog.visible & catalog.kinds.mask_where("user".__eq__)[catalog.kind])
+        said = np.flatnonzero(catalog.visible & catalog.is_user_message)
         said = said[np.argsort(catalog.thread[said], kind="stable")]
         threads, speakers = catalog.thread[said], catalog.speaker[said]
         groups = threads[1:][(threads[1:] == threads[:-1]) & (speakers[1:] != speakers[:-1])]
