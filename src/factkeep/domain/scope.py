@@ -25,6 +25,8 @@ SPACE_MARK = "\x00"
 """Opens the ledger's name for a shared space. No user id can hold it."""
 LOCAL_USER = "local"
 """Who is talking in the CLI and the dev app when nobody is named."""
+OPERATOR = "an operator"
+"""Who did it, in the audit trail, when it was done through `memory.operator`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -113,7 +113,7 @@ def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
     """Removes from a space what the user alone wrote, and takes their name off what others also wrote in."""
     user_id = scope.user_id
     with ledger.write(scope.owner, create=False) as tx:
-        grants = tx.grants(scope.owner)
+        grants, is_public = tx.grants(scope.owner), scope.space in tx.public_spaces()
         revisions = notes.since(tx, 0)
         written = {note.path for note in revisions if note.author == user_id}
         sole_authored = {path for path in written if all(note.author == user_id for note in notes.history(tx, path))}
@@ -128,7 +128,7 @@ def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
             if isinstance(old, Version):
                 tx.replace(old, replace(old, creator=ERASED_USER))
         tx.rename_in_log(user_id, ERASED_USER)
-    if not any(grant.access and grant.member != user_id for grant in grants):
+    if not is_public and not any(grant.access and grant.member != user_id for grant in grants):
         rest = accounts.erase(ledger, scope.owner)
         return Receipt(receipt.facts + rest.facts, receipt.messages + rest.messages)
     only_read = any(grant.member == user_id and grant.access == "read" for grant in grants)

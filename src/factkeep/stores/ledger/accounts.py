@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Table, bindparam, delete, distinct, func, insert, or_, select, true, update
 
@@ -14,7 +14,7 @@ from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import bookmarks, documents, grants, items, jobs, metadata, owners, threads
 
-_ITEM_COUNTS = (
+ITEM_COUNTS = (
     func.count(distinct(items.c.fact)).label("facts"),
     func.count().filter(items.c.kind != rows.FACT, items.c.body.is_not(None)).label("messages"),
 )
@@ -24,6 +24,11 @@ _THREAD_OWNER = (
     select(owners.c.name, threads.c.private)
     .join(threads, threads.c.owner == owners.c.key)
     .where(threads.c.digest == bindparam("thread"))
+)
+_BOOKMARK_OF = (
+    select(owners.c.name, bookmarks.c.body)
+    .join(bookmarks, bookmarks.c.owner == owners.c.key)
+    .where(owners.c.key == bindparam("owner"), bookmarks.c.name == bindparam("name"))
 )
 
 
@@ -75,10 +80,17 @@ def owners_with_bookmarks(ledger: Ledger, prefix: str) -> list[str]:
         return [rows.decode_json(name, ledger.codec) for name in names]
 
 
+def bookmark_of(ledger: Ledger, owner_key: int, name: str) -> tuple[str, Any] | None:
+    """The name of the owner with this key and the value of their bookmark, if they have it."""
+    with ledger.db.read() as connection:
+        found = connection.execute(_BOOKMARK_OF, {"owner": owner_key, "name": name}).first()
+    return found and (rows.decode_json(found.name, ledger.codec), rows.decode_json(found.body, ledger.codec))
+
+
 def thread_ids(ledger: Ledger, user_id: str) -> list[str]:
     """The checkpointer threads that the user owns."""
     with ledger.db.read() as connection:
-        names = connection.scalars(select(threads.c.name).where(_owned(ledger, threads, user_id)))
+        names = connection.scalars(select(threads.c.name).where(owned(ledger, threads, user_id)))
         return [rows.decode_json(name, ledger.codec) for name in names]
 
 
@@ -89,7 +101,7 @@ def erase(ledger: Ledger, user_id: str) -> Receipt:
         connection.execute(delete(documents).where(documents.c.user == ledger.codec.digest("user", user_id)))
         if owner is None:
             return Receipt()
-        counts = select(*_ITEM_COUNTS)
+        counts = select(*ITEM_COUNTS)
         facts, messages = connection.execute(counts.where(items.c.owner == owner.key)).one()
         for table in metadata.tables.values():
             if "owner" in table.c:
@@ -103,8 +115,8 @@ def erase(ledger: Ledger, user_id: str) -> Receipt:
 def status(ledger: Ledger, user_id: str | None) -> Status:
     """The totals of one user, or of all."""
     extracting = jobs.c.kind.startswith(EXTRACT)
-    my_jobs = _owned(ledger, jobs, user_id)
-    per_owner = select(*_ITEM_COUNTS).where(_owned(ledger, items, user_id)).group_by(items.c.owner).subquery()
+    my_jobs = owned(ledger, jobs, user_id)
+    per_owner = select(*ITEM_COUNTS).where(owned(ledger, items, user_id)).group_by(items.c.owner).subquery()
     waiting = select(
         func.count().filter(extracting),
         func.count().filter(extracting, jobs.c.attempts > 0),
@@ -123,7 +135,8 @@ def status(ledger: Ledger, user_id: str | None) -> Status:
     return Status(facts, messages, queued, failed, unembedded, last_error, calls, input_tokens, output_tokens, refused)
 
 
-def _owned(ledger: Ledger, table: Table, user_id: str | None) -> ColumnElement[bool]:
+def owned(ledger: Ledger, table: Table, user_id: str | None) -> ColumnElement[bool]:
+    """Matches the table's rows of one user, or with None those of all."""
     if user_id is None:
         return true()
     key = select(owners.c.key).where(owners.c.digest == ledger.codec.digest("user", user_id))

@@ -14,7 +14,7 @@ from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, in_values
 from factkeep.stores.ledger.ledger import Ledger
-from factkeep.stores.ledger.reader import Reader, grants_of
+from factkeep.stores.ledger.reader import Reader, access_of
 from factkeep.stores.ledger.schema import items, vectors
 
 # Bounds the rows in memory during a scan, and the parameters of one statement.
@@ -86,7 +86,7 @@ class OutlineReader:
     def spaces(self, user_id: str) -> list[str]:
         """The shared spaces that the user may read at this instant."""
         with self._db.read() as connection:
-            return [grant.space for grant in grants_of(connection, self._codec, user_id) if grant.access]
+            return list(access_of(connection, self._codec, user_id))
 
     def changed(self, owner: Owner, since: int) -> Iterator[list[ItemOutline]]:
         """Pages of the items written after the owner's version `since`, removed ones included, in key order."""

@@ -49,6 +49,10 @@ _GRANTS = (
 _OF_MEMBER = _GRANTS.where(_member.c.digest == bindparam("digest"))
 _OF_SPACE = _GRANTS.where(_space.c.digest == bindparam("digest"))
 
+EVERYONE = 0
+"""The `member` of the grant that makes a space public. No owner has this key."""
+_PUBLIC = select(_space.c.name).join(grants, grants.c.owner == _space.c.key).where(grants.c.member == EVERYONE)
+
 T = TypeVar("T")
 
 # SQLite allows 32,766 parameters per statement, and Postgres 65,535.
@@ -108,6 +112,22 @@ def grants_of(connection: Connection, codec: Codec, owner: str) -> list[Grant]:
         Grant(rows.decode_json(space, codec).removeprefix(SPACE_MARK), rows.decode_json(member, codec), access)
         for space, member, access in found
     )
+
+
+def public_spaces(connection: Connection, codec: Codec) -> list[str]:
+    return sorted(rows.decode_json(name, codec).removeprefix(SPACE_MARK) for name in connection.scalars(_PUBLIC))
+
+
+def access_of(connection: Connection, codec: Codec, user_id: str) -> dict[str, Access]:
+    """What the user may do in each space, by its name: what their own grant says, or else read a public one."""
+    public: dict[str, Access] = dict.fromkeys(public_spaces(connection, codec), "read")
+    return public | {grant.space: grant.access for grant in grants_of(connection, codec, user_id) if grant.access}
+
+
+def set_public(connection: Connection, space: int, public: bool) -> None:
+    connection.execute(delete(grants).where(grants.c.owner == space, grants.c.member == EVERYONE))
+    if public:
+        connection.execute(insert(grants).values(owner=space, member=EVERYONE, access="read"))
 
 
 def set_grant(connection: Connection, space: int, member: int, access: Access | None) -> None:
@@ -273,6 +293,12 @@ class Reader:
 
     def grants(self, name: str) -> list[Grant]:
         return grants_of(self.connection, self.codec, name)
+
+    def access(self, user_id: str) -> dict[str, Access]:
+        return access_of(self.connection, self.codec, user_id)
+
+    def public_spaces(self) -> list[str]:
+        return public_spaces(self.connection, self.codec)
 
     def bookmark(self, name: str) -> Any:
         """What `Transaction.set_bookmark` last stored under `name`, or None."""
