@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -50,3 +50,24 @@ def subtract_spans(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
             start = max(start, high)
         left.append((start, end))
     return [(start, end) for start, end in left if start < end]
+
+
+def pieces(excerpt: str) -> list[str]:
+    """The runs of text between an excerpt's gaps."""
+    return list(filter(None, map(str.strip, excerpt.split(GAP))))
+
+
+def locate(excerpt: str, text: str) -> tuple[Span, ...]:
+    """Where each of the excerpt's pieces is in `text`. Empty if it is all of `text`, or was not cut from it."""
+    spans, end = [], 0
+    for piece in pieces(excerpt) if excerpt != text else ():
+        if (start := text.find(piece, end)) < 0:
+            return ()
+        spans.append((start, end := start + len(piece)))
+    return tuple(spans)
+
+
+def excerpt_at(text: str, spans: Collection[Span]) -> str:
+    """The inverse of `locate`: the readable words at the spans, with a gap for each run that is left out."""
+    left_out = subtract_spans([(0, len(text))], spans) if spans else ()
+    return readable(blank(text, ((end - len(text[start:end].lstrip()), end) for start, end in left_out)))
