@@ -2,13 +2,24 @@
 
 import { queryString } from "./api.js";
 
+export const HOME = "memories";
+
 export const link = (view, parameters) => `#/${view}${queryString(parameters)}`;
 
 export function current() {
   const [view, query] = location.hash.slice(2).split("?");
-  return { view, parameters: Object.fromEntries(new URLSearchParams(query)) };
+  return { view: view || HOME, parameters: Object.fromEntries(new URLSearchParams(query)) };
 }
 
+/** Where the reader was at each address: the `scroll`, the `focus`, and how many `rows` each list showed. */
+export const places = new Map();
+
+export function place() {
+  if (!places.has(location.hash)) places.set(location.hash, { scroll: 0, rows: {} });
+  return places.get(location.hash);
+}
+
+/** Draws the view again from fresh data, and keeps the reader's place. */
 export const refresh = () => dispatchEvent(new Event("hashchange"));
 
 export function go(view, parameters) {

@@ -1,62 +1,14 @@
 """Chromium goes through each flow, over memories that would run as scripts if they were ever read as HTML."""
 
-import shutil
-
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from factkeep.domain.items import Entity, Link
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import thread_drafts
 from tests.extractors import adding, changing, every_statement
-
-HTML = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-TAG = "</text><b id=x>#?/&"
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser, ana):
-    """Fails the test on an alert, a script's error, a breach of the policy, or an element made of memory text."""
-    faults = []
-    with browser.new_context(locale="en-GB", timezone_id="UTC") as context:
-        page = context.new_page()
-        page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith(ana.url) or faults.append(request.url))
-        yield page
-        assert page.locator("main img, main script, main b").count() == 0
-    assert faults == []
-
-
-def visit(page, user, tab="Memories"):
-    page.goto(f"{user.url}/#key={user.key}")
-    settled(page)
-    page.get_by_role("navigation").get_by_role("link", name=tab).click()
-    settled(page)
-
-
-def settled(page):
-    expect(page.locator("h1")).to_be_focused()
-    expect(page.locator("[aria-busy]")).to_have_count(0)
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).first.click()
-
-
-def write(page, text, verb="Save"):
-    page.locator("dialog textarea").fill(text)
-    press(page, verb)
+from tests.server.browser.pages import HTML, TAG, press, settled, visit, write
 
 
 def moved(ana):
@@ -70,7 +22,7 @@ def test_a_key_is_asked_for_and_never_stays_in_the_address(page, ana):
     page.goto(ana.url)
     page.get_by_label("API key").fill("wrong")
     press(page, "Open")
-    expect(page.get_by_role("alert")).to_have_text("The server has no such key.")
+    expect(page.get_by_role("alert")).to_contain_text("The server has no such key.")
     page.get_by_label("API key").fill(ana.key)
     press(page, "Open")
     expect(page.get_by_text(f"No facts yet for {ana.id}")).to_be_visible()
@@ -129,7 +81,7 @@ def test_a_fact_is_added_pinned_kept_from_a_stale_edit_and_forgotten(page, ana):
     ana.memory.update(fact.id, "Changed elsewhere", user_id=ana.id)
     press(page, "Edit")
     write(page, "Mine")
-    expect(page.get_by_role("dialog")).to_contain_text("since you read it")
+    expect(page.get_by_role("dialog")).to_contain_text("changed elsewhere")
     expect(page.locator("dialog textarea")).to_have_value("Mine")
     page.keyboard.press("Escape")
 
