@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from factkeep.domain.inputs import Metadata
 from factkeep.domain.items import Entity, FactKind, Firmness, Item, Link, Message, Owner, Version
+from factkeep.domain.spans import Span, blank, locate
 
 _MOST_ROWS = 50
 _LONGEST_CELL = 300
@@ -128,6 +129,16 @@ class Hit:
     """What each signal added to the ranking."""
     space: str | None = None
     """The shared space that it is in, if it is not the user's own."""
+    revision: int = 0
+    """For a fact, names this version, as `Fact.revision` does."""
+    spans: tuple[Span, ...] = ()
+    """If `text` is only part of the stored text, where its pieces are in that."""
+    agent_id: str | None = None
+    project_id: str | None = None
+    archived: bool = False
+    fact_kind: FactKind | None = None
+    category: str | None = None
+    pinned: bool = False
 
     @classmethod
     def of(
@@ -142,7 +153,9 @@ class Hit:
     ) -> Self:
         # The item may be in a cache, and the caller may change the metadata that they are given.
         common: dict[str, Any] = {"text": text or item.visible, "at": item.at, "metadata": deepcopy(item.metadata)}
-        common |= {"score": score, "reasons": reasons or {}, "space": space}
+        common |= {"score": score, "reasons": reasons or {}, "space": space, "archived": item.archived}
+        common["agent_id"], common["project_id"] = item.place
+        common["spans"] = locate(common["text"], blank(item.text, item.hidden if isinstance(item, Message) else ()))
         if isinstance(item, Message):
             # A file's sections are kept as a thread, whose id is ours and no use to a caller.
             from_file = item.origin == "note" or (item.origin == "document" and "path" in item.metadata)
@@ -161,6 +174,10 @@ class Hit:
             source_ids=item.source_ids,
             author=item.author,
             valid_to=item.until,
+            revision=item.key,
+            fact_kind=item.kind,
+            category=item.category,
+            pinned=item.pinned,
             **common,
         )
 
@@ -208,11 +225,19 @@ class Event:
     actor: str
     action: str
     subject: str | None
-    """The id of the fact, reply, thread or member that it concerns."""
+    """The id of the fact, reply, thread or member that it concerns, or the path of the note."""
     why: str = ""
     thread_id: str | None = None
     used: tuple[str, ...] = ()
     """For a reply, the ids of the memories that went into it."""
+    text: str = ""
+    """The words of the fact or the reply as they were then, or the lines that a note gained."""
+    previous: str = ""
+    """The words that a change replaced: a fact's last wording, the lines that a note lost, or its old path."""
+    question: str = ""
+    """For a reply, the user's message."""
+    position: int = 0
+    """Its place in the trail. Pass the last one as `before` to get the next page."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,7 @@ from factkeep.facts.entities import Entities
 from factkeep.facts.facts import FactEdit, FactWriter, revisions
 from factkeep.facts.intake import Messages, drafts_of
 from factkeep.facts.messages import MessageWriter
+from factkeep.memory.operator import Operator
 from factkeep.memory.threads import Threads
 from factkeep.memory.worker import Worker
 from factkeep.models.embedder import Embedder
@@ -112,6 +113,7 @@ class Memory:
         archive: Documents and long passages, which stay out of the prompt until a search finds them.
         threads: A user's conversations.
         vault: The notes by name, synced with a folder of Markdown files.
+        operator: Calls that span all users: listing them, their keys, failed jobs, cost, health and public spaces.
 
     Raises:
         ConfigurationError: A setting is unknown or wrong.
@@ -183,6 +185,7 @@ class Memory:
         sleeptime = Sleeptime(vaults, json_model, self.consolidator, self.worker.flush)
         doctor = Doctor(vaults, self.notes, self.recall, self.worker.flush)
         self.vault = Vault(vaults, self.notes, self.recall, sleeptime, doctor)
+        self.operator = Operator(storage, self.worker.flush)
 
         storage.on_open = self.worker.start
         self._finalizer = weakref.finalize(self, _close_abandoned, storage, self.worker, vaults)
