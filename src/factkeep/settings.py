@@ -74,6 +74,10 @@ class Settings(BaseSettings):
     store: Annotated[StoreName | None, _ANY_CASE] = None
     """None keeps to the store that the data already uses, and starts on Chroma."""
     database_url: SecretStr | None = None
+    database_schema: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,62}$")
+    """The Postgres schema that holds the tables. None takes the first on the connection's `search_path`."""
+    database_connections: int = Field(default=4, ge=2, le=1000)
+    """The most connections to Postgres that one `Memory` has open."""
     chroma_url: str | None = None
     """A Chroma server, in place of the embedded one."""
     model: str | None = None
@@ -112,6 +116,8 @@ class Settings(BaseSettings):
     """Extraction threads in this process. 0 leaves the queue to `factkeep worker` and `flush()`."""
     api_keys: dict[SecretStr, str] = Field(default_factory=dict)
     """For `factkeep serve`: each key, and the user whose memory it opens."""
+    service_key: SecretStr | None = None
+    """For `factkeep serve`: a key that acts for any user. To rotate it, give two with a space between."""
 
     @classmethod
     def load(cls, **given: Any) -> Self:
