@@ -88,7 +88,7 @@ class Message:
     answers: int | None = None
     """For a reply, the user message that it answers."""
     used: tuple[int, ...] = ()
-    """For a reply, the messages and facts that were recalled into its prompt."""
+    """For a reply, the messages and facts that were recalled or searched for, and that it may repeat."""
     hidden: tuple[Span, ...] = ()
     """Words that are no longer true. They stay as evidence, and are neither recalled nor extracted."""
     withheld: bool = False
@@ -97,6 +97,10 @@ class Message:
     """A reply written after reading tool results or documents, which may be speaking through it."""
     archived: bool = False
     """Found only by a search that asks for what is archived."""
+    given: str | None = None
+    """For a reply, all that memory gave the model, as `references.pack` writes it. None if that was not recorded."""
+    edited_at: datetime | None = None
+    """When the caller last sent new text under its id. The old text is not kept."""
 
     @property
     def visible(self) -> str:

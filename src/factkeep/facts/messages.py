@@ -6,6 +6,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from factkeep.domain.items import Item, Message, Version
+from factkeep.domain.references import PROMPT_PARTS, unpack
 from factkeep.domain.scope import Scope
 from factkeep.domain.spans import BLANK, blank, readable, subtract_spans
 from factkeep.facts import consent
@@ -61,7 +62,7 @@ class MessageWriter:
         """Saves a turn's replies, with the ids of what was recalled into them. The question leads, if it has text."""
         with self._storage.writing(scope) as tx:
             if tx.owner.key and consent.allows(tx, drafts[0].thread_id, if_claimed=True):
-                recalled = tuple(dict.fromkeys(filter(None, map(tx.owner.key_of, used))))
+                recalled = tuple(dict.fromkeys([*filter(None, map(tx.owner.key_of, used)), *_searched(drafts[-1])]))
                 drafts = [replace(self._storage.masked(draft), used=recalled) for draft in drafts]
                 store_messages(tx, drafts, dated=False, job=self._job, replying=True)
 
@@ -192,6 +193,12 @@ def trim_tool_results(tx: Transaction, keys: Collection[int]) -> None:
             tx.remove([result])
 
 
+def _searched(reply: Message) -> list[int]:
+    """The user's own facts and messages that the agent's tools have found. Forgetting one must reach the reply."""
+    found = (one for one in unpack(reply.given or "[]") if one.via not in PROMPT_PARTS and not one.earlier)
+    return [one.key for one in found if one.kind in ("fact", "message") and one.space is None]
+
+
 def _is_extracted(message: Message) -> bool:
     return message.origin in _SPEECH or (message.origin == "tool" and not message.archived)
 
@@ -203,7 +210,7 @@ def _is_untrusted(item: Message) -> bool:
 def _apply_edit(tx: Transaction, message: Message, *, dated: bool) -> bool:
     """Stores the new text, less what was forgotten from the old. Returns whether there is anything new to extract."""
     old = tx.message(message.key)
-    message = redact_edit(tx, message, old)
+    message = replace(redact_edit(tx, message, old), edited_at=tx.owner.now)
     left = bool(readable(message.text))
     if old is None:
         if left:
@@ -216,6 +223,7 @@ def _apply_edit(tx: Transaction, message: Message, *, dated: bool) -> bool:
         at=message.at if dated else old.at,
         answers=old.answers,
         used=message.used or old.used,
+        given=message.given or old.given,
         metadata=message.metadata or old.metadata,
     )
     tx.replace(old, message, edited=True)

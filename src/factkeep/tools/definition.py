@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Concatenate, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from factkeep.domain.errors import FactkeepError, NotFoundError
+from factkeep.domain.references import Reference
 from factkeep.domain.results import Hit
 from factkeep.domain.scope import Scope
 from factkeep.facts.support import ConversationText
@@ -41,6 +42,8 @@ class ToolContext:
     """The id of the message that is being answered."""
     read_message: Callable[[str], str | None] = lambda _: None
     """The whole text of one of the thread's messages, by id."""
+    given: list[Reference] = field(default_factory=list)
+    """A tool adds here what of memory its result shows, for the reply's record. `Tool.run` fills in `via`."""
 
     @property
     def ids(self) -> dict[str, Any]:
@@ -59,6 +62,7 @@ def hit_anywhere(memory: Memory, scope: Scope, id: str) -> Hit:
 class Result(NamedTuple):
     text: str
     failed: bool = False
+    given: tuple[Reference, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -94,8 +98,10 @@ class Tool:
         except ValidationError as error:
             problems = "; ".join(f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
             return Result(f"Correct the arguments. {problems}.", failed=True)
+        context = replace(context, given=[])
         try:
-            return Result(self.function(context, **dict(given)))
+            text = self.function(context, **dict(given))
+            return Result(text, given=tuple(reference._replace(via=self.name) for reference in context.given))
         except NotFoundError as error:
             # Its own advice is for the app, which can choose the scope.
             return Result("No {} {!r}. Search for it, and copy the id or name.".format(*error.args), failed=True)

@@ -17,7 +17,7 @@ from factkeep.tools.permissions import (
     check_wanted,
     reason_to_hold,
 )
-from factkeep.tools.results import MOST_HITS, page_of_hits, page_of_text
+from factkeep.tools.results import MOST_HITS, page_of_hit, page_of_hits, page_of_text
 
 
 def core_memory_append(context: ToolContext, label: str, content: str) -> str:
@@ -49,19 +49,18 @@ def archival_memory_insert(context: ToolContext, content: str) -> str:
 
 def archival_memory_search(context: ToolContext, query: str, page: int = 1) -> str:
     """Search archived text and tool results."""
-    return page_of_hits(
-        context.memory.archive.search(_query(query), limit=MOST_HITS, **context.ids), query, page, context.room
-    )
+    hits = context.memory.archive.search(_query(query), limit=MOST_HITS, **context.ids)
+    return page_of_hits(context, hits, query, page)
 
 
 def archival_memory_read(context: ToolContext, id: str, start: int = 0) -> str:
     """Read a cut message or hit in full."""
     try:
-        return page_of_text(hit_anywhere(context.memory, context.scope, id).text, start, context.room)
+        return page_of_hit(context, hit_anywhere(context.memory, context.scope, id), start)
     except NotFoundError:
         if (text := context.read_message(id)) is None:
             raise
-    return page_of_text(text, start, context.room)
+    return page_of_text(text, start, context.room)[1]
 
 
 def recall_storage_search(context: ToolContext, query: str, page: int = 1, start: str = "", end: str = "") -> str:
@@ -76,7 +75,7 @@ def recall_storage_search(context: ToolContext, query: str, page: int = 1, start
         between=between,
     )
     earlier = [hit for hit in hits if hit.kind == "fact" or hit.source_ids != (context.question_id,)]
-    return page_of_hits(earlier, query, page, context.room)
+    return page_of_hits(context, earlier, query, page)
 
 
 def remember_fact(context: ToolContext, text: str, instruction: bool = False) -> str:

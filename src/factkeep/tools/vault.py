@@ -6,24 +6,26 @@ is shown to the model as quoted data, and may hold what the model has read elsew
 
 from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
 from factkeep.domain.notes import Note, role_of
-from factkeep.language.secrets import masked
+from factkeep.domain.references import Reference
 from factkeep.models.prompting import quoted_for_tags
 from factkeep.notes.block import DEFAULT_LIMIT, Block
 from factkeep.notes.vault.naming import is_read_only
 from factkeep.notes.vault.outline import project_lines
 from factkeep.tools.definition import Tool, ToolContext
 from factkeep.tools.permissions import check_change, check_consent
-from factkeep.tools.results import HITS_A_PAGE, page_of_hits, page_of_text
+from factkeep.tools.results import HITS_A_PAGE, page_of_hits, page_of_note
 
 _WRITER = "agent"
 
 
 def list_projects(context: ToolContext) -> str:
     """List projects."""
-    return (
-        "\n".join(project_lines(context.memory.vault.projects(user_id=context.scope.user_id), context.room))
-        or "None yet."
-    )
+    projects = context.memory.vault.projects(user_id=context.scope.user_id)
+    lines = project_lines(projects, context.room)
+    for project, line in zip(projects, lines, strict=False):
+        if line.startswith(quoted_for_tags(project.note.path)):
+            context.given.append(Reference("", "project", key=project.note.revision))
+    return "\n".join(lines) or "None yet."
 
 
 def read_project(context: ToolContext, name: str) -> str:
@@ -31,18 +33,19 @@ def read_project(context: ToolContext, name: str) -> str:
     project = context.memory.vault.project(name, user_id=context.scope.user_id)
     others = ", ".join(quoted_for_tags(note.path) for note in project.notes if note is not project.note)
     label = f"{quoted_for_tags(project.note.path)}{f' (also: {others:.600})' if others else ''}\n"
-    return label + page_of_text(masked(project.note.text), 0, context.room - len(label) // 2)
+    return label + page_of_note(context, project.note, 0, context.room - len(label) // 2)
 
 
 def search_resource(context: ToolContext, query: str, archived: bool = False) -> str:
     """Search notes."""
     hits = context.memory.vault.search(query, user_id=context.scope.user_id, limit=HITS_A_PAGE, archived=archived)
-    return page_of_hits(hits, query, 1, context.room)
+    return page_of_hits(context, hits, query, 1)
 
 
 def read_note(context: ToolContext, path: str, start: int = 0) -> str:
     """Read a note or skill."""
-    return page_of_text(masked(_read(context, path).text), start, context.room)
+    note, space = _read(context, path)
+    return page_of_note(context, note, start, context.room, space)
 
 
 def write_note(context: ToolContext, path: str, text: str, reason: str = "") -> str:
@@ -106,15 +109,15 @@ VAULT_TOOLS = (
 )
 
 
-def _read(context: ToolContext, name: str) -> Note:
-    """The user's note, else the one at this path in a space of theirs, since a search finds those too."""
+def _read(context: ToolContext, name: str) -> tuple[Note, str | None]:
+    """The user's note, else the one at this path in a space of theirs, which a search finds too, and that space."""
     memory, user_id = context.memory, context.scope.user_id
     try:
-        return memory.vault.read(name, user_id=user_id)
+        return memory.vault.read(name, user_id=user_id), None
     except NotFoundError:
         for space in memory.spaces.joined(user_id=user_id):
             if note := memory.notes.find(name, user_id=user_id, space=space):
-                return note
+                return note, space
         raise
 
 

@@ -22,7 +22,7 @@ _DEFAULTS = {
 }
 # How to restore the fields that JSON does not give back as they were.
 _RESTORE: dict[str, Callable[[Any], object]] = {
-    **dict.fromkeys(("at", "recorded_at", "until", "expires"), datetime.fromisoformat),
+    **dict.fromkeys(("at", "recorded_at", "until", "expires", "edited_at"), datetime.fromisoformat),
     **dict.fromkeys(("used", "parents"), tuple),
     "place": Place._make,
     "hidden": lambda spans: tuple(map(tuple, spans)),
