@@ -1,5 +1,6 @@
 """What the ledger holds for an owner: messages, and the versions of facts."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,9 @@ ASKS_IF_SENSITIVE = "The user asked to approve sensitive memories."
 NEW = 0
 """In a draft, stands for a key that the ledger has yet to give."""
 
+# The marks that a change of case adds or drops: the dot on a Turkish capital I, and the accents of Greek.
+_LOST_WITH_CASE = re.compile("(?<=i)\u0307|(?<=[\u03b1-\u03c9])[\u0300-\u036f]+")
+
 
 def firmness_rank(firmness: Firmness) -> int:
     return get_args(Firmness).index(firmness)
@@ -51,7 +55,7 @@ class Owner:
     """Which embedder's vectors are current. `factkeep reindex` raises it."""
     consent: Consent = "automatic"
     shares: bool = False
-    """Whether the owner has ever been a member of a shared space."""
+    """Whether the owner has ever been a member of a shared space, or some space is public."""
     mirrored: bool = False
     """Whether a folder is attached as the owner's vault."""
     revision: int = 0
@@ -222,15 +226,19 @@ def with_end_dates(versions: Iterable[Version]) -> list[Version]:
 
 
 def current_version(history: Sequence[Version], now: datetime) -> Version:
-    """The version of a fact that is true now or, if it has ended, was true last."""
-    stood = [version for version in history if not version.retired and version.at <= now]
+    """The version of a fact that is true now or, if it has ended, was true last, or will be true first."""
+    when = max(now, history[0].at)
+    stood = [version for version in history if not version.retired and version.at <= when]
     return stood[-1] if stood else history[0]
 
 
 def fold_name(name: str) -> str:
     """A name without its case, its spacing or a leading "the"."""
-    plain = name if name.isascii() else unicodedata.normalize("NFKC", name).replace("’", "'")
-    return " ".join(plain.casefold().split()).removeprefix("the ")
+    plain = name.lower()
+    if not name.isascii():
+        decomposed = unicodedata.normalize("NFKD", unicodedata.normalize("NFKC", name).casefold())
+        plain = _LOST_WITH_CASE.sub("", decomposed.replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")).replace("’", "'")
+    return " ".join(plain.split()).removeprefix("the ")
 
 
 class FactNames(NamedTuple):
