@@ -1,6 +1,7 @@
 """Erasing a user, or a thread's transcript, in every place that holds any of it."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from factkeep.notes.writes import purge_notes
 from factkeep.privacy import forget
 from factkeep.privacy.forget import Forgetter, withdraw
 from factkeep.stores.ledger import Ledger, accounts, notes
+from factkeep.stores.ledger.documents import Documents
 from factkeep.stores.sqlite_files import leftover_file_warnings
 from factkeep.stores.storage import Storage
 from factkeep.stores.threads import ThreadRegistry
@@ -23,6 +25,7 @@ from factkeep.stores.threads import ThreadRegistry
 logger = logging.getLogger("factkeep")
 
 ERASED_USER = "an erased user"
+_MAX_PLACES_NAMED = 5
 
 
 class Eraser:
@@ -54,6 +57,7 @@ class Eraser:
         if scope.place == GENERAL:
             receipts = [_leave_space(ledger, replace(scope, space=space)) for space in spaces]
             remains = [*erase_folder(self._vaults, scope.owner, settings.data_dir), *leftover_file_warnings(settings)]
+            remains += _store_items_naming(ledger, scope.user_id)
             receipts.append(accounts.erase(ledger, scope.user_id))
             # Someone who has limited memory and then has their data erased is not asking for memory to start again.
             if not consent.is_automatic(reader.owner):
@@ -107,6 +111,25 @@ def _threads_of(items: Iterable[Item]) -> set[str]:
         elif item.origin not in ("note", "document"):
             mentioned.add(item.thread_id)
     return {id for id in mentioned if id}
+
+
+def _store_items_naming(ledger: Ledger, user_id: str) -> list[str]:
+    """Points out the store items that the app put under the user's id outside any run.
+
+    They are not deleted, since only the app knows that the label means this user: one whose id is "settings" must not
+    erase everyone's settings.
+    """
+    # A label cannot hold a dot, so apps encode or replace the dots of an e-mail address.
+    labels = {user_id, *(user_id.replace(".", dot) for dot in ("%2E", "%2e", "_", "-", ""))}
+    places: Counter[tuple[str, ...]] = Counter()
+    for address in Documents(ledger).unowned_addresses():
+        if end := next((n for n, label in enumerate(address, 1) if label in labels), 0):
+            places[address[:end]] += 1
+    if not places:
+        return []
+    # Many places mean that the id is also a common label, and the labels before it may then be other users' ids.
+    where = ", ".join(map(repr, sorted(places))) if len(places) <= _MAX_PLACES_NAMED else "this user's id"
+    return [f"The LangGraph store keeps {places.total():,} of the app's own items under {where}. Delete any of theirs."]
 
 
 def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:

@@ -51,6 +51,12 @@ class Documents:
         found = self._select(documents.c.user == self._codec.digest("user", user_id))
         return sorted(found, key=lambda document: (document.namespace, document.key))
 
+    def unowned_addresses(self) -> list[Namespace]:
+        """The namespace, followed by the key, of each document that erasing no user would delete."""
+        with self._db.read() as connection:
+            addresses = connection.scalars(select(documents.c.address).where(documents.c.user.is_(None)))
+            return [tuple(rows.decode_json(address, self._codec)) for address in addresses]
+
     def namespaces(self, prefix: Namespace = ()) -> set[Namespace]:
         rooted = documents.c.root == self._path(prefix[:1]) if prefix else true()
         with self._db.read() as connection:
