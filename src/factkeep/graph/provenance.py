@@ -115,7 +115,7 @@ def with_structured_reply(state: MemoryState) -> Sequence[AnyMessage]:
 def with_tool_results(drafts: Sequence[Message], turn: Sequence[AnyMessage]) -> list[Message]:
     """A turn's drafts with its last tool results among them, cut short and withheld from all but the extractor."""
     results = [m for m in turn if m.type == "tool" and m.id and not is_marked(m, OWN, COPY)][-_MOST_TOOL_RESULTS:]
-    blank = replace(drafts[-1], origin="tool", speaker=None, withheld=True, tainted=False)
+    blank = replace(drafts[-1], origin="tool", speaker=None, withheld=True, tainted=False, given=None)
     tools = [
         replace(blank, text=text, source_id=str(result.id))
         for result in results

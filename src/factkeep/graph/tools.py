@@ -11,9 +11,11 @@ from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.prebuilt import ToolRuntime
 
 from factkeep.domain.errors import NotFoundError
+from factkeep.domain.references import pack
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import last_user_index
 from factkeep.graph.provenance import COPY, OWN, by_user, has_outside_text, is_untrusted_hit, words_in
+from factkeep.graph.record import METADATA_KEY
 from factkeep.graph.run import pages_of, thread_of, turn_scope
 from factkeep.memory import Memory
 from factkeep.paging.messages import text_of
@@ -33,13 +35,14 @@ def bound(tools: Iterable[Tool], memory: Memory) -> list[BaseTool]:
 
 def _bound(tool: Tool, memory: Memory) -> BaseTool:
     def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> ToolMessage:
-        text, failed = _run(tool, memory, runtime, arguments)
+        text, failed, given = _run(tool, memory, runtime, arguments)
         return ToolMessage(
             text,
             name=tool.name,
             tool_call_id=runtime.tool_call_id,
             status="error" if failed else "success",
             artifact=COPY if tool.read_only and not failed else OWN,
+            response_metadata={METADATA_KEY: pack(given)} if given else {},
         )
 
     return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)

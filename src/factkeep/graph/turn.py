@@ -9,7 +9,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from functools import cache
 from itertools import takewhile
@@ -49,6 +49,7 @@ from factkeep.graph.provenance import (
     with_structured_reply,
     with_tool_results,
 )
+from factkeep.graph.record import TurnRecord
 from factkeep.graph.run import (
     CLAIM_KEY,
     Claim,
@@ -103,6 +104,7 @@ class TurnState:
     """What the model is told of a request to forget. None until the message has been looked at."""
     unanswered: bool = False
     """A model call has begun and has not succeeded. A middleware may be hiding its error."""
+    record: TurnRecord = field(default_factory=TurnRecord)
 
 
 class ModelCall(NamedTuple):
@@ -237,7 +239,8 @@ class Turn:
 
         tools = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
         budget, space = self._window.budget(request), state.get("memory_options", {}).get("space")
-        parts = self._memory.threads.stable_parts(scope, budget, space=space, editable="core_memory_append" in tools)
+        editable = "core_memory_append" in tools
+        parts, references = self._memory.threads.stable_parts(scope, budget, space=space, editable=editable)
         room = self._window.room_for_messages(request, budget, sum(map(tokens_in, parts.values())))
         # Notes may hold saved pages, and a shared block other people's words.
         if (parts["vault"] or space) and not state.get("memory_tainted"):
@@ -289,6 +292,7 @@ class Turn:
             update["memory_paging"] = paging
         if paged_out := pager.removable_ids(paging):
             update["messages"] = [RemoveMessage(id=id) for id in paged_out]
+        turn.record.prepare(references, recalled, fit.shown)
         prompt = build_prompt(request, stable, fit.shown, passing, mark_cache=self._mark_cache)
         return ModelCall(prompt, update, fit.tokens, turn)
 
@@ -304,6 +308,7 @@ class Turn:
 
     def after_call(self, call: ModelCall, response: ModelResponse[Any]) -> None:
         call.turn.unanswered = False
+        call.turn.record.answered(response.result)
         stamp_replies(response.result, call.request)
 
     def _save_input_and_forget(
@@ -416,6 +421,7 @@ class Turn:
         said = [*messages[:end][-1:], *(message for message in messages[given:] if message.type == "ai")]
         drafts = [replace(draft, tainted=tainted) for draft in thread_drafts(scope, thread_id, said)]
         if any(draft.origin == "assistant" for draft in drafts):
+            drafts = turn.record.attach(drafts)
             if self._memory.extraction.uses_model:
                 drafts = with_tool_results(drafts, messages[given:])
             used = [*state.get("memory_ids", []), *_echoed_profile(turn.context, drafts)]

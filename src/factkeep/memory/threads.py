@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from factkeep.domain.async_methods import async_method
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.inputs import checked_id, clean_text
+from factkeep.domain.references import BLOCKS, VAULT, Reference
 from factkeep.domain.results import Context, Hit, Table
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import last_question, thread_drafts
@@ -111,7 +112,7 @@ class Threads:
             else Budget.of(None, self._vaults.storage.settings.context_window)
         )
         self._vaults.sync(scope.owner)
-        stable_parts = self.stable_parts(scope, budget, space=space, editable=bool(budget.tools))
+        stable_parts, _ = self.stable_parts(scope, budget, space=space, editable=bool(budget.tools))
         messages = [*state.get("messages", []), *([HumanMessage(message)] if clean_text(message, "message") else [])]
         queue = queue_of(messages, paging.get("through"))
         room = budget.queue(sum(map(tokens_in, stable_parts.values())))
@@ -127,18 +128,28 @@ class Threads:
         )
         return Prompt(budget.window, parts)
 
-    def stable_parts(self, scope: Scope, budget: Budget, *, space: str | None, editable: bool) -> dict[str, str]:
-        """By name, the parts of the prompt that follow the app's instructions and seldom change."""
+    def stable_parts(
+        self, scope: Scope, budget: Budget, *, space: str | None, editable: bool
+    ) -> tuple[dict[str, str], list[Reference]]:
+        """By name, the parts of the prompt that follow the app's instructions and seldom change, and their sources."""
         from factkeep.notes.block import blocks_text
 
         # Recall has just caught up with the vault, and a tool that writes a note does so itself.
         with self._vaults.ledger.read(scope.owner) as reader:
             owner = reader.owner
         blocks = self._blocks.shown(scope, space) if space or owner.revision else DEFAULT_BLOCKS
-        return {
-            "blocks": blocks_text([block for block in blocks if block.text or editable], budget.blocks),
-            "vault": self._vaults.outline(scope.owner, owner, scope.project_id, budget.vault),
+        parts = {
+            BLOCKS: blocks_text([block for block in blocks if block.text or editable], budget.blocks),
+            VAULT: self._vaults.outline(scope.owner, owner, scope.project_id, budget.vault),
         }
+        references = [
+            Reference(BLOCKS, "block", space if block.label.startswith(f"{space}:") else None, key=block.revision)
+            for block in blocks
+            if block.text
+        ]
+        if parts[VAULT]:
+            references.append(Reference(VAULT, "outline", key=owner.revision, size=budget.vault))
+        return parts, references
 
     def recall(
         self,
