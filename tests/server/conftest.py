@@ -5,6 +5,7 @@ import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from urllib.parse import quote
 
 import httpx
 import pytest
@@ -14,6 +15,8 @@ from factkeep import Memory
 from factkeep.server import create_app
 from factkeep.testing import HashEmbeddings
 from tests.extractors import Proposing, every_statement
+
+SERVICE_KEY = "the-service-key-of-these-tests"
 
 
 @dataclass
@@ -43,7 +46,8 @@ def serving(folder):
         Memory(folder, embeddings=HashEmbeddings(), extractor=Proposing(), workers=0) as memory,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
-        server = uvicorn.Server(uvicorn.Config(create_app(memory, keys, hosts=["memory.test"]), log_level="warning"))
+        app = create_app(memory, keys, service_key=SERVICE_KEY, hosts=["memory.test"])
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
@@ -61,17 +65,33 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
-def new_user(server):
-    url, memory, keys = server()
+def client(server):
+    """Makes a client of the API with this key, which names a user if one is given."""
     with ExitStack() as clients:
 
-        def new():
-            key, id = next(keys)
-            headers = {"Authorization": f"Bearer {key}"}
-            api = httpx.Client(base_url=f"{url}/api", headers=headers, timeout=60, trust_env=False)
-            return User(id, key, url, memory, clients.enter_context(api))
+        def new(key=SERVICE_KEY, user_id=None):
+            headers = {"Authorization": f"Bearer {key}", **({"Factkeep-User": quote(user_id)} if user_id else {})}
+            # The server speaks plain HTTP, and loading the certificates would take most of a test's time.
+            options = {"timeout": 60, "trust_env": False, "verify": False}
+            return clients.enter_context(httpx.Client(base_url=f"{server()[0]}/api", headers=headers, **options))
 
         yield new
+
+
+@pytest.fixture
+def operator(client):
+    return client()
+
+
+@pytest.fixture
+def new_user(server, client):
+    url, memory, keys = server()
+
+    def new():
+        key, id = next(keys)
+        return User(id, key, url, memory, client(key))
+
+    return new
 
 
 @pytest.fixture

@@ -24,11 +24,15 @@ def serve(
     user: Annotated[
         str | None, typer.Option("--user", "-u", help="Print a link for this user. Default: local, if no keys are set.")
     ] = None,
+    operator: Annotated[bool, typer.Option("--operator", help="Print a link with a service key instead.")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8765,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     allow_host: Annotated[list[str] | None, typer.Option(help="A name that clients reach it by. Repeatable.")] = None,
+    open_metrics: Annotated[bool, typer.Option("--open-metrics", help="Serve /metrics with no key.")] = False,
 ) -> None:
-    """Serve the inspector, the HTTP API and MCP. Each key in FACTKEEP_API_KEYS opens one user's memory."""
+    """Serve the inspector, the HTTP API and MCP, to users' keys and to FACTKEEP_SERVICE_KEY."""
+    if operator and user is not None:
+        raise typer.BadParameter("Give --user or --operator, and not both.")
     # This comes first, as it explains a missing extra.
     from factkeep.server import create_app  # isort: skip
 
@@ -36,29 +40,33 @@ def serve(
 
     memory = open_memory(workers=None)
     keys = {key.get_secret_value(): user_id for key, user_id in memory.settings.api_keys.items()}
-    # If keys are configured, no temporary key is printed to the log unless --user asks for one.
-    if user is None and not keys:
+    service_key = memory.settings.service_key.get_secret_value() if memory.settings.service_key else ""
+    # If keys are configured, no temporary key is printed to the log unless an option asks for one.
+    if user is None and not (operator or keys or service_key):
         user = LOCAL_USER
-    key = secrets.token_urlsafe(24)
-    if user is not None:
-        keys[key] = user
+    key, opens = secrets.token_urlsafe(24), None
+    if operator:
+        service_key, opens = f"{service_key} {key}", "every user's memory"
+    elif user is not None:
+        keys[key], opens = user, f"the memory of {plain(user)}"
 
     with _listening(host, port) as listener:
         bound, port, *_ = listener.getsockname()
         address = ip_address(bound)
         name = "localhost" if address.is_unspecified else f"[{address}]" if address.version == 6 else str(address)
-        served = create_app(memory, keys, hosts=[name, *(allow_host or ())])
+        hosts = [name, *(allow_host or ())]
+        served = create_app(memory, keys, service_key=service_key, hosts=hosts, open_metrics=open_metrics)
         # The access log is off because URLs contain the names of entities and notes.
         server = uvicorn.Server(uvicorn.Config(served, log_level="warning", access_log=False))
         # Uvicorn raises the signal again when it has stopped, which must not skip the closing of the memory.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with memory, suppress(KeyboardInterrupt):
             url = f"http://{name}:{port}"
-            typer.echo(f"Inspector  {url}/" + (f"#key={key}" if user else ""))
+            typer.echo(f"Inspector  {url}/" + (f"#key={key}" if opens else ""))
             typer.echo(f"HTTP API   {url}/api, described at {url}/openapi.json")
             typer.echo(f"MCP        {url}/mcp" if served.state.serves_mcp else _NO_MCP)
-            if user:
-                typer.echo(f"Key        {key} opens the memory of {plain(user)} until you stop this with Ctrl-C.")
+            if opens:
+                typer.echo(f"Key        {key} opens {opens} until you stop this with Ctrl-C.")
             if not address.is_loopback:
                 typer.echo("Other machines can reach this port, and HTTP is not encrypted. Put TLS in front.", err=True)
             server.run([listener])

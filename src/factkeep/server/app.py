@@ -8,8 +8,6 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
@@ -17,13 +15,10 @@ from starlette.types import Scope
 
 from factkeep.domain.errors import ConfigurationError, FactkeepError
 from factkeep.memory import Memory
-from factkeep.server import problems
-from factkeep.server.api import account, entities, facts, memories, notes, review
-from factkeep.server.guard import ApiKeys, Guard
+from factkeep.server import monitoring, problems
+from factkeep.server.api import account, entities, facts, memories, notes, operator, review, spaces
+from factkeep.server.guard import Authenticator, Guard
 
-MAX_BODY_BYTES = 4 * 2**20
-
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 _INSPECTOR = Path(__file__).with_name("inspector")
 
 
@@ -36,40 +31,58 @@ class _InspectorFiles(StaticFiles):
         return response
 
 
-def create_app(memory: Memory, keys: Mapping[str, str], *, hosts: Iterable[str] = ()) -> FastAPI:
+def create_app(
+    memory: Memory,
+    keys: Mapping[str, str] | None = None,
+    *,
+    service_key: str | None = None,
+    hosts: Iterable[str] = (),
+    open_metrics: bool = False,
+) -> FastAPI:
     """Builds the FastAPI app with the HTTP API, MCP over HTTP and the inspector.
+
+    The keys that `memory.operator.keys` makes always work, beside those given here. A key is 20 or more ASCII
+    characters with no spaces.
 
     Args:
         memory: The memory to serve. The caller closes it.
-        keys: The user id for each API key. A key is 20 or more ASCII characters with no spaces.
+        keys: The user id for each fixed API key. By default they are the setting `api_keys`.
+        service_key: A key that acts for any user and opens the operator's routes, or several with spaces between.
+            By default it is the setting `service_key`, and "" means none.
         hosts: The host names to answer to, besides the loopback ones.
+        open_metrics: Serve `/metrics` with no key.
 
     Returns:
         The app. Without the `mcp` extra, `/mcp` answers 501 and `app.state.serves_mcp` is False.
 
     Raises:
-        ConfigurationError: There are no keys, or one is malformed.
+        ConfigurationError: A key is malformed.
     """
+    settings, metrics = memory.settings, monitoring.Metrics(memory, is_open=open_metrics)
+    if keys is None:
+        keys = {key.get_secret_value(): user_id for key, user_id in settings.api_keys.items()}
+    if service_key is None:
+        service_key = settings.service_key.get_secret_value() if settings.service_key else ""
     app = FastAPI(
         title="factkeep",
         version=version("factkeep"),
-        summary="Long-term memory. Each call acts for the user of its API key.",
+        summary="Long-term memory. A call acts for the user of its key, or for the one that a service key names.",
         # These two pages load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         middleware=[
-            Middleware(TrustedHostMiddleware, allowed_hosts=[*_LOOPBACK, *hosts], www_redirect=False),
-            Middleware(Guard, keys=ApiKeys(keys)),
-            Middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES),
+            Middleware(monitoring.TimeRequests, metrics),
+            Middleware(Guard, Authenticator(keys, service_key.split(), memory.operator.keys), hosts),
         ],
     )
-    app.state.memory = memory
+    app.state.memory, app.state.metrics = memory, metrics
     for error in (FactkeepError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, problems.error_response)
-    for routes in (memories, facts, review, entities, notes, account):
+    for routes in (memories, facts, review, entities, notes, account, spaces, operator):
         app.include_router(routes.router, prefix="/api", responses=problems.OPENAPI_RESPONSES)
+    app.include_router(monitoring.router)
     _add_mcp(app, memory)
 
     app.mount("/inspector", _InspectorFiles(directory=_INSPECTOR))
@@ -84,5 +97,7 @@ def _add_mcp(app: FastAPI, memory: Memory) -> None:
         app.router.routes.append(Route("/mcp", problems.problem(501, str(error))))
         app.state.serves_mcp = False
     else:
-        app.router.routes.append(Route("/mcp", http_app(memory, lambda request: request.state.user_id)))
+        app.router.routes.append(
+            Route("/mcp", http_app(memory, lambda request: request.state.caller.user()), name="mcp")
+        )
         app.state.serves_mcp = True

@@ -39,6 +39,10 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 
 async def error_response(_: Request, error: Exception) -> Response:
+    return problem_for(error)
+
+
+def problem_for(error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):

@@ -1,4 +1,4 @@
-"""The routes for the account of the API key's user: consent, jobs, the audit trail and export."""
+"""The routes for a user's account: consent, jobs, the audit trail, threads and export."""
 
 from dataclasses import dataclass
 from io import BytesIO, TextIOWrapper
@@ -6,19 +6,21 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from factkeep.domain.errors import NotFoundError
 from factkeep.domain.items import Access, Consent
 from factkeep.domain.results import Event, Status
 from factkeep.interchange import export_to
-from factkeep.server.api.inputs import AppMemory, Input, NoQuery, Page, Space, User
+from factkeep.server.api.inputs import AppMemory, Input, NoQuery, Page, Space, User, UserHeader, Who
 
 router = APIRouter(tags=["account"])
 
 
 @dataclass(frozen=True)
 class Account:
-    user_id: str
-    consent: Consent
+    user_id: str | None
+    consent: Consent | None
     spaces: dict[str, Access]
+    operator: bool
 
 
 class Policy(Input):
@@ -34,9 +36,11 @@ class ExportQuery(Input):
 
 
 @router.get("/me")
-def me(memory: AppMemory, user: User, _: NoQuery) -> Account:
-    """Whose key this is."""
-    return Account(user, memory.consent.get(user_id=user), memory.spaces.joined(user_id=user))
+def me(memory: AppMemory, caller: Who, _: NoQuery, __: UserHeader = None) -> Account:
+    """Whom the request acts for. `operator` means that the key is a service key, which need name nobody here."""
+    if (user := caller.user_id) is None:
+        return Account(None, None, {}, caller.has_service_key)
+    return Account(user, memory.consent.get(user_id=user), memory.spaces.joined(user_id=user), caller.has_service_key)
 
 
 @router.put("/consent", status_code=204)
@@ -67,6 +71,15 @@ def audit(memory: AppMemory, user: User, query: Annotated[AuditQuery, Query()]) 
 def replies(memory: AppMemory, user: User, page: Annotated[Page, Query()]) -> list[Event]:
     """A page of the assistant's replies, newest first, each with the ids of the memories that it `used`."""
     return memory.audit.replies(user_id=user, **dict(page))
+
+
+@router.delete("/threads/{id:path}", status_code=204)
+def delete_thread(memory: AppMemory, user: User, caller: Who, _: NoQuery, id: str) -> None:
+    """Deletes a thread's transcript. Long-term memory keeps what it has saved."""
+    # A thread with no recorded owner may be anyone's, so only the app can say that it is this user's.
+    if not caller.has_service_key and id not in memory.threads.ids(user_id=user):
+        raise NotFoundError("thread", id)
+    memory.delete_thread(id, user_id=user)
 
 
 @router.get("/export", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -1,12 +1,13 @@
-"""The parameters that the routes share: the memory, the API key's user, and the scope and page in the query string."""
+"""The parameters that the routes share: the memory, the caller, their user, and the query string's scope and page."""
 
 from typing import Annotated
 
-from fastapi import Depends, Query, Request, Security
+from fastapi import Depends, Header, Query, Request, Security
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
 from factkeep.memory import Memory
+from factkeep.server.guard import USER_HEADER, Caller
 
 Limit = Annotated[int, Field(ge=0, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=2**31)]
@@ -28,6 +29,10 @@ class Space(Input):
     space: str | None = None
 
 
+class OneSpace(Input):
+    space: str
+
+
 class Scope(Place, Space):
     pass
 
@@ -42,10 +47,20 @@ async def _memory(request: Request) -> Memory:
     return memory
 
 
-# The guard has checked the key. Naming the scheme here puts it in the OpenAPI document.
-async def _user(request: Request, _: Annotated[object, Security(HTTPBearer(auto_error=False))]) -> str:
-    user_id: str = request.state.user_id
-    return user_id
+# The guard has read the key and the header. Naming them here puts them in the OpenAPI document.
+async def _caller(request: Request, _: Annotated[object, Security(HTTPBearer(auto_error=False))]) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+Who = Annotated[Caller, Depends(_caller)]
+UserHeader = Annotated[
+    str | None, Header(alias=USER_HEADER, description="With a service key: the user to act for, percent-encoded.")
+]
+
+
+async def _user(caller: Who, _: UserHeader = None) -> str:
+    return caller.user()
 
 
 AppMemory = Annotated[Memory, Depends(_memory)]

@@ -268,15 +268,15 @@ class Reader:
     def facts(
         self, place: Place, when: datetime, limit: int | None = None, offset: int = 0, *, newest_first: bool = False
     ) -> list[Version]:
-        """The facts that were true at `when`, oldest first."""
+        """The facts that were true at `when`, in the order created or, with `newest_first`, by when they began."""
         instant = rows.micros(when)
         holds = (
             ~items.c.retired,
             items.c.at <= instant,
             or_(items.c.until.is_(None), items.c.until > instant),
         )
-        order = items.c.fact.desc() if newest_first else items.c.fact
-        statement = self._versions(place).where(*holds).order_by(None).order_by(order)
+        order = (items.c.at.desc(), items.c.fact.desc()) if newest_first else (items.c.fact,)
+        statement = self._versions(place).where(*holds).order_by(None).order_by(*order)
         return self._all(Version, statement.limit(limit).offset(offset))
 
     def facts_as_known(self, place: Place, when: datetime, known_at: datetime) -> list[Version]:
