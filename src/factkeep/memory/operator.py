@@ -56,8 +56,7 @@ class Operator:
         ledger, wanted = self._storage.ledger, clean_text(find, "find").casefold()
         # Ids may be encrypted, so they are matched here and not in SQL.
         found = [user_id for user_id in ledger.user_ids() if wanted in user_id.casefold()]
-        if wanted:
-            found.sort(key=lambda user_id: (user_id != find, user_id.casefold() != wanted))
+        found.sort(key=lambda user_id: (user_id != find, user_id.casefold() != wanted, user_id.casefold()))
         return overview.summaries(ledger, found[checked_count(offset, "offset") :][:limit])
 
     def record_look(self, *, user_id: str) -> None:

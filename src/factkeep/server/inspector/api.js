@@ -1,6 +1,11 @@
 // Calls to the HTTP API. The key lives as long as the tab, and travels only in a header.
 
-export const setKey = (key) => sessionStorage.setItem("key", key);
+export function setKey(key) {
+  sessionStorage.setItem("key", key);
+  actFor(null);
+}
+/** Names the user whose memory a service key has open, or with null nobody. */
+export const actFor = (id) => (id === null ? sessionStorage.removeItem("user") : sessionStorage.setItem("user", id));
 export const hasKey = () => sessionStorage.getItem("key") !== null;
 export const signOut = () => sessionStorage.clear();
 
@@ -40,6 +45,8 @@ export async function request(method, route, query, body) {
   // A header cannot hold every character that a mangled link can.
   const key = (sessionStorage.getItem("key") ?? "").replace(/[^!-~]/g, "?");
   const headers = { "Content-Type": "application/json", Authorization: `Bearer ${key}` };
+  const user = sessionStorage.getItem("user");
+  if (user !== null && !route.startsWith("operator/")) headers["Factkeep-User"] = encodeURIComponent(user);
   const response = await fetch(`api/${route}${queryString(query)}`, {
     method,
     headers,

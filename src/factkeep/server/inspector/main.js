@@ -1,6 +1,6 @@
 // Shows the view that the address names. A view is an async function from parameters and the account to elements.
 
-import { get, hasKey, setKey, signOut } from "./api.js";
+import { actFor, get, hasKey, setKey, signOut } from "./api.js";
 import { button, drafts, heading, toast } from "./controls.js";
 import { h } from "./dom.js";
 import { HOME, current, link, place, places, refresh } from "./routes.js";
@@ -10,6 +10,7 @@ import memories from "./views/memories.js";
 import memory from "./views/memory.js";
 import note from "./views/note.js";
 import notes from "./views/notes.js";
+import { banner, costs, jobs, users } from "./views/operator.js";
 import replies from "./views/replies.js";
 import review from "./views/review.js";
 import signIn from "./views/sign-in.js";
@@ -26,6 +27,7 @@ const VIEWS = new Map(
     review,
   }),
 );
+const OPERATOR_VIEWS = new Map(Object.entries({ users, jobs, costs }));
 // The tab of each view that has none of its own.
 const TABS = {
   memory: "memories",
@@ -46,9 +48,17 @@ async function load(view, parameters) {
   if (!hasKey()) return { me: null, content: signIn() };
   let me;
   try {
+    // Leaving a user's memory closes it, so that the next look is recorded too.
+    if (OPERATOR_VIEWS.has(view)) actFor(null);
     me = await get("me");
     switchTo(me.user_id);
-    return { me, content: await VIEWS.get(view)(parameters, me) };
+    const [views, first] = me.user_id === null ? [OPERATOR_VIEWS, "users"] : [VIEWS, HOME];
+    if (!views.has(view)) {
+      history.replaceState(null, "", link(first));
+      return refresh();
+    }
+    const content = await views.get(view)(parameters, me);
+    return { me, content: [me.operator && me.user_id !== null && banner(me.user_id), content] };
   } catch (error) {
     if (error.status === 401) return { me: null, content: signIn({ refused: true }) };
     const title = error.status === 404 ? "Not found" : "That did not work";
@@ -69,15 +79,17 @@ async function show() {
     history.replaceState(null, "", link(HOME));
   }
   const route = current();
-  const view = VIEWS.has(route.view) ? route.view : HOME;
+  const view = VIEWS.has(route.view) || OPERATOR_VIEWS.has(route.view) ? route.view : HOME;
   const turn = ++latest;
   main.ariaBusy = "true";
-  const { me, content } = await load(view, route.parameters);
+  const loaded = await load(view, route.parameters);
   if (turn !== latest) return;
+  const { me, content } = loaded;
 
   if (me !== undefined) {
     nav.hidden = account.hidden = !me;
     user.textContent = me?.user_id ?? "";
+    for (const tab of nav.children) tab.hidden = OPERATOR_VIEWS.has(tab.hash.slice(2)) !== (me?.user_id === null);
   }
   if (me === null) {
     document.querySelector("dialog")?.close();
