@@ -2,16 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from hashlib import blake2b
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
 from factkeep.domain.async_methods import async_method
-from factkeep.domain.errors import InvalidInputError, NotAllowedError, NotFoundError
+from factkeep.domain.errors import ConfigurationError, InvalidInputError, NotAllowedError, NotFoundError
 from factkeep.domain.inputs import (
     MAX_TEXT_CHARS,
     Metadata,
@@ -29,7 +29,8 @@ from factkeep.facts import consent
 from factkeep.facts.consent import MEMORY_OFF
 from factkeep.facts.messages import MessageWriter
 from factkeep.notes import passages
-from factkeep.notes.passages import sections
+from factkeep.notes.documents import MAX_FILE_BYTES, TOO_LARGE, Document, read_document
+from factkeep.notes.passages import Section, sections
 from factkeep.recall import Recall
 from factkeep.stores.ledger.reader import ingested_files
 from factkeep.stores.storage import Storage
@@ -39,7 +40,7 @@ _MIN_CANDIDATES = 20
 
 # Hidden files often hold keys and caches, and the rest of these are generated files.
 _ALWAYS_IGNORED = GitIgnoreSpec.from_lines(
-    [".*", "node_modules/", "__pycache__/", "venv/", "*.lock", "*-lock.*", "*.min.*", "*.map", "*.svg"]
+    [".*", "node_modules/", "__pycache__/", "venv/", "*.lock", "*-lock.*", "*.min.*", "*.map", "*.svg", "~$*"]
 )
 
 
@@ -53,6 +54,8 @@ class Ingested:
     removed: int = 0
     skipped: Mapping[str, str] = field(default_factory=dict)
     """By path, why."""
+    warnings: Mapping[str, str] = field(default_factory=dict)
+    """By path, what a file that was stored has that could not be read, such as a scanned page."""
 
 
 class Archive:
@@ -106,7 +109,7 @@ class Archive:
 
     def ingest(
         self,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | bytes,
         *,
         user_id: str,
         agent_id: str | None = None,
@@ -115,18 +118,22 @@ class Archive:
         name: str | None = None,
         progress: Progress = no_progress,
     ) -> Ingested:
-        """Stores text, Markdown or code files as passages, each with its `path` and `line` in its metadata.
+        """Stores files as passages that cite their place: text, Markdown, code, PDF, docx, HTML and notebooks.
 
-        Running it again embeds only what changed, and removes the files that are gone or are no longer text.
+        The last four need the `documents` extra. A passage's metadata has its `path` and `heading`, and its `line`,
+        `page` or `cell`. Running it again embeds only what changed, and removes the files that are gone or can no
+        longer be read.
 
         Args:
-            path: A file, or a folder. In a folder, hidden files and those in `.gitignore` are left out.
+            path: A file, a folder, or the bytes of a file. In a folder, hidden files and those in `.gitignore` are left
+                out, and a file that cannot be read is reported and does not stop the others.
             user_id: The user whose memory this is.
             agent_id: Store under this agent, apart from other agents.
             project_id: Store under this project, apart from other projects.
             space: Use this shared space instead of the user's own memory.
             name: What the stored paths start with, by default the file's or folder's own name. Give it to replace a
-                source of the same name that was ingested from somewhere else.
+                source of the same name that was ingested from somewhere else. Bytes need one, such as "terms.pdf",
+                whose ending gives their format.
             progress: Called with the step's name, how much of it is done, and the total.
 
         Returns:
@@ -134,9 +141,15 @@ class Archive:
 
         Raises:
             InvalidInputError: `path` is missing or unreadable, or its name is taken and `name` was not given.
+            ConfigurationError: `path` is one file, whose format needs the `documents` extra.
             NotAllowedError: The user has turned memory off.
         """
-        scope, root = Scope(user_id, agent_id, project_id, space), Path(path).expanduser().resolve()
+        scope = Scope(user_id, agent_id, project_id, space)
+        with self._storage.reading(scope, "write"):
+            pass
+        if isinstance(path, bytes):
+            return self._ingest_bytes(scope, path, checked_id(name, "The file's name"))
+        root = Path(path).expanduser().resolve()
         if not (root.is_file() or root.is_dir()):
             raise InvalidInputError(f"There is no file or folder at {root}. Check the path.")
         top, known = Path(checked_id(root.name if name is None else name, "name")), self._ingested(scope)
@@ -148,24 +161,27 @@ class Archive:
             )
         files = list(files_under(root)) if root.is_dir() else [root]
         counts: Counter[str] = Counter()
-        paths, skipped = {}, {}
+        paths, skipped, warnings = {}, {}, {}
         for done, file in enumerate(files, start=1):
+            shown, cited = os.fsencode(file).decode(errors="replace"), (top / file.relative_to(root)).as_posix()
             try:
-                text = text_of(file)
-            except InvalidInputError as why:
+                document = read_document(file.name, _bytes_of(file), self._storage.masked_text)
+            except (InvalidInputError, ConfigurationError) as why:
                 if file == root:
-                    raise InvalidInputError(f"Cannot ingest {root}: {why}.") from None
-                skipped[os.fsencode(file).decode(errors="replace")] = str(why)
+                    raise type(why)(f"Cannot ingest {shown}: {why}.") from why
+                skipped[shown] = str(why)
+                # A missing extra says nothing about the file, so what was stored from it stays.
+                stale -= {cited} if isinstance(why, ConfigurationError) else set()
             else:
-                read_from, cited = _digest(file), (top / file.relative_to(root)).as_posix()
-                counts[self._put_document(scope, cited, text, file.name, read_from)] += 1
-                paths[read_from] = cited
+                counts[self._put_document(scope, cited, document.sections, _digest(file))] += 1
+                paths[_digest(file)] = cited
+                warnings |= _warnings(shown, document)
             progress("Reading files", done, len(files))
         # If a file was ingested under another name before, that old copy is removed.
         stale |= {old for old, read_from in known.items() if read_from in paths}
         for old in stale.difference(paths.values()):
             counts[self._put_document(scope, old)] += 1
-        return Ingested(**counts, skipped=skipped)
+        return Ingested(**counts, skipped=skipped, warnings=warnings)
 
     def remove(
         self,
@@ -257,13 +273,19 @@ class Archive:
         with self._storage.reading(scope) as reader:
             return ingested_files(reader, scope.place)
 
-    def _put_document(self, scope: Scope, path: str, text: str = "", file_name: str = "", read_from: str = "") -> str:
-        """Stores `text` as the document at `path`, or removes it if empty. Returns the `Ingested` field to count."""
+    def _ingest_bytes(self, scope: Scope, data: bytes, name: str) -> Ingested:
+        try:
+            document = read_document(name, data, self._storage.masked_text)
+        except (InvalidInputError, ConfigurationError) as why:
+            raise type(why)(f"Cannot ingest {name}: {why}.") from why
+        counts = Counter([self._put_document(scope, PurePosixPath(name).as_posix(), document.sections)])
+        return Ingested(**counts, skipped={}, warnings=_warnings(name, document))
+
+    def _put_document(self, scope: Scope, path: str, parts: Sequence[Section] = (), read_from: str = "") -> str:
+        """Stores the document at `path`, or removes it if it has no parts. Returns the `Ingested` field to count."""
         drafts = [
             replace(draft, metadata={**draft.metadata, "read_from": read_from})
-            for draft in passages.draft_passages(
-                "document", path, sections(self._storage.masked_text(text), file_name), _now(), scope.place
-            )
+            for draft in passages.draft_passages("document", path, parts, _now(), scope.place)
         ]
         with self._storage.reading(scope) as reader:
             if drafts and not consent.allows(reader, None):
@@ -274,6 +296,10 @@ class Archive:
             if not passages.replace_passages(tx, old, drafts):
                 return "unchanged"
         return "removed" if not drafts else "updated" if old else "added"
+
+
+def _warnings(name: str, document: Document) -> dict[str, str]:
+    return {name: "; ".join(document.warnings)} if document.warnings else {}
 
 
 def _under(top: Path, paths: Iterable[str]) -> set[str]:
@@ -308,18 +334,14 @@ def files_under(folder: Path, rules: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
             yield path
 
 
-def text_of(file: Path) -> str:
-    """Reads a text file. If it is not text or is too long, raises `InvalidInputError` with just the reason."""
+def _bytes_of(file: Path) -> bytes:
+    """Reads a file. If it cannot, raises `InvalidInputError` with just the reason."""
     try:
-        with file.open(encoding="utf-8-sig") as opened:
-            text = opened.read(MAX_TEXT_CHARS + 1)
         str(file).encode()
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise InvalidInputError(TOO_LARGE)
+        return file.read_bytes()
     except OSError as error:
         raise InvalidInputError(error.strerror) from error
-    except UnicodeError:
-        text = "\x00"
-    if "\x00" in text:
-        raise InvalidInputError("it is not UTF-8 text; convert it to that")
-    if len(text) > MAX_TEXT_CHARS:
-        raise InvalidInputError(f"it has more than {MAX_TEXT_CHARS:,} characters; split it")
-    return text
+    except UnicodeError as error:
+        raise InvalidInputError("its name is not UTF-8; rename it") from error

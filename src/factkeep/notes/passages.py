@@ -23,7 +23,7 @@ MARKDOWN = frozenset({".md", ".markdown", ".mdx"})
 # A passage ends at the first paragraph break after the target length, so an edit seldom moves later boundaries.
 _TARGET_CHARS = 400
 _MAX_CHARS = 1200
-_MAX_HEADING_CHARS = 120
+MAX_HEADING_CHARS = 120
 _LINE_END = re.compile(r"\r\n?|\n")
 _PIECE = re.compile(rf".{{1,{_MAX_CHARS}}}\Z|.{{{_TARGET_CHARS},{_MAX_CHARS - 1}}}[\s。]|.{{{_MAX_CHARS}}}")
 
@@ -32,8 +32,11 @@ class Section(NamedTuple):
     text: str
     heading: str
     """The headings above it, outermost first, joined by " > "."""
-    line: int
-    last_line: int
+    line: int = 0
+    last_line: int = 0
+    page: int = 0
+    cell: int = 0
+    """A text file has lines, a PDF has pages and a notebook has cells. Each counts from 1, and is 0 elsewhere."""
 
 
 def sections(text: str, path: str = "") -> list[Section]:
@@ -57,7 +60,7 @@ def _headings(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
     """Yields each heading's line number, the number of the line after it, and its path, such as "Trip > Hotels"."""
     trail: dict[str, str] = {}
     for token, title in pairwise(_parser().parse("\n".join(lines))):
-        if token.type == "heading_open" and token.level == 0 and token.map and len(title.content) <= _MAX_HEADING_CHARS:
+        if token.type == "heading_open" and token.level == 0 and token.map and len(title.content) <= MAX_HEADING_CHARS:
             trail = {tag: text for tag, text in trail.items() if tag < token.tag} | {token.tag: title.content}
             yield token.map[0], token.map[1], " > ".join(trail.values())
 
@@ -87,22 +90,24 @@ def _parser() -> "MarkdownIt":
 def draft_passages(
     origin: Origin, path: str, sections: Sequence[Section], at: datetime, place: Place = GENERAL
 ) -> list[Message]:
-    """A file's sections as items. Each starts with the file's name and its headings, which often name its subject."""
+    """A file's sections as items. Each starts with a line that cites it: the file's name, its headings and its page."""
     file = PurePosixPath(path)
     name = file.stem if file.suffix.lower() in MARKDOWN else file.name
     drafts = []
-    for text, heading, line, last_line in sections:
+    for number, (text, heading, line, last_line, page, cell) in enumerate(sections, start=1):
         title = heading if heading.partition(" > ")[0].casefold() == name.casefold() else f"{name} > {heading}"
+        title = title.removesuffix(" > ") + (f", page {page}" if page else f", cell {cell}" if cell else "")
+        position = {"line": line, "last_line": last_line, "page": page, "cell": cell}
         drafts.append(
             Message(
                 key=0,
-                text=f"{title.removesuffix(' > ')}\n{text}".strip(),
+                text=f"{title}\n{text}".strip(),
                 at=at,
                 origin=origin,
-                source_id=f"{path}:{line}",
+                source_id=f"{path}:{line or number}",
                 thread_id=_thread_id(origin, path, place),
                 place=place,
-                metadata={"path": path, "heading": heading, "line": line, "last_line": last_line},
+                metadata={"path": path, "heading": heading} | {key: n for key, n in position.items() if n},
             )
         )
     return drafts
