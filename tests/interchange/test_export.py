@@ -174,7 +174,7 @@ def test_an_export_opens_no_space_and_writes_nothing_of_another_users(source, ma
     target.spaces.grant("choir", "ana", user_id="cy")
     import_from(target, saved(text), user_id="ana")
     assert facts(target, "cy", space="choir") == ["Rehearsal is at eight"]
-    assert sum(skipped(import_from(source, saved(text), user_id="bo")).values()) == 3
+    assert sum(skipped(import_from(source, saved(text), user_id="bo")).values()) == 4
 
 
 def test_a_later_export_adds_to_the_histories_of_a_user_who_has_other_memories(source, make_memory):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from factkeep import InvalidInputError
 from factkeep.interchange import files, import_from
 from factkeep.interchange import files as streaming
-from factkeep.interchange.files import files_at
+from factkeep.interchange.contents import contents_of
 from tests.interchange.damage import damaged
 from tests.interchange.samples import chatgpt, claude, entity, exported, letta, row, said, saved, turn
 
@@ -78,9 +78,9 @@ _JSON = st.recursive(
 @settings(max_examples=60)
 @given(st.lists(_JSON, max_size=4), st.integers(1, 9))
 def test_streaming_gives_what_json_does_wherever_the_chunks_end(values, chunk):
-    with pytest.MonkeyPatch.context() as patch, files_at(saved({"a": values, "b": {"c": 1}})) as [file]:
+    with pytest.MonkeyPatch.context() as patch, contents_of(saved({"a": values, "b": {"c": 1}})) as contents:
         patch.setattr(streaming, "_CHUNK", chunk)
-        assert list(files.members(file)) == [*(("a", value) for value in values), ("b", {"c": 1})]
+        assert list(files.members(*contents.files)) == [*(("a", value) for value in values), ("b", {"c": 1})]
 
 
 @pytest.mark.parametrize(

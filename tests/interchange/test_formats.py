@@ -67,6 +67,7 @@ def test_only_the_speech_of_the_branch_on_screen_is_imported_from_chatgpt(memory
         "edited or regenerated messages": 2,
         "malformed records": 2,
         "system and hidden messages": 2,
+        "attachments": 2,
         "model reasoning": 2,
         "tool calls and their results": 4,
         'conversations marked "do not remember"': 1,

@@ -1,15 +1,18 @@
-"""`factkeep import` and `factkeep export`."""
+"""`factkeep import`, `factkeep ingest` and `factkeep export`."""
 
+import logging
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from factkeep.cli.display import counted, plain, print_json, progress_bars
-from factkeep.cli.session import Json, User, open_memory
+from factkeep.cli.session import Agent, Json, Project, User, open_memory, scope
 from factkeep.domain.scope import LOCAL_USER
 
 if TYPE_CHECKING:
@@ -18,11 +21,16 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+Space = Annotated[str | None, typer.Option(help="A shared space, in place of the user's own memory.")]
+
+_MAX_PLACES_CHARS = 300
+
 
 @app.command("import")
 def import_(
     source: Annotated[str, typer.Argument(metavar="PATH", help="A file, folder or ZIP, or a Postgres URL.")],
     user: User = LOCAL_USER,
+    space: Space = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would import, and cost.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Agree to the model's cost without being asked.")] = False,
     source_user: Annotated[str | None, typer.Option(help="The user's name in the source, if it differs.")] = None,
@@ -35,7 +43,7 @@ def import_(
 
     threads: list[str] | Literal["all"] = thread or ("all" if all_threads else [])
     with open_memory() as memory:
-        run = partial(import_from, memory, source, user_id=user, source_user=source_user, threads=threads)
+        run = partial(import_from, memory, source, user_id=user, space=space, source_user=source_user, threads=threads)
         model, embedder = None if memory.extractor.name == "verbatim" else memory.model, memory.settings.embeddings
         extraction_cost = embedding_cost = ""
         if dry_run or model or embedder:
@@ -59,6 +67,40 @@ def import_(
             _extract(memory, user)
         elif extraction_cost:
             typer.echo("No model has read the messages. They are searchable; --yes extracts their facts.", err=True)
+
+
+@app.command()
+def ingest(
+    path: Annotated[Path, typer.Argument(help="A file or folder: text, Markdown, code, PDF, docx, HTML, notebooks.")],
+    user: User = LOCAL_USER,
+    agent: Agent = None,
+    project: Project = None,
+    space: Space = None,
+    name: Annotated[
+        str | None, typer.Option(help="What its paths start with. Give it to replace a source from elsewhere.")
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Drop the passages that cite this path.")] = False,
+    json: Json = False,
+) -> None:
+    """Archive documents as passages that cite their place. Run it again to take in what changed."""
+    # The PDF reader logs each flaw that it gets past, and does not say in which file.
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    with open_memory() as memory, progress_bars() as progress:
+        if remove:
+            result = memory.archive.remove(name or str(path), space=space, **scope(user, agent, project))
+        else:
+            result = memory.archive.ingest(
+                path, space=space, name=name, progress=progress, **scope(user, agent, project)
+            )
+    if json:
+        return print_json(result)
+    for verb, files in (("Skipped", result.skipped), ("Read in part", result.warnings)):
+        for file, why in files.items():
+            typer.echo(plain(f"{verb} {file}: {why}."), err=True)
+    return typer.echo(
+        f"{counted(result.added, 'file')} added, {result.updated:,} updated, {result.unchanged:,} unchanged, "
+        f"{result.removed:,} removed, {len(result.skipped):,} skipped."
+    )
 
 
 @app.command()
@@ -122,10 +164,17 @@ def _extract(memory: "Memory", user: str) -> None:
 def _summary(report: "ImportReport", verb: str) -> str:
     kinds = {"message": report.messages, "passage": report.passages, "fact": report.facts}
     kinds |= {"review item": report.reviews, "note": report.notes, "block": report.blocks, "store item": report.items}
+    kinds |= {"history record": report.history}
     new = ", ".join(counted(count, noun) for noun, count in kinds.items() if count) or "nothing new"
     lines = [f"{verb} from {report.format}: {new}."]
-    lines += [f"Imported before: {report.known:,}."] if report.known else []
+    lines += [f"Read {counted(len(report.files), 'file')}: {_places(report.files)}."] * (len(report.files) > 1)
+    lines += [f"Imported before, or repeated: {report.known:,}."] if report.known else []
     lines += ["Skipped:"] if report.skipped else []
     for why, skips in sorted(report.skipped.items(), key=lambda entry: -entry[1].count):
-        lines.append(f"{skips.count:>9,}  {why} ({'; '.join(skips.examples[:2])}{'; ...' * (len(skips.examples) > 2)})")
+        lines.append(f"{skips.count:>9,}  {why} ({_places(skips.examples)})")
     return plain("\n".join([*lines, *(f"Note: {warning}" for warning in report.warnings)]))
+
+
+def _places(places: Sequence[str]) -> str:
+    shown = max(sum(end <= _MAX_PLACES_CHARS for end in accumulate(len(place) + 2 for place in places)), 1)
+    return "; ".join(places[:shown]) + f"; and {len(places) - shown:,} more, which --json lists" * (len(places) > shown)

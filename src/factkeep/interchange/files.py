@@ -1,19 +1,15 @@
-"""Opens the files of a source, which may be a file, a folder or a ZIP, and streams JSON from them.
-
-Nothing is unpacked to disk.
-"""
+"""Reads one file of a source as text, as lines or as a stream of JSON."""
 
 import io
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
-from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
 import ijson
@@ -22,13 +18,6 @@ from factkeep.domain.errors import InvalidInputError
 
 MAX_RECORD_CHARS = 64_000_000
 """The limit for one conversation, agent or line, which has to fit in memory."""
-# Real exports compress about ten to one, and a ZIP bomb about a thousand to one.
-MAX_ZIP_RATIO = 100
-_ALWAYS_ALLOWED_BYTES = 10_000_000
-_CHATS = re.compile(r"(?:conversations(?:-\d+)?|memories)\.json", re.IGNORECASE)
-# Names that start with a dot are skipped, because macOS adds a "._" metadata file beside each file.
-_ZIP = re.compile(r"[^.].*\.zip", re.IGNORECASE)
-
 MAX_DEPTH = 100
 # An empty list takes two characters in a file and thirty times that in memory.
 MAX_RECORD_VALUES = 5_000_000
@@ -47,16 +36,22 @@ Member = tuple[str, Any]
 class File:
     name: str
     size: int
-    _open: Callable[[], IO[bytes]]
+    open: Callable[[], IO[bytes]]
+    holds_bare_records: bool = False
+    """Each top-level object is a record, as in JSON Lines, and not an envelope with lists of them."""
     _raw: IO[bytes] | None = None
 
     @contextmanager
     def text(self) -> Iterator[io.TextIOWrapper]:
         """The file from its start. Any fault in reading it is an `InvalidInputError`."""
-        with readable(self.name), self._open() as self._raw:
+        with readable(self.name), self.open() as self._raw:
             encoding = json.detect_encoding(self._raw.read(4))
             self._raw.seek(0)
             yield io.TextIOWrapper(self._raw, encoding)
+
+    def starts_with(self, *starts: bytes) -> bool:
+        with readable(self.name), self.open() as raw:
+            return raw.read(max(map(len, starts))).startswith(starts)
 
     @property
     def position(self) -> int:
@@ -80,50 +75,6 @@ def too_large(name: str) -> InvalidInputError:
 
 
 @contextmanager
-def files_at(path: Path) -> Iterator[list[File]]:
-    """The file itself, or the files of an export that a folder or a ZIP holds."""
-    with ExitStack() as archives:
-        with readable(str(path)):
-            inside = (one.as_posix() for one in path.rglob("*") if one.is_file() and not one.is_symlink())
-            paths = map(Path, _export_files(inside)) if path.is_dir() else [path]
-            files = [file for one in paths for file in _files(one, archives)]
-        yield files
-
-
-def _export_files(names: Iterable[str]) -> list[str]:
-    """Picks the shallowest chat files or, if there are none, ZIPs. The other files are the user's uploads."""
-    paths = {name: PurePosixPath(name) for name in sorted(names)}
-    for pattern in (_CHATS, _ZIP):
-        if depths := {name: len(path.parts) for name, path in paths.items() if pattern.fullmatch(path.name)}:
-            top = min(depths.values())
-            return [name for name, depth in depths.items() if depth == top]
-    return []
-
-
-def _files(path: Path, archives: ExitStack) -> list[File]:
-    size = path.stat().st_size
-    if not path.is_file():
-        raise InvalidInputError(f"{path} is not a regular file, and an import reads twice. Save it to a file first.")
-    with path.open("rb") as file:
-        if file.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
-            return [File(path.name, size, lambda: path.open("rb"))]
-    archive = archives.enter_context(zipfile.ZipFile(path))
-    members = [archive.getinfo(name) for name in _export_files(archive.namelist())]
-    # zipfile stops at a member's stated size, but only with these two methods does it decompress a little at a time.
-    stepwise = all(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members)
-    if not stepwise or sum(member.file_size for member in members) > max(size * MAX_ZIP_RATIO, _ALWAYS_ALLOWED_BYTES):
-        raise InvalidInputError(
-            f"{path.name} unpacks to over {MAX_ZIP_RATIO} times its size, or is packed in an unusual way. "
-            "If you trust it, unzip it and import the folder."
-        )
-    if any(member.filename.lower().endswith(".zip") for member in members):
-        raise InvalidInputError(f"{path.name} holds other ZIP files. Unzip it and import the folder.")
-    if any(member.flag_bits & 1 for member in members):
-        raise InvalidInputError(f"{path.name} needs a password. Unzip it and import the folder.")
-    return [File(member.filename, member.file_size, partial(archive.open, member)) for member in members]
-
-
-@contextmanager
 def readable(name: str) -> Iterator[None]:
     """Turns any error in reading the file `name` into an `InvalidInputError`."""
     try:
@@ -137,22 +88,27 @@ def readable(name: str) -> Iterator[None]:
 
 
 def members(file: File) -> Iterator[Member]:
-    """The top-level values with their keys. A list gives its items one by one; a top-level list's key is ""."""
+    """The values in the file's envelope, with their keys. A list gives its items one by one.
+
+    The key is "" for the items of a top-level list, and for bare records. One JSON value may follow another.
+    """
     with file.text() as text:
-        yield from members_of(text, file.name)
+        yield from members_of(text, file.name, bare=file.holds_bare_records)
 
 
-def members_of(text: TextIO, name: str) -> Iterator[Member]:
+def members_of(text: TextIO, name: str, *, bare: bool = False) -> Iterator[Member]:
     parser_input = _ParserInput(text, name)
-    key, listing, count = "", False, 0
+    key, in_envelope, listing, count = "", False, False, 0
     try:
-        events = ijson.basic_parse(parser_input, buf_size=_CHUNK)
-        for number, (event, value) in enumerate(events):
+        events = ijson.basic_parse(parser_input, buf_size=_CHUNK, multiple_values=True)
+        for event, value in events:
             if event == "map_key":
                 key = value
             elif event == "end_array" or (event == "start_array" and not listing):
                 listing = not listing
-            elif event != "end_map" and (number or event != "start_map"):
+            elif event == "end_map" or (event == "start_map" and not (bare or in_envelope or listing)):
+                key, in_envelope = "", not in_envelope
+            else:
                 yield key, _build_value(event, value, events, name)
                 parser_input.pending, count = 0, count + 1
     except (ijson.JSONError, ArithmeticError, ValueError) as error:

@@ -36,6 +36,8 @@ class ImportOptions(NamedTuple):
     """The extractor calls no model."""
     model_allowed: bool
     """A model may be paid to read the messages."""
+    uploaded: bool
+    """Any end user may have written the source, so it must reach nothing that is not theirs already."""
 
 
 class FactHistory(NamedTuple):
@@ -44,6 +46,7 @@ class FactHistory(NamedTuple):
     drafts: Sequence[Version]
     dates: Sequence[datetime | None]
     """Each wording's date in the source, if any. A draft's date defaults to now, so it cannot identify the draft."""
+    where: str
 
     @property
     def text(self) -> str:
@@ -65,7 +68,7 @@ class Importer:
         self.report = report
         self._owner: int | None = None
         self._passages: set[Tombstone] = set()
-        with storage.reading(scope) as reader:
+        with storage.reading(scope, "write") as reader:
             self.size_before = reader.owner.size
 
     @contextmanager
@@ -83,11 +86,12 @@ class Importer:
         threads: dict[str | None, dict[str, Message]] = {}
         for draft in given:
             threads.setdefault(draft.thread_id, {}).setdefault(draft.source_id, draft)
+        self.report.known += len(given) - sum(map(len, threads.values()))
         new: list[list[Message]] = []
         waiting: list[int] = []
         with self.storage.reading(self.scope) as reader:
             for thread_id, by_id in threads.items():
-                if self.is_private(reader, thread_id):
+                if self.skips_as_private(reader, thread_id, len(by_id)):
                     continue
                 unseen, stored = self.unseen(reader, list(by_id.values()))
                 parked = reader.messages(bulk.parked(reader, stored.values()))
@@ -112,7 +116,9 @@ class Importer:
             self.queue(tx, sorted(bulk.parked(tx, waiting)))
 
     def claim(self, thread_id: str) -> bool:
-        """Makes the user the owner of a checkpointer's thread. Returns False if another user owns it."""
+        """Makes the user the owner of a checkpointer's thread. Returns False if they may not have it."""
+        if self.options.uploaded:
+            return accounts.thread_user(self._ledger, thread_id) == self.scope.user_id
         if self.options.dry_run:
             return accounts.thread_user(self._ledger, thread_id) in (None, self.scope.user_id)
         try:
@@ -121,9 +127,9 @@ class Importer:
             return False
         return True
 
-    def is_private(self, reader: Reader, thread_id: str | None) -> bool:
+    def skips_as_private(self, reader: Reader, thread_id: str | None, count: int) -> bool:
         if private := not consent.is_off(reader.owner) and not consent.allows(reader, thread_id):
-            self.report.skip("private threads", f"thread {thread_id}")
+            self.report.skip("messages of private threads", f"thread {thread_id}", count)
         return private
 
     def unseen(self, reader: Reader, drafts: Sequence[Message]) -> tuple[list[Message], dict[int, int]]:
@@ -144,8 +150,9 @@ class Importer:
                 masked = self.storage.masked(draft)
                 unknown[of_item(masked)] = masked
         forgotten = tombstones.among(reader, unknown)
-        self.report.known += len(stored) + len(forgotten)
-        return [draft for tombstone, draft in unknown.items() if tombstone not in forgotten], stored
+        new = [draft for tombstone, draft in unknown.items() if tombstone not in forgotten]
+        self.report.known += len(drafts) - len(new)
+        return new, stored
 
     def count(self, new: Sequence[Message], *, unextracted: Sequence[Message]) -> None:
         documents = sum(draft.origin == "document" for draft in new)
@@ -168,25 +175,28 @@ class Importer:
         """Stores new facts. Each wording gets a tombstone, so later runs skip it even if it was changed since."""
         todo: list[list[tuple[Version, Tombstone | None]]] = []
         with self.storage.reading(self.scope) as reader:
-            tombstones_by_fact = [list(map(_tombstone_of, *history)) for history in histories]
+            tombstones_by_fact = [list(map(_tombstone_of, history.drafts, history.dates)) for history in histories]
             tombstoned = tombstones.among(
                 reader, (tombstone for fact_tombstones in tombstones_by_fact for tombstone in fact_tombstones)
             )
             for history, fact_tombstones in zip(histories, tombstones_by_fact, strict=True):
                 drafts = [as_stated(self.storage, self.scope, draft) for draft in history.drafts]
                 if fact_tombstones[-1] in tombstoned or was_rejected(reader, drafts[-1]):
-                    self.report.known += 1
+                    self.report.known += len(drafts)
                     continue
-                todo.append(
-                    [
-                        (d, None if tombstone in tombstoned else tombstone)
-                        for d, tombstone in zip(drafts, fact_tombstones, strict=True)
-                    ]
-                )
+                wordings = [(d, None if t in tombstoned else t) for d, t in zip(drafts, fact_tombstones, strict=True)]
+                todo.append(wordings)
                 tombstoned.update(fact_tombstones)
                 needs_review = consent.reason_to_ask(reader.owner, drafts[-1])
                 self.report.reviews += bool(needs_review)
                 self.report.facts += not needs_review
+                for draft, tombstone in wordings[:-1]:
+                    if not tombstone:
+                        self.report.known += 1
+                    elif needs_review or consent.reason_to_ask(reader.owner, draft):
+                        self.report.skip("earlier wordings that would need the user's approval", history.where)
+                    else:
+                        self.report.history += 1
         new = [draft for history in todo for draft, tombstone in history if tombstone]
         self.report.cost.add_embedding(new)
         if new and not self.options.dry_run:
@@ -286,22 +296,23 @@ class NoteImporter:
                 is_new_path = not (here or note.deleted) and (not previous or moved)
                 if duplicate or of_revision(note) in removed:
                     self._revisions[note.revision] = duplicate.revision if duplicate else 0
-                    self._report.known += not note.previous
+                    self._report.known += 1
                 elif is_new_path or (here and here == previous):
                     self._revisions[note.revision] = -note.revision
                     latest[note.path] = 0 if note.deleted else -note.revision
                     new.append(replace(note, revision=-note.revision, previous=previous))
-                    if not (note.deleted or note.moved_from):
+                    if note.deleted or note.moved_from or note.path in self._paths:
+                        self._report.history += 1
+                    else:
                         self._count(note.path)
                 else:
                     self._report.skip(_NAME_TAKEN, note.path)
         self._revisions |= {-number: key for number, key in self._store(new).items()}
 
     def _count(self, path: str) -> None:
-        if path not in self._paths:
-            self._paths.add(path)
-            self._report.blocks += folder_of(path) == SYSTEM
-            self._report.notes += folder_of(path) != SYSTEM
+        self._paths.add(path)
+        self._report.blocks += folder_of(path) == SYSTEM
+        self._report.notes += folder_of(path) != SYSTEM
 
     def _store(self, new: Sequence[Note], new_tombstones: Iterable[Tombstone] = ()) -> dict[int, int]:
         """Stores revisions, and returns their keys by number."""

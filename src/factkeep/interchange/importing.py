@@ -24,6 +24,7 @@ from factkeep.interchange.files import File
 from factkeep.interchange.importer import WRITER, FactHistory, Importer, ImportOptions, NoteImporter
 from factkeep.interchange.records import (
     Caveat,
+    FileRead,
     Record,
     Skipped,
     SourceFact,
@@ -51,6 +52,8 @@ def import_from(
     source: sources.Source,
     *,
     user_id: str,
+    space: str | None = None,
+    name: str = "the file",
     dry_run: bool = False,
     use_model: bool = False,
     source_user: str | None = None,
@@ -64,8 +67,11 @@ def import_from(
 
     Args:
         memory: The memory to import into.
-        source: The path of a file, folder or ZIP, a checkpointer, or the Postgres URL of one. The format is detected.
+        source: The path of a file, folder or ZIP, the bytes of a file or ZIP, a checkpointer, or the Postgres URL of
+            one. The format is detected. Bytes are taken for an upload, and reach nothing outside the user's memory.
         user_id: The user to import it for.
+        space: Put the facts, notes and blocks in this shared space. Conversations are skipped, as it holds none.
+        name: What the report and any error call a source that is bytes.
         dry_run: Report what would be imported and what it would cost, and store nothing.
         use_model: Allow an extractor that calls a model to read the messages. Without it they wait for a later run that
             allows it.
@@ -75,29 +81,34 @@ def import_from(
         progress: Called with the step's name, how much of it is done, and the total.
 
     Returns:
-        Counts of what was new, what was skipped and why, and an estimate of the cost.
+        The files that were read, counts of what was new, what was skipped and why, and an estimate of the cost.
 
     Raises:
         InvalidInputError: The source is unreadable, damaged or in an unknown format.
-        NotAllowedError: The user has turned memory off.
+        NotAllowedError: The user has turned memory off, or may not write in the space.
+        NotFoundError: The user is not a member of the space.
         ConflictError: The user was erased, or a note changed, during the import.
     """
-    scope = Scope(user_id)
+    scope, name = Scope(user_id, space=space), checked_id(name, "name")
     if isinstance(threads, str) and threads != "all":
         raise InvalidInputError('threads must be a list of thread ids, or "all".')
     user = user_id if source_user is None else checked_id(source_user, "source_user")
     extractor_is_free = memory.extractor.name == "verbatim"
     report = ImportReport()
     with (
-        sources.opened(source, sources.Selection(user, source_user is not None, threads), progress) as parts,
-        memory.ledger.db.lock(f"import-{memory.ledger.codec.short(user_id) % _LOCK_STRIPES}", wait=True),
+        sources.opened(source, name, sources.Selection(user, source_user is not None, threads), progress) as parts,
+        memory.ledger.db.lock(f"import-{memory.ledger.codec.short(scope.owner) % _LOCK_STRIPES}", wait=True),
     ):
         report.format = ", ".join(dict.fromkeys(part.format for part in parts if part.format))
-        options = ImportOptions(dry_run, extractor_is_free, model_allowed=use_model and not extractor_is_free)
+        if space is not None and any(isinstance(part.records, File) or part.format == "langgraph" for part in parts):
+            raise InvalidInputError("A factkeep export or a checkpointer is a user's own. Import it without a space.")
+        model_allowed = use_model and not extractor_is_free
+        options = ImportOptions(dry_run, extractor_is_free, model_allowed, uploaded=isinstance(source, bytes))
         for format, records in parts:
             importer = Importer(memory.storage, memory.extraction.kind, scope, options, report)
             try:
                 if isinstance(records, File):
+                    report.files.append(records.name)
                     restore(memory, importer, records, progress)
                 else:
                     _store_records(importer, format, records)
@@ -106,7 +117,7 @@ def import_from(
                     raise InvalidInputError(f"{error} Part of it is imported, and running again is safe.") from error
                 raise
         importer.finish()
-    if (report.notes or report.blocks) and not dry_run:
+    if (report.notes or report.blocks) and space is None and not dry_run:
         # Asking for the status syncs the new notes to the user's vault folder, if there is one.
         memory.vault.status(user_id=user_id)
     if (days := memory.settings.message_days) and report.messages:
@@ -131,19 +142,31 @@ def _drafts(importer: Importer, origin: Metadata, records: Iterable[Record]) -> 
             match record:
                 case Skipped(why, where):
                     report.skip(why, where)
+                case FileRead(name):
+                    report.files.append(name)
                 case Caveat(text):
                     report.warnings += [] if text in report.warnings else [text]
+                case SourceThread(thread_id, messages) if importer.scope.space is not None:
+                    report.skip("messages, which a shared space does not hold", f"{thread_id:.200}", len(messages))
                 case SourceThread(thread_id, live=True) if not importer.claim(thread_id):
                     report.skip("threads of other users", f"thread {thread_id}")
                 case SourceThread():
                     yield from _messages(importer, record, origin, now)
-                case SourceNote(where, text, at):
-                    yield Note(checked_path(where), storable(text, "text"), NEW, at or now, importer.scope.user_id)
-                case SourceFact(where=where):
+                case SourceNote(path, text, at):
+                    yield Note(checked_path(path), storable(text, "text"), NEW, at or now, importer.scope.user_id)
+                case SourceFact():
                     wordings = [*(old for old in record.replaces if old.text.strip()), record]
-                    yield FactHistory([_version(one, origin, now) for one in wordings], [one.at for one in wordings])
+                    versions = [_version(one, origin, now) for one in wordings]
+                    report.skip(_UNSTORABLE, f"{record.where:.200}", len(record.replaces) + 1 - len(wordings))
+                    yield FactHistory(versions, [one.at for one in wordings], f"{record.where:.200}")
         except InvalidInputError:
-            report.skip(_UNSTORABLE, f"{record.thread_id if isinstance(record, SourceThread) else where:.200}")
+            match record:
+                case SourceThread(thread_id, messages):
+                    report.skip(_UNSTORABLE, f"{thread_id:.200}", len(messages))
+                case SourceNote(path):
+                    report.skip(_UNSTORABLE, f"{path:.200}")
+                case SourceFact():
+                    report.skip(_UNSTORABLE, f"{record.where:.200}", len(record.replaces) + 1)
 
 
 def _messages(importer: Importer, chat: SourceThread, origin: Metadata, now: datetime) -> Iterator[Message]:

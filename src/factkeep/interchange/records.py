@@ -87,7 +87,14 @@ class Caveat:
     text: str
 
 
-Record: TypeAlias = SourceThread | SourceFact | SourceNote | Skipped | Caveat
+@dataclass(frozen=True, slots=True)
+class FileRead:
+    """The records that follow are this file's."""
+
+    name: str
+
+
+Record: TypeAlias = SourceThread | SourceFact | SourceNote | Skipped | Caveat | FileRead
 
 
 def batches(things: Iterable[T], text_of: Callable[[T], str]) -> Iterator[list[T]]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from factkeep.domain.items import Item, Message
 
-_MAX_EXAMPLES = 5
 _CHARS_PER_TOKEN = 4
 # These approximate how the worker and the `llm` extractor divide a thread, and what they send with each part.
 _MESSAGES_PER_CALL = 40
@@ -17,11 +16,11 @@ _PROMPT_TOKENS = 1_500
 
 @dataclass(slots=True)
 class Skips:
-    """The records that were skipped for one reason."""
+    """The files or records that were skipped for one reason."""
 
     count: int = 0
     examples: list[str] = field(default_factory=list)
-    """Where the first few are in the source."""
+    """Where they are in the source. Neighbours in one place, such as a conversation, share an entry."""
 
 
 @dataclass(slots=True)
@@ -48,9 +47,15 @@ class Cost:
 
 @dataclass(slots=True)
 class ImportReport:
-    """The result of an import. Except for `known` and `skipped`, it counts only what is new."""
+    """The result of an import.
+
+    Each file is in `files` or in `skipped`. Each record is counted once: as new, as `history`, as `known` or in
+    `skipped`.
+    """
 
     format: str = ""
+    files: list[str] = field(default_factory=list)
+    """The files that were read."""
     messages: int = 0
     passages: int = 0
     facts: int = 0
@@ -60,8 +65,10 @@ class ImportReport:
     blocks: int = 0
     items: int = 0
     """Items in the LangGraph store."""
+    history: int = 0
+    """The other versions of facts and notes and, from a factkeep export, its audit trail, filings and marks."""
     known: int = 0
-    """Records that are there already, or were imported before and have been changed or forgotten since."""
+    """Records that are there already, repeat another, or were imported before and changed or forgotten since."""
     skipped: dict[str, Skips] = field(default_factory=dict)
     """By reason."""
     warnings: list[str] = field(default_factory=list)
@@ -71,8 +78,8 @@ class ImportReport:
     def new(self) -> int:
         return self.messages + self.passages + self.facts + self.reviews + self.notes + self.blocks + self.items
 
-    def skip(self, why: str, where: str) -> None:
-        skips = self.skipped.setdefault(why, Skips())
-        skips.count += 1
-        if len(skips.examples) < _MAX_EXAMPLES and where not in skips.examples:
-            skips.examples.append(where)
+    def skip(self, why: str, where: str, count: int = 1) -> None:
+        if count:
+            skips = self.skipped.setdefault(why, Skips())
+            skips.count += count
+            skips.examples += [] if skips.examples[-1:] == [where] else [where]

@@ -5,7 +5,7 @@ and "key" this ledger's. References are only ever translated from numbers to key
 but its own records.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +22,7 @@ from factkeep.interchange.formats import own
 from factkeep.interchange.formats.own import EventLine, ExportEntry, MessageLine
 from factkeep.interchange.importer import EXTRACTED_ORIGINS, Importer, NoteImporter, was_rejected
 from factkeep.interchange.records import batches
+from factkeep.interchange.report import ImportReport
 from factkeep.memory import Memory
 from factkeep.notes.writes import Filing, load_filings, save_filings
 from factkeep.stores.ledger import bulk, tombstones
@@ -36,6 +37,7 @@ AnItem = TypeVar("AnItem", bound=Item)
 
 _BATCH_SIZE = 500
 _EVERY_RECORD = 2**63
+_FROM_A_PATH = " (an operator can import the file with `factkeep import`)"
 
 
 class Restorer:
@@ -68,6 +70,8 @@ class Restorer:
             new_messages, known = self._partition_messages(reader, stored)
             new_versions, known_versions = self._partition_versions(reader, versions)
         new: dict[int, Item] = {**new_messages, **new_versions}
+        for event in (entry.event for entry in entries if isinstance(entry, EventLine)):
+            _count_history(self._report, is_new=(event.at, event.actor, event.action) not in self._logged)
         if self._importer.options.dry_run:
             return
         with self._importer.writing(list(new.values())) as tx:
@@ -111,19 +115,23 @@ class Restorer:
 
     def filings(self, given: Sequence[Filing]) -> None:
         """Links facts to the lines that were written into notes from them, so that forgetting one removes the other."""
-        if given and not self._importer.options.dry_run:
+        with self._storage.reading(self._scope) as reader:
+            lines = {(filing.path, filing.text) for filing in load_filings(reader)}
+        new = [f for f in given if (f.path, f.text) not in lines and not self._forgotten.issuperset(f.facts)]
+        self._report.history += len(new)
+        self._report.known += len(given) - len(new)
+        if new and not self._importer.options.dry_run:
             with self._importer.writing() as tx:
-                here = load_filings(tx)
-                lines = {(filing.path, filing.text) for filing in here}
-                keyed = (f._replace(facts=list(filter(None, map(self.facts.get, f.facts)))) for f in given)
-                save_filings(tx, [*here, *(f for f in keyed if f.facts and (f.path, f.text) not in lines)])
+                keyed = (f._replace(facts=list(filter(None, map(self.facts.get, f.facts)))) for f in new)
+                save_filings(tx, [*load_filings(tx), *(f for f in keyed if f.facts)])
 
     def _partition_messages(
         self, reader: Reader, entries: Sequence[MessageLine]
     ) -> tuple[dict[int, Message], list[tuple[int, Item]]]:
         """Returns the new messages by number, and the ones that are already stored with their keys."""
         given = [entry.message for entry in entries]
-        private = {thread for thread in {m.thread_id for m in given} if self._importer.is_private(reader, thread)}
+        sizes = Counter(message.thread_id for message in given)
+        private = {thread for thread, size in sizes.items() if self._importer.skips_as_private(reader, thread, size)}
         kept = [message for message in given if message.thread_id not in private]
         unseen, keys = self._importer.unseen(reader, kept)
         here = reader.messages(keys.values())
@@ -166,8 +174,10 @@ class Restorer:
                 self._forgotten.add(version.fact)
             else:
                 new[version.key] = masked
-            self._report.facts += version.key == version.fact and version.key in new
-            self._report.known += version.key == version.fact and version.key not in new
+            if version.key == version.fact and version.key in new:
+                self._report.facts += 1
+            else:
+                _count_history(self._report, is_new=version.key in new)
         self._report.cost.add_embedding(list(new.values()))
         return new, known
 
@@ -265,6 +275,11 @@ class Restorer:
             self._importer.queue(tx, sorted({*queued, *parked}))
 
 
+def _count_history(report: ImportReport, *, is_new: bool) -> None:
+    report.history += is_new
+    report.known += not is_new
+
+
 def _identity(version: Version) -> tuple[object, ...]:
     """The parts of a version that are the same in every store, to recognise it by."""
     return of_item(version), version.place, version.kind, repr(version.metadata)
@@ -321,15 +336,30 @@ def restore(memory: Memory, importer: Importer, file: File, progress: Progress) 
         for _ in rest[own.SharedFact] + rest[own.StoreItem]:
             importer.report.skip("shared facts and store items, which only their own user gets back", header.user)
 
+    # Tombstones go last, because something that was forgotten and then said again has both a record and a tombstone.
+    _restore_marks(importer, rest[own.PrivateThread], rest[own.TombstoneLine])
+    _tighten_consent(importer, header.consent)
+
+
+def _restore_marks(
+    importer: Importer, threads: Sequence[own.PrivateThread], lines: Sequence[own.TombstoneLine]
+) -> None:
+    report, marks, private = importer.report, [Tombstone(bytes.fromhex(line.hash)) for line in lines], []
+    for (thread_id,) in threads:
+        if importer.claim(thread_id):
+            private.append(thread_id)
+        else:
+            why = "privacy marks on threads that are not the user's"
+            report.skip(why + _FROM_A_PATH * importer.options.uploaded, f"thread {thread_id}")
+    with importer.storage.reading(importer.scope) as reader:
+        known = tombstones.among(reader, marks)
+        for is_new in (*(not reader.is_private(id) for id in private), *(mark not in known for mark in marks)):
+            _count_history(report, is_new=is_new)
     if not importer.options.dry_run:
-        private = [thread_id for (thread_id,) in rest[own.PrivateThread] if importer.claim(thread_id)]
         with importer.writing() as tx:
             for thread_id in private:
                 tx.make_private(thread_id)
-            # Tombstones go last, because something that was forgotten and then said again has both a record and a
-            # tombstone.
-            tombstones.add(tx, (Tombstone(bytes.fromhex(line.hash)) for line in rest[own.TombstoneLine]))
-    _tighten_consent(importer, header.consent)
+            tombstones.add(tx, marks)
 
 
 def _text(line: Any) -> str:
@@ -376,6 +406,8 @@ def _store_items(memory: Memory, importer: Importer, items: Sequence[own.StoreIt
     for item in items:
         if user_of(item.namespace[:2]) not in (None, user_id):
             importer.report.skip("store items in another user's namespace", ".".join(item.namespace))
+        elif importer.options.uploaded and not user_of(item.namespace[:2]):
+            importer.report.skip(f"store items outside the user's namespace{_FROM_A_PATH}", ".".join(item.namespace))
         # A fact with no key was forgotten here, except in a dry run, which assigns no keys.
         elif documents.get(item.namespace, item.key) or (item.fact and item.fact not in facts and not dry_run):
             importer.report.known += 1

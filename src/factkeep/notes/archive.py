@@ -161,7 +161,8 @@ class Archive:
             )
         files = list(files_under(root)) if root.is_dir() else [root]
         counts: Counter[str] = Counter()
-        paths, skipped, warnings = {}, {}, {}
+        paths, skipped = {}, {}
+        warnings: dict[str, str] = {}
         for done, file in enumerate(files, start=1):
             shown, cited = os.fsencode(file).decode(errors="replace"), (top / file.relative_to(root)).as_posix()
             try:

@@ -194,7 +194,7 @@ def _notebook(data: bytes, warnings: list[str]) -> Iterator[_Part]:
 
     # Formulas are full of the characters that Markdown takes for emphasis and escapes.
     markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable(["emphasis", "escape"])
-    notebook = nbformat.convert(nbformat.reader.reads(data.decode("utf-8-sig")), 4)
+    notebook = nbformat.convert(nbformat.reader.reads(data.decode("utf-8-sig")), 4)  # type: ignore[no-untyped-call]
     return _under_headings(
         (number, "".join(_cell_html(cell, markdown.render))) for number, cell in enumerate(notebook.cells, start=1)
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from pydantic import AliasChoices, AliasPath, Field
@@ -15,6 +16,7 @@ from factkeep.interchange.records import Record, Skipped, SourceMessage, SourceT
 # reply.
 _MARKUP = re.compile("\ue200([^\ue200\ue201]*)\ue201|[\ue200-\ue206]|【\\d{1,9}(?::\\d{1,9})?†[^】【]{0,200}】")
 _ENTITY = re.compile('entity\ue202\\["[^"]*", ?"([^"]*)"')
+_TRANSCRIPT = "audio_transcription"
 _NOT_SPEECH = {
     **dict.fromkeys(("thoughts", "reasoning_recap"), shapes.REASONING),
     **dict.fromkeys(("code", "execution_output", "tether_quote", "sonic_webpage"), shapes.TOOLS),
@@ -60,13 +62,16 @@ class _Conversation(LenientModel):
 
 
 def recognises(key: str, value: object) -> bool:
-    return key in ("", "conversations") and isinstance(value, dict) and "mapping" in value
+    return key in shapes.CONVERSATIONS and isinstance(value, dict) and "mapping" in value
 
 
 def read(file: File) -> Iterator[Record]:
-    listed = (value for key, value in members(file) if key in ("", "conversations"))
-    for number, value in enumerate(listed, start=1):
-        where = f"{file.name}, conversation {number}"
+    numbers = count(1)
+    for key, value in members(file):
+        if key not in shapes.CONVERSATIONS:
+            yield from shapes.unread(file.name, key, value)
+            continue
+        where = f"{file.name}, conversation {next(numbers)}"
         conversation = _Conversation.of(value, where)
         if isinstance(conversation, Skipped):
             yield conversation
@@ -79,6 +84,9 @@ def read(file: File) -> Iterator[Record]:
 def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
     nodes = conversation.mapping
     messages = {id: _Message.of(node.message, f"{where}, node {id}") for id, node in nodes.items() if node.message}
+    if not messages:
+        yield Skipped(shapes.NO_MESSAGES, where)
+        return
     times = {id: message.create_time for id, message in messages.items() if isinstance(message, _Message)}
     shown = shapes.branch({id: node.parent for id, node in nodes.items()}, times, conversation.current_node)
     yield from [Skipped(shapes.ABANDONED, where)] * len(messages.keys() - set(shown))
@@ -91,8 +99,10 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
             yield message
             continue
         tainted = tainted or message.role in ("tool", "function") or bool(message.metadata.attachments)
+        yield from [Skipped(shapes.ATTACHMENTS, where)] * _attachments(message)
         if message.content.content_type == "user_editable_context":
-            yield _custom_instructions(message.content, at)
+            instructions = _custom_instructions(message.content, at)
+            yield instructions if instructions.messages else Skipped(shapes.EMPTY, where)
         elif why := _reason_to_skip(message):
             yield Skipped(why, where)
         elif not (text := _text(message.content)):
@@ -114,9 +124,15 @@ def _reason_to_skip(message: _Message) -> str | None:
     return None if kind in ("text", "multimodal_text") else _NOT_SPEECH.get(kind, shapes.UNKNOWN)
 
 
+def _attachments(message: _Message) -> int:
+    """An uploaded picture is both an attachment and a part, and a generated one is only a part."""
+    others = (part for part in message.content.parts if isinstance(part, dict))
+    return max(len(message.metadata.attachments), sum(part.get("content_type") != _TRANSCRIPT for part in others))
+
+
 def _text(content: _Content) -> str:
     parts = (
-        part.get("text") if isinstance(part, dict) and part.get("content_type") == "audio_transcription" else part
+        part.get("text") if isinstance(part, dict) and part.get("content_type") == _TRANSCRIPT else part
         for part in content.parts
     )
     return _MARKUP.sub(_markup_text, "\n".join(part for part in parts if isinstance(part, str))).strip()

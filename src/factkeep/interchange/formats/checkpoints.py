@@ -12,6 +12,7 @@ from factkeep.interchange.formats import shapes
 from factkeep.interchange.records import Record, Skipped, SourceMessage, SourceThread
 
 _CHANNEL = "messages"
+_ATTACHED = ("image", "image_url", "file", "document", "audio", "input_audio", "video")
 _UNREADABLE = "threads that cannot be decoded (if they are encrypted, pass the saver itself to import_from)"
 
 
@@ -84,6 +85,9 @@ def _with_ids(messages: list[Any]) -> Iterator[tuple[str, BaseMessage]]:
 def _records(thread_id: str, messages: list[tuple[str, datetime | None, BaseMessage]]) -> Iterator[Record]:
     imported, tainted, where = [], False, f"thread {thread_id}"
     for id, at, message in messages:
+        blocks = message.content if isinstance(message.content, list) else ()
+        kinds = (block.get("type") for block in blocks if isinstance(block, dict))
+        yield from (Skipped(shapes.ATTACHMENTS, where) for kind in kinds if kind in _ATTACHED)
         role = getattr(message, "role", message.type).lower().removesuffix("messagechunk")
         if role in ("tool", "function"):
             tainted = True

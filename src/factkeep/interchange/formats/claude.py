@@ -1,15 +1,17 @@
 """Claude's data export: conversations whose list of messages holds every branch, and Claude's own memory."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from factkeep.interchange.files import File, members
 from factkeep.interchange.formats import shapes
 from factkeep.interchange.formats.shapes import LenientModel, LowercaseStr, Time
 from factkeep.interchange.records import Record, Skipped, SourceMessage, SourceThread
 
+_BLANK = "empty memories"
 _SPOKEN = ("text", "voice_note")
 _NOT_SPEECH = {
     "thinking": shapes.REASONING,
@@ -46,22 +48,35 @@ class _Conversation(LenientModel):
 
 
 class _Memories(LenientModel):
+    model_config = ConfigDict(extra="allow")
+
     conversations_memory: str = ""
     project_memories: dict[str, str] = Field(default_factory=dict)
+    memory_files: list[Any] = Field(default_factory=list)
+
+
+class _MemoryFile(LenientModel):
+    path: str = ""
+    content: str
+    updated_at: Time = None
 
 
 def recognises(key: str, value: object) -> bool:
-    return not key and isinstance(value, dict) and ("chat_messages" in value or _is_memory(value))
+    return key in shapes.CONVERSATIONS and isinstance(value, dict) and ("chat_messages" in value or _is_memory(value))
 
 
 def read(file: File) -> Iterator[Record]:
-    for number, (_, value) in enumerate(members(file), start=1):
-        where = f"{file.name}, conversation {number}"
-        record = _Memories.of(value, file.name) if _is_memory(value) else _Conversation.of(value, where)
-        if isinstance(record, _Conversation):
-            yield from _conversation(record, where)
+    numbers = count(1)
+    for key, value in members(file):
+        if key not in shapes.CONVERSATIONS:
+            yield from shapes.unread(file.name, key, value)
+        elif _is_memory(value):
+            memories = _Memories.of(value, file.name)
+            yield from _memories(memories, file.name) if isinstance(memories, _Memories) else [memories]
         else:
-            yield _summaries(record) if isinstance(record, _Memories) else record
+            where = f"{file.name}, conversation {next(numbers)}"
+            conversation = _Conversation.of(value, where)
+            yield from _conversation(conversation, where) if isinstance(conversation, _Conversation) else [conversation]
 
 
 def _is_memory(value: object) -> bool:
@@ -69,6 +84,9 @@ def _is_memory(value: object) -> bool:
 
 
 def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
+    if not conversation.chat_messages:
+        yield Skipped(shapes.NO_MESSAGES, where)
+        return
     # A message that cannot be read still links its neighbours.
     links: dict[str, _Link] = {}
     given: dict[str, object] = {}
@@ -77,6 +95,7 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
         if isinstance(link, Skipped):
             yield link
         else:
+            yield from [Skipped(shapes.ABANDONED, where)] * (link.uuid in links)
             links[link.uuid], given[link.uuid] = link, value
     shown = _visible_branch(links, conversation.current_leaf_message_uuid)
     yield from [Skipped(shapes.ABANDONED, where)] * (len(links) - len(shown))
@@ -88,9 +107,9 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
             yield message
             continue
         others = [_NOT_SPEECH.get(block.type, shapes.UNKNOWN) for block in message.content if block.type not in _SPOKEN]
-        others += ["attachments"] * len(message.attachments or message.files)
+        others += [shapes.ATTACHMENTS] * max(len(message.attachments), len(message.files))
         yield from (Skipped(why, where) for why in others)
-        tainted = tainted or shapes.TOOLS in others or "attachments" in others
+        tainted = tainted or shapes.TOOLS in others or shapes.ATTACHMENTS in others
         if message.sender not in ("human", "assistant"):
             yield Skipped(shapes.HIDDEN, where)
         elif not (text := _text(message)):
@@ -125,7 +144,18 @@ def _text(message: _Message) -> str:
     return "\n\n".join(text.strip() for text in texts if isinstance(text, str) and text.strip())
 
 
-def _summaries(memories: _Memories) -> SourceThread:
-    """A model wrote these summaries, so they are stored as passages to search and not as the user's statements."""
-    passages = shapes.passages(memories.conversations_memory, *memories.project_memories.values())
-    return SourceThread("claude:memory", passages, "Claude's memory")
+def _memories(memories: _Memories, name: str) -> Iterator[Record]:
+    """A model wrote these, so they are stored as passages to search and not as the user's statements."""
+
+    def passage(text: str, where: str, at: Time = None, title: str = "") -> Record:
+        found = shapes.passages(f"{title}\n{text}" if title else text, at=at)
+        return SourceThread("claude:memory", found, "Claude's memory") if text.strip() else Skipped(_BLANK, where)
+
+    if "conversations_memory" in memories.model_fields_set:
+        yield passage(memories.conversations_memory, name)
+    yield from (passage(text, f"{name}, project {id:.80}") for id, text in memories.project_memories.items())
+    for number, value in enumerate(memories.memory_files, start=1):
+        file = _MemoryFile.of(value, where := f"{name}, memory file {number}")
+        yield file if isinstance(file, Skipped) else passage(file.content, where, file.updated_at, file.path)
+    for key, value in (memories.model_extra or {}).items():
+        yield from shapes.unread(name, key, value)

@@ -16,6 +16,8 @@ from factkeep.notes import front_matter
 
 _REMINDER = re.compile(r"<system-reminder>.*?(?:</system-reminder>|\Z)", re.DOTALL)
 _EVENTS = ("login", "heartbeat", "system_alert", "system_message")
+_SETUP = ("tools", "tool_rules", "mcp_servers", "skills", "groups", "files", "sources")
+_SETTINGS = ("metadata", "metadata_", "system", "description", "llm_config", "embedding_config", "tags")
 _BACKGROUND = "messages and blocks of background agents"
 
 
@@ -70,6 +72,12 @@ def read(file: File) -> Iterator[Record]:
             lists[key].append(value)
         elif key in ("name", "agent_type", "created_at"):
             top[key] = value
+        elif isinstance(value, dict) and key in _SETUP:
+            yield Skipped("an agent's tools, skills, groups and files", f"{file.name}, {key}")
+        elif key not in _SETTINGS:
+            yield from shapes.unread(file.name, key, value)
+    if lists["agents"]:
+        yield from [Skipped(shapes.UNKNOWN, f"{file.name}, messages")] * len(lists["messages"])
     # An old file is a single agent, whose blocks have no ids.
     agents = [_Agent.of(agent, file.name) for agent in lists["agents"] or [top | {"messages": lists["messages"]}]]
     dated = _Dated.of(top, file.name)
@@ -116,6 +124,7 @@ def _messages(agent: _Agent, where: str, at: Time) -> Iterator[Record]:
             continue
         parts = [_Part(text=message.content)] if isinstance(message.content, str) else message.content
         texts = [part.text for part in parts if part.type == "text"]
+        yield from (Skipped(shapes.ATTACHMENTS, where) for part in parts if part.type == "image")
         if message.role == "user":
             texts = [_user_text(text) for text in texts]
         elif message.role != "assistant":

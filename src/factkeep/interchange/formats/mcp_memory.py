@@ -8,6 +8,7 @@ from pydantic import AliasChoices, Field
 
 from factkeep.domain.items import Entity, Link
 from factkeep.interchange.files import File, members
+from factkeep.interchange.formats import shapes
 from factkeep.interchange.formats.shapes import LenientModel
 from factkeep.interchange.records import Record, Skipped, SourceFact
 
@@ -54,7 +55,10 @@ def read_lines(file: File) -> Iterator[Record]:
 
 def read(file: File) -> Iterator[Record]:
     for number, (key, value) in enumerate(members(file), start=1):
-        yield from _records(value, f"{file.name}, record {number}", _KINDS.get(key))
+        if key in ("", *_KINDS):
+            yield from _records(value, f"{file.name}, record {number}", _KINDS.get(key))
+        else:
+            yield from shapes.unread(file.name, key, value)
 
 
 def _records(value: object, where: str, kind: str | None = None) -> Iterator[Record]:
@@ -71,5 +75,6 @@ def _records(value: object, where: str, kind: str | None = None) -> Iterator[Rec
         # An observation seldom names its subject, so the entity's name is put in front.
         entities = (Entity(record.name, record.type),)
         yield from (SourceFact(f"{record.name}: {text}", where, entities=entities) for text in observations)
+        yield from [Skipped("empty observations", where)] * (len(record.observations) - len(observations))
     else:
         yield Skipped("entities with no observations", where)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
+from itertools import chain
 from typing import Any
 
 from pydantic import ConfigDict, Field
@@ -12,12 +13,14 @@ from pydantic.alias_generators import to_camel
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.items import Firmness, Link
 from factkeep.interchange.files import File, members
+from factkeep.interchange.formats import shapes
 from factkeep.interchange.formats.shapes import LenientModel, LowercaseStr, Time
 from factkeep.interchange.records import Caveat, Record, Skipped, SourceFact
 
 _ROWS = ("", "results")
 # What `get_all` stops at unless told otherwise, now and in older versions.
 _DEFAULT_LIMITS = (20, 100)
+_OTHER_FIELDS = {"id", "hash", "user_id", "userId", "agent_id", "agentId", "created_at", "createdAt"}
 _KEPT_AS_METADATA = {"run_id", "session_id", "app_id", "categories"}
 
 
@@ -51,7 +54,10 @@ class _Relation(LenientModel):
 
 
 def recognises(key: str, value: object) -> bool:
-    return key in _ROWS and isinstance(value, dict) and "memory" in value
+    """Other files have a "memory" too, such as the size of a machine, so a row needs a second field of Mem0's."""
+    if key not in _ROWS or not isinstance(value, dict) or not isinstance(value.get("memory"), str):
+        return False
+    return bool(key) or len(value) == 1 or not _OTHER_FIELDS.isdisjoint(value)
 
 
 def read(file: File, user: str, *, named: bool) -> Iterator[Record]:
@@ -67,15 +73,21 @@ def read(file: File, user: str, *, named: bool) -> Iterator[Record]:
                 replaced[row.replaced_by].append(row)
     user = _choose_user(users, user, named=named, name=file.name)
 
+    def is_others(row: _Row) -> bool:
+        return row.user_id not in (None, user) or (len(users) > 1 and not (row.user_id or row.agent_id))
+
+    unused = {id: [row for row in rows if not is_others(row)] for id, rows in replaced.items()}
+    orphans: list[_Row] = []
     for row in _rows(file):
         if isinstance(row, Skipped):
             yield row
-        elif row.user_id not in (None, user) or (len(users) > 1 and not (row.user_id or row.agent_id)):
+        elif is_others(row):
             yield Skipped("memories of other users", f"{file.name}, id {row.id}")
         elif not row.replaced_by:
-            earlier = [_fact(old) for old in _history(row, replaced) if old.user_id == row.user_id]
-            yield replace(_fact(row), replaces=earlier)
-    for row in (row for rows in replaced.values() for row in rows if row.user_id in (None, user)):
+            earlier = _history(row, unused)
+            orphans += (old for old in earlier if old.user_id != row.user_id)
+            yield replace(_fact(row), replaces=[_fact(old) for old in earlier if old.user_id == row.user_id])
+    for row in chain(orphans, *unused.values()):
         yield Skipped("replaced memories whose successor is not in the file", f"{file.name}, id {row.id}")
     yield from _read_envelope(file, count, mixed=len(users) > 1)
 
@@ -96,10 +108,10 @@ def _choose_user(users: set[str], user: str, *, named: bool, name: str) -> str:
 
 def _history(row: _Row, replaced: dict[str, list[_Row]]) -> list[_Row]:
     """Removes from `replaced` the rows that `row` superseded, directly or not, and returns them oldest first."""
-    chain = [row]
-    for later in chain:
-        chain += replaced.pop(later.id or "", [])
-    return chain[:0:-1]
+    rows = [row]
+    for later in rows:
+        rows += replaced.pop(later.id or "", [])
+    return rows[:0:-1]
 
 
 def _fact(row: _Row) -> SourceFact:
@@ -137,5 +149,7 @@ def _read_envelope(file: File, count: int, *, mixed: bool) -> Iterator[Record]:
                 yield relation
             else:
                 yield SourceFact.relating(Link(relation.source, relation.relationship, relation.target), file.name)
+        elif key not in _ROWS:
+            yield from shapes.unread(file.name, key, value)
     if count in _DEFAULT_LIMITS and not paged:
         yield Caveat(f"{file.name} has exactly {count} rows, where get_all() stops by default. Raise its top_k.")

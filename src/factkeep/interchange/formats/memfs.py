@@ -1,30 +1,29 @@
 """Letta's MemFS folder: Markdown files, of which those under system/ are blocks."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
-from factkeep.domain.inputs import Progress
-from factkeep.interchange.files import readable
-from factkeep.interchange.records import Record, Skipped, SourceNote
-from factkeep.notes.vault import files
-
-_UNREADABLE = "files that cannot be read"
-
-
-def root_of(folder: Path) -> Path | None:
-    """The folder with the notes, if `folder` is a MemFS folder or the agent's folder above one."""
-    return next((root for root in (folder, folder / "memory") if _has_blocks(root)), None)
+from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.inputs import MAX_TEXT_CHARS, Progress
+from factkeep.interchange.contents import UNREADABLE
+from factkeep.interchange.files import File
+from factkeep.interchange.records import FileRead, Record, Skipped, SourceNote
+from factkeep.notes.vault.files import is_note
 
 
-def _has_blocks(root: Path) -> bool:
-    return root.is_dir() and any(inner.name.lower() == "system" and inner.is_dir() for inner in root.iterdir())
+def read(files: Sequence[File], root: str, progress: Progress) -> Iterator[Record]:
+    for done, file in enumerate(sorted(files, key=lambda file: file.name), start=1):
+        if not file.name.startswith(root):
+            yield Skipped("files outside the memory folder", file.name)
+        elif not is_note(file.name):
+            yield Skipped("files that are not Markdown notes", file.name)
+        else:
+            yield from _note(file, file.name.removeprefix(root))
+        progress("Importing", done, len(files))
 
 
-def read(root: Path, progress: Progress) -> Iterator[Record]:
-    with readable(str(root)):
-        listing = files.scan(root)
-    yield from (Skipped(_UNREADABLE, f"{path} ({why})") for path, why in sorted(listing.unreadable.items()))
-    for done, path in enumerate(sorted(listing.stamps), start=1):
-        file = files.read(root, path)
-        yield Skipped(_UNREADABLE, f"{path} ({file.problem})") if file.problem else SourceNote(path, file.text)
-        progress("Importing", done, len(listing.stamps))
+def _note(file: File, path: str) -> list[Record]:
+    try:
+        with file.text() as text:
+            return [FileRead(file.name), SourceNote(path, text.read(MAX_TEXT_CHARS + 1))]
+    except InvalidInputError as error:
+        return [Skipped(UNREADABLE, str(error))]

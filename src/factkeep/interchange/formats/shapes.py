@@ -24,6 +24,11 @@ HIDDEN = "system and hidden messages"
 EMPTY = "messages with no text"
 ABANDONED = "edited or regenerated messages"
 UNKNOWN = "content of an unknown type"
+ATTACHMENTS = "attachments"
+NO_MESSAGES = "conversations with no messages"
+
+CONVERSATIONS = ("", "conversations")
+"""The keys under which a file may list its conversations."""
 
 _DATETIME = TypeAdapter(datetime)
 
@@ -70,8 +75,14 @@ def id_for(*parts: str) -> str:
     return blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
 
 
-def passages(*texts: str) -> list[SourceMessage]:
-    return [SourceMessage(id_for(text), "document", text) for text in texts if text.strip()]
+def passages(*texts: str, at: datetime | None = None) -> list[SourceMessage]:
+    return [SourceMessage(id_for(text), "document", text, at) for text in texts if text.strip()]
+
+
+def unread(name: str, key: str, value: object) -> Iterator[Skipped]:
+    """Reports what a file holds under a key that its format lacks. A number, id or date only describes the file."""
+    if isinstance(value, dict | list) or (isinstance(value, str) and " " in value.strip()):
+        yield from [Skipped(UNKNOWN, f"{name}, {key:.80}")] if value else ()
 
 
 def branch(parents: Mapping[str, str | None], times: Mapping[str, datetime | None], current: str | None) -> list[str]:

@@ -22,7 +22,7 @@ from factkeep.notes.vault.state import VaultStatus
 from factkeep.notes.vault.sync import VaultSync
 from factkeep.recall import Recall
 from factkeep.recall.context import CONTEXT_TOKENS
-from factkeep.stores.ledger import accounts
+from factkeep.stores.ledger import accounts, overview
 from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.sqlite_files import leftover_file_warnings
 
@@ -191,6 +191,10 @@ class Doctor:
         if stuck:
             message = f"The embedder failed, so only keywords find {before.unembedded:,} of the items."
             yield Finding("store", "", message, fixable=True, fixed=not after.unembedded)
+        ledger = self._storage.ledger
+        if others := overview.count_failed(ledger, None) - overview.count_failed(ledger, user_id):
+            message = f"{others:,} of other users' jobs failed. An operator can list them with `factkeep jobs`."
+            yield Finding("store", "", message)
         try:
             self._storage.indexer.sync(wait=True)
         except StorageError as error:
