@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = {canonicalize_name(one.name): one for one in map(Requirement, PROJECT["dependencies"])}
 # The other extras are for LangChain to import, or for the user to run.
-IMPORTED_EXTRAS = ("lancedb", "local", "mcp", "server")
+IMPORTED_EXTRAS = ("documents", "lancedb", "local", "mcp", "server")
 OPTIONAL = {
     canonicalize_name(Requirement(line).name)
     for extra in IMPORTED_EXTRAS

@@ -1,15 +1,14 @@
-"""The commands `chat`, `context`, which shows the prompt that the agent would get, and `ingest`."""
+"""The commands `chat` and `context`, which shows the prompt that the agent would get."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from uuid import uuid4
 
 import typer
 
-from factkeep.cli.display import counted, day, plain, print_json, print_table, progress_bars
+from factkeep.cli.display import day, plain, print_json, print_table
 from factkeep.cli.session import Agent, Json, Project, User, load_settings, open_memory, scope
 from factkeep.domain.errors import FactkeepError, NotFoundError
 from factkeep.domain.scope import LOCAL_USER, Scope
@@ -24,8 +23,6 @@ app = typer.Typer()
 
 _PREVIEW_CHARS = 100
 _MAX_RECALLED_SHOWN = 5
-
-_MAX_SKIPS_SHOWN = 10
 
 
 @app.command()
@@ -118,34 +115,3 @@ def context(
     rows = [[part.name, f"{part.tokens:>6,}"] for part in prompt.parts]
     total = ["total", f"{prompt.tokens:>6,} of {prompt.window:,}"]
     return print_table(["part", "tokens"], [*rows, total], empty="")
-
-
-@app.command()
-def ingest(
-    path: Annotated[Path, typer.Argument(help="A text, Markdown or code file, or a folder of them.")],
-    user: User = LOCAL_USER,
-    agent: Agent = None,
-    project: Project = None,
-    space: Annotated[str | None, typer.Option(help="A shared space, in place of the user's own memory.")] = None,
-    name: Annotated[
-        str | None, typer.Option(help="What its paths start with. Give it to replace a source from elsewhere.")
-    ] = None,
-    remove: Annotated[bool, typer.Option("--remove", help="Drop the passages that cite this path.")] = False,
-    json: Json = False,
-) -> None:
-    """Archive documents as passages that cite their place. Run it again to take in what changed."""
-    with open_memory() as memory, progress_bars() as progress:
-        if remove:
-            result = memory.archive.remove(name or str(path), space=space, **scope(user, agent, project))
-        else:
-            result = memory.archive.ingest(
-                path, space=space, name=name, progress=progress, **scope(user, agent, project)
-            )
-    if json:
-        return print_json(result)
-    for file, why in list(result.skipped.items())[:_MAX_SKIPS_SHOWN]:
-        typer.echo(plain(f"Skipped {file}: {why}."), err=True)
-    return typer.echo(
-        f"{counted(result.added, 'file')} added, {result.updated:,} updated, {result.unchanged:,} unchanged, "
-        f"{result.removed:,} removed, {len(result.skipped):,} skipped."
-    )
