@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from factkeep import ConflictError, InvalidInputError, NotAllowedError, NotFoundError
 from factkeep.domain.scope import Place
+from factkeep.graph.store import MemoryStore
 from tests.scan import files_holding
 
 AWKWARD = ["ana", "Ana", "ana ", "ana-b", "ana_b", "ana%", "a.na@x.io", "' OR 1=1 --", "../ana", "аna", "*", "0", "😀"]
@@ -111,6 +112,22 @@ def test_erasing_a_project_leaves_the_rest(memory):
         memory.remember(f"Note from {project}", user_id="ana", project_id=project)
     assert memory.erase(user_id="ana", project_id="a").facts == 1
     assert texts(memory.facts(user_id="ana")) == ["Note from None", "Note from b"]
+
+
+@pytest.mark.parametrize("storage", [{"store": "chroma"}], ids=["chroma"])
+def test_erasure_names_the_store_items_that_the_app_put_under_the_users_id(memory):
+    store = MemoryStore(memory)
+    store.put(("settings", "ana"), "theme", {"dark": True})
+    store.put(("settings", "ana", "phone"), "theme", {"dark": False})
+    store.put(("profiles",), "ana", {"city": "Leeds"})
+    store.put(("settings", "bo%2Eb@x%2Eio"), "theme", {"dark": True})
+    [line] = memory.erase(user_id="ana").remains
+    assert "3 of the app's own items under ('profiles', 'ana'), ('settings', 'ana')." in line
+    assert "('settings', 'bo%2Eb@x%2Eio')" in memory.erase(user_id="bo.b@x.io").remains[0]
+    assert memory.erase(user_id="an").remains == ()
+    # An id that is also one of the app's labels deletes nobody's items.
+    assert "ana" not in memory.erase(user_id="settings").remains[0]
+    assert len(store.search(("settings",))) == 3
 
 
 @pytest.fixture

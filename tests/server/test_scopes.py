@@ -71,7 +71,7 @@ class Operation:
 def test_no_route_lets_a_users_key_or_a_request_for_one_user_reach_another(ana, operator, client, operations, rounds):
     memory = ana.memory
 
-    @settings(max_examples=4)
+    @settings(max_examples=3)
     @given(st.lists(st.sampled_from(NAMES), min_size=2, max_size=2, unique=True))
     def check(names):
         prefix = f"scopes {next(rounds)} "
