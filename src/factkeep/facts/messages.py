@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from datetime import timedelta
+from itertools import chain, pairwise, takewhile
 from typing import NamedTuple
 
 from factkeep.domain.items import Item, Message, Version
@@ -16,12 +17,16 @@ from factkeep.facts.quotes import QuoteFinder
 from factkeep.facts.versions import append_version, hide_superseded
 from factkeep.language import LANGUAGE
 from factkeep.language.pastes import pasted
+from factkeep.stores.ledger import trail
 from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.storage import Storage
 
 _SPEECH = ("user", "assistant")
 # A taint passes from each reply to the next, so a short look back finds one from any distance.
 _LOOK_BACK = 4
+_REMOVALS = ("forget", "purge", "erase")
+# A question is saved after recall and the app's guardrails have run, and this allows for slow ones.
+_RECALL_TO_SAVE = timedelta(minutes=1)
 
 
 class Stored(NamedTuple):
@@ -158,10 +163,9 @@ class _Thread:
         if message.origin != "assistant":
             return message, True
 
-        recalled = self._tx.live(message.used)
         question = self._question
         # Whatever was forgotten while the model wrote cannot be looked for in its reply.
-        forgotten = len(recalled) < len(message.used) or (self._asked and (not question or BLANK in question.text))
+        forgotten = self._any_forgotten(message.used) or (self._asked and (not question or BLANK in question.text))
         outdated = (
             Claims(Claim(question.text[start:end]) for start, end in question.hidden)
             if question and question.hidden
@@ -174,6 +178,14 @@ class _Thread:
             hidden=tuple(sorted(outdated.spans_in(message, prompted=True))) if outdated else (),
         )
         return reply, not forgotten and bool(readable(reply.text))
+
+    def _any_forgotten(self, used: Collection[int]) -> bool:
+        """An edit removes a note's sections too, often the agent's own. Only the trail tells that from a forget."""
+        missing = set(used) - self._tx.live(used)
+        if not missing or not self._question or set(trail.kinds_of(self._tx, missing).values()) != {"note"}:
+            return bool(missing)
+        since, events = self._question.at - _RECALL_TO_SAVE, trail.events_before(self._tx, self._tx.owner.size + 1)
+        return any(event.action in _REMOVALS for _, event in takewhile(lambda row: row[1].at >= since, events))
 
     def _stored(self, key: int) -> Message | None:
         return self._recent.get(key) or self._tx.message(key)

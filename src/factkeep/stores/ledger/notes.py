@@ -9,6 +9,7 @@ from sqlalchemy import Row, bindparam, delete, insert, select, update
 
 from factkeep.domain.notes import Note, folder_of
 from factkeep.stores.ledger import Ledger, rows, tombstones
+from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, notes
@@ -22,6 +23,7 @@ _AT_REVISIONS = _ALL.where(in_values(notes.c.key))
 _IN_FOLDER = _CURRENT.where(notes.c.folder == bindparam("folder"))
 # The `+ 0` makes SQLite use the index on `path`. Ordering by the bare key would scan all of the owner's rows.
 _OF_PATH = _ALL.where(notes.c.path == bindparam("path")).order_by((notes.c.key + 0).desc())
+_LATER = _OF_PATH.where(notes.c.key + 0 > bindparam("since"))
 _SINCE = _ALL.where(notes.c.key > bindparam("since")).order_by(notes.c.key)
 _ONE_ROW = (notes.c.owner == bindparam("of"), notes.c.key == bindparam("revision"))
 
@@ -42,6 +44,26 @@ def listed(reader: Reader, folder: str | None = None) -> list[Note]:
     digest = reader.codec.digest("folder", folder or "")
     found = reader.rows(_CURRENT) if folder is None else reader.rows(_IN_FOLDER, folder=digest)
     return sorted(_notes(reader, found), key=lambda note: note.path)
+
+
+def listed_at(reader: Reader, revision: int) -> list[Note]:
+    """The notes as they were when this was the owner's latest revision, by path."""
+    replaced = at(reader, {note.previous for note in since(reader, revision) if 0 < note.previous <= revision})
+    unchanged = (note for note in listed(reader) if note.revision <= revision)
+    return sorted([*unchanged, *replaced.values()], key=lambda note: note.path)
+
+
+def latest(reader: Reader, note: Note) -> Note:
+    """What this revision's note has become, followed through moves. If it was deleted, that is the deletion."""
+    while True:
+        for later in _notes(reader, reader.rows(_LATER, path=_digest(reader, note.path), since=note.revision))[::-1]:
+            if (note := later).deleted:
+                break
+        # A move is stored as a deletion, and then the note at its new path.
+        moved = at(reader, [note.revision + 1]).get(note.revision + 1) if note.deleted else None
+        if not moved or moved.moved_from != note.path:
+            return note
+        note = moved
 
 
 def since(reader: Reader, revision: int) -> list[Note]:
@@ -113,5 +135,9 @@ def _digest(reader: Reader, path: str) -> bytes:
 
 
 def _notes(reader: Reader, found: Iterable[Row[*tuple[Any, ...]]]) -> list[Note]:
-    bodies = (rows.decode_json(row.body, reader.codec) for row in found)
-    return [Note(**{**body, "at": datetime.fromisoformat(body["at"])}) for body in bodies]
+    return [note_from(row.body, reader.codec) for row in found]
+
+
+def note_from(body: bytes, codec: Codec) -> Note:
+    fields = rows.decode_json(body, codec)
+    return Note(**{**fields, "at": datetime.fromisoformat(fields["at"])})
