@@ -272,3 +272,22 @@ def test_a_topic_takes_its_names_lists_and_pronouns_as_they_were_meant(talk, top
         "My boss is Tom.",
     ]
     assert [text for text in everything if text not in left] == gone
+
+
+@pytest.mark.parametrize(
+    "asked", ["Don't remember that.", "Forget everything about me.", "Forget what I said about bees."]
+)
+def test_a_request_that_is_run_again_acts_only_once(make_memory, asked):
+    memory, model = make_memory(workers=0), ScriptedChatModel()
+    graph = build_graph(model, memory=memory)
+    graph.invoke({"messages": "I keep bees."}, at("t", USER))
+    request = {"messages": [{"role": "user", "content": asked, "id": "request"}]}
+    graph.invoke(request, at("t", USER))
+    assert "Removed from long-term memory" in last_prompt(model)
+
+    [later] = memory.add("I sold the bees to Ines.", thread_id="t", **ANA)
+    first_turn = list(graph.get_state_history(at("t", USER)))[-1]
+    graph.invoke(request, {"configurable": {**first_turn.config["configurable"], **ANA}})
+    assert "was dealt with when the message was first sent" in last_prompt(model)
+    assert memory.get(later, **ANA).text == "I sold the bees to Ines."
+    assert [event.action for event in memory.audit.trail(**ANA)].count("forget") == 1

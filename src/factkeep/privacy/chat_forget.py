@@ -34,7 +34,8 @@ from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.storage import Storage
 
-_LAST_UNDO = "last_undo"
+_HANDLED = "handled_requests"
+_MOST_HANDLED = 50
 _MOST_NAMED = 10
 _LONGEST_NAMED = 200
 
@@ -55,6 +56,14 @@ _SHARED = " Tell the user that {shared} of the facts had been shared, and the co
 _NOTES = " Notes and documents stay until the user deletes them."
 _RESTORED = "The last forget was undone. Back in long-term memory: facts {facts}, messages {messages}."
 _NOT_RESTORED = "Nothing was restored to long-term memory: there is no recent forget to undo."
+_REPEATED = (
+    "This request was dealt with when the message was first sent, and nothing in long-term memory has changed now. To "
+    "repeat it, the user can send it as a new message."
+)
+
+
+class _RepeatedRequestError(Exception):
+    """Rolls the transaction back, so that a repeat leaves nothing in the audit trail."""
 
 
 class _Choice(NamedTuple):
@@ -73,17 +82,27 @@ class ChatForgetter:
     def handle_request(
         self, scope: Scope, thread_id: str | None, request: ForgetRequest, message_id: str | None = None
     ) -> str:
-        """Does what a message asks in so many words, and returns the notice for the model."""
+        """Does what a message asks in so many words, and returns the notice for the model.
+
+        A turn may be run again, as when a reply is regenerated. So it acts only once for each `message_id`.
+        """
         if not self._storage.settings.forget_in_chat:
             return _notice(_TURNED_OFF)
         if request.kind == "unclear":
             return _notice(_NOTHING)
-        if request.kind == "undo":
-            restored = self.undo(scope, message_id)
-            counts = _RESTORED.format(facts=restored.facts, messages=restored.messages)
-            return _notice(counts if restored.facts or restored.messages else _NOT_RESTORED)
+        identity = message_id and repr((thread_id, message_id, request.kind, request.topic))
+        try:
+            if request.kind != "undo":
+                return _notice(self._forget(scope, thread_id, request, identity))
+            restored = self.undo(scope, identity)
+        except _RepeatedRequestError:
+            return _notice(_REPEATED)
+        counts = _RESTORED.format(facts=restored.facts, messages=restored.messages)
+        return _notice(counts if restored.facts or restored.messages else _NOT_RESTORED)
 
+    def _forget(self, scope: Scope, thread_id: str | None, request: ForgetRequest, identity: str | None) -> str:
         with self._removing(scope) as (tx, _):
+            _mark_handled(tx, identity)
             if request.kind == "last":
                 choice = _last_message(tx, thread_id)
             elif request.kind == "topic":
@@ -102,7 +121,7 @@ class ChatForgetter:
             text += _SPARED.format(spared=choice.spared)
         if shared := len(list(self._forgetter.shared_copies(scope, tx.removed))):
             text += _SHARED.format(shared=shared)
-        return _notice(text + _NOTES * everything)
+        return text + _NOTES * everything
 
     def forget_for_agent(self, scope: Scope, thread_id: str | None, id: str) -> str:
         """Forgets the fact or message that the agent's tool names, and returns the tool's result."""
@@ -135,13 +154,10 @@ class ChatForgetter:
             forget_items(tx, chosen, merge_spans(words, restatements(tx, chosen)), asked_in=thread_id)
         tx.log(user_id, "forget")
 
-    def undo(self, scope: Scope, message_id: str | None = None) -> Receipt:
-        """A turn that is run again must not undo a second forget, so the id of the message that asks is kept."""
+    def undo(self, scope: Scope, identity: str | None = None) -> Receipt:
+        """Undoes the latest forget. `identity` names the request, if it came from the chat."""
         with self._storage.writing(scope) as tx:
-            if message_id and tx.owner.key:
-                if tx.bookmark(_LAST_UNDO) == message_id:
-                    return Receipt()
-                tx.set_bookmark(_LAST_UNDO, message_id)
+            _mark_handled(tx, identity)
             receipt = trash.restore_latest(tx, scope.user_id)
             if receipt.facts or receipt.messages:
                 tx.log(scope.user_id, "undo")
@@ -161,6 +177,15 @@ class ChatForgetter:
         if texts := [quoted_for_tags(shortened(fact, _LONGEST_NAMED)) for fact in facts.values()]:
             text += _NAMED.format(texts=", ".join(texts[:_MOST_NAMED]) + " and more" * (len(texts) > _MOST_NAMED))
         return text + _UNDO.format(hours=self._hours) * bool(self._hours)
+
+
+def _mark_handled(tx: Transaction, identity: str | None) -> None:
+    if not (identity and tx.owner.key):
+        return
+    handled, digest = tx.bookmark(_HANDLED) or [], tx.codec.short(identity)
+    if digest in handled:
+        raise _RepeatedRequestError
+    tx.set_bookmark(_HANDLED, [*handled, digest][-_MOST_HANDLED:])
 
 
 def _notice(text: str) -> str:
