@@ -21,13 +21,16 @@ Revision = Annotated[int | None, typer.Argument(help="A number from its history.
 def init(
     folder: Annotated[Path | None, typer.Argument(help="New or existing. Default: inside the data folder.")] = None,
     user: User = LOCAL_USER,
+    commit: Annotated[
+        bool | None, typer.Option(help="Commit each change to git. Default: yes, but not in a source repository.")
+    ] = None,
 ) -> None:
     """Keep a folder of Markdown notes in step with memory, both ways."""
     from factkeep.memory.commands import format_vault_status
 
     with open_memory() as memory:
         with progress_bars() as progress:
-            vault = memory.vault.init(folder, user_id=user, progress=progress)
+            vault = memory.vault.init(folder, user_id=user, commit=commit, progress=progress)
         typer.echo(plain(format_vault_status(vault, len(memory.notes.list(user_id=user)))))
 
 

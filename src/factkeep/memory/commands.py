@@ -92,6 +92,7 @@ def format_vault_status(vault: VaultStatus, notes: int) -> str:
     if vault.folder is None:
         return f"Your vault has {_counted(notes, 'note')}, in the database. `factkeep init FOLDER` adds a folder."
     ready = f"Your vault is {vault.folder}, with {_counted(notes, 'note')}. What you edit there counts at once."
+    ready += "" if vault.commits else " Nothing is committed to git, unless you run `factkeep init --commit`."
     left = f" Left as they are: {_counted(len(vault.problems), 'file')}; the doctor says why." if vault.problems else ""
     return vault.paused or ready + left
 

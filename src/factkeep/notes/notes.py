@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from factkeep.domain.async_methods import async_method
 from factkeep.domain.errors import ConflictError, InvalidInputError, NotFoundError
@@ -14,13 +15,21 @@ from factkeep.domain.scope import Scope
 from factkeep.notes.vault.sync import VaultSync
 from factkeep.notes.writes import commit_changes, purge_notes
 from factkeep.stores.ledger import notes
+from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.storage import Storage
+
+_EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{0,7}$")
+
+
+class _LookalikeError(ConflictError):
+    """A conflict that trying again does not resolve."""
 
 
 class Notes:
     """Text files with every revision kept. A note is named by its exact path, such as "Projects/Porto.md".
 
     If the user has a vault folder, each call first reads the edits made there, and each change is written out to it.
+    A path with no extension gets ".md", because the folder takes only Markdown.
     """
 
     def __init__(self, storage: Storage, vaults: VaultSync) -> None:
@@ -48,7 +57,8 @@ class Notes:
     def find(self, path: str, *, user_id: str, space: str | None = None) -> Note | None:
         """Reads a note as `get` does, but returns None if there is no such note."""
         with self._vaults.reading(Scope(user_id, space=space)) as reader:
-            return notes.current(reader, [checked_path(path)]).get(path)
+            path = _full_path(reader, checked_path(path))
+            return notes.current(reader, [path]).get(path)
 
     def list(self, folder: str | None = None, *, user_id: str, space: str | None = None) -> builtins.list[Note]:
         """Lists notes.
@@ -95,7 +105,8 @@ class Notes:
             NotFoundError: No note has this path in its history.
         """
         with self._vaults.reading(Scope(user_id, space=space)) as reader:
-            if found := notes.history(reader, checked_path(path)):
+            path = _full_path(reader, checked_path(path), deleted=True)
+            if found := notes.history(reader, path):
                 return [note for note in found if note.path == path or not note.deleted]
         raise NotFoundError("note", path)
 
@@ -121,12 +132,17 @@ class Notes:
             The resulting revision for each change.
 
         Raises:
-            ConflictError: A note is not at the revision given, or a move's destination is taken.
+            ConflictError: A note is not at the revision given, or a move's destination is taken. With a vault folder,
+                a new path is also taken by one that differs only in case, spaces, hyphens or underscores.
             NotFoundError: A note to move or delete does not exist.
         """
         checked = [_checked(change) for change in changes]
         writer, reason = checked_id(writer, "writer"), clean_text(reason, "reason")
         with self._synced(user_id, space) as scope:
+            with self._storage.reading(scope, "write") as reader:
+                checked, has_folder = [_with_full_paths(reader, change) for change in checked], reader.owner.mirrored
+            if has_folder:
+                self._refuse_lookalikes(scope, checked)
             return commit_changes(self._storage, scope, checked, writer=writer, reason=reason, embed=True)
 
     def write(
@@ -186,8 +202,12 @@ class Notes:
         while True:
             old = self.find(path, user_id=user_id, space=space)
             write = Write(path, change(old.text if old else None), old.revision if old else 0)
-            with suppress(ConflictError):
+            try:
                 return self.apply([write], user_id=user_id, space=space, writer=writer, reason=reason)[0]
+            except _LookalikeError:
+                raise
+            except ConflictError:
+                continue
 
     def move(
         self,
@@ -261,7 +281,8 @@ class Notes:
             NotFoundError: No note has this path in its history.
         """
         with self._synced(user_id, space) as scope, self._storage.removing(scope, "purge") as tx:
-            if not notes.history(tx, checked_path(path)):
+            path = _full_path(tx, checked_path(path), deleted=True)
+            if not notes.history(tx, path):
                 raise NotFoundError("note", path)
             tx.remove(purge_notes(tx, [path]))
 
@@ -277,6 +298,15 @@ class Notes:
     adelete = async_method(delete)
     apurge = async_method(purge)
 
+    def _refuse_lookalikes(self, scope: Scope, changes: Sequence[NoteChange]) -> None:
+        created = [c.to if isinstance(c, Move) else c.path for c in changes if isinstance(c, Move) or not c.revision]
+        if not created:
+            return
+        paths, leaving = self._vaults.paths(scope.owner), {c.path for c in changes if not isinstance(c, Write)}
+        for path in created:
+            if path not in paths and (other := paths.alike(path, besides=leaving)):
+                raise _LookalikeError(f"The note {other!r} already exists. Edit it, or choose another name.")
+
     @contextmanager
     def _synced(self, user_id: str, space: str | None) -> Iterator[Scope]:
         """Syncs the vault before a change, to read edits made by hand, and afterwards, to write the change out."""
@@ -284,6 +314,19 @@ class Notes:
         vaults.sync(scope.owner)
         yield scope
         vaults.sync(scope.owner)
+
+
+def _full_path(reader: Reader, path: str, *, deleted: bool = False) -> str:
+    """Adds ".md" to a path with no extension, unless a note has that very path or, with `deleted`, once had."""
+    if _EXTENSION.search(path) or (notes.history(reader, path) if deleted else notes.current(reader, [path])):
+        return path
+    return f"{path}.md"
+
+
+def _with_full_paths(reader: Reader, change: NoteChange) -> NoteChange:
+    if isinstance(change, Move):
+        change = change._replace(to=_full_path(reader, change.to))
+    return change._replace(path=_full_path(reader, change.path))
 
 
 def _checked(change: object) -> NoteChange:

@@ -56,6 +56,16 @@ def sections(text: str, path: str = "") -> list[Section]:
     return found
 
 
+def without_fences(body: str) -> str:
+    """Markdown without its fenced code, in which a line may look like a heading, a task or prose."""
+    if "```" not in body and "~~~" not in body:
+        return body
+    lines = _LINE_END.split(body)
+    fences = (token.map for token in _parser().parse("\n".join(lines)) if token.type == "fence" and token.map)
+    code = {number for fence in fences for number in range(*fence)}
+    return "\n".join(line for number, line in enumerate(lines) if number not in code)
+
+
 def _headings(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
     """Yields each heading's line number, the number of the line after it, and its path, such as "Trip > Hotels"."""
     trail: dict[str, str] = {}

@@ -1,5 +1,7 @@
 import pytest
+from typer.testing import CliRunner
 
+from factkeep.cli import app
 from factkeep.domain.errors import ConflictError
 from tests.notes.vault.user_folder import ANA, UserFolder
 
@@ -127,14 +129,34 @@ def test_what_git_ignores_or_would_encrypt_is_not_committed(vault, desk):
     assert "walrus" not in desk.git("log", "-p")
 
 
-@pytest.mark.parametrize("tracked", [True, False])
-def test_a_repository_around_the_folder_gets_commits_only_if_it_tracks_it(memory, tmp_path, tracked):
+def test_a_folder_that_the_repository_around_it_does_not_track_gets_its_own(memory, tmp_path):
     project = UserFolder(tmp_path / "project")
-    project.save("docs/Bees.md" if tracked else "code.py", "One\n")
+    project.save("code.py", "One\n")
     project.commit_all()
-    project.git("gc", "-q")
     memory.vault.init(project.root / "docs", **ANA)
     memory.vault.write("Hens", "Six.", reason="Count the hens", **ANA)
-    assert project.subjects() == (["Count the hens", "Mine"] if tracked else ["Mine"])
-    assert UserFolder(project.root / "docs").subjects()[0] == "Count the hens"
-    assert UserFolder(project.root / "docs").git("status", "--porcelain") == ""
+    assert (project.subjects(), UserFolder(project.root / "docs").subjects()[0]) == (["Mine"], "Count the hens")
+
+
+@pytest.mark.parametrize("folder", ["docs", "."])
+def test_a_source_repository_gets_commits_only_when_asked(memory, tmp_path, folder):
+    project = UserFolder(tmp_path / "project")
+    for path in ("pyproject.toml", "docs/Bees.md"):
+        project.save(path, "One\n")
+    project.commit_all()
+    project.git("gc", "-q")
+    assert not memory.vault.init(project.root / folder, **ANA).commits
+    memory.vault.edit("Bees", "One", "Two", **ANA)
+    assert (project.subjects(), project.git("status", "--porcelain")) == (["Mine"], " M docs/Bees.md\n")
+
+    assert memory.vault.init(commit=True, **ANA).commits
+    memory.vault.write("Hens", "Six.", reason="Count the hens", **ANA)
+    assert project.subjects() == ["Count the hens", "Mine"]
+    assert project.git("status", "--porcelain") == " M docs/Bees.md\n"
+
+
+def test_the_command_can_leave_git_alone_and_says_so(desk):
+    result = CliRunner().invoke(app, ["init", str(desk.root), "--no-commit"])
+    assert "Nothing is committed to git" in result.stdout
+    assert "system/human.md" in desk.files()
+    assert not (desk.root / ".git").exists()

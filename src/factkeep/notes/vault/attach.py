@@ -2,8 +2,8 @@
 
 import secrets
 import shutil
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,8 +17,11 @@ from factkeep.notes.vault.sync import VaultSync
 from factkeep.stores.ledger import Ledger, notes
 from factkeep.stores.ledger.schema import ATTACHMENT
 
+# What the top of a program's repository has, and that of a vault does not.
+_SOURCE_FILES = ("src", "*.py", "*.toml", "package.json", "go.mod", "pom.xml", "build.gradle*", "Gemfile", "*.sln")
 
-def attach(vaults: VaultSync, owner: str, root: Path) -> bool:
+
+def attach(vaults: VaultSync, owner: str, root: Path, commit: bool | None) -> bool:
     """Records `root` as the owner's folder, for the next sync to read. Returns whether it is new and has no notes."""
     # The vault lock is named after the owner's key, so a new owner's row has to be created first.
     with vaults.ledger.write(owner):
@@ -29,16 +32,15 @@ def attach(vaults: VaultSync, owner: str, root: Path) -> bool:
         _check_available(vaults.ledger, folder, old.attachment.token if old else None)
         if old and folder.token() == old.attachment.token:
             old.attachment.folder = str(root)
+            if commit is not None:
+                with _usable(root):
+                    _set_up_git(old.attachment, commit)
             old.save()
             return False
         if old and old.is_present:
             raise ConflictError(f"This user's vault is at {old.folder.root}. Run `factkeep vault detach` first.")
-        try:
-            attachment, listing = _prepare(folder)
-        except OSError as error:
-            raise InvalidInputError(
-                f"Cannot use {root} as a vault: {error.strerror}. Choose another folder."
-            ) from error
+        with _usable(root):
+            attachment, listing = _prepare(folder, commit)
         with vaults.ledger.write(owner) as tx:
             # A note that was last read from a file is not written back over a file at the same path.
             pending = (n for n in notes.listed(tx) if n.writer != BY_HAND or n.path not in listing.stamps)
@@ -61,23 +63,42 @@ def detach(vaults: VaultSync, owner: str) -> Path | None:
         return state.folder.root
 
 
-def _prepare(folder: Folder) -> tuple[Attachment, files.Listing]:
-    from factkeep.notes.vault.git import Repository
+@contextmanager
+def _usable(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInputError(f"Cannot use {root} as a vault: {error.strerror}. Choose another folder.") from error
 
+
+def _prepare(folder: Folder, commit: bool | None) -> tuple[Attachment, files.Listing]:
     root = folder.root
     if created := not root.exists():
         root.mkdir(mode=0o700, parents=True)
     listing = files.scan(root)
-    if repository := Repository.of(root):
-        repository.close()
-    else:
-        Repository.create(root)
+    attachment = Attachment(str(root), secrets.token_hex(16), created, own_repository=False)
+    _set_up_git(attachment, commit)
     if all(entry.name.startswith(".") for entry in root.iterdir()):
         for name in FOLDERS.values():
             (root / name).mkdir()
-    attachment = Attachment(str(root), secrets.token_hex(16), created, own_repository=repository is None)
     folder.write_token(attachment.token)
     return attachment, listing
+
+
+def _set_up_git(attachment: Attachment, commit: bool | None) -> None:
+    """Unless the user says, commits go only to a repository of notes. Any other has their own work on its branch."""
+    from factkeep.notes.vault.git import Repository
+
+    root, attachment.commits = Path(attachment.folder), commit
+    if commit is False:
+        attachment.uncommitted = []
+    elif repository := Repository.of(root):
+        repository.close()
+        if commit is None and (repository.is_around_folder or any(any(root.glob(name)) for name in _SOURCE_FILES)):
+            attachment.commits = False
+    else:
+        Repository.create(root)
+        attachment.own_repository = True
 
 
 def _check_available(ledger: Ledger, folder: Folder, own_token: str | None) -> None:
@@ -156,7 +177,7 @@ def _remove_our_files(state: SyncState) -> tuple[str, ...]:
     left = len(files.scan(folder.root).stamps)
     return (
         *([f"Your own notes ({left:,}) remain in {folder.root}, with any lines that the agent added."] if left else []),
-        *([f"The git history of {folder.root} remains, with the agent's commits."] if history else []),
+        *([f"The git history of {folder.root} remains, with whatever was committed."] if history else []),
     )
 
 

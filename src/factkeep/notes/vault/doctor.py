@@ -16,7 +16,9 @@ from factkeep.models.prompting import tokens_in
 from factkeep.notes import front_matter
 from factkeep.notes.block import Block, core_memory
 from factkeep.notes.notes import Notes
-from factkeep.notes.vault.naming import Names, folded, is_read_only, links_in
+from factkeep.notes.vault.files import is_note
+from factkeep.notes.vault.links import links_in, relinked
+from factkeep.notes.vault.naming import Names, folded, is_read_only
 from factkeep.notes.vault.projects import Project, projects_in
 from factkeep.notes.vault.state import VaultStatus
 from factkeep.notes.vault.sync import VaultSync
@@ -31,6 +33,7 @@ SYSTEM_TOKENS = 3000
 STALE_DAYS = 60
 
 _MIN_DUPLICATE_TERMS = 3
+_NOT_IN_FOLDER = "It is not in the folder, which takes only Markdown files that are not hidden. Rename it."
 _ATTACHMENT = re.compile(r"\.(?!md$|markdown$)[a-z][a-z0-9]{1,9}$", re.IGNORECASE)
 _CONFLICT = re.compile(r" \(conflict \d+\)\.\w+$")
 
@@ -79,9 +82,9 @@ def broken_links(notes: Sequence[Note], moves: Mapping[str, str]) -> Iterator[tu
             yield note, name, now[0] if len(now) == 1 and names.exact(now[0]) else None
 
 
-def relinked(text: str | None, name: str, path: str) -> str:
+def _mended(text: str | None, name: str, path: str) -> str:
     target = path.removesuffix(".md") if folded(name) == name.casefold() else path
-    return re.sub(rf"(?<=\[\[) *{re.escape(name)} *(?=\\?[\]|#^])", lambda _: target, text or "")
+    return relinked(text or "", name, target)
 
 
 def moves_in(revisions: Sequence[Note]) -> dict[str, str]:
@@ -151,6 +154,7 @@ class Doctor:
             *([Finding("store", "", status.paused)] if status.paused else ()),
             *self._check_stores(user_id, fix=fix),
             *(Finding("file", path, _sentence(why)) for path, why in sorted(status.problems.items())),
+            *(Finding("file", n.path, _NOT_IN_FOLDER) for n in notes if status.folder and not is_note(n.path)),
             *system_findings,
             *self._check_pinned_facts(user_id),
             *misfiled(notes, partial(_last_changed, status), datetime.now().astimezone()),
@@ -173,7 +177,7 @@ class Doctor:
                 "link", note.path, f"[[{name}]] is now {path}.", fixable=not is_read_only(note.path, note.text)
             )
             if fix and finding.fixable:
-                repair = partial(relinked, name=name, path=path)
+                repair = partial(_mended, name=name, path=path)
                 self._notes.edit(note.path, repair, user_id=user_id, writer="doctor", reason=f"Mend the link to {path}")
             yield replace(finding, fixed=fix and finding.fixable)
 

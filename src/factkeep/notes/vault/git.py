@@ -74,6 +74,10 @@ class Repository:
             raise _commit_error(root, error) from error
         return None
 
+    @property
+    def is_around_folder(self) -> bool:
+        return bool(self._prefix)
+
     @staticmethod
     def create(root: Path) -> None:
         Repo.init(root, default_branch=b"main").close()

@@ -99,7 +99,8 @@ def _write_pending(state: SyncState, reader: Reader) -> None:
                 raise OSError(0, blocked)
             if not (source and _move(state, source, path)):
                 _apply_step(state, reader, step, later[path])
-            attachment.uncommitted.append((step.note.revision, path))
+            if attachment.commits is not False:
+                attachment.uncommitted.append((step.note.revision, path))
         except OSError as error:
             problems |= dict.fromkeys((path, source or path), str(error.strerror))
             attachment.unwritten.append((step.note.revision, path))
@@ -176,7 +177,8 @@ def _commit(state: SyncState) -> None:
     changes = [FileChange(step.note, reader.owner.id_of(step.note.revision), _git_edit(reader, step)) for step in steps]
     if repository := Repository.of(state.folder.root):
         with closing(repository):
-            repository.commit(changes)
+            if state.attachment.commits or not repository.is_around_folder:
+                repository.commit(changes)
     state.attachment.uncommitted = []
 
 

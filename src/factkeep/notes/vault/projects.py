@@ -12,10 +12,15 @@ from pathlib import PurePosixPath
 from factkeep.domain.notes import Note, Role, role_of
 from factkeep.language import LANGUAGE
 from factkeep.notes import front_matter
-from factkeep.notes.vault.naming import folded
+from factkeep.notes.passages import without_fences
+from factkeep.notes.vault.naming import folded, loosely
 
 _END_FIELDS = ("due", "duedate", "deadline", "end", "enddate", "ends", "target", "targetdate")
-_MAIN_NAMES = ("readme", "index", "overview", "project")
+# "MOC" is Obsidian users' "map of content".
+_INDEX_WORDS = frozenset({"readme", "index", "overview", "moc", "project", "projects", "area", "areas"})
+_MAIN_WORDS = _INDEX_WORDS | {"main", "home", "about", "summary"}
+_TEMPLATE_WORDS = frozenset({"template", "templates"})
+_PLACEHOLDER = re.compile(r"\{\{|<%")
 _HEADING = re.compile(r"^# .{1,200}", re.MULTILINE)
 _CHECKBOX = re.compile(r"^[ \t]*+[-*+] \[(.)\]", re.MULTILINE)
 _BULLET = re.compile(r"^[\s>*+-]*+(?:\[.\] )?")
@@ -58,7 +63,7 @@ class Project:
         """`stated_end`, else a deadline in its text, or the occasion that its heading or description names."""
         if stated := self.stated_end:
             return stated
-        heading = _HEADING.search(front_matter.split(self.note.text)[1])
+        heading = _HEADING.search(_opening(self.note))
         goal = f"{heading[0] if heading else ''}\n{self.description}"
         return LANGUAGE.dates.deadline_in(self.note.text, goal)
 
@@ -77,7 +82,7 @@ class Project:
 
     @property
     def is_ticked_off(self) -> bool:
-        marks = [mark for note in self.notes for mark in _CHECKBOX.findall(note.text)]
+        marks = [mark for note in self.notes for mark in _CHECKBOX.findall(without_fences(note.text))]
         return len(marks) > 1 and all(mark in "xX-" for mark in marks)
 
     def is_called(self, name: str) -> bool:
@@ -88,16 +93,17 @@ class Project:
 
 def projects_in(notes: Iterable[Note], role: Role = "projects") -> list[Project]:
     grouped: defaultdict[str, list[Note]] = defaultdict(list)
+    names: dict[str, str] = {}
     for note in notes:
         if role_of(note.path) == role:
             top, name, *below = note.path.split("/")
-            # An index note such as Projects/README.md is not a project.
-            if below or folded(name) not in (*_MAIN_NAMES, folded(top), role):
-                grouped[name if below else PurePosixPath(name).stem].append(note)
-    return [
-        Project(name, min(group, key=lambda n: _main_note_order(n, name)), tuple(group))
-        for name, group in grouped.items()
-    ]
+            name = name if below else PurePosixPath(name).stem
+            words = _words(name)
+            # An index such as Projects/README.md is not a project, and nor is a template or a folder of them.
+            is_index = not below and words and words <= _INDEX_WORDS | _words(top)
+            if not is_index and not _is_template(words, "" if below else note.text):
+                grouped[names.setdefault(loosely(name), name)].append(note)
+    return [Project(name, _main_note(name, group), tuple(group)) for name, group in grouped.items()]
 
 
 def named(projects: Sequence[Project], name: str) -> Project | None:
@@ -118,7 +124,7 @@ def active_project(projects: Sequence[Project], project_id: str | None) -> Proje
 def description(note: Note) -> str:
     """One line: what the front matter says, else the first line of prose."""
     fields = {key.casefold(): value for key, value in front_matter.fields(note.text).items()}
-    lines = (_BULLET.sub("", line) for line in front_matter.split(note.text)[1][:2000].splitlines())
+    lines = (_BULLET.sub("", line) for line in _opening(note).splitlines())
     first = next((line for line in lines if line[:1].isalnum()), "")
     whole = " ".join((_field_text(fields.get("description")) or _field_text(fields.get("summary")) or first).split())
     return whole if len(whole) <= _DESCRIPTION_CHARS else f"{whole[:_DESCRIPTION_CHARS].rstrip()}…"
@@ -128,9 +134,40 @@ def slug(name: str) -> str:
     return "".join(filter(str.isalnum, folded(name))) or name
 
 
-def _main_note_order(note: Note, name: str) -> tuple[bool, bool, int, str]:
-    stem = folded(PurePosixPath(note.path).name)
-    return stem != folded(name), stem not in _MAIN_NAMES, note.path.count("/"), note.path
+def _main_note(name: str, notes: Sequence[Note]) -> Note:
+    """Of the shallowest notes, the one that is named most like the project or like a README."""
+
+    def order(note: Note) -> tuple[object, ...]:
+        stem = PurePosixPath(note.path).stem
+        words = _words(stem)
+        return (
+            _is_template(words, note.text),
+            note.path.count("/"),
+            loosely(stem) != loosely(name),
+            not (words and words <= _MAIN_WORDS | _words(name)),
+            "readme" not in words,
+            words.isdisjoint(_INDEX_WORDS),
+            not words >= _words(name),
+            note.path,
+        )
+
+    return min(notes, key=order)
+
+
+def _words(name: str) -> frozenset[str]:
+    """The words of a file's name, without a number that was put in front to sort it."""
+    return frozenset(re.findall(r"[^\W_]+", re.sub(r"^[\W\d_]+", "", folded(name))))
+
+
+def _is_template(words: frozenset[str], text: str) -> bool:
+    """A name such as "Email template redesign" is a real project's, unless the note has blanks to fill in."""
+    if words.isdisjoint(_TEMPLATE_WORDS):
+        return False
+    return words <= _TEMPLATE_WORDS | _INDEX_WORDS | {"new", "note"} or bool(_PLACEHOLDER.search(text))
+
+
+def _opening(note: Note) -> str:
+    return without_fences(front_matter.split(note.text)[1][:2000])
 
 
 def _field_text(value: object) -> str:

@@ -23,6 +23,8 @@ class VaultStatus:
     """Why the folder is not being synced, if it is not."""
     problems: Mapping[str, str] = field(default_factory=dict)
     """By path, why a file was left as it is."""
+    commits: bool = True
+    """Whether changes to a folder are committed to git."""
 
 
 @dataclass(slots=True)
@@ -44,6 +46,8 @@ class Attachment:
     """The revisions that are in the folder, and are still to be committed to git."""
     first: int = 0
     """Revisions up to this one predate the attachment. Of those, only each note's latest is written to the folder."""
+    commits: bool | None = None
+    """Whether to commit. None commits only to a repository of the folder's own, and not to one around it."""
 
 
 class TrackedFile(NamedTuple):

@@ -120,7 +120,8 @@ class VaultSync:
                     "Bring the folder back, or run `factkeep init FOLDER` on where it is now."
                 )
             watched.log_problems(paused)
-            return VaultStatus(owner.revision, watched.folder.root, paused, watched.problems)
+            commits = not attachment or attachment.commits is not False
+            return VaultStatus(owner.revision, watched.folder.root, paused, watched.problems, commits)
 
     @contextmanager
     def locked(self, owner_name: str) -> Iterator[SyncState | None]:

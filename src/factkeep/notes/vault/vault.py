@@ -23,8 +23,9 @@ from factkeep.notes.notes import Notes
 from factkeep.notes.vault import files
 from factkeep.notes.vault.attach import attach, detach
 from factkeep.notes.vault.doctor import Checkup, Doctor
+from factkeep.notes.vault.links import links_in
 from factkeep.notes.vault.merging import replay
-from factkeep.notes.vault.naming import Paths, file_name, folded, links_in
+from factkeep.notes.vault.naming import Paths, file_name, folded
 from factkeep.notes.vault.outline import VAULT_TOKENS
 from factkeep.notes.vault.projects import Project, named, projects_in, slug
 from factkeep.notes.vault.sleeptime import Sleeptime, SleeptimeReport
@@ -43,8 +44,8 @@ class Vault:
     Each call first reads the edits made in the folder, and every call also works with no folder attached. Each change
     is one revision and one git commit.
 
-    A note's `name` is its path or the end of it. Case and ".md" are ignored. A name that matches several notes raises
-    `InvalidInputError`.
+    A note's `name` is its path or the end of it. Case, ".md" and the spaces, hyphens or underscores between words are
+    ignored. A name that matches several notes raises `InvalidInputError`.
     """
 
     def __init__(self, vaults: VaultSync, notes: Notes, recall: Recall, sleeptime: Sleeptime, doctor: Doctor) -> None:
@@ -55,7 +56,12 @@ class Vault:
         self._doctor = doctor
 
     def init(
-        self, folder: str | os.PathLike[str] | None = None, *, user_id: str, progress: Progress = no_progress
+        self,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        user_id: str,
+        commit: bool | None = None,
+        progress: Progress = no_progress,
     ) -> VaultStatus:
         """Attaches a folder to the user's notes, and reads the notes in it.
 
@@ -63,6 +69,8 @@ class Vault:
             folder: The folder, which is created if it does not exist. By default a user who has none gets one inside
                 the data folder, unless the data is encrypted or in Postgres, where plain local files are unexpected.
             user_id: The user whose vault this is.
+            commit: Whether to commit each change to git. By default it does so, unless the folder is part of a larger
+                repository or is a program's. Call `init` again to change it.
             progress: Called with the step's name, how much of it is done, and the total.
 
         Returns:
@@ -76,11 +84,12 @@ class Vault:
         if folder is None and not (status.folder or settings.encryption_key or settings.database_url):
             digest = self._vaults.ledger.codec.digest("vault", user_id).hex()[:8]
             folder = settings.data_dir / "vaults" / f"{''.join(filter(str.isalnum, slug(user_id)))[:40]}-{digest}"
+        folder = status.folder if folder is None and commit is not None else folder
         if folder is None:
             empty = not status.revision
         else:
             root = Path(checked_id(os.fspath(folder), "folder")).expanduser().resolve()
-            empty = attach(self._vaults, user_id, root)
+            empty = attach(self._vaults, user_id, root, commit)
         self._vaults.sync(user_id, progress)
         for block in DEFAULT_BLOCKS if empty else ():
             text = front_matter.joined({"description": block.description, "limit": block.limit}, "")
@@ -197,7 +206,7 @@ class Vault:
         """
         if checked_id(name, "name").endswith("/"):
             name += moving.rpartition("/")[2]
-        status, path = self.status(user_id=user_id), self._paths(user_id).placed(name)
+        status, path = self.status(user_id=user_id), self._paths(user_id).placed(name, moving=moving)
         try:
             if status.folder and (files.safe_path(status.folder, path).is_dir() or path in status.problems):
                 raise OSError(0, status.problems.get(path, "it is a directory"))
