@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
@@ -81,6 +82,10 @@ class Recall:
 
     def drop(self, _user_id: str, owner_key: int) -> None:
         self._cache.drop(owner_key)
+
+    def index(self, owner: Owner) -> AbstractContextManager[UserIndex]:
+        """The owner's index, up to date, for reads that rank nothing."""
+        return self._cache.index(owner)
 
     def search(
         self,
@@ -236,11 +241,10 @@ class Recall:
         owner = self._storage.ledger.owner(scope.owner)
         if owner and self._sync_notes(scope.owner, owner):
             owner = self._storage.ledger.owner(scope.owner)
-        if owner is None:
-            return {}
-        spaces = self._outlines.spaces(scope.user_id) if scope.space is None and owner.shares else []
+        # A user who has stored nothing can still read the public spaces.
+        spaces = self._outlines.spaces(scope.user_id) if scope.space is None and (not owner or owner.shares) else []
         shared = {space: self._storage.ledger.owner(replace(scope, space=space).owner) for space in spaces}
-        return {scope.space: owner} | {space: theirs for space, theirs in shared.items() if theirs}
+        return {space: theirs for space, theirs in ({scope.space: owner} | shared).items() if theirs}
 
     def _rerank(self, query: str, ranked: list[RankedItem]) -> list[RankedItem]:
         return (
