@@ -40,10 +40,10 @@ class User:
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, **options):
     keys = {f"the-key-of-user-{number:04}": f"user {number}" for number in range(200)}
     with (
-        Memory(folder, embeddings=HashEmbeddings(), extractor=Proposing(), workers=0) as memory,
+        Memory(folder, **{"embeddings": HashEmbeddings(), "extractor": Proposing(), "workers": 0, **options}) as memory,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
         app = create_app(memory, keys, service_key=SERVICE_KEY, hosts=["memory.test"])

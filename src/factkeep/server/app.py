@@ -16,7 +16,7 @@ from starlette.types import Scope
 from factkeep.domain.errors import ConfigurationError, FactkeepError
 from factkeep.memory import Memory
 from factkeep.server import monitoring, problems
-from factkeep.server.api import account, entities, facts, memories, notes, operator, review, spaces, uploads
+from factkeep.server.api import account, audit, entities, facts, memories, notes, operator, review, spaces, uploads
 from factkeep.server.guard import Authenticator, Guard
 
 _INSPECTOR = Path(__file__).with_name("inspector")
@@ -80,7 +80,7 @@ def create_app(
     app.state.memory, app.state.metrics = memory, metrics
     for error in (FactkeepError, RequestValidationError, HTTPException):
         app.add_exception_handler(error, problems.error_response)
-    for routes in (memories, facts, review, entities, notes, account, spaces, uploads, operator):
+    for routes in (memories, facts, review, entities, notes, account, audit, spaces, uploads, operator):
         app.include_router(routes.router, prefix="/api", responses=problems.OPENAPI_RESPONSES)
     app.include_router(monitoring.router)
     _add_mcp(app, memory)

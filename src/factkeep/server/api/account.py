@@ -1,4 +1,4 @@
-"""The routes for a user's account: consent, jobs, the audit trail, threads and export."""
+"""The routes for a user's account: consent, jobs, threads and export."""
 
 from dataclasses import dataclass
 from io import BytesIO, TextIOWrapper
@@ -8,9 +8,9 @@ from fastapi import APIRouter, Query, Response
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.items import Access, Consent
-from factkeep.domain.results import Event, Status
+from factkeep.domain.results import Status
 from factkeep.interchange import export_to
-from factkeep.server.api.inputs import AppMemory, Input, NoQuery, Page, Space, User, UserHeader, Who
+from factkeep.server.api.inputs import AppMemory, Input, NoQuery, User, UserHeader, Who
 
 router = APIRouter(tags=["account"])
 
@@ -25,10 +25,6 @@ class Account:
 
 class Policy(Input):
     policy: Consent
-
-
-class AuditQuery(Space, Page):
-    pass
 
 
 class ExportQuery(Input):
@@ -59,18 +55,6 @@ def status(memory: AppMemory, user: User, _: NoQuery) -> Status:
 def flush(memory: AppMemory, user: User, _: NoQuery) -> None:
     """Runs the user's queued jobs now, failed ones too."""
     memory.flush(user_id=user)
-
-
-@router.get("/audit")
-def audit(memory: AppMemory, user: User, query: Annotated[AuditQuery, Query()]) -> list[Event]:
-    """A page of the audit trail, newest first."""
-    return memory.audit.trail(user_id=user, **dict(query))
-
-
-@router.get("/replies")
-def replies(memory: AppMemory, user: User, page: Annotated[Page, Query()]) -> list[Event]:
-    """A page of the assistant's replies, newest first, each with the ids of the memories that it `used`."""
-    return memory.audit.replies(user_id=user, **dict(page))
 
 
 @router.delete("/threads/{id:path}", status_code=204)

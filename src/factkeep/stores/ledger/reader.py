@@ -212,16 +212,10 @@ class Reader:
     def recorded_before(self, when: datetime | None) -> list[Version]:
         return self._all(Version, _ITEMS.where(items.c.recorded_at < rows.micros(when))) if when else []
 
-    def audited(self, limit: int | None, *, facts: bool) -> list[Item]:
-        """The latest items for the audit trail: the assistant's replies and, with `facts`, fact versions."""
-        kinds = (rows.FACT, "assistant") if facts else ("assistant",)
-        statement = _ITEMS.where(items.c.kind.in_(kinds)).order_by(items.c.key.desc()).limit(limit)
-        return [rows.item_from(row.body, self.codec) for row in self.rows(statement)]
-
-    def events(self, limit: int | None = None) -> dict[int, Event]:
-        """The latest events that `Transaction.log` recorded, by key. Events and items share one sequence of keys."""
+    def events(self) -> dict[int, Event]:
+        """The events that `Transaction.log` recorded, by key. Events and items share one sequence of keys."""
         statement = select(events.c.key, events.c.body).where(events.c.owner == bindparam("owner"))
-        found = self.rows(statement.order_by(events.c.key.desc()).limit(limit))
+        found = self.rows(statement)
         bodies = {key: rows.decode_json(body, self.codec) for key, body in found}
         return {key: Event(datetime.fromisoformat(at), *rest) for key, (at, *rest) in bodies.items()}
 
