@@ -1,4 +1,4 @@
-"""A throwaway Postgres with pgvector on loopback, for tests and benchmarks."""
+"""A throwaway Postgres with pgvector on loopback, and PgBouncer in front of it, for tests and benchmarks."""
 
 import asyncio
 import itertools
@@ -20,6 +20,8 @@ from filelock import FileLock
 _TOOLS = Path("/opt/factkeep-tests" if os.geteuid() == 0 else Path(__file__).parents[1] / ".ci/tools", "postgres")
 _NOBODY = 65534
 _START_SECONDS = 60
+# Both servers refuse to run as root.
+_ACCOUNT: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 
 
 class Postgres:
@@ -31,11 +33,7 @@ class Postgres:
         self._programs = program("initdb").parent
         self._numbers = itertools.count(1)
         self._process: subprocess.Popen[bytes] | None = None
-        self._port = free_port()
-        # Postgres refuses to run as root.
-        self._account: dict[str, Any] = (
-            {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
-        )
+        self.port = free_port()
 
     def __enter__(self) -> Self:
         self._folder = Path(tempfile.mkdtemp(prefix="factkeep-postgres-"))
@@ -67,7 +65,7 @@ class Postgres:
         """Starts the server, always on the same port, and returns once it takes connections."""
         settings = {
             "listen_addresses": "127.0.0.1",
-            "port": str(self._port),
+            "port": str(self.port),
             "unix_socket_directories": "",
             **self._settings,
         }
@@ -79,17 +77,9 @@ class Postgres:
                 cwd=self._folder,
                 stdout=output,
                 stderr=output,
-                **self._account,
+                **_ACCOUNT,
             )
-        deadline = time.monotonic() + _START_SECONDS
-        while self._process.poll() is None and time.monotonic() < deadline:
-            try:
-                psycopg.connect(self._url("postgres")).close()
-            except psycopg.OperationalError:
-                time.sleep(0.05)
-            else:
-                return
-        raise RuntimeError(f"Postgres did not start:\n{log.read_text()}")
+        _wait_until_up(self._process, self._url("postgres"), log)
 
     def stop(self) -> None:
         """Stops the server and cuts off its clients."""
@@ -103,7 +93,7 @@ class Postgres:
         self.start()
 
     def _initialise(self) -> None:
-        if self._account:
+        if _ACCOUNT:
             os.chown(self._folder, _NOBODY, _NOBODY)
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
         result = subprocess.run(
@@ -111,13 +101,70 @@ class Postgres:
             cwd=self._folder,
             capture_output=True,
             text=True,
-            **self._account,
+            **_ACCOUNT,
         )
         if result.returncode:
             raise RuntimeError(f"initdb failed:\n{result.stderr}")
 
     def _url(self, database: str) -> str:
-        return f"postgresql://postgres@127.0.0.1:{self._port}/{database}"
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+
+class PgBouncer:
+    """A pooler in transaction mode in front of `server`, for one `with` block. Keywords are its settings."""
+
+    def __init__(self, server: Postgres, **settings: str) -> None:
+        self._server = server
+        self.port = free_port()
+        self._settings = {
+            "listen_addr": "127.0.0.1",
+            "listen_port": str(self.port),
+            "unix_socket_dir": "",
+            "auth_type": "any",
+            "pool_mode": "transaction",
+            **settings,
+        }
+
+    def __enter__(self) -> Self:
+        pgbouncer = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        if not pgbouncer:
+            raise RuntimeError("PgBouncer is missing. Install it, as with `apt-get install pgbouncer`.")
+        self._folder = Path(tempfile.mkdtemp(prefix="factkeep-pgbouncer-"))
+        self._folder.chmod(0o755)
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self._server.port} user=postgres", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in self._settings.items()]
+        ini, log = self._folder / "pgbouncer.ini", self._folder / "log"
+        ini.write_text("\n".join(lines))
+        ini.chmod(0o644)
+        with log.open("wb") as output:
+            self._process = subprocess.Popen([pgbouncer, ini], stdout=output, stderr=output, **_ACCOUNT)
+        try:
+            _wait_until_up(self._process, f"postgresql://postgres@127.0.0.1:{self.port}/postgres", log)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def url_of(self, database_url: str) -> str:
+        """The URL that reaches one of the server's databases through the pooler."""
+        return database_url.replace(f":{self._server.port}/", f":{self.port}/")
+
+
+def _wait_until_up(process: subprocess.Popen[bytes], url: str, log: Path) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            psycopg.connect(url).close()
+        except psycopg.OperationalError:
+            time.sleep(0.05)
+        else:
+            return
+    raise RuntimeError(f"The server did not start:\n{log.read_text()}")
 
 
 def free_port() -> int:

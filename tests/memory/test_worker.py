@@ -1,14 +1,15 @@
-import os
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from time_machine import travel
 
-from factkeep import ConfigurationError, EmbeddingError, ExtractionError
+from factkeep import EmbeddingError, ExtractionError
 from factkeep.memory import worker
-from factkeep.testing import HashEmbeddings
+from factkeep.testing import HashEmbeddings, ScriptedChatModel
 from tests.extractors import Blocked, Proposing, every_statement
 
 
@@ -58,6 +59,54 @@ def test_a_message_that_always_fails_is_set_aside_and_the_rest_go_on(make_memory
         with pytest.raises(ExtractionError):
             memory.flush(user_id="ana")
     assert (facts(memory), memory.status().failed) == ([f"Fact {n}" for n in range(10)], 2)
+
+
+def pass_minutes(memory, clock, minutes):
+    """Polls the queue as the background thread does, every 30 seconds of a clock that is moved by hand."""
+    for _ in range(2 * minutes):
+        clock.shift(timedelta(seconds=30))
+        memory.worker._extract()
+
+
+def test_the_queue_drains_in_whole_batches_within_minutes_of_the_end_of_an_hours_outage(make_memory):
+    down = True
+
+    def reply(prompt):
+        if down:
+            raise ConnectionError("no route")
+        return '{"facts": []}'
+
+    model = ScriptedChatModel(reply)
+    memory = make_memory(model=model, embeddings=HashEmbeddings(), workers=0)
+    with travel(datetime.now(UTC), tick=False) as clock:
+        memory.add([f"I own {n} hives." for n in range(6)], user_id="ana")
+        pass_minutes(memory, clock, 60)
+        assert memory.status().failed == 6
+        down, calls = False, len(model.prompts)
+        pass_minutes(memory, clock, 5)
+    assert (memory.status().queued, len(model.prompts) - calls) == (0, 2)
+
+
+def test_a_batch_that_the_model_answers_badly_is_paid_for_only_a_few_times_an_hour(make_memory):
+    model = ScriptedChatModel("Sorry, what?")
+    memory = make_memory(model=model, embeddings=HashEmbeddings(), workers=0)
+    with travel(datetime.now(UTC), tick=False) as clock:
+        memory.add("I keep bees.", user_id="ana")
+        pass_minutes(memory, clock, 60)
+    assert (memory.status().failed, len(model.prompts)) == (1, 6)
+
+
+def test_a_message_that_still_fails_after_an_outage_does_not_hold_back_the_rest(make_memory):
+    def refuses_one(batch):
+        return broken(batch) if any("poison" in m.text for m in batch.messages) else every_statement(batch)
+
+    memory = make_memory(extractor=Proposing(broken), embeddings=HashEmbeddings(), workers=0, policy="every_turn")
+    with travel(datetime.now(UTC), tick=False) as clock:
+        memory.add(["poison" if n == 4 else f"Fact {n}" for n in range(10)], user_id="ana")
+        pass_minutes(memory, clock, 8)
+        memory.extractor.rule = refuses_one
+        pass_minutes(memory, clock, 3)
+    assert (sorted(facts(memory)), memory.status().queued) == ([f"Fact {n}" for n in (0, 1, 2, 3, 6, 7, 8, 9)], 2)
 
 
 def test_turns_go_in_order_in_batches_of_one_thread(make_memory):
@@ -110,6 +159,34 @@ def test_a_script_that_never_closes_its_memory_still_finishes_the_work(make_memo
     assert (done.stderr, facts(make_memory(workers=0))) == ("", ["I keep ferrets."])
 
 
+EXITS_WHILE_THE_STORE_LOADS = """
+import sys, threading
+from factkeep import Memory
+from factkeep.stores.vectors import indexer
+from factkeep.testing import HashEmbeddings
+
+class HoldsImportUntilExit:
+    def find_spec(self, name, *_):
+        if name == "langchain_chroma" and not loading.is_set():
+            loading.set()
+            threading.main_thread().join()
+
+loading, indexer.FIRST_SYNC_DELAY_SECONDS = threading.Event(), 0
+sys.meta_path.insert(0, HoldsImportUntilExit())
+memory = Memory("data", embeddings=HashEmbeddings())
+memory.add("I keep ferrets.", user_id="ana")
+loading.wait()
+"""
+
+
+def test_a_script_that_exits_while_the_vector_store_is_loading_says_nothing(make_memory, caplog):
+    done = subprocess.run([sys.executable, "-c", EXITS_WHILE_THE_STORE_LOADS], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    memory = make_memory(embeddings=HashEmbeddings())
+    memory.flush()
+    assert (facts(memory), caplog.text) == (["I keep ferrets."], "")
+
+
 def test_with_the_embedder_away_keywords_serve_and_vectors_follow(make_memory, storage, caplog):
     class Flaky(HashEmbeddings):
         away = True
@@ -130,17 +207,3 @@ def test_with_the_embedder_away_keywords_serve_and_vectors_follow(make_memory, s
     embeddings.away = False
     memory.flush()
     assert (memory.status().unembedded, memory.context("ferrets", user_id="ana").degraded) == (0, None)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_process_is_told_to_make_its_own_and_leaves_the_parents_alone(make_memory, database_url):
-    memory = make_memory(database_url=database_url)
-    memory.remember("Keeps bees", user_id="ana")
-    if not (child := os.fork()):
-        try:
-            facts(memory)
-        except ConfigurationError:
-            os._exit(0)
-        finally:
-            os._exit(1)
-    assert (os.waitpid(child, 0)[1], facts(memory)) == (0, ["Keeps bees"])

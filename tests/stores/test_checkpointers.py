@@ -198,7 +198,7 @@ def test_a_stopped_server_is_a_storage_error(server, open_saver):
     url = server.new_database()
     server.stop()
     try:
-        with pytest.raises(StorageError, match="Check that the server is up"):
+        with pytest.raises(StorageError, match="Postgres at database_url is up"):
             open_saver(Settings(database_url=url))
     finally:
         server.start()

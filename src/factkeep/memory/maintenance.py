@@ -220,10 +220,10 @@ def rekey(settings: Settings, new_key: str, *, progress: Progress = no_progress)
         with db.lock("maintenance", wait=True):
             codec = change_key(db, old, decoded_key(new_key), progress)
             # Opening it creates the tables, if no thread was ever saved.
-            open_checkpointer(settings, codec).close()
+            open_checkpointer(settings, codec, db).close()
             progress("Encrypting threads", 0, 1)
             if settings.database_url:
-                with db.write() as connection:
+                with db.write(long=True) as connection:
                     encrypting.seal_postgres(connection, codec)
             else:
                 encrypting.seal_sqlite(settings.data_dir / THREADS_FILE, codec)

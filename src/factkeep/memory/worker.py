@@ -9,8 +9,9 @@ from functools import partial
 from typing import Protocol
 
 from factkeep.domain.errors import EmbeddingError, ExtractionError, FactkeepError
+from factkeep.domain.forks import BACKGROUND_WORK
 from factkeep.facts.consolidation.steps import Consolidator
-from factkeep.models.deadlines import CircuitBreaker
+from factkeep.models.deadlines import CircuitBreaker, is_outage
 from factkeep.privacy.retention import Retention
 from factkeep.stores.ledger.jobs import EMBED, MAX_BLOCKING_ATTEMPTS, Backlog, Job
 from factkeep.stores.storage import Storage, embed_pending
@@ -74,12 +75,17 @@ class Worker:
         self._idlers: list[_Loop] = []
 
     def start(self) -> None:
-        settings = self._storage.settings
+        """Starts the threads. A forked child calls it again, since it has none of its parent's."""
+        settings, self._running = self._storage.settings, {}
         threads = 0 if settings.policy == "on_request" else settings.workers
-        self._extractors = [_Loop("factkeep-extract", self._extract) for _ in range(threads)]
+        # The threads poll at different moments, so that an idle process needs only one connection.
+        offsets = [_POLL_SECONDS * number / (threads + 1) for number in range(1, threads + 1)]
+        self._extractors = [_Loop("factkeep-extract", self._extract, offset=offset) for offset in offsets]
         self._upkeep = [_Loop("factkeep-upkeep", self._maintain)]
         if threads and settings.consolidate_on_idle:
-            step = partial(self._consolidator.run_idle, lambda: self._deadline is not None)
+            step = partial(
+                self._consolidator.run_idle, lambda: self._deadline is not None or BACKGROUND_WORK.fork_is_waiting
+            )
             self._idlers = [_Loop("factkeep-idle", step, _IDLE_SECONDS)]
 
     def flush(self, user_id: str | None) -> None:
@@ -147,7 +153,12 @@ class Worker:
     def _run_ready(self, task: Task) -> None:
         quiet = timedelta(0) if self._finishing else task.quiet
         for backlog in self._storage.ledger.jobs.ready(task.kind, datetime.now(UTC), quiet=quiet, enough=task.enough):
+            if BACKGROUND_WORK.fork_is_waiting or self._is_overdue():
+                break
             self._run(task, backlog, forced=False)
+
+    def _is_overdue(self) -> bool:
+        return self._deadline is not None and time.monotonic() >= self._deadline
 
     def _run_all(self, task: Task, user_id: str | None) -> Exception | None:
         failures = [
@@ -158,35 +169,51 @@ class Worker:
     def _run(self, task: Task, backlog: Backlog, *, forced: bool) -> Exception | None:
         """Works through one owner's jobs in order. `forced` waits for other workers, and for no retry's time."""
         jobs, done, failure = self._storage.ledger.jobs, 0, None
+        # A failed job that now succeeds shows that an outage is over, so the rest need not wait or be split up.
+        recovered, may_recover = False, True
         lane = f"{task.kind.partition(':')[0]}-{backlog.owner % _LOCKS}"
         with self._storage.ledger.db.lock(lane, wait=forced) as held:
-            while held and (self._deadline is None or time.monotonic() < self._deadline):
-                now = datetime.now(UTC)
-                if not (queued := jobs.next(task.kind, backlog, task.size, after=done, due=None if forced else now)):
+            while held and not self._is_overdue() and (forced or not BACKGROUND_WORK.fork_is_waiting):
+                due = None if forced or recovered else datetime.now(UTC)
+                if not (queued := jobs.next(task.kind, backlog, task.size, after=done, due=due)):
                     break
                 # A batch that keeps failing goes a turn at a time, so that a refused message is set aside alone.
-                chosen = task.choose(backlog, queued[:2] if queued[0].attempts >= MAX_BLOCKING_ATTEMPTS - 1 else queued)
-                running = self._running if task is self._extracting and not forced else {}
-                running[backlog.owner] = chosen
-                try:
-                    task.run(backlog, chosen)
-                except Exception as error:  # noqa: BLE001 - A model or a user's extractor may raise anything.
+                suspect = queued[0].attempts >= MAX_BLOCKING_ATTEMPTS - 1
+                chosen = task.choose(backlog, queued[:2] if suspect and not recovered else queued)
+                if error := self._attempt(task, backlog, chosen, forced=forced):
+                    was_hasty, recovered, may_recover = recovered and suspect, False, False
+                    if was_hasty:
+                        continue
                     logger.warning("A job (%s) failed with %s; see `factkeep status`.", task.kind, type(error).__name__)
-                    jobs.fail(task.kind, backlog.owner, chosen, _described(error), datetime.now(UTC))
+                    now = datetime.now(UTC)
+                    jobs.fail(task.kind, backlog.owner, chosen, _described(error), now, outage=is_outage(error))
                     failure = failure or error
                     if chosen[0].attempts < MAX_BLOCKING_ATTEMPTS:
                         break
-                finally:
-                    del running[backlog.owner]
+                elif suspect and may_recover:
+                    recovered, may_recover, done = True, False, 0
+                    continue
                 done = chosen[-1].item
         return failure
+
+    def _attempt(self, task: Task, backlog: Backlog, jobs: Sequence[Job], *, forced: bool) -> Exception | None:
+        running = self._running if task is self._extracting and not forced else {}
+        running[backlog.owner] = jobs
+        try:
+            task.run(backlog, jobs)
+        except Exception as error:  # noqa: BLE001 - A model or a user's extractor may raise anything.
+            return error
+        finally:
+            del running[backlog.owner]
+        return None
 
 
 class _Loop:
     """Calls `step` at intervals on a daemon thread, and outlives an outage of the ledger or the store."""
 
-    def __init__(self, name: str, step: Callable[[], None], interval: float = _POLL_SECONDS) -> None:
+    def __init__(self, name: str, step: Callable[[], None], interval: float = _POLL_SECONDS, offset: float = 0) -> None:
         self._interval = interval
+        self._first_step_at = time.monotonic() + interval + offset
         self._step = step
         self._stopping = threading.Event()
         self._once_more = False
@@ -202,14 +229,17 @@ class _Loop:
         self._thread.join(max(seconds, 0))
 
     def _run(self) -> None:
-        while not self._stopping.wait(self._interval):
+        pause = self._first_step_at - time.monotonic()
+        while not self._stopping.wait(pause):
             self._try()
+            pause = (self._first_step_at - time.monotonic()) % self._interval
         if self._once_more:
             self._try()
 
     def _try(self) -> None:
         try:
-            self._step()
+            with BACKGROUND_WORK.working():
+                self._step()
             self._last_error = ""
         except Exception as error:
             if str(error) != self._last_error:

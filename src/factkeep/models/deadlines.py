@@ -7,6 +7,8 @@ from concurrent.futures import Future, wait
 from contextvars import copy_context
 from typing import TypeVar
 
+from factkeep.domain.errors import FactkeepError
+
 T = TypeVar("T")
 
 # A failure faster than this does not open the breaker: retrying is cheap, and only that request may be at fault.
@@ -41,6 +43,15 @@ def result_within(future: Future[T], seconds: float) -> T:
     if not wait([future], seconds).done:
         raise TimeoutError(f"no answer in {seconds:g} seconds")
     return future.result()
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether the service seems to be down. If not, it refused the request or answered badly, and would again."""
+    while isinstance(error, FactkeepError):
+        error = error.__cause__
+    if isinstance(status := getattr(error, "status_code", None), int):
+        return status not in (400, 413, 422)
+    return not isinstance(error, ValueError | TypeError | LookupError | AttributeError | AssertionError | None)
 
 
 class CircuitBreaker:

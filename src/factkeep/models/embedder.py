@@ -16,6 +16,7 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from factkeep.domain.errors import EmbeddingError
+from factkeep.domain.forks import after_fork
 from factkeep.domain.items import Item
 from factkeep.models.deadlines import CircuitBreaker, in_background, result_within
 from factkeep.models.minilm import MiniLM
@@ -67,11 +68,15 @@ class Embedder:
         self._timeout = timeout
         self._breaker = CircuitBreaker()
         self._model: Embeddings | MiniLM | None = None
-        self._loading = threading.Lock()
         self._batch_size = _MAX_BATCH_SIZE
         self._calibration: tuple[bytes, Vectors] | None = None
         # Keyed by digest, so that the cache never holds the text of a deleted message.
         self._cache: LRUCache[bytes, bytes] = LRUCache(_CACHE_SIZE)
+        self._make_locks()
+        after_fork(self._make_locks)
+
+    def _make_locks(self) -> None:
+        self._loading = threading.Lock()
         self._cache_lock = threading.Lock()
 
     @property

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from factkeep.domain.forks import after_fork
+
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 # Stored vectors can be compared only with those of the same weights.
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -36,6 +38,10 @@ class MiniLM:
         self._session = onnxruntime.InferenceSession(
             _file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
         )
+        self._make_pool()
+        after_fork(self._make_pool)
+
+    def _make_pool(self) -> None:
         self._pool = ThreadPoolExecutor(max(min(os.cpu_count() or 1, _MAX_THREADS) - 1, 1), "factkeep-embed")
         self._prefetched: dict[str, Future[NDArray[np.float32]]] = {}
 

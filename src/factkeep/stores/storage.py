@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, get_args
 from weakref import WeakSet
 
 from factkeep.domain.errors import ConfigurationError, EmbeddingError, NotAllowedError, NotFoundError
+from factkeep.domain.forks import BACKGROUND_WORK, after_fork
 from factkeep.domain.items import Access, Item, Message, Version
 from factkeep.domain.scope import Scope
 from factkeep.language.secrets import masked, masked_data
@@ -55,6 +56,8 @@ class Storage:
         self._opened: OpenStores | None = None
         self._checkpointer: Checkpointer | None = None
         self._closed = False
+        self._inherited: list[OpenStores] = []
+        after_fork(self._reopen_on_next_use)
 
     @property
     def ledger(self) -> Ledger:
@@ -68,15 +71,17 @@ class Storage:
     def checkpointer(self) -> Checkpointer:
         from factkeep.stores.checkpointers import open_checkpointer
 
-        codec = self.ledger.codec
-        with self._opening:
+        ledger = self.ledger
+        if self._checkpointer is not None:
+            return self._checkpointer
+        with BACKGROUND_WORK.working(), self._opening:
             if self._checkpointer is None:
-                self._checkpointer = open_checkpointer(self.settings, codec)
+                self._checkpointer = open_checkpointer(self.settings, ledger.codec, ledger.db)
             return self._checkpointer
 
     @property
     def is_open(self) -> bool:
-        """Whether this process opened it. After a fork, the connections and threads are the parent's."""
+        """Whether this process has used it. A forked child starts its own background threads on first use."""
         return self._opened is not None and self._opened.process == os.getpid()
 
     def close(self, *, checkpointer: bool = True) -> None:
@@ -156,19 +161,27 @@ class Storage:
         if opened := self._opened:
             if opened.process != os.getpid():
                 raise ConfigurationError(
-                    "This Memory was opened before the process forked, and its connections and threads are the "
-                    "parent's. Make the Memory and the graph in each worker: with gunicorn, leave out --preload."
+                    "This Memory was opened before a fork that did not run Python's fork hooks. Make the Memory and "
+                    "the graph in each worker. With uWSGI, set lazy-apps."
                 )
             return opened
-        with self._opening:
+        with BACKGROUND_WORK.working(), self._opening:
             if self._closed:
                 raise ConfigurationError("This Memory is closed. Make a new one.")
             if self._opened is None:
                 refuse_if_moved(self.settings)
-                ledger = Ledger(self.settings, self.embedder)
+                ledger = self._inherited[-1].ledger if self._inherited else Ledger(self.settings, self.embedder)
                 self._opened = OpenStores(ledger, Indexer(ledger, self.settings), os.getpid())
                 self.on_open()
             return self._opened
+
+    def _reopen_on_next_use(self) -> None:
+        """The ledger and the checkpointer reconnect by themselves, since a graph may be holding the checkpointer."""
+        self._opening = threading.RLock()
+        if self._opened:
+            # The parent's indexer is never used here. Collecting it could release a lock that the parent holds.
+            self._inherited.append(self._opened)
+            self._opened.ledger.written, self._opened = False, None
 
 
 def check_access(reader: Reader, scope: Scope, needed: Access) -> None:
@@ -178,8 +191,7 @@ def check_access(reader: Reader, scope: Scope, needed: Access) -> None:
     """
     if scope.space is None:
         return
-    granted = {grant.space: grant.access for grant in reader.grants(scope.user_id)}
-    if (access := granted.get(scope.space)) is None:
+    if (access := reader.access(scope.user_id).get(scope.space)) is None:
         raise NotFoundError("space", scope.space)
     if get_args(Access).index(access) < get_args(Access).index(needed):
         raise NotAllowedError(f"This needs {needed} access to the space {scope.space!r}. Ask its admin for a grant.")

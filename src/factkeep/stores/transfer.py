@@ -22,7 +22,7 @@ from factkeep.stores.ledger import migrations
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, open_database
 from factkeep.stores.ledger.index_state import reset_index
-from factkeep.stores.ledger.schema import documents, items, locks, metadata, owners, sources, state, vectors
+from factkeep.stores.ledger.schema import documents, items, metadata, owners, sources, state, vectors
 from factkeep.stores.sqlite_files import has_moved, make_read_only_after, open_source
 
 _OTHER_CONNECTIONS = r"""
@@ -34,7 +34,7 @@ Part = TypeVar("Part")
 
 # These hold nearly all the bytes, and change only together with their owner's version.
 _VERSIONED = (items, vectors, sources)
-TABLES = [table for table in metadata.sorted_tables if table is not locks]
+TABLES = metadata.sorted_tables
 
 _FINGERPRINTS = """
     SELECT thread_id, count(*), max(checkpoint_id), total(rowid), total(size) FROM (
@@ -70,8 +70,8 @@ def transfer(
     """
     with closing(open_database(new)) as db:
         migrations.upgrade(db)
-        for settings in (old, new):
-            open_checkpointer(settings, codec).close()
+        open_checkpointer(old, codec).close()
+        open_checkpointer(new, codec, db).close()
         with open_source(old.data_dir) as source, _exclusive(db) as (connection, target):
             if _already_transferred(source, connection, source_closed=has_moved(old.data_dir)):
                 return
@@ -95,7 +95,7 @@ def transfer(
 def _exclusive(db: Database) -> Iterator[tuple[Connection, psycopg.Cursor[Any]]]:
     """A transaction that locks every table, so that an app started too early cannot write to the empty ledger."""
     try:
-        with db.write() as connection:
+        with db.write(long=True) as connection:
             connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in TABLES)}")
             driver: Any = connection.connection.driver_connection
             yield connection, driver.cursor()

@@ -3,17 +3,22 @@
 from factkeep.settings import Settings
 from factkeep.stores.checkpointers.base import Checkpointer
 from factkeep.stores.checkpointers.encryption import Cipher
-from factkeep.stores.ledger.database import THREADS_FILE
+from factkeep.stores.ledger.database import THREADS_FILE, Database
 
 __all__ = ["Checkpointer", "open_checkpointer"]
 
 
-def open_checkpointer(settings: Settings, codec: Cipher) -> Checkpointer:
-    """The saver in Postgres if there is a `database_url`, else in `data_dir`. The caller closes it."""
+def open_checkpointer(settings: Settings, codec: Cipher, db: Database | None = None) -> Checkpointer:
+    """The saver in Postgres if there is a `database_url`, else in `data_dir`. The caller closes it.
+
+    In Postgres it shares the connections of `db`, if that is given.
+    """
     if settings.database_url:
         from factkeep.stores.checkpointers.postgres import PostgresCheckpointer
+        from factkeep.stores.ledger.postgres import PostgresDatabase
 
-        return PostgresCheckpointer(settings.database_url.get_secret_value(), codec, settings.checkpoints_kept)
+        shared = db if isinstance(db, PostgresDatabase) else PostgresDatabase(settings)
+        return PostgresCheckpointer(shared, codec, settings.checkpoints_kept)
 
     from factkeep.stores.checkpointers.sqlite import SqliteCheckpointer
 

@@ -1,25 +1,27 @@
-"""Checkpoints in Postgres, over a pool of connections that outlives a restart of the server."""
+"""Checkpoints in Postgres, over the ledger's connections."""
 
 import re
-import threading
-import time
-from collections.abc import Callable, Generator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 import psycopg
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata
 from langgraph.checkpoint.postgres import PostgresSaver
-from psycopg.rows import DictRow
-from psycopg_pool import ConnectionPool
+from psycopg.errors import DivisionByZero
+from psycopg.rows import DictRow, dict_row
 
-from factkeep.domain.errors import StorageError
+from factkeep.domain.errors import ConflictError, StorageError
 from factkeep.stores.checkpointers.base import Checkpointer, Dialect, Pruner, Release, lock_key
 from factkeep.stores.checkpointers.encryption import Cipher
+from factkeep.stores.ledger.pool import driver_of
+from factkeep.stores.ledger.postgres import PostgresDatabase
 
-_TRY_LOCK = "SELECT pg_try_advisory_lock(%s)"
+# The lease of the thread that is being saved. LangGraph's methods pass `_cursor` nothing that names it.
+_required_lease: ContextVar[str | None] = ContextVar("factkeep_required_lease", default=None)
 
-_WAIT_SECONDS = 10
-_SETUP_LOCK = int.from_bytes(b"fk-saver")
 _DELETE_UNUSED_BLOBS = """
     DELETE FROM checkpoint_blobs b WHERE thread_id = ? AND (checkpoint_ns = '' OR strpos(checkpoint_ns, ':') > 0)
     AND (checkpoint_ns, channel, version) NOT IN (
@@ -41,86 +43,54 @@ def fetch_rows(saver: PostgresSaver, sql: str) -> list[DictRow]:
         return cursor.execute(sql).fetchall()
 
 
-class AdvisoryLocks:
-    """A lock for each thread, held as Postgres advisory locks on one dedicated connection."""
+class _Installer(PostgresSaver):
+    """Creates LangGraph's tables inside one transaction, whose lock cannot outlive it even behind a pooler."""
 
-    def __init__(self, connect: Callable[[], psycopg.Connection[Any]]) -> None:
-        self._connect = connect
-        self._connection = connect()
-        self._held: set[int] = set()
-        self._mutex = threading.Lock()
-
-    def try_acquire(self, thread_id: str) -> Release | None:
-        """Takes the thread's lock if it is free."""
-        key = lock_key(thread_id)
-        with self._mutex:
-            if key in self._held:
-                return None
-            try:
-                answer = self._connection.execute(_TRY_LOCK, [key])
-            except psycopg.Error:
-                # The server has restarted, or has closed a connection that was idle.
-                self._connection.close()
-                self._connection = self._connect()
-                answer = self._connection.execute(_TRY_LOCK, [key])
-            if answer.fetchone() == (True,):
-                self._held.add(key)
-            self._commit_if_idle()
-            return (lambda: self._release(key)) if key in self._held else None
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def _release(self, key: int) -> None:
-        # A connection that has failed holds no locks.
-        with self._mutex, suppress(psycopg.Error):
-            self._held.discard(key)
-            self._connection.execute("SELECT pg_advisory_unlock(%s)", [key])
-            self._commit_if_idle()
-
-    def _commit_if_idle(self) -> None:
-        """While a lock is held the transaction stays open, so that a pooler keeps us on one server session."""
-        if not self._held:
-            self._connection.commit()
+    MIGRATIONS = [step.replace(" CONCURRENTLY", "") for step in PostgresSaver.MIGRATIONS]  # noqa: RUF012
 
 
 class PostgresCheckpointer(Checkpointer, PostgresSaver):
-    def __init__(self, url: str, codec: Cipher, kept: int = 0) -> None:
-        url = libpq_url(url)
-        self._pool = ConnectionPool(
-            url,
-            kwargs={"autocommit": True, "connect_timeout": _WAIT_SECONDS},
-            min_size=1,
-            max_size=10,
-            timeout=_WAIT_SECONDS,
-            # The pool doubles its pause between attempts; giving up early lets the next caller try at once.
-            reconnect_timeout=_WAIT_SECONDS / 2,
-            check=self._check_connection,
-            open=False,
-        )
-        super().__init__(self._pool, codec, kept)
-        # The saver's lock guards a single connection. With a pool it only makes threads queue.
-        self.lock = nullcontext()  # type: ignore[assignment]
-        with _as_storage_errors(), psycopg.connect(url, autocommit=True, connect_timeout=_WAIT_SECONDS) as connection:
-            # Poll for the lock. Set-up runs CREATE INDEX CONCURRENTLY, which would wait for a blocked statement.
-            while connection.execute("SELECT pg_try_advisory_lock(%s)", [_SETUP_LOCK]).fetchone() != (True,):
-                time.sleep(0.05)
-            PostgresSaver(connection).setup()  # type: ignore[arg-type]
-            self._turn_locks = AdvisoryLocks(lambda: psycopg.connect(url, connect_timeout=_WAIT_SECONDS))
-        self._pool.open()
+    def __init__(self, db: PostgresDatabase, codec: Cipher, kept: int = 0) -> None:
+        super().__init__(None, codec, kept)
+        self._db = db
+        self._closed = False
+        with _as_storage_errors(), db.migrating() as connection:
+            _Installer(driver_of(connection)).setup()
 
     def lock_thread(self, thread_id: str) -> Release | None:
-        with _as_storage_errors():
-            return self._turn_locks.try_acquire(thread_id)
+        return self._db.leases.try_take(_lease_of(thread_id))
 
     def close(self) -> None:
-        self._turn_locks.close()
-        self._pool.close()
+        self._closed = True
+        self._db.close()
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        """A turn that has lost its thread's lock fails here, or it would overwrite the turn that took the lock."""
+        token = _required_lease.set(_lease_of(str(config["configurable"]["thread_id"])))
+        try:
+            return super().put(config, checkpoint, metadata, new_versions)
+        finally:
+            _required_lease.reset(token)
 
     @contextmanager
     def _cursor(self, *, pipeline: bool = False) -> Generator[psycopg.Cursor[DictRow], None, None]:
-        with _as_storage_errors(), super()._cursor(pipeline=pipeline) as cursor:
-            yield cursor
+        if self._closed:
+            raise StorageError("This checkpointer's Memory is closed. Make a new one.")
+        with _as_storage_errors(), self._db.connect() as connection:
+            driver = driver_of(connection)
+            with (
+                driver.pipeline() if pipeline else nullcontext(),
+                driver.cursor(binary=True, row_factory=dict_row) as cursor,
+            ):
+                if pipeline and (lease := _required_lease.get()):
+                    self._db.leases.require(lease, driver.cursor())
+                yield cursor
 
     @contextmanager
     def _pruner(self) -> Generator[Pruner, None, None]:
@@ -132,19 +102,20 @@ class PostgresCheckpointer(Checkpointer, PostgresSaver):
 
             yield Pruner(run, _DIALECT)
 
-    def _check_connection(self, connection: psycopg.Connection[Any]) -> None:
-        try:
-            ConnectionPool.check_connection(connection)
-        except psycopg.OperationalError:
-            # After a server restart every connection is dead. Drop them all, or the pool backs off after each one.
-            self._pool.drain()
-            raise
+
+def _lease_of(thread_id: str) -> str:
+    return f"turn-{lock_key(thread_id)}"
 
 
 @contextmanager
 def _as_storage_errors() -> Generator[None, None, None]:
     try:
         yield
+    except DivisionByZero as error:
+        raise ConflictError(
+            "This turn lost the lock on its thread while it was out of touch with Postgres, so it is not saved in the "
+            "thread. Send it again."
+        ) from error
     except psycopg.Error as error:
         raise StorageError(
             f"The checkpoints in Postgres failed: {str(error).strip()}. Check that the server is up "

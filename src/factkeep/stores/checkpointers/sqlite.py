@@ -2,6 +2,7 @@
 
 import operator
 import sqlite3
+import threading
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,10 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_random
 
 from factkeep.domain.errors import StorageError
+from factkeep.domain.forks import after_fork, before_fork
 from factkeep.stores.checkpointers.base import Checkpointer, Dialect, Pruner, Release, lock_key
 from factkeep.stores.checkpointers.encryption import Cipher
+from factkeep.stores.ledger.database import using_sqlite
 
 _WAIT_SECONDS = 30
 _DIALECT = Dialect("writes", "json_extract(CAST(metadata AS TEXT), '$.run_id')")
@@ -21,17 +24,19 @@ _DIALECT = Dialect("writes", "json_extract(CAST(metadata AS TEXT), '$.run_id')")
 class SqliteCheckpointer(Checkpointer, SqliteSaver):
     def __init__(self, path: Path, codec: Cipher, kept: int = 0) -> None:
         self._path = path
-        with self._as_storage_errors():
+        self._reconnect = self._closed = False
+        with using_sqlite(), self._as_storage_errors():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            connection = sqlite3.connect(path, timeout=_WAIT_SECONDS, check_same_thread=False)
-            super().__init__(connection, codec, kept)
+            super().__init__(self._connect(), codec, kept)
             # Switching a new file to WAL fails without waiting if another process is doing the same.
             with FileLock(path.with_suffix(".lock")):
                 self.setup()
-            connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL")
+            before_fork(self._disconnect)
+            after_fork(self._make_lock)
 
     def close(self) -> None:
         with self.lock:
+            self._closed = True
             self.conn.close()
 
     def lock_thread(self, thread_id: str) -> Release | None:
@@ -62,8 +67,26 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
 
     @contextmanager
     def cursor(self, transaction: bool = True) -> Generator[sqlite3.Cursor, None, None]:
-        with self._as_storage_errors(), super().cursor(transaction) as cursor:
-            yield cursor
+        with using_sqlite(), self._as_storage_errors():
+            with self.lock:
+                if self._reconnect and not self._closed:
+                    self.conn, self._reconnect = self._connect(), False
+            with super().cursor(transaction) as cursor:
+                yield cursor
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, timeout=_WAIT_SECONDS, check_same_thread=False)
+        connection.executescript("PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL")
+        return connection
+
+    def _disconnect(self) -> None:
+        if self.lock.acquire(blocking=False):
+            self.conn.close()
+            self._reconnect = True
+            self.lock.release()
+
+    def _make_lock(self) -> None:
+        self.lock = threading.Lock()
 
     @contextmanager
     def _pruner(self) -> Generator[Pruner, None, None]:

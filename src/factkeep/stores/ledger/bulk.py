@@ -1,8 +1,8 @@
 """Queries for import and export: all of an owner's rows in order, and which of them wait for extraction."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from datetime import datetime
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
 
 from sqlalchemy import bindparam, insert, select
 
@@ -19,8 +19,9 @@ PARKED = "parked"
 """The job kind of an imported message whose extraction waits until someone accepts the cost. No worker runs it."""
 
 _PAGE_SIZE = 1000
-# With the pauses between retries, this is more than a day of failing.
+# A job with this many attempts, whose next is this far off, has been failing for about a day.
 _GIVE_UP_ATTEMPTS = 12
+_GIVE_UP_PAUSE = timedelta(hours=1)
 # A note's sections are left out, because an import splits the note again.
 _EXPORTED = (items.c.owner == bindparam("owner"), items.c.body.is_not(None), items.c.kind != "note")
 _NEXT_PAGE = (
@@ -31,18 +32,9 @@ _PARKED = _JOBS.where(jobs.c.kind == PARKED)
 _QUEUED = _JOBS.where(jobs.c.kind.startswith(EXTRACT))
 
 
-@contextmanager
-def snapshot(ledger: Ledger, owner: str) -> Iterator[Reader]:
+def snapshot(ledger: Ledger, owner: str) -> AbstractContextManager[Reader]:
     """A reader that sees a consistent snapshot, without later writes. It does not block writers."""
-    with ledger.read(owner) as reader:
-        connection = reader.connection
-        isolation = " ISOLATION LEVEL REPEATABLE READ" if connection.dialect.name == "postgresql" else ""
-        connection.exec_driver_sql(f"BEGIN{isolation}")
-        try:
-            yield reader
-        finally:
-            if not connection.invalidated:
-                connection.exec_driver_sql("ROLLBACK")
+    return ledger.read(owner, snapshot=True)
 
 
 def outline(reader: Reader) -> list[tuple[int, int | None]]:
@@ -74,7 +66,7 @@ def awaiting_extraction(reader: Reader, since: datetime) -> set[int]:
         jobs.c.owner == bindparam("owner"),
         jobs.c.kind.startswith(EXTRACT),
         jobs.c.due > rows.micros(since),
-        jobs.c.attempts < _GIVE_UP_ATTEMPTS,
+        (jobs.c.attempts < _GIVE_UP_ATTEMPTS) | (jobs.c.due < rows.micros(reader.owner.now + _GIVE_UP_PAUSE)),
     )
     return {row.item for row in reader.rows(statement)}
 

@@ -1,27 +1,25 @@
-"""Connections, transactions and cross-process locks: all that differs between SQLite and Postgres."""
+"""Connections, transactions and cross-process locks: their interface, and how SQLite provides them."""
 
-import selectors
 import sqlite3
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
-from sqlalchemy import ARRAY, URL, Connection, Engine, Table, any_, bindparam, create_engine, event, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError, DisconnectionError, InvalidatePoolError, SQLAlchemyError
+from sqlalchemy import ARRAY, URL, Connection, Engine, Table, any_, bindparam, create_engine, event
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from factkeep.domain.errors import ConfigurationError, StorageError
+from factkeep.domain.forks import OPEN_FILES, after_fork, before_fork
 from factkeep.settings import Settings
-from factkeep.stores.ledger.schema import locks
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
@@ -30,7 +28,6 @@ LEDGER_FILE = "ledger.sqlite"
 THREADS_FILE = "checkpoints.sqlite"
 # Long enough to wait for another process's bulk load.
 _BUSY_SECONDS = 120
-_IDLE_SECONDS = 60
 # Up to this size (4 MB), VACUUM takes about as long as a search or two, so `scrub` runs it at once.
 _QUICK_REWRITE_PAGES = 1000
 # VACUUM blocks writers, so in the background it may run for only this share of the time.
@@ -39,7 +36,9 @@ _MAX_VACUUM_TIME_SHARE = 0.01
 
 def open_database(settings: Settings) -> "Database":
     if settings.database_url:
-        return PostgresDatabase(settings.database_url.get_secret_value())
+        from factkeep.stores.ledger.postgres import PostgresDatabase
+
+        return PostgresDatabase(settings)
     return SqliteDatabase(settings.data_dir)
 
 
@@ -51,6 +50,18 @@ def make_data_dir(path: Path) -> None:
             (path / ".gitignore").write_text("*\n")
     except OSError as error:
         raise StorageError(f"Cannot use {path} as data_dir: {error.strerror}. Choose a writable folder.") from error
+
+
+@contextmanager
+def using_sqlite() -> Iterator[None]:
+    """Makes a fork wait until the block ends, so that the connection can be closed first."""
+    if OPEN_FILES.interrupted:
+        raise ConfigurationError(
+            "This process was forked in the middle of a call to a Memory, so it cannot use SQLite safely. "
+            'Fork between calls, or start processes with the "spawn" method.'
+        )
+    with OPEN_FILES.working():
+        yield
 
 
 class in_values(FunctionElement[bool]):
@@ -76,31 +87,39 @@ class Database(ABC):
     """A connection pool with transactions and locks. Any database error is raised as a `StorageError`."""
 
     engine: Engine
-    _begin: str
+    schema: str | None = None
     _advice: str
 
     def __init__(self) -> None:
+        self._make_locks()
+        after_fork(self._make_locks)
+
+    def _make_locks(self) -> None:
         self._thread_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
-        """A connection on which each statement sees all that was committed before it."""
-        with self._as_storage_errors(), self.engine.connect() as connection:
-            yield connection
+    def read(self) -> AbstractContextManager[Connection]:
+        """Runs single statements, each of which sees all that was committed before it.
+
+        Use only `execute`, `exec_driver_sql`, `scalar` and `scalars`, since each may go over another connection.
+        """
+        return self.connect()
+
+    @abstractmethod
+    def connect(self, *, transaction: bool = False) -> AbstractContextManager[Connection]:
+        """One connection, in autocommit mode. Without `transaction`, the block must only run statements on it."""
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """A transaction that is on disk when the block ends, or is undone if the block raises."""
-        with self._write_lock(), self.read() as connection:
-            connection.exec_driver_sql(self._begin)
-            driver: Any = connection.connection.driver_connection
-            try:
-                yield connection
-                connection.exec_driver_sql("COMMIT")
-            except BaseException:
-                if not connection.invalidated:
-                    driver.rollback()
-                raise
+    def write(self, *, long: bool = False) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends, or is undone if the block raises. They do not nest.
+
+        A `long` one may pause between statements for longer than the server otherwise allows.
+        """
+        with self._write_lock(), self._transaction(self._begin(snapshot=False, long=long)) as connection:
+            yield connection
+
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        """A connection that sees no later writes, and does not block them."""
+        return self._transaction(self._begin(snapshot=True, long=True))
 
     @contextmanager
     def lock(self, name: str, *, wait: bool) -> Iterator[bool]:
@@ -118,8 +137,8 @@ class Database(ABC):
         finally:
             thread_lock.release()
 
-    def close(self) -> None:
-        self.engine.dispose()
+    @abstractmethod
+    def close(self) -> None: ...
 
     @abstractmethod
     def insert(self, table: Table) -> "sqlite.Insert | postgresql.Insert":
@@ -141,10 +160,27 @@ class Database(ABC):
         """Finishes the work that `scrub` deferred in any process. Without `now`, it is rate-limited."""
 
     @abstractmethod
+    def _begin(self, *, snapshot: bool, long: bool) -> str: ...
+
+    @abstractmethod
     def _write_lock(self) -> AbstractContextManager[object]: ...
 
     @abstractmethod
     def _process_lock(self, name: str, wait: bool) -> AbstractContextManager[bool]: ...
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        with self.connect(transaction=True) as connection:
+            connection.exec_driver_sql(begin)
+            driver: Any = connection.connection.driver_connection
+            try:
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                # If the connection is lost, the server has undone the transaction, and the first error says why.
+                with suppress(self.engine.dialect.loaded_dbapi.Error):
+                    driver.rollback()
+                raise
 
     @contextmanager
     def _as_storage_errors(self) -> Iterator[None]:
@@ -156,14 +192,11 @@ class Database(ABC):
 
 
 class SqliteDatabase(Database):
-    _begin = "BEGIN IMMEDIATE"
-
     def __init__(self, data_dir: Path) -> None:
         super().__init__()
         make_data_dir(data_dir)
         self._locks_dir = data_dir / "locks"
         self._advice = f"Check that {data_dir} is writable and its disk has space, then try again."
-        self._writer = threading.Lock()
         self._next_sweep = 0.0
         self.engine = create_engine(
             URL.create("sqlite", database=str(data_dir / LEDGER_FILE)),
@@ -174,6 +207,19 @@ class SqliteDatabase(Database):
             hide_parameters=True,
         )
         event.listen(self.engine, "connect", self._configure)
+        before_fork(self.close)
+
+    def _make_locks(self) -> None:
+        super()._make_locks()
+        self._writer = threading.Lock()
+
+    @contextmanager
+    def connect(self, *, transaction: bool = False) -> Iterator[Connection]:
+        with using_sqlite(), self._as_storage_errors(), self.engine.connect() as connection:
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
 
     @staticmethod
     def _configure(connection: sqlite3.Connection, _: object) -> None:
@@ -218,6 +264,9 @@ class SqliteDatabase(Database):
         if vacuum_pending and (now or time.monotonic() >= self._next_sweep):
             self.scrub(thorough=True)
 
+    def _begin(self, *, snapshot: bool, long: bool) -> str:
+        return "BEGIN" if snapshot else "BEGIN IMMEDIATE"
+
     def _write_lock(self) -> AbstractContextManager[object]:
         # SQLite waits for its lock by sleeping and retrying. Threads of one process queue much faster on a mutex.
         return self._writer
@@ -236,78 +285,3 @@ class SqliteDatabase(Database):
             yield True
         finally:
             lock.release()
-
-
-def _use_binary_format(cursor: Any, _statement: str, _parameters: object, context: Any) -> None:
-    """Fetches results in binary if the statement has the option `binary`. As text, bytes take twice the space."""
-    if context.execution_options.get("binary"):
-        cursor.format = type(cursor.format).BINARY
-
-
-def _drop_if_stale(connection: Any, record: ConnectionPoolEntry, _: object) -> None:
-    """Does the job of `pool_pre_ping` without its round trip, which would double the time of a read."""
-    now = time.monotonic()
-    idle, record.info["used"] = now - record.info.get("used", now), now
-    if idle > _IDLE_SECONDS:
-        raise DisconnectionError("A firewall may have dropped the connection.")
-    with selectors.DefaultSelector() as selector:
-        selector.register(connection.fileno(), selectors.EVENT_READ)
-        if selector.select(0):
-            # A server sends data on an idle connection only when it is closing it.
-            raise InvalidatePoolError("The server is closing the connection.")
-
-
-class PostgresDatabase(Database):
-    _begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
-    _advice = "Check that the Postgres at database_url is up and has space, then try again."
-
-    def __init__(self, database_url: str) -> None:
-        super().__init__()
-        try:
-            url = make_url(database_url)
-        except (ArgumentError, ValueError):
-            url = None
-        if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
-            raise ConfigurationError("database_url must look like postgresql://user:password@host:5432/name.")
-        url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
-        self.engine = create_engine(url, isolation_level="AUTOCOMMIT", pool_use_lifo=True, hide_parameters=True)
-        event.listen(self.engine, "do_execute", _use_binary_format)
-        event.listen(self.engine, "checkout", _drop_if_stale)
-        # Locks have their own pool. A lock holder needs further connections, so sharing one pool could deadlock.
-        self._lock_engine = create_engine(url, pool_size=2, max_overflow=-1)
-        event.listen(self._lock_engine, "checkout", _drop_if_stale)
-
-    def insert(self, table: Table) -> "postgresql.Insert":
-        from sqlalchemy.dialects.postgresql import insert
-
-        return insert(table)
-
-    @contextmanager
-    def migrating(self) -> Iterator[Connection]:
-        with self.write() as connection:
-            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('factkeep schema'))")
-            yield connection
-
-    def scrub(self, *, thorough: bool = False) -> None:
-        """Does nothing. In Postgres, purging dead rows and the write-ahead log is up to the operator."""
-
-    def sweep(self, *, now: bool) -> None:
-        """Does nothing, because `scrub` defers nothing."""
-
-    def close(self) -> None:
-        super().close()
-        self._lock_engine.dispose()
-
-    def _write_lock(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    @contextmanager
-    def _process_lock(self, name: str, wait: bool) -> Iterator[bool]:
-        claim = select(locks.c.name).where(locks.c.name == name).with_for_update(skip_locked=not wait)
-        with self._lock_engine.connect() as connection:
-            held = connection.scalar(claim)
-            if not held:
-                connection.execute(self.insert(locks).values(name=name).on_conflict_do_nothing())
-                connection.commit()
-                held = connection.scalar(claim)
-            yield bool(held)

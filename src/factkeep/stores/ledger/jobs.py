@@ -19,6 +19,9 @@ EXTRACT = "extract:"
 MAX_BLOCKING_ATTEMPTS = 5
 _FIRST_RETRY_DELAY = timedelta(seconds=5)
 _MAX_RETRY_DELAY = timedelta(hours=6)
+# While a service is down, the pause is a minute and a twenty-fifth of the outage so far.
+_OUTAGE_RETRY_DELAY = timedelta(minutes=1)
+_OUTAGE_GROWTH = 1.04
 
 
 class Job(NamedTuple):
@@ -42,7 +45,9 @@ class Jobs:
 
     def backlogs(self, kind: str, user_id: str | None = None) -> list[Backlog]:
         """The backlog of each owner who has jobs of this kind, longest waiting first. `user_id` limits it to one."""
-        return [backlog for backlog in self._backlogs(kind) if user_id in (None, backlog.user_id)]
+        if user_id is None:
+            return self._backlogs(kind)
+        return self._backlogs(kind, where=[owners.c.digest == self._codec.digest("user", user_id)])
 
     def ready(self, kind: str, now: datetime, *, quiet: timedelta, enough: int) -> list[Backlog]:
         """The backlogs that are ready to run.
@@ -75,10 +80,14 @@ class Jobs:
         with self._db.read() as connection:
             return [Job(*row) for row in connection.execute(statement.order_by(jobs.c.item).limit(limit))]
 
-    def fail(self, kind: str, owner: int, failed: Collection[Job], error: str, now: datetime) -> None:
-        """Records the failure and schedules a retry, with exponential backoff."""
+    def fail(
+        self, kind: str, owner: int, failed: Collection[Job], error: str, now: datetime, *, outage: bool = False
+    ) -> None:
+        """Records the failure and schedules a retry, with exponential backoff that is much gentler in an `outage`."""
         attempts = max(job.attempts for job in failed) + 1
         wait = min(_FIRST_RETRY_DELAY * 4 ** min(attempts - 1, 10), _MAX_RETRY_DELAY)
+        if outage:
+            wait = min(wait, _OUTAGE_RETRY_DELAY * _OUTAGE_GROWTH ** min(attempts, 200))
         with self._db.write() as connection:
             # Lock the owner's row first, as every writer does, so that two writers cannot deadlock on jobs.
             connection.execute(select(owners.c.key).where(owners.c.key == owner).with_for_update())
@@ -88,11 +97,13 @@ class Jobs:
                 .values(attempts=attempts, due=rows.micros(now + wait), error=rows.encode_json(error, self._codec))
             )
 
-    def _backlogs(self, kind: str, *having: ColumnElement[bool]) -> list[Backlog]:
+    def _backlogs(
+        self, kind: str, *having: ColumnElement[bool], where: Collection[ColumnElement[bool]] = ()
+    ) -> list[Backlog]:
         statement = (
             select(jobs.c.owner, owners.c.name, func.max(jobs.c.item))
             .join(owners, owners.c.key == jobs.c.owner)
-            .where(jobs.c.kind == kind)
+            .where(jobs.c.kind == kind, *where)
             .group_by(jobs.c.owner, owners.c.name)
             .having(*having)
             .order_by(func.min(jobs.c.due))

@@ -6,16 +6,15 @@ from factkeep.domain.errors import ConfigurationError
 from factkeep.domain.inputs import Progress
 from factkeep.stores.ledger.codec import Codec, is_encrypted
 from factkeep.stores.ledger.database import Database
-from factkeep.stores.ledger.schema import ENCRYPTED, locks, metadata, state
+from factkeep.stores.ledger.schema import ENCRYPTED, metadata, state
 
 _PAGE_SIZE = 1000
 
 
 def change_key(db: Database, old: bytes | None, new: bytes, progress: Progress) -> Codec:
     """Runs in one transaction, and is safe to run again. Returns the ledger's new codec."""
-    # Leave out `locks`, because the caller holds one of its rows on another connection.
-    tables = [table for table in metadata.sorted_tables if table is not locks]
-    with db.write() as connection:
+    tables = metadata.sorted_tables
+    with db.write(long=True) as connection:
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in tables)} IN EXCLUSIVE MODE")
         stored = connection.execute(select(state.c.salt)).scalar_one()

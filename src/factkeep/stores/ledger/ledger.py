@@ -17,7 +17,7 @@ from factkeep.stores.ledger import migrations, rows
 from factkeep.stores.ledger.codec import Codec, decoded_key
 from factkeep.stores.ledger.database import open_database
 from factkeep.stores.ledger.jobs import Jobs
-from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.reader import EVERYONE, Reader
 from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, embedders, grants, imports, notes, owners, state
 from factkeep.stores.ledger.transaction import Transaction
 
@@ -25,7 +25,7 @@ _OWNER = select(
     *owners.c["key", "version", "indexed", "size", "clock", "consent"],
     select(state.c.embedder).scalar_subquery(),
     select(state.c.salt).scalar_subquery(),
-    exists().where(grants.c.member == owners.c.key),
+    exists().where(grants.c.member.in_((owners.c.key, EVERYONE))),
     exists().where(bookmarks.c.owner == owners.c.key, bookmarks.c.name == ATTACHMENT),
     select(func.max(notes.c.key)).where(notes.c.owner == owners.c.key).scalar_subquery(),
     exists().where(imports.c.owner == owners.c.key),
@@ -61,9 +61,9 @@ class Ledger:
             return sorted(rows.decode_json(name, self.codec) for name in connection.scalars(names))
 
     @contextmanager
-    def read(self, user_id: str) -> Iterator[Reader]:
+    def read(self, user_id: str, *, snapshot: bool = False) -> Iterator[Reader]:
         """A reader of one user's data. A user who has stored nothing reads as empty."""
-        with self.db.read() as connection:
+        with self.db.snapshot() if snapshot else self.db.read() as connection:
             yield Reader(connection, self.codec, self._owner(connection, user_id) or _empty_owner())
 
     @contextmanager

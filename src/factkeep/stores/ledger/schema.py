@@ -217,5 +217,5 @@ documents = Table(
     Column("body", ENCRYPTED, nullable=False),
 )
 
-# Rows that Postgres workers claim with SKIP LOCKED.
+# Unused, but part of format 1. Locks in Postgres have a table of their own, which leases.py creates.
 locks = Table("factkeep_locks", metadata, Column("name", String, primary_key=True))

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from filelock import FileLock, Timeout
 
@@ -33,6 +33,8 @@ _PREALLOCATED = ("data_level0.bin", "length.bin")
 class EmbeddedChroma:
     """A folder that one process owns until it closes or dies, since a second writer would corrupt it."""
 
+    _first_process: ClassVar[int | None] = None
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._ownership = FileLock(folder / "owner.lock", thread_local=False)
@@ -41,7 +43,14 @@ class EmbeddedChroma:
         self._loaded: Shards | None = None
         self._warm_until = 0.0
 
+    @classmethod
+    def can_run(cls) -> bool:
+        """Chroma hangs in a process that was forked from one that had used it, because its threads are gone."""
+        return cls._first_process in (None, os.getpid())
+
     def open(self, *, create: bool) -> bool:
+        if not self.can_run():
+            return False
         with self._exclusive():
             if create:
                 self.folder.mkdir(parents=True)
@@ -114,6 +123,7 @@ class EmbeddedChroma:
         if not self._ownership.is_locked:
             raise OSError("it was closed")
         if not self._loaded:
+            EmbeddedChroma._first_process = os.getpid()
             self._loaded = Shards(cast("Client", PersistentClient(self.folder, client_settings())), self.folder.name)
         return self._loaded
 

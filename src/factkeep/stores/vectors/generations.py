@@ -77,7 +77,7 @@ class Generations:
         with self._opening:
             if index := self.opened(generation):
                 return index
-            self._release()
+            self.release()
             index = self._make(generation)
             if self._closed or not index or self._is_elsewhere(generation):
                 return None
@@ -116,10 +116,15 @@ class Generations:
         return work
 
     def begin(self, generation: Generation) -> Generation:
-        """Creates an empty generation. It is recorded in the ledger first, so that a crash leaves no orphaned index."""
+        """Creates an empty generation, unless this process cannot run its store.
+
+        It is recorded in the ledger first, so that a crash leaves no orphaned index.
+        """
         name = f"{self._prefix}_{secrets.token_hex(6)}"
+        index = self._make(generation._replace(name=name))
+        if isinstance(index, EmbeddedChroma) and not index.can_run():
+            return generation
         generation = generation._replace(name=name)
-        index = self._make(generation)
         if self._settings.database_url and index and index.folder:
             make_data_dir(self._settings.data_dir)
             try:
@@ -153,7 +158,14 @@ class Generations:
 
     def close(self) -> None:
         self._closed = True
-        self._release()
+        self.release()
+
+    def release(self) -> None:
+        """Closes the open index. `open` opens it again."""
+        with self._opening:
+            current, self._open = self._open, None
+            if current:
+                current[1].close()
 
     def _make(self, generation: Generation) -> VectorIndex | None:
         if not generation.backend or not generation.name:
@@ -162,14 +174,8 @@ class Generations:
             generation.backend, self.folder(generation), generation.width, self._settings, self._db
         )
 
-    def _release(self) -> None:
-        with self._opening:
-            current, self._open = self._open, None
-            if current:
-                current[1].close()
-
     def _drop(self, generation: Generation) -> None:
-        self._release()
+        self.release()
         if index := self._make(generation):
             index.drop()
 
@@ -177,7 +183,7 @@ class Generations:
         """Deletes the local folders of earlier generations, which another machine may have retired."""
         with self._opening:
             if not self.opened(generation):
-                self._release()
+                self.release()
         for folder in self._root.glob(f"{self._prefix}_*"):
             if folder.name != generation.name:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from factkeep.domain.errors import StorageError
+from factkeep.domain.forks import BACKGROUND_WORK, OPEN_FILES, before_fork
 from factkeep.domain.inputs import Progress, no_progress
 from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors
@@ -70,6 +72,7 @@ class Indexer:
         self._writing = threading.Lock()
         self._closed = False
         self._next_sync_at = time.monotonic() + FIRST_SYNC_DELAY_SECONDS
+        before_fork(self._release_store)
 
     @property
     def store(self) -> str:
@@ -78,7 +81,8 @@ class Indexer:
 
     def nearest(self, owner: Owner, vector: Vectors, limit: int) -> list[int]:
         """The keys of the owner's closest items, best first. If the store fails, the ledger is scanned instead."""
-        return self._search.nearest(owner, vector, limit)
+        with OPEN_FILES.working():
+            return self._search.nearest(owner, vector, limit)
 
     def sync(self, *, wait: bool, progress: Progress = no_progress) -> None:
         """Brings the store up to date, and rebuilds it if it is lost. Raises `StorageError` if it is unreachable.
@@ -140,6 +144,14 @@ class Indexer:
         with self._writing:
             self._generations.close()
 
+    def _release_store(self) -> None:
+        """Closes the store until it is next needed, so that a forked child inherits none of its files or sockets."""
+        if self._writing.acquire(blocking=False):
+            try:
+                self._generations.release()
+            finally:
+                self._writing.release()
+
     def _is_stopping(self) -> bool:
         # Chroma and LanceDB need thread pools, which Python shuts as it exits. The next process does the work.
         return self._closed or not threading.main_thread().is_alive()
@@ -156,14 +168,15 @@ class Indexer:
 
     @contextmanager
     def _writer_lock(self, *, wait: bool) -> Iterator[bool]:
-        if not self._writing.acquire(blocking=wait):
-            yield False
-            return
-        try:
-            with self._db.lock("index", wait=wait) as held:
-                yield held and not self._closed
-        finally:
-            self._writing.release()
+        with BACKGROUND_WORK.working():
+            if not self._writing.acquire(blocking=wait):
+                yield False
+                return
+            try:
+                with self._db.lock("index", wait=wait) as held:
+                    yield held and not self._closed
+            finally:
+                self._writing.release()
 
     def _update(self, progress: Progress, *, background: bool) -> None:
         try:
@@ -179,6 +192,10 @@ class Indexer:
             if not self._is_stopping():
                 logger.warning("%s", error)
                 self._catch_up(self._generations.start_over(), progress, background=background)
+        except StorageError:
+            # A store's library cannot finish loading once the program has begun to exit.
+            if not (background and self._is_stopping()):
+                raise
 
     def _recheck_failed_query(self) -> None:
         failed_query = self._search.failed_query
@@ -224,7 +241,7 @@ class Indexer:
             self._state.set_watermarks(work.generation, watermarks)
             done += len(entries)
             progress("Indexing", min(done, total), total)
-            if self._is_stopping():
+            if self._is_stopping() or (background and BACKGROUND_WORK.fork_is_waiting):
                 return
         index.maintain([Partition(lag.owner, lag.size) for lag in work.lags])
         progress("Indexing", total, total)

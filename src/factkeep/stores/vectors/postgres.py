@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,12 @@ _EF_CONSTRUCTION = 100
 _EF_SEARCH = 400
 _MAX_EF_SEARCH = 1_000
 
+_EXTENSION_SCHEMA = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'"
+_USE_HNSW = """
+    SELECT set_config('hnsw.ef_search', %s, true), set_config('hnsw.iterative_scan', 'strict_order', true),
+        set_config('enable_sort', 'off', true), set_config('jit', 'off', true)
+"""
+
 
 class PostgresIndex:
     """A table for each generation, and an HNSW graph for each large owner.
@@ -35,14 +41,18 @@ class PostgresIndex:
         self._db = db
         self._table = f"factkeep_index_{generation}"
         self._width = width
+        self._pgvector = "public"
+        """The extension's schema, which need not be on the search path."""
 
     def open(self, *, create: bool) -> bool:
-        with self._cursor() as cursor:
+        with self._cursor(transaction=create) as cursor:
             if create:
-                cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
+                _create_extension(cursor)
+            (self._pgvector,) = cursor.execute(_EXTENSION_SCHEMA).fetchone() or (self._pgvector,)
+            if create:
                 cursor.execute(
                     f"CREATE TABLE {self._table} (owner bigint, key bigint, "
-                    f"vector halfvec({self._width}) NOT NULL, PRIMARY KEY (owner, key))"
+                    f"vector {self._pgvector}.halfvec({self._width}) NOT NULL, PRIMARY KEY (owner, key))"
                 )
             cursor.execute(f"SELECT FROM {self._table} LIMIT 0")
         return True
@@ -56,12 +66,13 @@ class PostgresIndex:
                 )
             if kept := [entry for entry in entries if entry.vector is not None]:
                 if not cursor.adapters.types.get("halfvec"):
-                    _send_arrays_as_halfvec(cursor.connection)
+                    _send_arrays_as_halfvec(cursor.connection, self._pgvector)
                 # Most changes to an item leave its vector alone, and rewriting one costs an insertion in the graph.
                 cursor.connection.execute(
-                    f"INSERT INTO {self._table} AS held SELECT * FROM unnest(%b::int8[], %b::int8[], %b::halfvec[]) "
+                    f"INSERT INTO {self._table} AS held "
+                    f"SELECT * FROM unnest(%b::int8[], %b::int8[], %b::{self._pgvector}.halfvec[]) "
                     "ON CONFLICT (owner, key) DO UPDATE SET vector = excluded.vector "
-                    "WHERE held.vector <> excluded.vector",
+                    f"WHERE held.vector OPERATOR({self._pgvector}.<>) excluded.vector",
                     [list(column) for column in zip(*kept, strict=True)],
                 )
 
@@ -72,20 +83,18 @@ class PostgresIndex:
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
         approximate = self._needs_hnsw(partition)
-        with self._cursor(transaction=approximate) as cursor:
-            if approximate:
+        with self._cursor(transaction=False) as cursor:
+            # A pipeline is one transaction, so the settings last for this query only.
+            with cursor.connection.pipeline() if approximate else nullcontext():
+                if approximate:
+                    cursor.connection.execute(_USE_HNSW, [str(min(max(limit, _EF_SEARCH), _MAX_EF_SEARCH))])
+                # The owner is a literal, or the planner could not see that the owner's graph applies.
                 cursor.execute(
-                    f"SET LOCAL hnsw.ef_search = {min(max(limit, _EF_SEARCH), _MAX_EF_SEARCH):d}; "
-                    "SET LOCAL hnsw.iterative_scan = strict_order; "
-                    "SET LOCAL enable_sort = off; SET LOCAL jit = off"
+                    f"SELECT key, vector OPERATOR({self._pgvector}.<#>) %s::{self._pgvector}.halfvec AS distance "
+                    f"FROM {self._table} WHERE owner = {partition.owner:d} ORDER BY distance LIMIT {limit:d}",
+                    (str(vector.astype(np.float16).tolist()),),
+                    prepare=False,
                 )
-            # The owner is a literal, or the planner could not see that the owner's graph applies.
-            cursor.execute(
-                f"SELECT key, vector <#> %s::halfvec AS distance FROM {self._table} "
-                f"WHERE owner = {partition.owner:d} ORDER BY distance LIMIT {limit:d}",
-                (str(vector.astype(np.float16).tolist()),),
-                prepare=False,
-            )
             return [Match(key, -distance) for key, distance in cursor.fetchall()]
 
     def maintain(self, written: Sequence[Partition]) -> None:
@@ -97,7 +106,7 @@ class PostgresIndex:
                 cursor.execute("SET LOCAL max_parallel_maintenance_workers = 0")
                 cursor.execute(
                     f"CREATE INDEX IF NOT EXISTS {self._hnsw_name(partition.owner)} ON {self._table} "
-                    f"USING hnsw (vector halfvec_ip_ops) WITH (ef_construction = {_EF_CONSTRUCTION}) "
+                    f"USING hnsw (vector {self._pgvector}.halfvec_ip_ops) WITH (ef_construction = {_EF_CONSTRUCTION}) "
                     f"WHERE owner = {partition.owner:d}"
                 )
 
@@ -127,12 +136,8 @@ class PostgresIndex:
         from psycopg.errors import DataCorrupted, IndexCorrupted, UndefinedTable
 
         try:
-            with self._db.write() if transaction else self._db.read() as connection:
-                try:
-                    yield connection.connection.cursor()
-                except psycopg.OperationalError:
-                    connection.invalidate()
-                    raise
+            with self._db.write() if transaction else self._db.connect() as connection:
+                yield connection.connection.cursor()
         except psycopg.Error as error:
             cause = str(error).partition("\n")[0]
             if isinstance(error, UndefinedTable | DataCorrupted | IndexCorrupted):
@@ -145,13 +150,20 @@ class PostgresIndex:
             ) from error
 
 
-def _send_arrays_as_halfvec(connection: Any) -> None:
+def _create_extension(cursor: Any) -> None:
+    """A database has it only once. It goes in `public`, or dropping one memory's schema would break the others."""
+    cursor.execute("SELECT pg_advisory_xact_lock(hashtext('factkeep extension'))")
+    (has_public,) = cursor.execute("SELECT to_regnamespace('public') IS NOT NULL").fetchone()
+    cursor.execute(f"CREATE EXTENSION IF NOT EXISTS vector{' SCHEMA public' if has_public else ''}")
+
+
+def _send_arrays_as_halfvec(connection: Any, schema: str) -> None:
     """The pgvector package does this too, but under other names in the old version that langchain-postgres needs."""
     from psycopg.adapt import Dumper
     from psycopg.pq import Format
     from psycopg.types import TypeInfo
 
-    halfvec = TypeInfo.fetch(connection, "halfvec")
+    halfvec = TypeInfo.fetch(connection, f"{schema}.halfvec")
     if halfvec is None:
         return  # The extension is gone, and the statement that follows will report it.
 

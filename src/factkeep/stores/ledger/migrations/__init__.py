@@ -16,21 +16,21 @@ _migration_lock = threading.Lock()
 
 def upgrade(db: Database) -> None:
     """Creates or migrates the tables. Data from a newer factkeep is refused untouched."""
-    with db.read() as connection:
-        if checked_format(connection) == FORMAT:
+    with db.connect() as connection:
+        if checked_format(connection, db.schema) == FORMAT:
             return
     from alembic import command
     from alembic.config import Config
 
     with _migration_lock, db.migrating() as connection:
-        config = Config(attributes={"connection": connection})
+        config = Config(attributes={"connection": connection, "schema": db.schema})
         config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         command.upgrade(config, "head")
 
 
-def checked_format(connection: Connection) -> int:
+def checked_format(connection: Connection, schema: str | None = None) -> int:
     """The ledger's format, 0 if it has no tables yet."""
-    if not inspect(connection).has_table(VERSION_TABLE):
+    if not inspect(connection).has_table(VERSION_TABLE, schema):
         return 0
     found = int(connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar() or 0)
     if found > FORMAT:

@@ -1,0 +1,184 @@
+"""The few connections to Postgres that the ledger, the vectors and the threads share."""
+
+import os
+import selectors
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any, Self
+
+import psycopg
+from psycopg import sql
+from psycopg.pq import PipelineStatus, TransactionStatus
+from sqlalchemy import Connection, Engine
+
+from factkeep.domain.errors import StorageError
+from factkeep.domain.forks import after_fork
+
+IDLE_SECONDS = 10.0
+_WAIT_SECONDS = 60
+# A connection that answered this recently is not checked. A check lets other threads run, which is slow under load.
+_FRESH_SECONDS = 0.02
+
+_SESSION = """
+    SELECT pg_backend_pid(), extract(epoch FROM current_setting('idle_session_timeout', true)::interval)::float8
+"""
+
+
+class Pool:
+    """Opens connections as they are needed, up to `size`, and closes those that go unused.
+
+    It cannot deadlock. Transactions may take all connections but one, and that one is lent only to callers who send
+    their statements and give it back. So a thread that reads while it is in a transaction is always served.
+    """
+
+    def __init__(self, engine: Engine, size: int, schema: str | None) -> None:
+        self._engine = engine
+        self._size = size
+        self._schema = schema
+        self._server_idle_seconds = float("inf")
+        self._start()
+        after_fork(self._leave_to_parent)
+
+    def _start(self) -> None:
+        self._slots = threading.Semaphore(self._size)
+        self._transaction_slots = threading.Semaphore(self._size - 1)
+        self._mutex = threading.Lock()
+        self._sockets: dict[Connection, int] = {}
+        self._idle: list[tuple[Connection, float]] = []
+
+    @contextmanager
+    def borrow(self, *, transaction: bool = False) -> Iterator[Connection]:
+        """A connection in autocommit mode. Without `transaction`, the caller must wait for nothing but the server."""
+        with self._slot(self._transaction_slots) if transaction else nullcontext(), self._slot(self._slots):
+            connection = self._take_idle() or self._connect()
+            try:
+                yield connection
+            finally:
+                self._give_back(connection)
+
+    def close(self) -> None:
+        """Closes the connections that are not in use."""
+        with self._mutex:
+            while self._idle:
+                self._discard(self._idle.pop()[0])
+
+    @contextmanager
+    def _slot(self, slots: threading.Semaphore) -> Iterator[None]:
+        if not slots.acquire(timeout=_WAIT_SECONDS):
+            raise StorageError(
+                f"No connection to Postgres came free in {_WAIT_SECONDS} seconds. Check that the server answers, or "
+                f"raise database_connections (FACTKEEP_DATABASE_CONNECTIONS) from {self._size}."
+            )
+        try:
+            yield
+        finally:
+            slots.release()
+
+    def _take_idle(self) -> Connection | None:
+        with self._mutex:
+            # Leave before the server's own time-out, which could otherwise strike as a statement is on its way.
+            unused_since = time.monotonic() - min(IDLE_SECONDS, self._server_idle_seconds / 2)
+            while self._idle and self._idle[0][1] < unused_since:
+                self._discard(self._idle.pop(0)[0])
+            while self._idle:
+                # Take the latest, so that the others can grow old.
+                connection, used = self._idle.pop()
+                if time.monotonic() - used < _FRESH_SECONDS or not _is_closing(self._sockets[connection]):
+                    return connection
+                self._discard(connection)
+        return None
+
+    def _give_back(self, connection: Connection) -> None:
+        with self._mutex:
+            if not connection.invalidated and not connection.closed and _is_clean(driver_of(connection)):
+                self._idle.append((connection, time.monotonic()))
+            else:
+                self._discard(connection)
+
+    def _discard(self, connection: Connection) -> None:
+        if self._sockets.pop(connection, None) is not None:
+            connection.invalidate()
+            connection.close()
+
+    def _connect(self) -> Connection:
+        connection = self._engine.connect()
+        with ExitStack() as on_failure:
+            driver = driver_of(connection)
+            self._sockets[connection] = driver.fileno()
+            on_failure.callback(self._discard, connection)
+            backend, idle_seconds = connection.exec_driver_sql(_SESSION).one()
+            self._server_idle_seconds = idle_seconds or float("inf")
+            # A pooler makes up the process id that it gives its client. Each transaction may then run in another
+            # session, which other clients use too, so nothing may be kept in a session.
+            if backend != driver.info.backend_pid:
+                driver.prepare_threshold = None
+                if self._schema:
+                    driver.cursor_factory = _cursor_in(self._schema)
+            elif self._schema:
+                connection.exec_driver_sql(f"SET search_path TO {quoted(self._schema)}")
+            on_failure.pop_all()
+        return connection
+
+    def _leave_to_parent(self) -> None:
+        # Closing a connection says goodbye to the server, so point each at nothing first.
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for connection, socket in list(self._sockets.items()):
+            if not connection.invalidated and not driver_of(connection).closed:
+                os.dup2(nothing, socket, inheritable=False)
+            self._discard(connection)
+        os.close(nothing)
+        self._start()
+
+
+def driver_of(connection: Connection) -> psycopg.Connection[Any]:
+    driver: Any = connection.connection.driver_connection
+    return driver  # type: ignore[no-any-return]
+
+
+def quoted(name: str) -> str:
+    return sql.Identifier(name).as_string()
+
+
+def _is_clean(driver: psycopg.Connection[Any]) -> bool:
+    return driver.pgconn.transaction_status == TransactionStatus.IDLE and not driver.pgconn.pipeline_status
+
+
+def _is_closing(socket: int) -> bool:
+    """A server sends data on an idle connection only when it is closing it. This check needs no round trip."""
+    with selectors.DefaultSelector() as selector:
+        selector.register(socket, selectors.EVENT_READ)
+        return bool(selector.select(0))
+
+
+def _cursor_in(schema: str) -> type[psycopg.Cursor[Any]]:
+    """A kind of cursor that sets the `search_path` for each transaction, in the same round trip as its start."""
+    path = quoted(schema)
+
+    class SchemaCursor(psycopg.Cursor[Any]):
+        def execute(self, query: Any, *args: Any, **options: Any) -> Self:
+            if isinstance(query, str) and query.startswith("BEGIN"):
+                return super().execute(f"{query}; SET LOCAL search_path TO {path}", *args, **options)
+            with self._in_schema():
+                return super().execute(query, *args, **options)
+
+        def executemany(self, *args: Any, **options: Any) -> None:
+            with self._in_schema():
+                super().executemany(*args, **options)
+
+        @contextmanager
+        def _in_schema(self) -> Iterator[None]:
+            if self.connection.pgconn.transaction_status != TransactionStatus.IDLE:
+                yield
+                return
+            with in_pipeline(self.connection):
+                psycopg.Cursor(self.connection).execute("SELECT set_config('search_path', %s, true)", [path])
+                yield
+
+    return SchemaCursor
+
+
+def in_pipeline(driver: psycopg.Connection[Any]) -> AbstractContextManager[object]:
+    """The statements in the block are sent together, and are one transaction."""
+    return driver.pipeline() if driver.pgconn.pipeline_status == PipelineStatus.OFF else nullcontext()
