@@ -5,7 +5,8 @@ It holds references and no text, so that whatever is forgotten, erased or expire
 
 from collections.abc import Iterable
 from itertools import chain, groupby
-from typing import Literal, NamedTuple, Self
+from operator import attrgetter
+from typing import Literal, NamedTuple, Self, TypeAlias, get_args
 
 import orjson
 
@@ -15,11 +16,15 @@ from factkeep.domain.spans import Span
 PROFILE, RECALLED, BLOCKS, VAULT = PROMPT_PARTS = ("profile", "recalled", "blocks", "vault")
 """The parts of a prompt that memory fills. Whatever else it gives comes through a tool."""
 
+Kind: TypeAlias = Literal["fact", "message", "passage", "section", "note", "block", "project", "outline"]
+"""A kind is stored as its position here, so a new one goes last."""
+_KINDS = get_args(Kind)
+
 
 class Reference(NamedTuple):
     via: str
     """One of `PROMPT_PARTS`, or a tool's name."""
-    kind: Literal["fact", "message", "passage", "section", "note", "block", "project", "outline"]
+    kind: Kind
     space: str | None = None
     earlier: bool = False
     """A tool gave it in an earlier turn, whose result was still in the window."""
@@ -42,24 +47,24 @@ class Reference(NamedTuple):
 def pack(references: Iterable[Reference]) -> str:
     """As one string, which costs nothing to decode for the many readers of a reply that do not want it.
 
-    Neighbours share their first four fields. The rest of each is a list of numbers, without its closing zeros.
+    Neighbours share `via`, `space` and `earlier`. The rest of each is a list of numbers, without its closing zeros.
     """
-    groups = groupby(references, key=lambda reference: reference[:4])
+    groups = groupby(references, key=attrgetter("via", "space", "earlier"))
     return orjson.dumps([[*shared, *map(_numbers, group)] for shared, group in groups]).decode()
 
 
 def unpack(packed: str) -> list[Reference]:
     references = []
-    for via, kind, space, earlier, *group in orjson.loads(packed):
+    for via, space, earlier, *group in orjson.loads(packed):
         for numbers in group:
-            key, version, size, *ends = numbers + [0] * (3 - len(numbers))
+            kind, key, version, size, *ends = numbers + [0] * (4 - len(numbers))
             spans = tuple(zip(ends[::2], ends[1::2], strict=True))
-            references.append(Reference(via, kind, space, earlier, key, version, size, spans))
+            references.append(Reference(via, _KINDS[kind], space, earlier, key, version, size, spans))
     return references
 
 
 def _numbers(reference: Reference) -> list[int]:
-    numbers = [reference.key, reference.version, reference.size, *chain(*reference.spans)]
+    numbers = [_KINDS.index(reference.kind), reference.key, reference.version, reference.size, *chain(*reference.spans)]
     while not reference.spans and numbers[-1:] == [0]:
         numbers.pop()
     return numbers
