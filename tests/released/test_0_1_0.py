@@ -29,6 +29,8 @@ def texts(records):
 def test_every_documented_name_imports_and_takes_the_same_arguments(memory):
     for path, before in frozen("api").items():
         now = freeze.parameters(freeze.resolve(path, memory))
+        # An argument that was required may have gained a default.
+        now = [bare if (bare := name.partition("=")[0]) in before else name for name in now]
         positional = [name for name in before if not name.startswith("*")]
         assert now[: len(positional)] == positional, path
         # CHANGELOG.md has the step for this default.

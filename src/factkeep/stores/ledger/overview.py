@@ -15,6 +15,8 @@ from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.schema import items, jobs, owners
 
 _FAILED = jobs.c.attempts > 0
+# Their turns wait while their rows are locked.
+_OWNERS_PER_WRITE = 200
 _USAGE = owners.c["calls", "input_tokens", "output_tokens"]
 
 
@@ -110,12 +112,15 @@ def count_failed(ledger: Ledger, owner: str | None) -> int:
 def make_due(ledger: Ledger, owner: str | None) -> tuple[list[str], int]:
     """Ends the wait of the failed jobs. Returns the names of their owners, and how many jobs there are."""
     failing = owners.c.key.in_(select(jobs.c.owner).where(_FAILED, owned(ledger, jobs, owner)))
-    with ledger.db.write() as connection:
-        # Lock the owners' rows first, as every writer does, so that two writers cannot deadlock on jobs.
-        locked = select(owners.c.key, owners.c.name).where(failing).order_by(owners.c.key).with_for_update()
-        found = connection.execute(locked).all()
-        due = update(jobs).values(due=rows.micros(datetime.now(UTC))).where(_FAILED)
-        count = sum(connection.execute(due.where(jobs.c.owner == key)).rowcount for key, _ in found)
+    with ledger.db.read() as connection:
+        found = connection.execute(select(owners.c.key, owners.c.name).where(failing).order_by(owners.c.key)).all()
+    due, count = update(jobs).values(due=rows.micros(datetime.now(UTC))).where(_FAILED), 0
+    for start in range(0, len(found), _OWNERS_PER_WRITE):
+        keys = [key for key, _ in found[start : start + _OWNERS_PER_WRITE]]
+        with ledger.db.write() as connection:
+            # Lock the owners' rows first, as every writer does, so that two writers cannot deadlock on jobs.
+            connection.execute(select(owners.c.key).where(owners.c.key.in_(keys)).order_by("key").with_for_update())
+            count += connection.execute(due.where(jobs.c.owner.in_(keys))).rowcount
     return [rows.decode_json(name, ledger.codec) for _, name in found], count
 
 
