@@ -114,6 +114,17 @@ def test_a_search_path_gives_a_memory_its_own_schema(on_postgres, database_url, 
     assert caplog.text.count("To use the one in the schema public") == ("public" in path)
 
 
+def test_a_ledger_of_the_first_format_is_upgraded_in_its_schema(on_postgres, url, database_url):
+    with on_postgres(url, database_schema="mem") as old:
+        old.remember("Keeps bees", user_id="ana")
+    sql(database_url, "DROP TABLE mem.factkeep_leases; CREATE TABLE mem.factkeep_locks (name varchar PRIMARY KEY)")
+    sql(database_url, "UPDATE mem.factkeep_format SET version_num = '1'")
+
+    memory = on_postgres(url, database_schema="mem")
+    memory.flush()
+    assert (facts(memory), schemas(database_url)) == (["Keeps bees"], ["mem"])
+
+
 def test_a_role_needs_rights_only_on_its_own_schema_and_is_told_if_it_lacks_them(on_postgres, database_url):
     sql(database_url, "CREATE ROLE app_THIS LOGIN; CREATE SCHEMA mem; CREATE EXTENSION vector")
     url = database_url.replace("postgres@", f"app_{database_url.rpartition('/')[2]}@")
@@ -180,7 +191,7 @@ def test_a_turn_keeps_its_thread_across_a_restart(on_postgres, postgres, databas
 def test_a_turn_whose_lock_ran_out_fails_and_does_not_overwrite_the_next(on_postgres, url, monkeypatch):
     monkeypatch.setattr(leases, "_RENEW_AFTER_SECONDS", 3600)
     graph, slow = build_graph(ScriptedChatModel(), memory=on_postgres(url)), SlowTurn(on_postgres(url))
-    sql(url, f"UPDATE {leases.TABLE} SET expires = now() WHERE name LIKE 'turn%'")
+    sql(url, "UPDATE factkeep_leases SET expires = now() WHERE name LIKE 'turn%'")
 
     graph.invoke({"messages": "Second"}, at("t"))
 
@@ -194,7 +205,7 @@ def test_a_lock_is_renewed_while_it_is_held_and_released_once_the_server_is_back
 ):
     monkeypatch.setattr(leases, "_RENEW_AFTER_SECONDS", 0)
     release = on_postgres(database_url).checkpointer.lock_thread("t")
-    expiry = f"SELECT expires FROM {leases.TABLE} WHERE name LIKE 'turn%'"
+    expiry = "SELECT expires FROM factkeep_leases WHERE name LIKE 'turn%'"
     first = sql(database_url, expiry)
     eventually(lambda: sql(database_url, expiry) > first)
 

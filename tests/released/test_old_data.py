@@ -5,7 +5,7 @@ import pytest
 from factkeep import build_graph
 from factkeep.graph import MemoryStore
 from factkeep.memory.maintenance import restore
-from factkeep.stores.ledger.migrations import FORMAT
+from factkeep.stores.ledger.migrations import FORMAT, checked_format
 from factkeep.testing import ScriptedChatModel
 from tests.released.sample import KEYS, THREAD, open_memory
 
@@ -39,7 +39,13 @@ def test_data_that_any_version_wrote_opens_whole(tmp_path, format, kind):
         assert texts(memory.facts(user_id="bo", space="team")) == ["Stand-up is at 9"]
         assert memory.consent.get(user_id="bo") == "ask_always"
         assert MemoryStore(memory).get(("files",), "log").value == {"content": "Calm seas"}
-        assert allergy.id in memory.audit.replies(**ana)[0].used
+        [reply] = memory.audit.replies(**ana)
+        explanation = memory.audit.explain(reply.subject, **ana)
+        assert (explanation.question, explanation.complete) == ("Which fruit can I eat?", format > 1)
+        assert allergy.id in reply.used and allergy.text in texts(explanation.given)
+        assert format == 1 or "Goes by Ana" in texts(explanation.given)
+        with memory.ledger.db.connect() as connection:
+            assert checked_format(connection) == FORMAT
         assert "forget" in [event.action for event in memory.audit.trail(**ana)]
 
         state = build_graph(ScriptedChatModel("Those too."), memory=memory).invoke({"messages": "Figs?"}, THREAD)

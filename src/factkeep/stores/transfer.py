@@ -22,7 +22,7 @@ from factkeep.stores.ledger import migrations
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, open_database
 from factkeep.stores.ledger.index_state import reset_index
-from factkeep.stores.ledger.schema import documents, items, metadata, owners, sources, state, vectors
+from factkeep.stores.ledger.schema import DATA_TABLES, documents, items, owners, sources, state, vectors
 from factkeep.stores.sqlite_files import has_moved, make_read_only_after, open_source
 
 _OTHER_CONNECTIONS = r"""
@@ -34,7 +34,6 @@ Part = TypeVar("Part")
 
 # These hold nearly all the bytes, and change only together with their owner's version.
 _VERSIONED = (items, vectors, sources)
-TABLES = metadata.sorted_tables
 
 _FINGERPRINTS = """
     SELECT thread_id, count(*), max(checkpoint_id), total(rowid), total(size) FROM (
@@ -88,7 +87,7 @@ def transfer(
                 connection.execute(update(state).values(store=backend))
                 reset_index(connection)
         with db.read() as connection:
-            connection.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in TABLES)}")
+            connection.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in DATA_TABLES)}")
 
 
 @contextmanager
@@ -96,7 +95,7 @@ def _exclusive(db: Database) -> Iterator[tuple[Connection, psycopg.Cursor[Any]]]
     """A transaction that locks every table, so that an app started too early cannot write to the empty ledger."""
     try:
         with db.write(long=True) as connection:
-            connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in TABLES)}")
+            connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in DATA_TABLES)}")
             driver: Any = connection.connection.driver_connection
             yield connection, driver.cursor()
     except psycopg.Error as error:
@@ -169,7 +168,7 @@ class OwnerCopier(Copier[int]):
 
     def copy_unversioned_tables(self) -> None:
         """Copies the tables whose changes cannot be detected. Call it only while writers are blocked."""
-        for table in TABLES:
+        for table in DATA_TABLES:
             if table not in _VERSIONED:
                 self._target.execute(f"DELETE FROM {table.name}")
                 self._copy_rows(table)

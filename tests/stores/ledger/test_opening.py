@@ -7,15 +7,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from factkeep import ConfigurationError, Memory, StorageError
-from factkeep.stores.ledger import leases, migrations, schema
+from factkeep.stores.ledger import migrations, schema
 from factkeep.testing import HashEmbeddings
 from tests.scan import files_holding
 
 
 def test_the_migrations_build_the_schema(make_memory, storage):
     with make_memory(**storage).ledger.db.connect() as connection:
-        options = {"version_table": migrations.VERSION_TABLE, "include_name": lambda name, *_: name != leases.TABLE}
-        context = MigrationContext.configure(connection, opts=options)
+        context = MigrationContext.configure(connection, opts={"version_table": migrations.VERSION_TABLE})
         assert compare_metadata(context, schema.metadata) == []
 
 

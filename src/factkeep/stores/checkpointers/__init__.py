@@ -11,14 +11,15 @@ __all__ = ["Checkpointer", "open_checkpointer"]
 def open_checkpointer(settings: Settings, codec: Cipher, db: Database | None = None) -> Checkpointer:
     """The saver in Postgres if there is a `database_url`, else in `data_dir`. The caller closes it.
 
-    In Postgres it shares the connections of `db`, if that is given.
+    In Postgres it shares the connections of `db`, the ledger's database, without which it cannot lock threads.
     """
     if settings.database_url:
         from factkeep.stores.checkpointers.postgres import PostgresCheckpointer
         from factkeep.stores.ledger.postgres import PostgresDatabase
 
-        shared = db if isinstance(db, PostgresDatabase) else PostgresDatabase(settings)
-        return PostgresCheckpointer(shared, codec, settings.checkpoints_kept)
+        return PostgresCheckpointer(
+            db if isinstance(db, PostgresDatabase) else PostgresDatabase(settings), codec, settings.checkpoints_kept
+        )
 
     from factkeep.stores.checkpointers.sqlite import SqliteCheckpointer
 

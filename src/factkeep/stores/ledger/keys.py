@@ -6,17 +6,16 @@ from factkeep.domain.errors import ConfigurationError
 from factkeep.domain.inputs import Progress
 from factkeep.stores.ledger.codec import Codec, is_encrypted
 from factkeep.stores.ledger.database import Database
-from factkeep.stores.ledger.schema import ENCRYPTED, metadata, state
+from factkeep.stores.ledger.schema import DATA_TABLES, ENCRYPTED, state
 
 _PAGE_SIZE = 1000
 
 
 def change_key(db: Database, old: bytes | None, new: bytes, progress: Progress) -> Codec:
     """Runs in one transaction, and is safe to run again. Returns the ledger's new codec."""
-    tables = metadata.sorted_tables
     with db.write(long=True) as connection:
         if connection.dialect.name == "postgresql":
-            connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in tables)} IN EXCLUSIVE MODE")
+            connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in DATA_TABLES)} IN EXCLUSIVE MODE")
         stored = connection.execute(select(state.c.salt)).scalar_one()
         if is_encrypted(stored):
             try:
@@ -25,9 +24,9 @@ def change_key(db: Database, old: bytes | None, new: bytes, progress: Progress) 
                 codec = Codec.from_stored(stored, old)
         else:
             codec = Codec.new(encrypts=True, salt=stored)
-            for done, table in enumerate(tables, start=1):
+            for done, table in enumerate(DATA_TABLES, start=1):
                 _encrypt_table(connection, table, codec)
-                progress("Encrypting the ledger", done, len(tables))
+                progress("Encrypting the ledger", done, len(DATA_TABLES))
         connection.execute(update(state).values(salt=codec.to_stored(new)))
     db.scrub(thorough=True)
     return codec

@@ -16,48 +16,39 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg.errors import UndefinedTable
 from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
 
 from factkeep.domain.errors import StorageError
 from factkeep.domain.forks import after_fork
 
-TABLE = "factkeep_leases"
 # A dead process's locks last this long. It is half of what a turn waits for its thread.
 LEASE_SECONDS = 30.0
 _RENEW_AFTER_SECONDS = 5.0
 _RETRY_SECONDS = 0.5
 
-_CREATE = (
-    "CREATE TABLE IF NOT EXISTS {table} (name text PRIMARY KEY, holder text NOT NULL, expires timestamptz NOT NULL)"
-)
 # A lease need not wait for the disk. If a crash of the server loses one, `require` notices.
 _NO_SYNC = "set_config('synchronous_commit', 'off', true) IS NOT NULL"
 _EXPIRY = "now() + make_interval(secs => %(seconds)s)"
+# Returns who holds the lease afterwards, or NULL if another has only just taken it.
 _TAKE = f"""
     WITH taken AS (
-        INSERT INTO {{table}} AS lease SELECT %(name)s, %(holder)s, {_EXPIRY} WHERE {_NO_SYNC}
+        INSERT INTO factkeep_leases AS lease SELECT %(name)s, %(holder)s, {_EXPIRY} WHERE {_NO_SYNC}
         ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires = excluded.expires
         WHERE lease.expires < now() RETURNING holder
     )
-    SELECT coalesce((SELECT holder FROM taken), (SELECT holder FROM {{table}} WHERE name = %(name)s))
+    SELECT coalesce((SELECT holder FROM taken), (SELECT holder FROM factkeep_leases WHERE name = %(name)s))
 """
-_RENEW = f"UPDATE {{table}} SET expires = {_EXPIRY} WHERE holder = ANY(%(holders)s) AND {_NO_SYNC}"
-_RELEASE = f"DELETE FROM {{table}} WHERE name = %(name)s AND holder = %(holder)s AND {_NO_SYNC}"
+_RENEW = f"UPDATE factkeep_leases SET expires = {_EXPIRY} WHERE holder = ANY(%(holders)s) AND {_NO_SYNC}"
+_RELEASE = f"DELETE FROM factkeep_leases WHERE name = %(name)s AND holder = %(holder)s AND {_NO_SYNC}"
 # Plain SQL has no other way to raise an error. The row lock keeps the lease from being taken before the commit.
-_REQUIRE = "SELECT 1 / count(*) FROM (SELECT FROM {table} WHERE name = %s AND holder = %s FOR SHARE) held"
-
-Connect = Callable[[], AbstractContextManager[Connection]]
+_REQUIRE = "SELECT 1 / count(*) FROM (SELECT FROM factkeep_leases WHERE name = %s AND holder = %s FOR SHARE) held"
 
 
 class Leases:
     """Safe to share between threads. While it holds any lease, a background thread renews them."""
 
-    def __init__(self, table: str, read: Connect, migrating: Connect) -> None:
-        self._table = table
+    def __init__(self, read: Callable[[], AbstractContextManager[Connection]]) -> None:
         self._read = read
-        self._migrating = migrating
         self._machine = _machine()
         self._start()
         after_fork(self._start)
@@ -75,7 +66,7 @@ class Leases:
             return None
         holder = f"{self._machine} {os.getpid()} {secrets.token_hex(8)}"
         try:
-            while (found := self._take(name, holder)) != holder:
+            while (found := self._run(_TAKE, name=name, holder=holder, seconds=LEASE_SECONDS)) != holder:
                 if not found or not self._is_dead(found):
                     return None
                 self._run(_RELEASE, name=name, holder=found)
@@ -91,19 +82,7 @@ class Leases:
     def require(self, name: str, cursor: psycopg.Cursor[Any]) -> None:
         """Fails the cursor's transaction with `DivisionByZero` if this process took the lease and has since lost it."""
         if holder := self._held.get(name):
-            cursor.execute(_REQUIRE.format(table=self._table), [name, holder])
-
-    def _take(self, name: str, holder: str) -> str | None:
-        """Who holds the lease after this attempt, if that is known."""
-        take = partial(self._run, _TAKE, name=name, holder=holder, seconds=LEASE_SECONDS)
-        try:
-            return take()
-        except StorageError as error:
-            if not (isinstance(error.__cause__, DBAPIError) and isinstance(error.__cause__.orig, UndefinedTable)):
-                raise
-        with self._migrating() as connection:
-            connection.exec_driver_sql(_CREATE.format(table=self._table))
-        return take()
+            cursor.execute(_REQUIRE, [name, holder])
 
     def _release(self, name: str, holder: str) -> None:
         # A forked child leaves its parent's leases alone.
@@ -159,7 +138,7 @@ class Leases:
 
     def _run(self, statement: str, **parameters: object) -> str | None:
         with self._read() as connection:
-            result = connection.exec_driver_sql(statement.format(table=self._table), parameters)
+            result = connection.exec_driver_sql(statement, parameters)
             return result.scalar() if result.returns_rows else None
 
 

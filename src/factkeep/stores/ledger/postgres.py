@@ -13,8 +13,8 @@ from sqlalchemy.exc import ArgumentError
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.settings import Settings
-from factkeep.stores.ledger import leases
 from factkeep.stores.ledger.database import Database
+from factkeep.stores.ledger.leases import Leases
 from factkeep.stores.ledger.pool import Pool, quoted
 from factkeep.stores.ledger.schema import state
 
@@ -51,8 +51,7 @@ class PostgresDatabase(Database):
         self._pool = Pool(self.engine, settings.database_connections, settings.database_schema)
         self._autocommit = cast(Connection, _BorrowPerStatement(self._pool, self.engine.dialect))
         self.schema = settings.database_schema or self._first_on_search_path()
-        table = f"{quoted(self.schema)}.{leases.TABLE}".replace("%", "%%")
-        self.leases = leases.Leases(table, self.read, self.migrating)
+        self.leases = Leases(self.read)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

@@ -4,7 +4,7 @@ Text reaches SQL only through the codec: `ENCRYPTED` columns are encrypted if th
 keyed hashes. Times are microseconds since 1970 in UTC.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, String, Table
+from sqlalchemy import BigInteger, Boolean, Column, DateTime, Index, Integer, LargeBinary, MetaData, String, Table
 
 # These two are compared by identity: `change_key` rewrites every column whose type is `ENCRYPTED`.
 ENCRYPTED = LargeBinary()
@@ -217,5 +217,14 @@ documents = Table(
     Column("body", ENCRYPTED, nullable=False),
 )
 
-# Unused, but part of format 1. Locks in Postgres have a table of their own, which leases.py creates.
-locks = Table("factkeep_locks", metadata, Column("name", String, primary_key=True))
+# The locks that processes hold in Postgres (see leases.py). They expire by the server's clock.
+leases = Table(
+    "factkeep_leases",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("holder", String, nullable=False),
+    Column("expires", DateTime(timezone=True), nullable=False),
+)
+
+# Work on the data as a whole locks these. It leaves out `leases`, so that its own can be renewed meanwhile.
+DATA_TABLES = [table for table in metadata.sorted_tables if table is not leases]

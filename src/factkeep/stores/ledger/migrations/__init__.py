@@ -8,7 +8,7 @@ from sqlalchemy import Connection, inspect
 from factkeep.domain.errors import ConfigurationError
 from factkeep.stores.ledger.database import Database
 
-FORMAT = 1
+FORMAT = 2
 VERSION_TABLE = "factkeep_format"
 # Alembic keeps the running migration in module globals.
 _migration_lock = threading.Lock()
