@@ -342,3 +342,12 @@ def test_markdown_tells_the_whole_story_and_remembered_text_stays_text(source):
     assert ("Rehearsal is at eight (in choir" in text, "Oil the hinge" in text, "Ben" in text) == (True, True, False)
     html = MarkdownIt().render(text)
     assert not any(tag in html for tag in ("<script", "<img", "<b>", "<i>", "<u>", "<s>", "<ol", "<h1>Title"))
+
+
+@pytest.mark.parametrize("user_id", ["ana", "cy"])
+def test_every_line_of_an_export_is_counted_once(source, make_memory, user_id):
+    text, target = exported(source), make_memory(data_dir="other")
+    for file, dry_run in ((saved(text), True), (text.encode(), False), (saved(text), False), (saved(text), False)):
+        report = import_from(target, file, user_id=user_id, dry_run=dry_run)
+        assert report.new + report.history + report.known + sum(skipped(report).values()) == text.count("\n") - 2
+    assert report.new + report.history == 0
