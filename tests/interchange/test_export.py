@@ -75,7 +75,7 @@ def visible_state(memory, user_id):
         [(item.proposed, item.why) for item in memory.review.pending(user_id=user_id)],
         [(note.path, note.text, note.at, note.reason) for note in notes],
         [replace(block, revision=0) for block in memory.blocks.list(user_id=user_id)],
-        [(e.at, e.action) for e in memory.audit.trail(user_id=user_id) if e.action != "import"],
+        sorted((e.at, e.action) for e in memory.audit.trail(user_id=user_id) if e.action != "import"),
         [memory.search(word, user_id=user_id)[0].text for word in ("oboe", "orchids", "trains", "rains")],
         memory.consent.get(user_id=user_id),
         [fact.text for fact in memory.facts(user_id=user_id, space="choir", author=user_id)],

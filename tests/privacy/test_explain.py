@@ -6,6 +6,7 @@ from langgraph.types import Command
 
 from factkeep import NotFoundError, build_graph, memory_tools, vault_tools
 from factkeep.domain.spans import pieces
+from factkeep.interchange import export_to, import_from
 from factkeep.testing import ScriptedChatModel, tool_call
 from tests.graph.runs import ask_first, at, last_prompt
 from tests.scan import files_holding
@@ -116,7 +117,7 @@ def test_only_the_part_of_a_long_text_that_was_given_is_shown(memory):
     filler = " ".join(f"Line {number} is about nothing much." for number in range(400))
     memory.add(f"{filler} The spare key is under the gnome. {filler}", thread_id="old", **ANA)
     memory.notes.write("Resources/log.md", f"{filler}\n{filler}\nThe end.", **ANA)
-    memory.blocks.write("human", f"{filler}\nLast line.", limit=20_000, **ANA)
+    memory.blocks.write("human", f"{filler * 4}\nLast line.", limit=90_000, **ANA)
     calls = tool_call("recall_storage_search", query="gnome"), tool_call("read_note", path="log.md", start=100)
     id = turn(memory, "Where is the spare key?", *calls)
     for via in ("recalled", "recall_storage_search"):
@@ -124,6 +125,7 @@ def test_only_the_part_of_a_long_text_that_was_given_is_shown(memory):
         assert "under the gnome" in text and text.startswith("[…]") and text.endswith("[…]")
     [page] = given(memory, id, "read_note")
     assert page.text.startswith("[…]") and "The end." not in page.text
+    assert given(memory, id, "blocks")[0].text.endswith("[…]")
 
 
 def test_what_is_forgotten_is_missing_and_nothing_else(memory):
@@ -230,6 +232,20 @@ def test_an_edited_message_is_not_passed_off_as_what_was_given(memory):
     id = turn(memory, "What is the gate code word?")
     memory.add({"role": "user", "id": "m", "content": "The gate sticks"}, thread_id="old", **ANA)
     assert [(one.text, one.state, one.now) for one in given(memory, id)] == [("", "changed", "The gate sticks")]
+
+
+def test_an_imported_reply_keeps_what_was_recalled_and_refers_to_nothing_else(memory):
+    fact = memory.remember("Is allergic to walnuts", **ANA)
+    memory.blocks.write("human", "Goes by Ana.", **ANA)
+    turn(memory, "Any cake?")
+    memory.update(fact.id, "Is allergic to figs", **ANA)
+    export_to(memory, "ana.jsonl", **ANA)
+    for number in range(5):
+        memory.remember(f"Bo's own fact {number}", user_id="bo")
+    import_from(memory, "ana.jsonl", user_id="bo")
+    explanation = memory.audit.explain(memory.audit.replies(user_id="bo")[0].subject, user_id="bo")
+    assert (explanation.question, explanation.complete) == ("Any cake?", False)
+    assert [(one.text, one.now) for one in explanation.given] == [("Is allergic to walnuts", "Is allergic to figs")]
 
 
 def test_only_a_reply_of_the_users_own_is_explained(memory):

@@ -147,7 +147,9 @@ def _entries(reader: Reader, numbers: dict[int, int]) -> Iterator[tuple[int, Exp
         for key, item in page.items():
             if isinstance(item, Message):
                 used = tuple(filter(None, map(numbers.get, item.used)))
-                message = replace(item, key=numbers[key], answers=numbers.get(item.answers or 0), used=used)
+                # `given` refers to this ledger's keys and spaces. Without it, a reply is explained by `used`.
+                answers = numbers.get(item.answers or 0)
+                message = replace(item, key=numbers[key], answers=answers, used=used, given=None)
                 yield key, MessageLine(message, key in queued, key in parked)
             else:
                 yield key, _version(item, numbers, numbers[key])

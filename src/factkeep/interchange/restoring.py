@@ -287,7 +287,7 @@ def _identity(version: Version) -> tuple[object, ...]:
 
 def _without_references(item: AnItem, **keys: Any) -> AnItem:
     if isinstance(item, Message):
-        return replace(item, answers=None, used=(), **keys)
+        return replace(item, answers=None, used=(), given=None, **keys)
     return replace(item, citations=(), parents=(), **keys)
 
 

@@ -13,9 +13,10 @@ from factkeep.domain.inputs import checked_id, clean_text
 from factkeep.domain.references import BLOCKS, VAULT, Reference
 from factkeep.domain.results import Context, Hit, Table
 from factkeep.domain.scope import Scope
+from factkeep.domain.spans import locate
 from factkeep.facts.speech import last_question, thread_drafts
 from factkeep.models.tracing import trace_recall
-from factkeep.notes.block import DEFAULT_BLOCKS
+from factkeep.notes.block import DEFAULT_BLOCKS, Block, blocks_text, fitted_blocks
 from factkeep.notes.blocks import Blocks
 from factkeep.notes.vault.sync import VaultSync
 from factkeep.recall import Recall
@@ -132,20 +133,18 @@ class Threads:
         self, scope: Scope, budget: Budget, *, space: str | None, editable: bool
     ) -> tuple[dict[str, str], list[Reference]]:
         """By name, the parts of the prompt that follow the app's instructions and seldom change, and their sources."""
-        from factkeep.notes.block import blocks_text
-
         # Recall has just caught up with the vault, and a tool that writes a note does so itself.
         with self._vaults.ledger.read(scope.owner) as reader:
             owner = reader.owner
         blocks = self._blocks.shown(scope, space) if space or owner.revision else DEFAULT_BLOCKS
+        blocks = [block for block in blocks if block.text or editable]
+        fitted = fitted_blocks(blocks, budget.blocks)
         parts = {
-            BLOCKS: blocks_text([block for block in blocks if block.text or editable], budget.blocks),
+            BLOCKS: blocks_text(blocks, budget.blocks),
             VAULT: self._vaults.outline(scope.owner, owner, scope.project_id, budget.vault),
         }
         references = [
-            Reference(BLOCKS, "block", space if block.label.startswith(f"{space}:") else None, key=block.revision)
-            for block in blocks
-            if block.text
+            _reference(whole, shown, space) for whole, shown in zip(blocks, fitted, strict=False) if whole.text
         ]
         if parts[VAULT]:
             references.append(Reference(VAULT, "outline", key=owner.revision, size=budget.vault))
@@ -193,3 +192,11 @@ class Threads:
                 if saved := saver.get_tuple({"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}):
                     return saved.checkpoint["channel_values"], Pages(saver, thread_id)
         raise NotFoundError("thread", thread_id)
+
+
+def _reference(whole: Block, shown: Block, space: str | None) -> Reference:
+    # A shared block's label has the space's name in front, and its path does not.
+    is_own = whole.path.partition("/")[2].startswith(whole.label)
+    spans = locate(shown.text, whole.text)
+    size = len(whole.text) if spans else 0
+    return Reference(BLOCKS, "block", None if is_own else space, key=whole.revision, size=size, spans=spans)

@@ -95,16 +95,19 @@ def core_block(block: Block) -> str:
 
 
 def blocks_text(blocks: Sequence[Block], tokens: int) -> str:
-    """Renders the blocks within a token budget, shortening the longest ones if they do not all fit.
+    """Renders the blocks within a token budget. If some are left out, the text says how many."""
+    shown = fitted_blocks(blocks, tokens)
+    return core_memory(shown, left_out=len(blocks) - len(shown))
 
-    If there are still too many, the last ones are left out, and the text says how many.
-    """
-    if tokens_in(text := core_memory(blocks)) <= tokens:
-        return text
+
+def fitted_blocks(blocks: Sequence[Block], tokens: int) -> Sequence[Block]:
+    """Shortens the longest blocks if they do not all fit, and leaves out the last if there are still too many."""
+    if tokens_in(core_memory(blocks)) <= tokens:
+        return blocks
     room, costs = tokens - tokens_in(core_memory([], left_out=len(blocks))), list(map(_tokens_of, blocks))
     count = max(sum(total <= room for total in accumulate(min(cost, _MIN_BLOCK_TOKENS) for cost in costs)), 1)
     share = fair_share(costs[:count], room)
-    return core_memory([_truncated(block, share) for block in blocks[:count]], left_out=len(blocks) - count)
+    return [_truncated(block, share) for block in blocks[:count]]
 
 
 def _truncated(block: Block, tokens: int) -> Block:

@@ -18,6 +18,7 @@ from typing import Any
 from cachetools import LRUCache
 
 from factkeep.domain.errors import ConflictError, NotFoundError
+from factkeep.domain.forks import after_fork
 from factkeep.domain.inputs import Progress, storable
 from factkeep.domain.items import Owner
 from factkeep.domain.notes import Delete, Move, Note, NoteChange, Write
@@ -60,12 +61,17 @@ class VaultSync:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         storage.register_cache(self)
-        # When a folder is evicted, its watcher closes once the last thread has stopped using it.
-        self._watched_folders: LRUCache[str, _WatchedFolder] = LRUCache(_MAX_WATCHED_FOLDERS)
-        self._lock = threading.Lock()
+        self._watch_nothing()
+        # A forked process would take its parent's events, and wait for locks that its parent's threads hold.
+        after_fork(self._watch_nothing)
         # Both are computed from all of a user's notes, so they are cached by the owner's latest revision.
         self._outlines = lru_cache(maxsize=256)(self._build_outline)
         self._paths = lru_cache(maxsize=16)(self._build_paths)
+
+    def _watch_nothing(self) -> None:
+        # When a folder is evicted, its watcher closes once the last thread has stopped using it.
+        self._watched_folders: LRUCache[str, _WatchedFolder] = LRUCache(_MAX_WATCHED_FOLDERS)
+        self._lock = threading.Lock()
 
     @property
     def ledger(self) -> Ledger:
@@ -342,16 +348,11 @@ class Watch:
 
     def __init__(self) -> None:
         self._events: Any = None
-        self._process = os.getpid()
         self._devices: dict[int, bool] = {}
         self._reliable = False
 
     def restart(self) -> None:
         """Starts a new scan of the folder. The caller must `add` each directory before listing it."""
-        if self._process != os.getpid():
-            # A forked process would take its parent's events.
-            self.close()
-            self._process = os.getpid()
         if self._events is None and sys.platform == "linux":
             from inotify_simple import INotify
 
@@ -374,7 +375,7 @@ class Watch:
 
     def is_quiet(self) -> bool:
         """Whether it is certain that nothing has changed since the last scan began."""
-        if self._reliable and (self._process != os.getpid() or self._events.read(timeout=0)):
+        if self._reliable and self._events.read(timeout=0):
             self._reliable = False
         return self._reliable
 
