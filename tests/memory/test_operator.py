@@ -137,6 +137,7 @@ def test_a_key_is_stored_only_as_a_hash_and_other_processes_see_it_come_and_go(m
     here, there = (make_memory(embeddings=HashEmbeddings()) for _ in range(2))
     made = here.operator.keys.create(user_id="ana", name="laptop")
     secret = made.key.rpartition("_")[2]
+    assert here.remember(f"Use {made.key} there", user_id="ana").text == "Use [secret] there"
     export_to(here, tmp_path / "ana.jsonl", user_id="ana")
     assert (there.operator.keys.user_of(made.key), files_holding(here, secret)) == ("ana", [])
     assert "laptop" not in (tmp_path / "ana.jsonl").read_text()
@@ -150,7 +151,7 @@ def test_a_key_is_stored_only_as_a_hash_and_other_processes_see_it_come_and_go(m
     with pytest.raises(NotFoundError) as refusal:
         here.operator.keys.revoke(made.key)
     assert secret[:8] not in str(refusal.value)
-    assert [event.action for event in here.audit.trail(user_id="ana")] == ["revoke key", "erase", "create key"]
+    assert [event.action for event in here.audit.trail(user_id="ana")] == ["revoke key", "erase", "add", "create key"]
 
 
 def test_a_look_at_someone_who_does_not_exist_does_not_create_them(make_memory):

@@ -1,10 +1,14 @@
 import json
 import re
+import signal
 import socket
 import subprocess
 import sys
 
 import httpx
+import pytest
+import uvicorn
+from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 from factkeep import ConfigurationError
@@ -26,6 +30,20 @@ def test_the_printed_key_and_those_of_the_settings_work_until_it_is_stopped(tmp_
         output, errors = process.communicate()
     assert [user["user_id"] for user in users] == ["ana", "bo"]
     assert (process.returncode, errors, "/api/me" in output) == (0, "", False)
+
+
+@pytest.mark.parametrize("options", [[], ["--operator", "--open-metrics"]])
+def test_with_a_service_key_set_only_the_operator_option_prints_a_key(monkeypatch, options):
+    served = []
+    monkeypatch.setenv("FACTKEEP_SERVICE_KEY", "s" * 20)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(uvicorn.Server, "run", lambda server, _: served.append(server.config.app))
+    output = CliRunner().invoke(app, ["serve", "--port=0", *options], catch_exceptions=False).output
+    printed, api = re.findall(r"#key=(\S+)", output), TestClient(served[0], "http://localhost")
+    assert (len(printed), "s" * 20 in output) == (1 if options else 0, False)
+    for key in ("s" * 20, *printed):
+        assert api.get("/api/me", headers={"Authorization": f"Bearer {key}"}).json()["operator"]
+    assert api.get("/metrics").status_code == (200 if options else 401)
 
 
 def test_a_port_in_use_is_explained_and_no_link_is_printed():

@@ -34,6 +34,7 @@ _VENDOR_KEY = re.compile(
     r"|(?:dckr_pat_|sb_secret_|figd_|hv[sb]\.|dp\.(?:st|pt)\.)[\w.-]{24,}"
     r"|(?:dapi|key-)[0-9a-f]{32}\b|[0-9a-f]{32}-us\d\d?\b|SG\.[\w-]{20,}\.[\w-]{20,}"  # Databricks, mail services
     r"|eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"  # JSON Web Tokens
+    r"|fk_[0-9a-f]{12}-k\d{1,18}_[0-9a-f]{48}"  # Our own users' keys
     r")",
     re.ASCII,
 )
