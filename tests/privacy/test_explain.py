@@ -7,6 +7,7 @@ from langgraph.types import Command
 from factkeep import NotFoundError, build_graph, memory_tools, vault_tools
 from factkeep.domain.spans import pieces
 from factkeep.interchange import export_to, import_from
+from factkeep.notes.writes import Filing, save_filings
 from factkeep.testing import ScriptedChatModel, tool_call
 from tests.graph.runs import ask_first, at, last_prompt
 from tests.scan import files_holding
@@ -255,3 +256,14 @@ def test_only_a_reply_of_the_users_own_is_explained(memory):
     for wrong, user_id in ((id, "bo"), (fact.id, "ana"), (question_id, "ana"), ("nonsense", "ana")):
         with pytest.raises(NotFoundError, match="reply"):
             memory.audit.explain(wrong, user_id=user_id, thread_id="t")
+
+
+def test_a_passage_of_a_note_loses_only_the_line_that_was_filed_from_a_forgotten_fact(memory):
+    fact = memory.remember("Owes Ines for the smoker", **ANA)
+    memory.notes.write("Areas/bees.md", f"{HIVES}- Owes Ines for the smoker\n", **ANA)
+    with memory.ledger.write("ana") as tx:
+        save_filings(tx, [Filing("Areas/bees.md", "Owes Ines for the smoker", [tx.owner.key_of(fact.id)])])
+    id = turn(memory, "Hello", tool_call("search_resource", query="honey fair"))
+    memory.forget(fact.id, **ANA)
+    assert given(memory, id, "search_resource")[0].text == "bees > Honey\nSell the honey at the Braga fair."
+    assert "Ines" not in str(given(memory, id))
