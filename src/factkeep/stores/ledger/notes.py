@@ -21,6 +21,7 @@ _CURRENT = _ALL.where(notes.c.current == True)  # noqa: E712  SQLite uses the in
 _AT_PATHS = _ALL.where(in_values(notes.c.path), notes.c.current.is_not(False))
 _AT_REVISIONS = _ALL.where(in_values(notes.c.key))
 _IN_FOLDER = _CURRENT.where(notes.c.folder == bindparam("folder"))
+_PAST_IN_FOLDER = _ALL.where(notes.c.current == False, notes.c.folder == bindparam("folder"))  # noqa: E712
 # The `+ 0` makes SQLite use the index on `path`. Ordering by the bare key would scan all of the owner's rows.
 _OF_PATH = _ALL.where(notes.c.path == bindparam("path")).order_by((notes.c.key + 0).desc())
 _LATER = _OF_PATH.where(notes.c.key + 0 > bindparam("since"))
@@ -44,6 +45,12 @@ def listed(reader: Reader, folder: str | None = None) -> list[Note]:
     digest = reader.codec.digest("folder", folder or "")
     found = reader.rows(_CURRENT) if folder is None else reader.rows(_IN_FOLDER, folder=digest)
     return sorted(_notes(reader, found), key=lambda note: note.path)
+
+
+def deleted_from(reader: Reader, folder: str) -> list[Note]:
+    """For each path in a top folder where a note has been deleted or moved away, the revision that records it."""
+    found = _notes(reader, reader.rows(_PAST_IN_FOLDER, folder=reader.codec.digest("folder", folder)))
+    return list({note.path: note for note in found if note.deleted}.values())
 
 
 def listed_at(reader: Reader, revision: int) -> list[Note]:
