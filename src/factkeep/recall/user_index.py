@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 from cachetools import LRUCache
 
+from factkeep.domain.forks import after_fork
 from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors
 from factkeep.recall.catalog import Catalog
@@ -121,9 +122,14 @@ class IndexCache:
         self._outlines = outlines
         self._nearest = nearest
         self._max_bytes = max_bytes
+        self._clear()
+        # Another thread may have been updating an index, under its lock.
+        after_fork(self._clear)
+
+    def _clear(self) -> None:
         self._lock = threading.Lock()
         # Each value is an index and its size in bytes when it was last used.
-        self._indexes: LRUCache[int, tuple[UserIndex, int]] = LRUCache(max_bytes, lambda cached: cached[1])
+        self._indexes: LRUCache[int, tuple[UserIndex, int]] = LRUCache(self._max_bytes, lambda cached: cached[1])
 
     @property
     def nbytes(self) -> int:
