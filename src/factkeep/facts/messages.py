@@ -67,7 +67,7 @@ class MessageWriter:
         """Saves a turn's replies, with the ids of what was recalled into them. The question leads, if it has text."""
         with self._storage.writing(scope) as tx:
             if tx.owner.key and consent.allows(tx, drafts[0].thread_id, if_claimed=True):
-                recalled = tuple(dict.fromkeys([*filter(None, map(tx.owner.key_of, used)), *_searched(drafts[-1])]))
+                recalled = tuple(dict.fromkeys([*filter(None, map(tx.owner.key_of, used)), *_searched(drafts)]))
                 drafts = [replace(self._storage.masked(draft), used=recalled) for draft in drafts]
                 store_messages(tx, drafts, dated=False, job=self._job, replying=True)
 
@@ -205,9 +205,10 @@ def trim_tool_results(tx: Transaction, keys: Collection[int]) -> None:
             tx.remove([result])
 
 
-def _searched(reply: Message) -> list[int]:
+def _searched(drafts: Sequence[Message]) -> list[int]:
     """The user's own facts and messages that the agent's tools have found. Forgetting one must reach the reply."""
-    found = (one for one in unpack(reply.given or "[]") if one.via not in PROMPT_PARTS and not one.earlier)
+    given = (one for draft in drafts if draft.given for one in unpack(draft.given))
+    found = (one for one in given if one.via not in PROMPT_PARTS and not one.earlier)
     return [one.key for one in found if one.kind in ("fact", "message") and one.space is None]
 
 
