@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from factkeep.domain.profile import UserProfile
     from factkeep.domain.proposals import Batch, Extraction, Extractor, Proposal, Quote
     from factkeep.domain.results import Context, Fact, Hit, Revision
-    from factkeep.graph import ConsentMiddleware, MemoryMiddleware, build_graph
+    from factkeep.graph import ConsentMiddleware, MemoryMiddleware, MemoryNodes, build_graph, with_memory
     from factkeep.graph.tools import memory_tools, vault_tools
     from factkeep.memory import Memory
 
@@ -41,6 +41,7 @@ __all__ = [
     "Link",
     "Memory",
     "MemoryMiddleware",
+    "MemoryNodes",
     "NotAllowedError",
     "NotFoundError",
     "Proposal",
@@ -51,15 +52,18 @@ __all__ = [
     "build_graph",
     "memory_tools",
     "vault_tools",
+    "with_memory",
 ]
 
 _HOMES = {
     "ConsentMiddleware": "graph",
     "Memory": "memory",
     "MemoryMiddleware": "graph",
+    "MemoryNodes": "graph",
     "build_graph": "graph",
     "memory_tools": "graph.tools",
     "vault_tools": "graph.tools",
+    "with_memory": "graph",
 }
 _RECORDS = ("domain.errors", "domain.profile", "domain.proposals", "domain.results")
 

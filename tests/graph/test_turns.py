@@ -241,13 +241,13 @@ def test_a_conversation_that_is_sent_again_whole_is_not_also_recalled(memory):
     assert last_prompt(model).count("Rex") == 1
 
 
-def test_a_turn_saves_one_checkpoint(memory):
+def test_a_turn_saves_only_its_start_and_its_end(memory):
     graph = build_graph(ScriptedChatModel(), memory=memory)
 
     for _ in range(3):
         graph.invoke(TELL, at("t"))
 
-    assert len(list(memory.checkpointer.list(at("t")))) == 3
+    assert len(list(memory.checkpointer.list(at("t")))) == 6
 
 
 @pytest.mark.parametrize("fault", ["slow", "failing", "rubbish"])

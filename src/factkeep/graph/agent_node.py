@@ -1,6 +1,6 @@
 """The agent node: a `create_agent` graph that shares all of its state with the graph around it."""
 
-from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from contextlib import aclosing, closing
 from copy import copy
 from dataclasses import dataclass, replace
@@ -36,6 +36,10 @@ class AgentCall:
     """The state update that came with a resume."""
     paused_at: State | None = None
     """The agent's state, if it was interrupted. LangGraph shows a paused subgraph's steps to nobody outside."""
+    given: Sequence[BaseMessage] = ()
+    """The thread as the agent was given it."""
+    save_start: Callable[[Sequence[BaseMessage]], None] | None = None
+    """Saves a checkpoint from which the turn can be run again, where LangGraph saves only the turn's end."""
 
 
 class AgentNode(Runnable[State, State]):
@@ -89,6 +93,7 @@ class _Run:
         self._channels = graph.channels
         self._before = self._after = state
         self._call = call = config["configurable"].get(CALL_KEY, AgentCall())
+        call.given = list(state["messages"])
         self.arguments: dict[str, Any] = {
             "input": Command(update=call.update) if call.update else as_input(state, graph.channels),
             # A graph that one of the agent's tools calls must not take this call for its own.

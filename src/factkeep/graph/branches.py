@@ -10,7 +10,9 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import is_from_user, thread_drafts
-from factkeep.graph.run import CLAIM_KEY, Claim, MemoryState
+from factkeep.graph.claim import claim_of
+from factkeep.graph.langgraph_internals import CONFIG_KEY_REPLAY_STATE
+from factkeep.graph.run import MemoryState
 from factkeep.stores.ledger.reader import Reader
 
 # An edit further back than this many of the user's messages is not noticed.
@@ -36,8 +38,10 @@ def abandoned_ids(
 
     `can_look` is whether the checkpointer may be read. A server's may be called only from its event loop.
     """
-    claim, abandoned = configurable.get(CLAIM_KEY), state.get("memory_left", [])
-    names_checkpoint = isinstance(claim, Claim) and claim.rewinds
+    claim, abandoned = claim_of(configurable), state.get("memory_left", [])
+    if caller := state.get("memory_caller"):
+        abandoned = sorted({*abandoned, *(caller["turn"].get("memory_left") or ())})
+    names_checkpoint = (claim is not None and claim.rewinds) or configurable.get(CONFIG_KEY_REPLAY_STATE)
     if not names_checkpoint and not (can_look and _has_forked(reader, state, thread_id, configurable)):
         return abandoned
     known = reader.known(thread_drafts(scope, thread_id, state["messages"]))

@@ -1,6 +1,6 @@
 """Builds the memory graph: retrieve, agent, extract."""
 
-import sys
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,17 +8,19 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, StateGraph
+from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import All, Checkpointer
 from typing_extensions import TypedDict  # Pydantic makes no schema of `typing`'s on Python 3.11.
 
+from factkeep.domain.scope import LOCAL_USER
 from factkeep.graph.agent_node import AGENT, AgentNode, Graph
-from factkeep.graph.compiled import NODES, MemoryGraph, split_breakpoints
+from factkeep.graph.compiled import NODES, MemoryGraph, save_turn_start, split_breakpoints
 from factkeep.graph.consent import ConsentMiddleware
 from factkeep.graph.middleware import CommandMiddleware, RecallMiddleware
-from factkeep.graph.store import MemoryStore
+from factkeep.graph.run import MemoryState
+from factkeep.graph.store import storage_for
 from factkeep.graph.turn import Turn
 from factkeep.memory import Memory
 from factkeep.models.chat import named_model
@@ -36,6 +38,15 @@ class MemoryContext(TypedDict, total=False):
     """A shared space whose core blocks join the user's own."""
     memory_private: bool
     """Keeps the thread out of long-term memory."""
+
+
+def dev_user() -> str | None:
+    """A `default_user`: the command line's `local` under `langgraph dev`, and nobody anywhere else.
+
+    So Studio works with no set-up, and a deployed server does not pool all who name no user in one memory.
+    """
+    # `langgraph dev` sets this for the server that it starts.
+    return LOCAL_USER if os.environ.get("LANGSMITH_LANGGRAPH_API_VARIANT") == "local_dev" else None
 
 
 def build_graph(
@@ -90,7 +101,13 @@ def build_graph(
         output_schema=agent.builder.output_schema,
     )
     node = AgentNode(agent)
-    runnables: list[Any] = [turn.retrieve, node, turn.extract]
+
+    def extract(state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
+        update = turn.extract(state, runtime)
+        save_turn_start()
+        return update
+
+    runnables: list[Any] = [turn.retrieve, node, extract]
     for name, runnable in zip(NODES, runnables, strict=True):
         builder.add_node(name, runnable, input_schema=builder.state_schema)
     builder.add_edge(START, "retrieve").add_edge("retrieve", AGENT).add_edge(AGENT, "extract")
@@ -99,12 +116,7 @@ def build_graph(
         builder.add_edge("extract", "consent")
     builder.add_edge("consent" if asking else "extract", END)
 
-    # The server refuses a graph that has a checkpointer or a store of its own.
-    if "langgraph_api.server" not in sys.modules:
-        checkpointer = memory.checkpointer if checkpointer is None else checkpointer
-        store = store or MemoryStore(memory)
-    if isinstance(checkpointer, BaseCheckpointSaver):
-        memory.thread_registry.track(checkpointer)
+    checkpointer, store = storage_for(memory, checkpointer, store)
     graph = builder.compile(
         checkpointer,
         store=store,

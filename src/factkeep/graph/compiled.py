@@ -1,12 +1,19 @@
 """The compiled memory graph. It lets callers treat the agent inside as if it stood alone."""
 
 from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
+from contextvars import Context
+from functools import partial
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import DeltaChannel
+from langgraph.config import get_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER, END, START
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import RunControl
-from langgraph.types import All, Command, StateSnapshot
+from langgraph.types import All, Command, Overwrite, StateSnapshot, StateUpdate
 
 from factkeep.graph.agent_node import AGENT, CALL_KEY, AgentCall
 from factkeep.graph.langgraph_internals import patch_configurable
@@ -71,8 +78,8 @@ def split_breakpoints(names: All | Sequence[str] | None) -> tuple[list[str], lis
 class MemoryGraph(GuardedGraph):
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Generator[Any]:
         control = RunControl()
-        graph, config, lift = self._prepare(input, config, options, control)
-        with closing(GuardedGraph.stream(graph, input, config, **lift.options)) as parts:
+        config, lift = self._prepare(input, config, options, control)
+        with closing(super().stream(input, config, **lift.options)) as parts:
             try:
                 for part in parts:
                     yield from lift(part)
@@ -82,8 +89,8 @@ class MemoryGraph(GuardedGraph):
         yield from lift.rest()
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncGenerator[Any]:
-        graph, config, lift = self._prepare(input, config, options, None)
-        async with aclosing(GuardedGraph.astream(graph, input, config, **lift.options)) as parts:
+        config, lift = self._prepare(input, config, options, None)
+        async with aclosing(super().astream(input, config, **lift.options)) as parts:
             async for part in parts:
                 for lifted in lift(part):
                     yield lifted
@@ -99,37 +106,55 @@ class MemoryGraph(GuardedGraph):
 
     def bulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
         """While the agent is paused, an update goes to it, unless it is made as one of this graph's nodes."""
-        target = _update_target(super().get_state(config, subgraphs=True), supersteps)
-        return super().bulk_update_state(target or config, supersteps)
+        return super().bulk_update_state(*_routed(super().get_state(config, subgraphs=True), config, supersteps))
 
     async def abulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
-        target = _update_target(await super().aget_state(config, subgraphs=True), supersteps)
-        return await super().abulk_update_state(target or config, supersteps)
+        snapshot = await super().aget_state(config, subgraphs=True)
+        return await super().abulk_update_state(*_routed(snapshot, config, supersteps))
 
     def _prepare(
         self, input: Any, config: RunnableConfig | None, options: dict[str, Any], control: RunControl | None
-    ) -> tuple[GuardedGraph, RunnableConfig, SubgraphStreamAdapter]:
-        graph, configurable = self, self._configurable(config)
-        nested = is_subgraph_run(configurable)
+    ) -> tuple[RunnableConfig, SubgraphStreamAdapter]:
+        configurable = self._configurable(config)
+        nested, save_start = is_subgraph_run(configurable), None
         if not nested:
             options["control"] = options.get("control") or control
-            if thread_of(configurable) is None:
-                graph = self.copy({"checkpointer": None})
-            elif self.checkpointer and not options.get("durability") and "checkpoint_during" not in options:
+            is_saved = self.checkpointer and thread_of(configurable) is not None
+            # A `DeltaChannel` is rebuilt from earlier checkpoints' writes, and would count the saved start's twice.
+            has_deltas = any(isinstance(channel, DeltaChannel) for channel in self.channels.values())
+            if is_saved and not has_deltas and not options.get("durability") and "checkpoint_during" not in options:
                 # Each checkpoint holds the whole thread, and a turn has eight steps where a bare agent has three.
                 options["durability"] = "exit"
+                if isinstance(input, dict) and not configurable.get(CONFIG_KEY_CHECKPOINTER):
+                    save_start = partial(self._save_start, input, configurable)
         options["interrupt_before"], before = split_breakpoints(options.get("interrupt_before"))
         options["interrupt_after"], after = split_breakpoints(options.get("interrupt_after"))
         update = input.update if isinstance(input, Command) and input.resume is not None else None
-        call = AgentCall(before, after, update)
+        call = AgentCall(before, after, update, save_start=save_start)
         config = patch_configurable(config, {CALL_KEY: call})
         if nested:
-            return (
-                graph,
-                config,
-                SubgraphStreamAdapter(options, "values", tuple(configurable["checkpoint_ns"].split("|")), call),
+            return config, SubgraphStreamAdapter(
+                options, "values", tuple(configurable["checkpoint_ns"].split("|")), call
             )
-        return graph, config, SubgraphStreamAdapter(options, self.stream_mode, (), call)
+        return config, SubgraphStreamAdapter(options, self.stream_mode, (), call)
+
+    def _save_start(self, input: dict[str, Any], configurable: dict[str, Any], messages: Sequence[BaseMessage]) -> None:
+        """The checkpoint that the run began from, with the input applied. Regenerating a reply starts from there."""
+        update = StateUpdate(input | {"messages": Overwrite(messages)}, START)
+        where: RunnableConfig = {
+            "configurable": {k: configurable[k] for k in ("thread_id", "checkpoint_id") if k in configurable}
+            | {"checkpoint_ns": ""}
+        }
+        # In an empty context, so that the update is not taken for a part of the node that makes it.
+        with suppress(NotImplementedError):  # Some checkpointers have async methods only.
+            Context().run(CompiledStateGraph.bulk_update_state, self, where, [[update]])
+
+
+def save_turn_start() -> None:
+    """For the turn's last node. Saved any sooner, the start could count as newer than a pause or an error."""
+    call = get_config()["configurable"].get(CALL_KEY)
+    if isinstance(call, AgentCall) and call.save_start:
+        call.save_start(call.given)
 
 
 def _paused_agent(snapshot: StateSnapshot) -> StateSnapshot | None:
@@ -150,7 +175,15 @@ def _address(snapshot: StateSnapshot) -> RunnableConfig:
     return {"configurable": {key: snapshot.config["configurable"][key] for key in ("thread_id", "checkpoint_ns")}}
 
 
-def _update_target(snapshot: StateSnapshot, supersteps: Supersteps) -> RunnableConfig | None:
+def _routed(
+    snapshot: StateSnapshot, config: RunnableConfig, supersteps: Supersteps
+) -> tuple[RunnableConfig, Supersteps]:
+    """Which graph an update is for, and as which node it is made."""
+    if snapshot.next == ("retrieve",):
+        # At a turn's start LangGraph would guess the last node of the turn before, and so end this one unanswered.
+        return config, [
+            [StateUpdate(one.values, one.as_node or START, one.task_id) for one in step] for step in supersteps
+        ]
     agent = _paused_agent(snapshot)
-    ours = any(update.as_node in (*NODES, "__start__", "__end__", "__copy__") for step in supersteps for update in step)
-    return agent.config if agent and not ours else None
+    ours = any(update.as_node in (*NODES, START, END, "__copy__") for step in supersteps for update in step)
+    return agent.config if agent and not ours else config, supersteps

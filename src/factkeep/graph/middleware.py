@@ -20,7 +20,7 @@ from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import UnstorableMessageError
 from factkeep.graph.interrupts import answers_so_far
-from factkeep.graph.provenance import by_user
+from factkeep.graph.provenance import users_own
 from factkeep.graph.run import MemoryState, thread_of
 from factkeep.graph.turn import ModelCall, Turn
 from factkeep.memory import Memory
@@ -193,7 +193,7 @@ class CommandMiddleware(AgentMiddleware[MemoryState, Any]):
         state = cast(MemoryState, request.state)
         scope = Scope(**cast(dict[str, Any], state["memory_scope"]))
         answer = "Only the user whose memory this is can run its commands."
-        if by_user(state["messages"], scope.user_id)[-1]:
+        if users_own(state, scope.user_id)[-1]:
             thread_id = thread_of(get_config()["configurable"])
             answer = run_command(self._memory, state["messages"][-1].text, scope, thread_id=thread_id) or ""
         return ModelResponse([AIMessage(answer, additional_kwargs={"lc_source": _SOURCE})])

@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, 
 from contextlib import aclosing
 from typing import Any, Self, TypeAlias, cast
 
-from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
@@ -18,8 +17,10 @@ from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import check_storable
 from factkeep.graph.agent_node import Graph
+from factkeep.graph.claim import CLAIM_KEY, Claim
+from factkeep.graph.delegation import digests_in, messages_in
 from factkeep.graph.langgraph_internals import CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
-from factkeep.graph.run import CLAIM_KEY, Claim, named_scope, required_scope, thread_of
+from factkeep.graph.run import named_scope, required_scope, thread_of
 from factkeep.memory import Memory
 from factkeep.stores.checkpointers.base import Release
 
@@ -81,9 +82,9 @@ class ThreadLock:
 def guard_threads(graph: Graph, memory: Memory) -> Graph:
     """A copy of `graph` whose runs refuse another user's thread and take turns on one, as those of `build_graph` do.
 
-    Use it on a graph of your own that holds `MemoryMiddleware`, or has the memory graph as a subgraph.
+    Use it on an agent that has `MemoryMiddleware`, or on a graph that calls one and has no memory itself.
     """
-    return GuardedGraph.of(graph, memory)
+    return graph if isinstance(graph, GuardedGraph) else GuardedGraph.of(graph, memory)
 
 
 class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
@@ -96,8 +97,8 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         self.default_user = default_user
 
     @classmethod
-    def of(cls, graph: Graph, memory: Memory, default_user: str | None = None) -> Self:
-        attributes: dict[str, Any] = vars(graph) | {"memory": memory, "default_user": default_user}
+    def of(cls, graph: Graph, memory: Memory, default_user: str | None = None, **more: Any) -> Self:
+        attributes: dict[str, Any] = vars(graph) | {"memory": memory, "default_user": default_user, **more}
         return cls(**attributes)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Generator[Any]:
@@ -105,7 +106,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         try:
             while not slot.take():
                 time.sleep(PAUSE_SECONDS)
-            yield from super().stream(input, config, **options)
+            yield from self.run(input, config, options)
         finally:
             slot.leave()
 
@@ -114,11 +115,18 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         try:
             while not await to_thread(slot.take):  # noqa: ASYNC110 - Another process may hold the lock.
                 await sleep(PAUSE_SECONDS)
-            async with aclosing(cast(AsyncGenerator[Any], super().astream(input, config, **options))) as parts:
+            async with aclosing(self.arun(input, config, options)) as parts:
                 async for part in parts:
                     yield part
         finally:
             await shield(to_thread(slot.leave))
+
+    def run(self, input: Any, config: RunnableConfig, options: dict[str, Any]) -> Generator[Any]:
+        """The run itself, once it has its thread."""
+        return cast(Generator[Any], CompiledStateGraph.stream(self._for(config), input, config, **options))
+
+    def arun(self, input: Any, config: RunnableConfig, options: dict[str, Any]) -> AsyncGenerator[Any]:
+        return cast(AsyncGenerator[Any], CompiledStateGraph.astream(self._for(config), input, config, **options))
 
     def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         return super().get_state(self._checked(config), subgraphs=subgraphs)
@@ -139,6 +147,12 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     async def abulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
         return await super().abulk_update_state(await to_thread(self._checked, config), supersteps)
 
+    def _for(self, config: RunnableConfig) -> Self:
+        """A run with no thread keeps no checkpoint, where LangGraph would refuse it."""
+        configurable = self._configurable(config)
+        has_thread = thread_of(configurable) is not None or is_subgraph_run(configurable)
+        return self if has_thread or not self.checkpointer else self.copy({"checkpointer": None})
+
     def _checked(self, config: RunnableConfig) -> RunnableConfig:
         """A call that names no user is the app's own, and may look at any thread."""
         configurable = self._configurable(config)
@@ -158,26 +172,17 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             scope = named_scope(configurable, context)
         else:
             scope = required_scope(configurable, context, self.default_user)
-            check_storable(_messages_in(input))
+            check_storable(messages_in(input))
             self.memory.embedder.expect(_last_text(input))
         thread_id = thread_of(configurable)
         # A server brings its own saver, and queues its runs itself.
         saver = None if CONFIG_KEY_CHECKPOINTER in configurable else self.checkpointer
         slot = ThreadLock(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
-        claim = Claim(id(self.memory), scope, thread_id, rewinds=bool(configurable.get("checkpoint_id")))
+        claim = Claim(id(self.memory), scope, thread_id, bool(configurable.get("checkpoint_id")), digests_in(input))
         return slot, patch_configurable(config, {CLAIM_KEY: claim})
 
     def _configurable(self, config: RunnableConfig | None) -> dict[str, Any]:
         return ensure_config(self.config, config)["configurable"]
-
-
-def _messages_in(input: Any) -> Sequence[BaseMessage]:
-    """Input that is not a list of messages is for the graph itself to make sense of."""
-    given = input.get("messages", []) if isinstance(input, dict) else []
-    try:
-        return convert_to_messages(given if isinstance(given, list) else [given])
-    except (ValueError, NotImplementedError):
-        return []
 
 
 def _last_text(input: Any) -> str:

@@ -11,6 +11,9 @@ from factkeep.graph.thinking import without_stale_thinking
 
 AMessage = TypeVar("AMessage", bound=BaseMessage)
 
+SOURCE = "factkeep"
+"""The `lc_source` of a message that holds only memory's text."""
+
 _MARKER = "cache_control"
 _MOST_MARKERS = 4
 
@@ -22,19 +25,22 @@ def build_prompt(
     passing: Sequence[str],
     *,
     mark_cache: bool,
+    apart: bool = False,
 ) -> ModelRequest[Any]:
     """The request with `stable` after its instructions, and `passing` at the head of the user's latest message.
 
     All that comes before that stays the same from turn to turn, so provider caches keep hitting. A message of its
     own would not do: Anthropic refuses a late system message, and many open models two user messages in a row.
+    It goes `apart` all the same for a node that does not know of memory, and may take the last message as a query.
     """
     system, messages = request.system_message, list(messages)
     if text := "\n\n".join(filter(None, stable)):
         system = _joined(system, "", text) if system else SystemMessage(text)
     latest = next((i for i in reversed(range(len(messages))) if isinstance(messages[i], HumanMessage)), None)
     if text := "\n".join(filter(None, passing)):
-        if latest is None:
-            messages.append(HumanMessage(text))
+        if latest is None or apart:
+            recalled = HumanMessage(text, additional_kwargs={"lc_source": SOURCE})
+            messages.insert(len(messages) if latest is None else latest, recalled)
         else:
             messages[latest] = _joined(messages[latest], text, "")
     # Anthropic caches up to a marker, and its automatic one falls after text that the next turn will not have.

@@ -1,8 +1,9 @@
 """Sorts a thread into what the user said and what only passed through it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 
@@ -58,11 +59,13 @@ def is_untrusted_hit(hit: Hit) -> bool:
     return said_by_others or (hit.kind == "message" and bool(pasted(hit.text)))
 
 
-def by_user(messages: Sequence[BaseMessage], user_id: str, seen: str | None = None) -> list[bool]:
+def by_user(
+    messages: Sequence[BaseMessage], user_id: str, seen: str | None = None, briefs: Collection[str] = ()
+) -> list[bool]:
     """For each message, whether the user wrote it. A thread's only voice is theirs, whatever its name.
 
     What follows `seen` came during the turn, so a tool or a middleware wrote it. In earlier turns, the sign of
-    that is that it follows a tool's result.
+    that is that it follows a tool's result, or is among the `briefs`.
     """
     several = _has_several_voices(messages)
     given = len(messages) - len(messages_after(messages, seen)) or len(messages)
@@ -70,9 +73,14 @@ def by_user(messages: Sequence[BaseMessage], user_id: str, seen: str | None = No
     own, after_tool = [], False
     for index, message in enumerate(messages):
         after_tool = message.type == "tool" or (after_tool and message.type == "human")
-        added = index >= given or (after_tool and index < opening)
+        added = index >= given or message.id in briefs or (after_tool and index < opening)
         own.append(is_from_user(message) and not added and not (several and is_other_person(message.name, user_id)))
     return own
+
+
+def users_own(state: Mapping[str, Any], user_id: str) -> list[bool]:
+    """`by_user`, for the messages of a state."""
+    return by_user(state["messages"], user_id, state.get("memory_seen"), set(state.get("memory_briefs", ())))
 
 
 def words_in(messages: Sequence[BaseMessage], own: Sequence[bool], also_read: Sequence[str] = ()) -> ConversationText:

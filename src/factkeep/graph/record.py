@@ -31,6 +31,10 @@ class TurnRecord:
         self._given = list(dict.fromkeys([*(self._given or ()), *self._next_call]))
         self._counts |= {reply.id: len(self._given) for reply in replies}
 
+    def include(self, other: "TurnRecord") -> None:
+        """Adds what a sub-agent was given."""
+        self._given = list(dict.fromkeys([*(self._given or ()), *(other._given or ())]))
+
     def attach(self, drafts: Sequence[Message]) -> list[Message]:
         """The drafts, each reply with its record. One that was written before the run resumed gets none."""
         if self._given is None or not drafts:

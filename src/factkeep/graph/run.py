@@ -1,7 +1,7 @@
 """What a run carries: who is talking, from its config and context, and what memory adds to its state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Annotated, Any, NotRequired
 from uuid import UUID
 
@@ -9,16 +9,15 @@ from langchain.agents.middleware.types import AgentState, OmitFromInput, Private
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.runtime import Runtime
 from langgraph_sdk.auth.types import StudioUser
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.scope import Scope
+from factkeep.graph.delegation import Caller, CallerChannel, turn_resumed
 from factkeep.memory import Memory
 from factkeep.paging.pager import Paging
 from factkeep.stores.checkpointers.pages import Pages
-
-# With the underscores, savers do not copy it into a checkpoint's metadata.
-CLAIM_KEY = "__factkeep_claim"
 
 
 class MemoryState(AgentState[Any]):
@@ -38,20 +37,23 @@ class MemoryState(AgentState[Any]):
     """The turn's `private` and `space`, where the run gave them."""
     memory_tainted: NotRequired[Annotated[bool, PrivateStateAttr]]
     """Whether the model has read text in this thread that was neither the user's nor its own."""
+    memory_briefs: NotRequired[Annotated[list[str], PrivateStateAttr]]
+    """The ids of the messages that have the user's role, and that an agent or a node wrote."""
+    memory_question: NotRequired[Annotated[str | None, PrivateStateAttr]]
+    """For a sub-agent, the id of the user's latest message in the graph that called it."""
+    memory_caller: NotRequired[Annotated[Caller, CallerChannel, PrivateStateAttr]]
+    """Present if another graph started this run."""
     memory_paging: NotRequired[Annotated[Paging, PrivateStateAttr]]
     memory_ticket: NotRequired[Annotated[str, UntrackedValue, PrivateStateAttr]]
     """Names what this process holds for the turn. It is not saved, so a resumed run recalls afresh."""
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
-    """Says that the graph has made sure of the thread's owner. It travels in the config, and JSON cannot forge it."""
-
-    memory: int
-    scope: Scope | None
-    thread_id: str | None
-    rewinds: bool = field(default=False, compare=False)
-    """The run names the checkpoint that it starts from. Nodes are not told that."""
+SAVED_KEYS = tuple(
+    key
+    for key in MemoryState.__annotations__
+    if key.startswith("memory_") and key not in ("memory_ticket", "memory_caller")
+)
+"""The keys of memory's that go into a checkpoint."""
 
 
 def named_scope(configurable: Mapping[str, Any], context: object, default_user: str | None = None) -> Scope | None:
@@ -75,9 +77,21 @@ def required_scope(configurable: Mapping[str, Any], context: object, default_use
     )
 
 
-def is_delegated(configurable: Mapping[str, Any]) -> bool:
-    """Whether a tool started this run. Then its "user" is the model that called the tool."""
-    return any(part.startswith("tools:") for part in configurable.get("checkpoint_ns", "").split("|"))
+def scope_and_options(
+    memory: Memory, state: MemoryState, configurable: Mapping[str, Any], runtime: Runtime[Any], default_user: str | None
+) -> tuple[Scope, dict[str, Any]]:
+    """Those of a turn that begins. What the run leaves unsaid comes from the turn that it is part of, or repeats."""
+    caller, context = state.get("memory_caller"), runtime.context
+    named, options = named_scope(configurable, context), options_of(configurable, context)
+    before: Mapping[str, Any] = caller["turn"] if caller else {}
+    if not named and not before.get("memory_scope"):
+        before = turn_resumed(caller, configurable, _readable_saver(memory, configurable, runtime.server_info))
+    saved = before.get("memory_scope")
+    if not saved or (named and named.user_id != saved["user_id"]):
+        return required_scope(configurable, context, default_user), options
+    scope = required_scope(configurable, context, saved["user_id"])
+    unsaid = {name: saved[name] for name in ("agent_id", "project_id") if getattr(scope, name) is None}
+    return replace(scope, **unsaid), (before.get("memory_options") or {}) | options
 
 
 def options_of(configurable: Mapping[str, Any], context: object) -> dict[str, Any]:
@@ -123,10 +137,16 @@ def turn_scope(
 
 def pages_of(memory: Memory, configurable: Mapping[str, Any], server: object) -> Pages | None:
     """Where the run's evicted messages go: with its checkpoints, if it has any."""
-    saver, thread_id = configurable.get(CONFIG_KEY_CHECKPOINTER), thread_of(configurable)
-    if not saver or thread_id is None:
+    saver = _readable_saver(memory, configurable, server)
+    return Pages(saver, str(configurable["thread_id"])) if saver else None
+
+
+def _readable_saver(memory: Memory, configurable: Mapping[str, Any], server: object) -> BaseCheckpointSaver[Any] | None:
+    """The checkpointer that has the run's thread, in a form that a worker thread can call."""
+    saver: BaseCheckpointSaver[Any] | None = configurable.get(CONFIG_KEY_CHECKPOINTER)
+    if not saver or thread_of(configurable) is None:
         return None
     # A server's saver is an adapter that only its event loop may call, and some others have async methods only.
     if server:
-        return Pages(memory.checkpointer, thread_id)
-    return None if type(saver).put is BaseCheckpointSaver.put else Pages(saver, thread_id)
+        return memory.checkpointer
+    return None if type(saver).put is BaseCheckpointSaver.put else saver

@@ -1,5 +1,6 @@
 """LangGraph's `BaseStore` over a `Memory`'s own storage."""
 
+import sys
 from asyncio import to_thread
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -7,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote
 
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 from langgraph.store.base import (
@@ -21,6 +23,7 @@ from langgraph.store.base import (
     SearchItem,
     SearchOp,
 )
+from langgraph.types import Checkpointer
 
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.inputs import Metadata
@@ -228,3 +231,16 @@ def _matches(namespace: Namespace, condition: MatchCondition) -> bool:
     size = len(condition.path)
     labels = namespace[:size] if condition.match_type == "prefix" else namespace[len(namespace) - size :]
     return size <= len(namespace) and all(want in ("*", got) for want, got in zip(condition.path, labels, strict=True))
+
+
+def storage_for(
+    memory: Memory, checkpointer: Checkpointer, store: BaseStore | None
+) -> tuple[Checkpointer, BaseStore | None]:
+    """What to compile a graph with: the app's own checkpointer and store, or else the memory's."""
+    # The server refuses a graph that has a checkpointer or a store of its own.
+    if "langgraph_api.server" not in sys.modules:
+        checkpointer = memory.checkpointer if checkpointer is None else checkpointer
+        store = store or MemoryStore(memory)
+    if isinstance(checkpointer, BaseCheckpointSaver):
+        memory.thread_registry.track(checkpointer)
+    return checkpointer, store

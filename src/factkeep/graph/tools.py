@@ -14,7 +14,8 @@ from factkeep.domain.errors import NotFoundError
 from factkeep.domain.references import pack
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import last_user_index
-from factkeep.graph.provenance import COPY, OWN, by_user, has_outside_text, is_untrusted_hit, words_in
+from factkeep.graph.claim import enclosing_turn
+from factkeep.graph.provenance import COPY, OWN, has_outside_text, is_untrusted_hit, users_own, words_in
 from factkeep.graph.record import METADATA_KEY
 from factkeep.graph.run import pages_of, thread_of, turn_scope
 from factkeep.memory import Memory
@@ -49,7 +50,8 @@ def _bound(tool: Tool, memory: Memory) -> BaseTool:
 
 
 def _run(tool: Tool, memory: Memory, runtime: ToolRuntime[Any, Any], arguments: Mapping[str, Any]) -> Result:
-    state, configurable = runtime.state, runtime.config["configurable"]
+    configurable = runtime.config["configurable"]
+    state = _state_of(runtime.state, configurable)
     saved = state.get("memory_scope")
     scope, thread_id = turn_scope(configurable, runtime.context, saved), thread_of(configurable)
     if not saved or saved["user_id"] != scope.user_id:
@@ -75,11 +77,18 @@ def _run(tool: Tool, memory: Memory, runtime: ToolRuntime[Any, Any], arguments: 
     return tool.run(context if tool.read_only else _with_conversation(context, state), arguments)
 
 
+def _state_of(given: Any, configurable: Mapping[str, Any]) -> Mapping[str, Any]:
+    """In a hand-built graph the tool node's state is the app's own, of any type, and memory's keys are kept apart."""
+    state = given if isinstance(given, Mapping) else {"messages": given if isinstance(given, list) else given.messages}
+    outer = None if "memory_scope" in state else enclosing_turn(configurable)
+    return outer.state_for(state["messages"]) if outer else state
+
+
 def _with_conversation(context: ToolContext, state: Mapping[str, Any]) -> ToolContext:
     """What the user has said, and what else the model has read, for a change to be checked against."""
     memory, scope = context.memory, context.scope
     messages, asked = state["messages"], last_user_index(state["messages"])
-    words, own = None, by_user(messages, scope.user_id, state.get("memory_seen"))
+    words, own = None, users_own(state, scope.user_id)
     if state.get("memory_tainted") or has_outside_text(messages):
         summary = state.get("memory_paging", {}).get("summary", "")
         read = [summary, memory.vault.prompt(user_id=scope.user_id, project_id=scope.project_id)]

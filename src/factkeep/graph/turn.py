@@ -1,4 +1,4 @@
-"""What memory does in a turn. The graph's nodes and the middleware's hooks are the methods of `Turn`.
+"""What memory does in a turn. `build_graph`, the middleware and `MemoryNodes` all call the methods of `Turn`.
 
 1. `retrieve` makes sure whose turn it is, and recalls what bears on the user's message.
 2. `prepare_call` runs before each model call, after the app's guardrails. It saves the user's message, acts on a
@@ -32,8 +32,10 @@ from factkeep.domain.errors import NotFoundError
 from factkeep.domain.items import Message
 from factkeep.domain.results import Context, Hit
 from factkeep.domain.scope import Scope
-from factkeep.facts.speech import check_storable, last_question, messages_after, thread_drafts
+from factkeep.facts.speech import check_storable, last_question, last_user_index, messages_after, thread_drafts
 from factkeep.graph.branches import abandoned_ids, checksums, edited_ids
+from factkeep.graph.claim import Claim, EnclosingTurn, claim_of, enclosing_turn
+from factkeep.graph.delegation import briefs_in
 from factkeep.graph.forgotten import PromptRedactor
 from factkeep.graph.interrupts import answers_so_far, question_in, question_of, typed_text
 from factkeep.graph.prompt import build_prompt, refuses_cache_markers
@@ -41,23 +43,19 @@ from factkeep.graph.provenance import (
     COPY,
     OWN,
     as_read,
-    by_user,
     has_outside_text,
     input_length,
     is_marked,
     is_untrusted_hit,
+    users_own,
     with_structured_reply,
     with_tool_results,
 )
 from factkeep.graph.record import TurnRecord
 from factkeep.graph.run import (
-    CLAIM_KEY,
-    Claim,
     MemoryState,
-    is_delegated,
-    options_of,
     pages_of,
-    required_scope,
+    scope_and_options,
     thread_of,
     turn_scope,
 )
@@ -119,8 +117,16 @@ class Turn:
     """One instance serves all of a graph's turns, on any number of threads. Every method blocks."""
 
     def __init__(
-        self, memory: Memory, default_user: str | None, context_window: int | None, *, commands: bool = False
+        self,
+        memory: Memory,
+        default_user: str | None,
+        context_window: int | None,
+        *,
+        commands: bool = False,
+        keeps_messages: bool = False,
     ) -> None:
+        """With `keeps_messages`, what is paged out of the prompt stays in the state, for other nodes to read."""
+        self._keeps_messages = keeps_messages
         self._memory = memory
         self._default_user = default_user
         self._commands = commands
@@ -139,9 +145,8 @@ class Turn:
     def retrieve(self, state: MemoryState, runtime: Runtime[Any]) -> Update:
         """Makes sure whose turn it is, and recalls what bears on the user's message."""
         configurable = get_config()["configurable"]
-        scope = required_scope(configurable, runtime.context, self._default_user)
-        thread_id, options = thread_of(configurable), options_of(configurable, runtime.context)
-        delegated, private = is_delegated(configurable), bool(options.get("private"))
+        scope, options = scope_and_options(self._memory, state, configurable, runtime, self._default_user)
+        thread_id, private = thread_of(configurable), bool(options.get("private"))
         self._claim_thread(state, runtime, scope, thread_id)
         if private and thread_id is not None:
             self._memory.consent.make_private(thread_id, user_id=scope.user_id)
@@ -155,10 +160,15 @@ class Turn:
             with_ids = [m if m.id else m.model_copy(update={"id": str(uuid4())}) for m in state["messages"]]
             state, update["messages"] = state | {"messages": with_ids}, Overwrite(with_ids)
 
+        if caller := state.get("memory_caller"):
+            briefs = briefs_in(state["messages"], caller)
+            update |= {"memory_briefs": briefs, "memory_question": caller["question"]}
+            state = state | {"memory_briefs": briefs}
+
         messages, turn, edited = state["messages"], TurnState(scope.user_id), edited_ids(state)
         if self._commands and asks_command(messages):
             turn.context = Context()
-        elif not delegated and not private:
+        elif not private and not _is_delegated(state):
             # A turn that stopped before its first model call has left its messages to this one.
             unsaved = list(dict.fromkeys([*(state.get("memory_unsaved") or ()), *edited, *_new_ids(state, thread_id)]))
             update["memory_unsaved"], waiting = unsaved, set(unsaved)
@@ -170,9 +180,8 @@ class Turn:
             # The window is known only at the model call, and is nearly always what it was at the last.
             last = state.get("memory_paging", {}).get("budget")
             tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
-            thread = None if delegated else thread_id
-            turn.context = self._memory.threads.recall(scope, thread, messages, tokens, abandoned, ids=self._shows_ids)
             turn.has_ids = self._shows_ids
+            turn.context = self._memory.threads.recall(scope, thread_id, messages, tokens, abandoned, ids=turn.has_ids)
         return update | _mark_seen(state) | self._record_recall(state, scope, turn, [], abandoned)
 
     def _claim_thread(self, state: MemoryState, runtime: Runtime[Any], scope: Scope, thread_id: str | None) -> None:
@@ -184,8 +193,12 @@ class Turn:
         # A thread outlives its owner's erasure in a checkpointer that `erase` could not reach.
         if thread_id is not None and (state.get("memory_scope") or {}).get("user_id") not in (None, scope.user_id):
             raise NotFoundError("thread", thread_id)
-        claimed = configurable.get(CLAIM_KEY) == Claim(id(self._memory), scope, thread_id)
-        if not claimed and not is_delegated(configurable):
+        claimed, caller = (
+            claim_of(configurable) == Claim(id(self._memory), scope, thread_id),
+            state.get("memory_caller"),
+        )
+        # A sub-agent may have a user id of its own, and still runs on its caller's thread.
+        if not claimed and not (caller and (caller["is_tool"] or caller["is_enclosed"])):
             registry.claim(scope.user_id, thread_id)
 
     def _abandoned_ids(self, state: MemoryState, scope: Scope, thread_id: str | None, *, can_look: bool) -> list[str]:
@@ -199,11 +212,7 @@ class Turn:
     ) -> Update:
         hits = [hit for hit in turn.context.hits if hit.id not in turn.context.profile_ids] if turn.context else []
         update: Update = {"memory_ids": list(dict.fromkeys([*(hit.id for hit in hits), *earlier_ids]))}
-        if turn is not self._turn_state(state):
-            update["memory_ticket"] = ticket = uuid4().hex
-            turn.user_id = scope.user_id
-            with self._states_lock:
-                self._states[ticket] = turn
+        update |= self._keep(state, turn, scope)
         if abandoned != state.get("memory_left", []):
             update["memory_left"] = abandoned
         if not state.get("memory_tainted") and self._any_untrusted(scope, hits):
@@ -223,21 +232,28 @@ class Turn:
     # 2. Around each model call
 
     def prepare_call(
-        self, request: ModelRequest[Any], update: Update | None = None, most_tokens: int | None = None
+        self,
+        request: ModelRequest[Any],
+        update: Update | None = None,
+        most_tokens: int | None = None,
+        *,
+        apart: bool = False,
     ) -> ModelCall:
         """Saves the user's message, pages old messages out, and builds the prompt.
 
         A second try goes on from the first one's `update`, with at most `most_tokens` for the messages.
+        `apart` leaves the user's message as it is, and puts what was recalled in a message before it.
         """
         update = dict(update or {})
         state = cast(MemoryState, {**request.state, **update, "messages": request.state["messages"]})
         scope, thread_id = self._scope_and_thread(state, request.runtime)
         turn = self._turn_state(state)
+        turn.unanswered = True
         update |= self._save_input_and_forget(state, turn, scope, thread_id, request.messages)
         with self._memory.storage.reading(scope) as reader:
             redactor = PromptRedactor(reader, thread_id)
 
-        tools = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
+        tools = set(map(_tool_name, request.tools))
         budget, space = self._window.budget(request), state.get("memory_options", {}).get("space")
         editable = "core_memory_append" in tools
         parts, references = self._memory.threads.stable_parts(scope, budget, space=space, editable=editable)
@@ -249,7 +265,9 @@ class Turn:
         before, thread = state.get("memory_paging", {}), (scope.user_id, thread_id)
         pager = Pager(
             state["messages"],
-            pages_of(self._memory, get_config()["configurable"], request.runtime.server_info),
+            None
+            if self._keeps_messages
+            else pages_of(self._memory, get_config()["configurable"], request.runtime.server_info),
             lambda old, evicted: self._summariser.fold(
                 redactor.summary(self._summariser.latest(old, thread)),
                 evicted,
@@ -293,7 +311,7 @@ class Turn:
         if paged_out := pager.removable_ids(paging):
             update["messages"] = [RemoveMessage(id=id) for id in paged_out]
         turn.record.prepare(references, recalled, fit.shown)
-        prompt = build_prompt(request, stable, fit.shown, passing, mark_cache=self._mark_cache)
+        prompt = build_prompt(request, stable, fit.shown, passing, mark_cache=self._mark_cache, apart=apart)
         return ModelCall(prompt, update, fit.tokens, turn)
 
     def retry(self, request: ModelRequest[Any], failed: ModelCall, error: Exception) -> ModelCall:
@@ -310,6 +328,17 @@ class Turn:
         call.turn.unanswered = False
         call.turn.record.answered(response.result)
         stamp_replies(response.result, call.request)
+        state = cast(MemoryState, {**call.request.state, **call.update})
+        if outer := _outer_turn(state):
+            outer.add_sources(state.get("memory_ids", []), call.turn.record)
+
+    def admit(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[TurnState, Update]:
+        """The first part of `prepare_call` alone, for a graph in which others call the model."""
+        scope, thread_id = self._scope_and_thread(state, runtime)
+        turn = self._turn_state(state)
+        if update := self._keep(state, turn, scope):
+            update["memory_left"] = self._abandoned_ids(state, scope, thread_id, can_look=False)
+        return turn, update | self._save_input_and_forget(state, turn, scope, thread_id, state["messages"])
 
     def _save_input_and_forget(
         self, state: MemoryState, turn: TurnState, scope: Scope, thread_id: str | None, sent: Sequence[AnyMessage]
@@ -318,17 +347,19 @@ class Turn:
 
         By now the app's guardrails have run, so what they refused or redacted never reaches memory.
         """
-        turn.unanswered, unsaved = True, state.get("memory_unsaved")
+        unsaved, tainted = state.get("memory_unsaved"), bool(state.get("memory_tainted"))
+        if turn.notice is None and (outer := _outer_turn(state)) and (notice := outer.admit()):
+            turn.notice, turn.context = notice, None
         if unsaved and not turn.saved:
             turn.unsaved = as_read(unsaved, turn.unsaved, state["messages"], sent)
         waiting = turn.unsaved if unsaved and not turn.saved else []
         if turn.notice is None and (request := _forget_request(state, scope.user_id, waiting)):
             # What is to be forgotten may have come in the same run of messages.
-            self._save(scope, thread_id, waiting[:-1])
+            self._save(scope, thread_id, waiting[:-1], tainted=tainted)
             forgetter, waiting = self._memory.chat_forgetter, waiting[-1:]
             turn.notice = forgetter.handle_request(scope, thread_id, request, state["messages"][-1].id)
             turn.context = turn.context if request.kind == "unclear" else None
-        self._save(scope, thread_id, waiting)
+        self._save(scope, thread_id, waiting, tainted=tainted)
         turn.saved, turn.notice = turn.saved or bool(unsaved), turn.notice or ""
         return {"memory_unsaved": []} if unsaved else {}
 
@@ -364,7 +395,7 @@ class Turn:
             known = reader.known(thread_drafts(scope, thread_id, messages))
             return {m.source_id: m.at.date() for m in reader.messages([one.key for one in known if one]).values()}
 
-    def _summary_model(self, request: ModelRequest[Any]) -> BaseChatModel:
+    def _summary_model(self, request: ModelRequest[Any]) -> BaseChatModel | None:
         model = self._memory.model or request.model
         return self._named_model(model) if isinstance(model, str) else model
 
@@ -379,10 +410,12 @@ class Turn:
             if paused:
                 self._states[f"{thread_id}:{call['id']}"] = TurnState(scope.user_id, question=question_of(paused))
         if answers and (answer := typed_text(answers[-1])):
-            id = f"{call['id']}:{len(answers)}"
-            self._save(
-                scope, thread_id, [AIMessage(asked, id=f"{id}:question"), HumanMessage(answer, id=f"{id}:answer")]
-            )
+            self.save_answer(scope, thread_id, f"{call['id']}:{len(answers)}", asked, answer)
+
+    def save_answer(self, scope: Scope, thread_id: str | None, id: str, question: str, answer: str) -> None:
+        self._save(
+            scope, thread_id, [AIMessage(question, id=f"{id}:question"), HumanMessage(answer, id=f"{id}:answer")]
+        )
 
     # 3. Extract
 
@@ -441,6 +474,15 @@ class Turn:
         with self._states_lock:
             return self._states.get(state.get("memory_ticket", "")) or TurnState()
 
+    def _keep(self, state: MemoryState, turn: TurnState, scope: Scope) -> Update:
+        """The update through which the turn's later steps find `turn`."""
+        if turn is self._turn_state(state):
+            return {}
+        ticket, turn.user_id = uuid4().hex, scope.user_id
+        with self._states_lock:
+            self._states[ticket] = turn
+        return {"memory_ticket": ticket}
+
     def _scope_and_thread(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[Scope, str | None]:
         configurable, saved = get_config()["configurable"], state.get("memory_scope")
         scope = turn_scope(configurable, runtime.context, saved, self._default_user)
@@ -448,8 +490,11 @@ class Turn:
             self._memory.thread_registry.claim(scope.user_id, thread_of(configurable))
         return scope, thread_of(configurable)
 
-    def _save(self, scope: Scope, thread_id: str | None, messages: Sequence[AnyMessage]) -> None:
+    def _save(
+        self, scope: Scope, thread_id: str | None, messages: Sequence[AnyMessage], *, tainted: bool = False
+    ) -> None:
         if drafts := thread_drafts(scope, thread_id, messages):
+            drafts = [replace(draft, tainted=tainted and draft.origin == "assistant") for draft in drafts]
             # A hosted embedder is left to the worker, so that the reply waits for one call: the query's. Claiming a
             # thread made its owner, so one who is missing now has been erased since, and is not made again.
             embed = self._memory.embedder.is_local
@@ -466,20 +511,40 @@ def _echoed_profile(context: Context | None, drafts: Sequence[Message]) -> list[
 
 def _new_ids(state: MemoryState, thread_id: str | None) -> list[str]:
     """The ids of the run's input. A caller with no thread resends the whole conversation under new ids."""
-    messages = state["messages"]
+    messages, briefs = state["messages"], set(state.get("memory_briefs", ()))
     if thread_id is not None and get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER):
-        return [message.id for message in messages_after(messages, state.get("memory_seen")) if message.id]
-    return [message.id for message in messages[last_question(messages)[0] :] if message.id]
+        new = messages_after(messages, state.get("memory_seen"))
+    else:
+        new = messages[last_question(messages)[0] :]
+    return [message.id for message in new if message.id and message.id not in briefs]
+
+
+def _is_delegated(state: MemoryState) -> bool:
+    """Whether the run answers another agent, or is part of a turn that the graph above it saves."""
+    if not (caller := state.get("memory_caller")):
+        return False
+    asked = last_user_index(state["messages"])
+    is_brief = asked is None or state["messages"][asked].id in state.get("memory_briefs", ())
+    return is_brief or caller["is_tool"] or caller["is_enclosed"]
+
+
+def _outer_turn(state: MemoryState) -> EnclosingTurn | None:
+    """For a sub-agent, the same user's turn in the graph above it."""
+    caller = state.get("memory_caller")
+    outer = enclosing_turn(get_config()["configurable"]) if caller and caller["is_enclosed"] else None
+    users = ((one.get("memory_scope") or {}).get("user_id") for one in (state, outer.state if outer else {}))
+    return outer if len(set(users)) == 1 else None
+
+
+def _tool_name(tool: BaseTool | dict[str, Any]) -> object:
+    """A model that has tools bound to it holds them in its provider's format."""
+    return tool.name if isinstance(tool, BaseTool) else tool.get("function", tool).get("name")
 
 
 def _forget_request(state: MemoryState, user_id: str, read: Sequence[AnyMessage]) -> ForgetRequest | None:
     """The request in the message that is about to be answered. `read` has it as the app's guardrails left it."""
     messages = state["messages"]
-    if (
-        not messages
-        or not by_user(messages, user_id, state.get("memory_seen"))[-1]
-        or is_delegated(get_config()["configurable"])
-    ):
+    if not messages or not users_own(state, user_id)[-1] or _is_delegated(state):
         return None
     question = read[-1] if read and read[-1].id == messages[-1].id else messages[-1]
     return LANGUAGE.forgetting.parse_forget_request(question.text)
@@ -489,6 +554,8 @@ def _mark_seen(state: MemoryState) -> Update:
     """The update that marks the messages as dealt with."""
     messages = state["messages"]
     update: Update = {"memory_seen": messages[-1].id if messages else None}
-    if not state.get("memory_tainted") and has_outside_text(messages, state.get("memory_seen")):
+    if not state.get("memory_tainted") and (
+        state.get("memory_briefs") or has_outside_text(messages, state.get("memory_seen"))
+    ):
         update["memory_tainted"] = True
     return update

@@ -7,7 +7,7 @@ from langchain_core.language_models import BaseChatModel
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.models.chat import stated_limit, window_of
-from factkeep.paging.budget import Budget
+from factkeep.paging.budget import LARGEST_DEFAULT_WINDOW, Budget
 from factkeep.paging.messages import message_cost, messages_cost, schemas_cost
 
 _SMALLEST_WINDOW = 1000
@@ -31,7 +31,9 @@ class ContextWindow:
     def budget(self, request: ModelRequest[Any]) -> Budget:
         instructions = messages_cost([request.system_message] if request.system_message else [])
         tools = schemas_cost(request.tools, request.response_format)
-        budget = Budget.of(request.model, self._size, instructions, tools)
+        # A hand-built graph need not say which model it calls, and its own model may well have a large window.
+        size = self._size or (None if request.model else LARGEST_DEFAULT_WINDOW)
+        budget = Budget.of(request.model, size, instructions, tools)
         limit = self._limits.get(_name(request.model))
         return Budget.of(request.model, limit, instructions, tools) if limit and limit < budget.window else budget
 

@@ -164,7 +164,7 @@ def simplify_prompt(messages: Sequence[BaseMessage]) -> list[_Turn]:
             text = _BLOCK.sub("", text)
         if message.type == "system":
             system.append(text.strip())
-        else:
+        elif text.strip() or message.type == "ai":
             turns.append(_turn("assistant" if message.type == "ai" else "user", _shortened(text)))
     instructions = [_unquoted(line) for line in _LINE.finditer(blocks.get("standing_instructions", ""))]
     opening = " ".join(["\n".join(filter(None, system)) or _SYSTEM, *instructions])

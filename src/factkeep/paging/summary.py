@@ -71,7 +71,7 @@ class Summariser:
         evicted: Sequence[AnyMessage],
         dates: Mapping[str, date],
         thread: ThreadKey,
-        model: Callable[[], BaseChatModel],
+        model: Callable[[], BaseChatModel | None],
         budget: Budget,
     ) -> str:
         """Summarises `old` and the evicted messages within the budget, or falls back to quoting the user.
@@ -108,10 +108,10 @@ def fitted(text: str, budget: Budget) -> str:
 
 
 def _summarise(
-    text: str, evicted: Sequence[AnyMessage], dates: Mapping[str, date], model: BaseChatModel, budget: Budget
+    text: str, evicted: Sequence[AnyMessage], dates: Mapping[str, date], model: BaseChatModel | None, budget: Budget
 ) -> str:
     # The small local model is too weak to summarise.
-    if isinstance(model, LocalChatModel):
+    if model is None or isinstance(model, LocalChatModel):
         return ""
     words = max(budget.summary // 2 - 20, 20)
     overhead = messages_cost(convert_to_messages(_summary_prompt("", [], words)))
