@@ -1,7 +1,6 @@
 """START -> retrieve -> agent -> extract -> END"""
 
-from factkeep.domain.scope import LOCAL_USER
-from factkeep.graph import MemoryContext, build_graph
+from factkeep.graph import MemoryContext, build_graph, dev_user
 from nodes.agent import model, system_prompt, tools
 from stores.memory import memory
 
@@ -12,6 +11,5 @@ graph = build_graph(
     memory=memory,
     commands=True,
     context_schema=MemoryContext,
-    # Everyone who names no user shares this one. Remove it before other people can reach the server.
-    default_user=LOCAL_USER,
+    default_user=dev_user(),
 )

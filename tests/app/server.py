@@ -26,12 +26,12 @@ def copy_app(folder: Path) -> Path:
 
 
 @contextmanager
-def dev_server(app: Path, env: dict[str, str]) -> Iterator[str]:
+def dev_server(app: Path, env: dict[str, str], python: str | Path = sys.executable) -> Iterator[str]:
     """Yields the server's URL, and stops it as Ctrl-C does."""
     port, log = free_port(), app / "server.log"
     url = f"http://127.0.0.1:{port}"
     offline = {"LANGGRAPH_NO_VERSION_CHECK": "true", "LANGGRAPH_CLI_NO_ANALYTICS": "1"}
-    command = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload", "--port", str(port)]
+    command = [python, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload", "--port", str(port)]
     with log.open("ab") as output:
         process = subprocess.Popen(command, cwd=app, env=os.environ | offline | env, stdout=output, stderr=output)
     try:

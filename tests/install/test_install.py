@@ -5,9 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from langgraph_sdk import get_sync_client
+
+from tests.app.server import dev_server
+from tests.providers import OPENAI_MODEL, Data, Provider
 
 ROOT = Path(__file__).parents[2]
+UV = (sys.executable, "-m", "uv")
 MAIN_JOB = """
 import factkeep
 from factkeep.testing import ScriptedChatModel
@@ -51,19 +55,37 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_installs_outside_the_checkout_and_runs_the_main_job(tmp_path, source):
-    uv = (sys.executable, "-m", "uv")
-    if source == "wheel":
-        run(*uv, "build", "--wheel", "--out-dir", tmp_path / "dist", ROOT)
-        (package,) = (tmp_path / "dist").glob("*.whl")
-    else:
-        package = f"factkeep @ git+{ROOT.as_uri()}"
-    run(*uv, "venv", "--python", sys.executable, tmp_path / "venv")
-    python = tmp_path / "venv" / "bin" / "python"
-    run(*uv, "pip", "install", "--python", python, package)
+def test_it_installs_from_a_wheel_and_runs_the_main_job(tmp_path):
+    run(*UV, "build", "--wheel", "--out-dir", tmp_path / "dist", ROOT)
+    python = new_environment(tmp_path, *(tmp_path / "dist").glob("*.whl"))
     run(python, "-c", MAIN_JOB)
     assert "I keep ferrets." in run(python.with_name("factkeep"), "facts", "--user", "ana")
+
+
+def test_installed_from_git_it_writes_a_project_that_installs_passes_its_tests_and_is_served(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    python, project = new_environment(tmp_path, f"factkeep @ git+{ROOT.as_uri()}"), tmp_path / "My Agent"
+    run(python.with_name("factkeep"), "new", project)
+    run(*UV, "pip", "install", "--python", python, "-e", ".[dev]", cwd=project)
+    assert "2 passed" in run(python, "-m", "pytest", cwd=project)
+
+    with Provider() as provider:
+        provider.script(lambda request: Data({"facts": []}) if "long-term memory of" in str(request) else "Noted.")
+        settings = provider.env | {"FACTKEEP_MODEL": f"openai:{OPENAI_MODEL}"}
+        (project / ".env").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        with dev_server(project, {}, python) as url:
+            client = get_sync_client(url=url, api_key=None)
+            for text in ("I keep ferrets.", "What pets do I keep?"):
+                client.runs.wait(client.threads.create()["thread_id"], "agent", input={"messages": text})
+    [asked] = [str(request) for request in provider.requests if "kindly" in str(request) and "pets" in str(request)]
+    assert "I keep ferrets" in asked
+
+
+def new_environment(folder, package):
+    run(*UV, "venv", "--python", sys.executable, folder / "venv")
+    python = folder / "venv" / "bin" / "python"
+    run(*UV, "pip", "install", "--python", python, package)
+    return python
 
 
 def test_nothing_connects_anywhere_or_writes_outside_the_data_folder(tmp_path, make_memory):

@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from factkeep.cli import chat, data, facts, interchange, mcp, operator, serve, session, vault
+from factkeep.cli import chat, data, facts, interchange, mcp, new, operator, serve, session, vault
 from factkeep.domain.errors import FactkeepError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (chat, facts, interchange, vault, mcp, serve, data, operator):
+for module in (chat, new, facts, interchange, vault, mcp, serve, data, operator):
     app.add_typer(module.app)
 
 
