@@ -144,3 +144,22 @@ def test_the_command_lists_shows_and_merges(make_memory, tmp_path):
     assert [node["name"] for node in json.loads(run("--json"))] == ["Bob", "Robert"]
     assert "Bob has a ladder" in run("Robert", "--merge", "Bob")
     assert run().split() == ["facts", "entity", "2", "Robert,", "also", "Bob"]
+
+
+@pytest.mark.parametrize(
+    ("name", "typed"),
+    [("İstanbul", "istanbul"), ("Diyarbakır", "DİYARBAKIR"), ("Αθήνα", "ΑΘΗΝΑ"), ("Gießen", "GIESSEN")],
+)
+def test_a_name_is_found_in_any_letter_case_of_any_script(ana, name, typed):
+    ana.memory.remember(f"Has a flat in {name}", user_id="ana")
+    assert ana.memory.entities.get(typed, user_id="ana").name == name
+
+
+def test_a_part_of_a_name_or_a_slip_finds_the_names_like_it(ana):
+    ana.memory.remember("Has met Greta Lind, Greta Öberg and Tom Lindqvist", user_id="ana")
+
+    def like(typed):
+        return [node.name for node in ana.memory.entities.list(like=typed, user_id="ana")]
+
+    assert like("greta") == like("Gretta") == ["Greta Lind", "Greta Öberg"]
+    assert (like("oberg"), like("Lind"), like("Zoe")) == (["Greta Öberg"], ["Greta Lind", "Tom Lindqvist"], [])

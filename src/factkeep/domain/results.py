@@ -94,6 +94,11 @@ class Revision:
     metadata: Metadata
     evidence: tuple[Evidence, ...]
     parent_ids: tuple[str, ...]
+    kind: FactKind = "semantic"
+    category: str | None = None
+    pinned: bool = False
+    agent_id: str | None = None
+    project_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +109,7 @@ class ReviewItem:
     fact: Fact | None
     """The fact as it stands; None if the proposal is a new one."""
     proposed: Revision
+    """All that approving it would store. Its `valid_to` is the end date that it would have."""
     why: str
 
 

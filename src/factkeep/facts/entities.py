@@ -37,14 +37,30 @@ class Entities:
         user_id: str,
         agent_id: str | None = None,
         project_id: str | None = None,
+        space: str | None = None,
         as_of: When | None = None,
+        like: str | None = None,
         limit: int | None = None,
         offset: int = 0,
     ) -> builtins.list[Node]:
-        """The entities, those with the most facts first."""
+        """Lists the entities.
+
+        Args:
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+            as_of: Use the facts that were true at this time.
+            like: List only those with a name that contains this or nearly spells it, whatever the case and accents.
+            limit: The most entities to return. By default there is no limit.
+            offset: How many entities to skip, for paging.
+
+        Returns:
+            The entities, those with the most facts first.
+        """
         limit, offset = None if limit is None else checked_count(limit, "limit"), checked_count(offset, "offset")
-        with self._reading(Scope(user_id, agent_id, project_id), as_of) as (graph, _):
-            return graph.nodes(limit, offset)
+        with self._reading(Scope(user_id, agent_id, project_id, space), as_of) as (graph, _):
+            return graph.nodes(limit, offset, None if like is None else checked_id(like, "like"))
 
     def get(
         self,
@@ -53,13 +69,33 @@ class Entities:
         user_id: str,
         agent_id: str | None = None,
         project_id: str | None = None,
+        space: str | None = None,
         as_of: When | None = None,
         limit: int | None = None,
+        offset: int = 0,
     ) -> Profile:
-        """The entity that goes by this name or alias, with its facts and edges, or the latest `limit` of each."""
-        limit = None if limit is None else checked_count(limit, "limit")
-        with self._reading(Scope(user_id, agent_id, project_id), as_of) as (graph, reader):
-            return graph.profile(reader, graph.find(checked_id(name, "name")), limit)
+        """Reads all that is known of one entity.
+
+        Args:
+            name: Its name, or any of its aliases.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+            as_of: Use the facts that were true at this time.
+            limit: Return only this many of the latest facts, and of the latest edges.
+            offset: How many of the latest to skip, for paging.
+
+        Returns:
+            The entity with its facts and edges, oldest first.
+
+        Raises:
+            NotFoundError: No entity has this name. `list(like=name)` finds those that come close.
+            InvalidInputError: Several entities have it as an alias.
+        """
+        limit, offset = None if limit is None else checked_count(limit, "limit"), checked_count(offset, "offset")
+        with self._reading(Scope(user_id, agent_id, project_id, space), as_of) as (graph, reader):
+            return graph.profile(reader, graph.find(checked_id(name, "name")), limit, offset)
 
     def edges(
         self, *, user_id: str, agent_id: str | None = None, project_id: str | None = None, as_of: When | None = None
@@ -75,6 +111,7 @@ class Entities:
         user_id: str,
         agent_id: str | None = None,
         project_id: str | None = None,
+        space: str | None = None,
         as_of: When | None = None,
         limit: int = 100,
     ) -> EntityGraph:
@@ -82,7 +119,7 @@ class Entities:
 
         Entities that share a fact with no stated link have an edge "named with".
         """
-        with self._reading(Scope(user_id, agent_id, project_id), as_of) as (graph, reader):
+        with self._reading(Scope(user_id, agent_id, project_id, space), as_of) as (graph, reader):
             start = None if around is None else graph.find(checked_id(around, "around"))
             return graph.view(reader, start, checked_count(limit, "limit"))
 

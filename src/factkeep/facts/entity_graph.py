@@ -1,11 +1,14 @@
 """The entity graph. It is read off the facts, so it has no table and holds nothing that no fact rests on."""
 
-from collections import Counter, defaultdict, deque
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from difflib import get_close_matches
 from functools import cache
 from heapq import nlargest
+from typing import TypeVar
 
 from factkeep.domain.errors import InvalidInputError, NotFoundError
 from factkeep.domain.items import Entity, FactNames, Owner, Version, entities_of, fold_name
@@ -18,8 +21,11 @@ NAMED_WITH = "named with"
 
 _HOPS = 2
 _EDGES_A_NODE = 4
+# One wrong letter in five.
+_NEAR_SPELLING = 0.8
 
 _Triple = tuple[str, str, str]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,19 +132,20 @@ class Graph:
     def facts(self, identity: str) -> list[FactNames]:
         return list(self._facts.get(identity, {}).values())
 
-    def nodes(self, limit: int | None, offset: int) -> list[Node]:
-        ordered = sorted(sorted(self._facts), key=self._size, reverse=True)
+    def nodes(self, limit: int | None, offset: int, like: str | None = None) -> list[Node]:
+        ordered = sorted(sorted(self._facts if like is None else self._resembling(like)), key=self._size, reverse=True)
         return [self._node(identity) for identity in ordered[offset:][:limit]]
 
     def edges(self, reader: Reader) -> list[Edge]:
         return self._edges(reader, self._triples(self.all, implied=False))
 
-    def profile(self, reader: Reader, identity: str, limit: int | None) -> Profile:
-        """With its latest `limit` facts and stated relations."""
+    def profile(self, reader: Reader, identity: str, limit: int | None, offset: int) -> Profile:
+        """With its latest `limit` facts and stated relations, after skipping the latest `offset`."""
         node, facts = self._node(identity), self.facts(identity)
-        stated = (item for item in self._triples(facts, implied=False).items() if identity in item[0][::2])
-        shown = (Fact.of(version, reader.owner) for version in _versions(reader, deque(facts, limit)).values())
-        edges = self._edges(reader, dict(deque(stated, limit)))
+        stated = [item for item in self._triples(facts, implied=False).items() if identity in item[0][::2]]
+        versions = _versions(reader, _latest(facts, limit, offset))
+        shown = (Fact.of(version, reader.owner) for version in versions.values())
+        edges = self._edges(reader, dict(_latest(stated, limit, offset)))
         return Profile(node.name, node.type, node.aliases, tuple(shown), tuple(edges))
 
     def view(self, reader: Reader, around: str | None, limit: int) -> EntityGraph:
@@ -150,6 +157,18 @@ class Graph:
         best = nlargest(_EDGES_A_NODE * limit, among, key=lambda t: (around in t[::2], len(triples[t])))
         edges = self._edges(reader, {triple: triples[triple] for triple in best})
         return EntityGraph(tuple(map(self._node, shown)), tuple(edges), total=len(self._facts))
+
+    def _resembling(self, typed: str) -> set[str]:
+        """The entities with a name that contains `typed` or, if there are none, nearly spells it in whole or part."""
+        typed = _unaccented(typed)
+        named: defaultdict[str, set[str]] = defaultdict(set)
+        for identity, mentions in self._mentions.items():
+            for name in {_unaccented(name) for entity in set(mentions) for name in (entity.name, *entity.aliases)}:
+                for part in (name, *name.split()):
+                    named[part].add(identity)
+        found = [name for name in named if typed in name]
+        found = found or get_close_matches(typed, named, n=len(named) + 1, cutoff=_NEAR_SPELLING)
+        return {identity for name in found for identity in named[name]}
 
     def _near(self, start: str, limit: int) -> list[str]:
         reached, frontier = [start][:limit], [start]
@@ -224,6 +243,14 @@ class Graph:
                 name, max(types, key=types.__getitem__, default=None), aliases, self._size(identity)
             )
         return self._nodes[identity]
+
+
+def _unaccented(name: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFD", fold_name(name)) if not unicodedata.combining(c))
+
+
+def _latest(found: Sequence[T], limit: int | None, offset: int) -> Sequence[T]:
+    return found[::-1][offset:][:limit][::-1]
 
 
 def _versions(reader: Reader, facts: Sequence[FactNames]) -> dict[int, Version]:

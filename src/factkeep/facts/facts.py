@@ -1,13 +1,14 @@
 """Facts that a caller or an agent's tool states or edits, and the history of a fact with its evidence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import NamedTuple, Self
 
 from factkeep.domain.errors import ConflictError, InvalidInputError
 from factkeep.domain.inputs import Metadata, checked_count, checked_id, clean_metadata, fact_text, to_datetime
-from factkeep.domain.items import NEW, PendingReview, Version, current_version
+from factkeep.domain.items import NEW, Owner, PendingReview, Version, current_version
 from factkeep.domain.proposals import Proposal
 from factkeep.domain.results import Evidence, Fact, Revision
 from factkeep.domain.scope import GENERAL, Place, Scope
@@ -72,6 +73,18 @@ class FactWriter:
         with self._storage.writing(scope, drafts) as tx:
             return [Fact.of(_edit_fact(tx, scope, *pair), tx.owner) for pair in zip(edits, drafts, strict=True)]
 
+    def correct(self, scope: Scope, edit: FactEdit) -> Fact:
+        now = datetime.now().astimezone()
+        draft = as_stated(self._storage, scope, Version(NEW, NEW, edit.text, now, now))
+        with self._storage.writing(scope, [draft]) as tx:
+            return Fact.of(_correct_fact(tx, _history_to_change(tx, scope, edit.id, edit.revision), draft), tx.owner)
+
+    def retire(self, scope: Scope, id: str, at: datetime | None, revision: int | None) -> Fact:
+        with self._storage.writing(scope) as tx:
+            history = _history_to_change(tx, scope, id, revision)
+            _retire_fact(tx, history, at, author="user" if scope.space is None else scope.user_id)
+            return fact_from(tx.history(history[0].fact), tx.owner)
+
     def propose(
         self, scope: Scope, proposal: Proposal, *, thread_id: str | None, words: str, doubt: str | None = None
     ) -> Fact | str:
@@ -117,29 +130,84 @@ def _state_fact(tx: Transaction, draft: Version) -> Version:
     return versions.append_version(tx, tx.history(version.fact), restated)
 
 
+def fact_from(history: Sequence[Version], owner: Owner) -> Fact:
+    """The fact as it stands or last stood. If it was retired, the revision is that of its end."""
+    return replace(Fact.of(current_version(history, owner.now), owner), revision=_revision(history, owner.now))
+
+
+def _revision(history: Sequence[Version], now: datetime) -> int:
+    return next((version for version in reversed(history) if version.at <= now), current_version(history, now)).key
+
+
+def _history_to_change(tx: Transaction, scope: Scope, id: str, revision: int | None) -> list[Version]:
+    """The fact's history, unless it has changed since the caller read it at `revision`."""
+    history = tx.history_in(scope.place, id)
+    if revision is None and scope.space is not None:
+        raise InvalidInputError("In a shared space, pass revision=fact.revision, so that a clash can be caught.")
+    if revision not in (None, history[-1].key, _revision(history, tx.owner.now)):
+        raise ConflictError(f"{history[-1].author} changed fact {id} since you read it. Read it again, then update.")
+    return history
+
+
 def _edit_fact(tx: Transaction, scope: Scope, given: FactEdit, draft: Version) -> Version:
     """Adds the draft as the version of the fact that is true from `given.at`."""
-    history = tx.history_in(scope.place, given.id)
-    last = history[-1]
-    if given.revision is None and scope.space is not None:
-        raise InvalidInputError("In a shared space, pass revision=fact.revision, so that a clash can be caught.")
-    if given.revision not in (None, last.key) and given.revision != current_version(history, tx.owner.now).key:
-        raise ConflictError(f"{last.author} changed fact {given.id} since you read it. Read it again, then update.")
-    current = current_version(history, tx.owner.now)
-    if given.at is None and draft.gist == current.gist and (current.holds_at(tx.owner.now) or given.pinned is not None):
+    history = _history_to_change(tx, scope, given.id, given.revision)
+    last, current = history[-1], current_version(history, tx.owner.now)
+    # A fact that has yet to start is not brought forward by an edit.
+    now = max(tx.owner.now, current.at)
+    if given.at is None and draft.gist == current.gist and (current.holds_at(now) or given.pinned is not None):
         return _amend(tx, history, current, given, draft)
-    # A fact that the user unpinned stays so, unless its new words make it a safety fact.
-    pinned = last.pinned or (draft.pinned and not LANGUAGE.health.safety_category(last.text, last.category))
-    draft = replace(
-        versions.next_version(last, draft),
-        at=given.at or tx.owner.now,
-        kind=last.kind,
-        pinned=pinned if given.pinned is None else given.pinned,
-        metadata=last.metadata if given.metadata is None else draft.metadata,
-    )
-    if draft.at < last.at and abs(last.recorded_at - last.at) < _UNDATED:
-        history = _backdated(tx, history, draft.at)
-    return versions.append_version(tx, history, carried_over(last, draft))
+    draft = _reworded(last, replace(draft, at=given.at or now), given.metadata, given.pinned)
+    if draft.at < last.at and _is_undated(last):
+        history = _redated(tx, history, takewhile(_is_undated, reversed(history)), draft.at)
+    if draft.at >= current.at or _is_undated(current):
+        _settle_disputes(tx, current)
+    return versions.append_version(tx, history, draft)
+
+
+def _reworded(old: Version, draft: Version, metadata: Metadata | None = None, pinned: bool | None = None) -> Version:
+    if pinned is None:
+        # A fact that the user unpinned stays so, unless its new words make it a safety fact.
+        pinned = old.pinned or (draft.pinned and not LANGUAGE.health.safety_category(old.text, old.category))
+    kept = old.metadata if metadata is None else draft.metadata
+    return carried_over(old, replace(versions.next_version(old, draft), kind=old.kind, pinned=pinned, metadata=kept))
+
+
+def _correct_fact(tx: Transaction, history: list[Version], draft: Version) -> Version:
+    """The draft takes over all the time for which the fact had its present words, so those were never true."""
+    current = current_version(history, tx.owner.now)
+    if draft.text == current.text:
+        return current
+    so_far = history[history.index(current) :: -1]
+    wrong = list(takewhile(lambda version: version.gist == current.gist and not version.retired, so_far))
+    right = _reworded(current, replace(draft, at=wrong[-1].at, reason="The earlier words were wrong."))
+    # Only the words were wrong, so the end date stays.
+    right = replace(right, expires=current.expires)
+    right = versions.append_version(tx, _redated(tx, history, wrong, right.at), right)
+    # A change spares what the user has said since its date. Here that was wrong too.
+    versions.hide_superseded(tx, current, replace(right, at=tx.owner.now))
+    _settle_disputes(tx, current)
+    return right
+
+
+def _retire_fact(tx: Transaction, history: list[Version], at: datetime | None, author: str) -> None:
+    current = current_version(history, tx.owner.now)
+    at = at or max(tx.owner.now, current.at)
+    if current.until is not None and current.until <= min(at, tx.owner.now):
+        return
+    if at < current.at:
+        if not _is_undated(current):
+            raise InvalidInputError(f"The fact only became true on {current.at.date()}, so it cannot end before that.")
+        history = _redated(tx, history, takewhile(_is_undated, history[history.index(current) :: -1]), at)
+    end = Version(NEW, NEW, current.text, at, tx.owner.now, retired=True, author=author)
+    versions.append_version(tx, history, versions.next_version(current, end))
+    _settle_disputes(tx, current)
+
+
+def _settle_disputes(tx: Transaction, fact: Version) -> None:
+    """The user has said what is true, so the changes that waited for their word need it no more."""
+    disputes = (held.version for held in tx.pending_reviews() if held.is_dispute)
+    tx.remove_reviews([version.key for version in disputes if version.fact == fact.fact])
 
 
 def _amend(tx: Transaction, history: list[Version], current: Version, given: FactEdit, draft: Version) -> Version:
@@ -158,12 +226,16 @@ def _amend(tx: Transaction, history: list[Version], current: Version, given: Fac
     return versions.append_version(tx, history, replace(by_whom, writer=draft.writer, reason=""))
 
 
-def _backdated(tx: Transaction, history: list[Version], at: datetime) -> list[Version]:
-    """A change that is dated last March ends what was merely assumed to hold from the day it was recorded."""
-    for version in reversed(history):
-        if version.at <= at or abs(version.recorded_at - version.at) >= _UNDATED:
-            break
-        tx.replace(version, replace(version, at=at))
+def _is_undated(version: Version) -> bool:
+    """Whether it was merely assumed to hold from when it was recorded. A change with an earlier date ends it too."""
+    return abs(version.recorded_at - version.at) < _UNDATED
+
+
+def _redated(tx: Transaction, history: list[Version], moved: Iterable[Version], at: datetime) -> list[Version]:
+    """The history once the `moved` versions start no later than `at`."""
+    for version in moved:
+        if version.at > at:
+            tx.replace(version, replace(version, at=at))
     versions.rechain(tx, history[0].fact)
     return tx.history(history[0].fact)
 
@@ -195,6 +267,11 @@ def revisions(reader: Reader, versions: Sequence[Version], place: Place = GENERA
             metadata=version.metadata,
             evidence=evidence(version),
             parent_ids=tuple(map(reader.owner.id_of, version.parents)),
+            kind=version.kind,
+            category=version.category,
+            pinned=version.pinned,
+            agent_id=version.place.agent_id,
+            project_id=version.place.project_id,
         )
         for version in versions
     ]

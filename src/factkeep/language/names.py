@@ -29,7 +29,7 @@ _OPENERS = re.compile(
     "sister|brother|mother|father|wife|husband|son|daughter|friend|cousin|dog|cat"
 )
 _INFLECTED = re.compile(r"[a-z]{2,}(?:ing|ed|[^aiueos']s|[^l]es|(?:al|ent|te|ful|ous|ab)ly)$")
-_IS_SUBJECT = re.compile(r"['’]s\b| \(| (?:is|was|has|had|will|also|and [A-Z])")
+_IS_SUBJECT = re.compile(r"['’]s\b| \(| (?:(?:is|was|has|had|will|also)(?:n['’]t)?\b|and [A-Z])")
 _HAS_VERB = re.compile(r" [a-z]{2,}(?:s|ed)\b")
 _ALIAS = re.compile(r" \((aka |a\.k\.a\. |also known as |also called |or )?([^()\n]{2,80})\)")
 

@@ -36,7 +36,7 @@ from factkeep.extraction import open_extractor
 from factkeep.extraction.job import ExtractionJob
 from factkeep.facts.consolidation.steps import Consolidator
 from factkeep.facts.entities import Entities
-from factkeep.facts.facts import FactEdit, FactWriter, revisions
+from factkeep.facts.facts import FactEdit, FactWriter, fact_from, revisions
 from factkeep.facts.intake import Messages, drafts_of
 from factkeep.facts.messages import MessageWriter
 from factkeep.memory.operator import Operator
@@ -59,6 +59,7 @@ from factkeep.privacy.forget import Forgetter, forget_items
 from factkeep.privacy.review import Review
 from factkeep.privacy.spaces import Spaces
 from factkeep.recall import Recall
+from factkeep.recall.browse import Browse
 from factkeep.recall.context import CONTEXT_TOKENS
 from factkeep.recall.filters import fact_filter, kind_filter
 from factkeep.settings import Settings, StoreName
@@ -104,6 +105,7 @@ class Memory:
 
     Attributes:
         review: Proposed facts and changes that wait for the user's approval.
+        browse: Filtered lists of facts, messages and threads, a page at a time.
         entities: The people, places and things that facts mention.
         consent: How much each user allows to be remembered.
         spaces: Memory that a team shares.
@@ -174,6 +176,7 @@ class Memory:
 
         # The public namespaces.
         self.review = Review(storage)
+        self.browse = Browse(storage, self.recall)
         self.entities = Entities(storage)
         self.consent = Consents(storage, self.forgetter)
         self.spaces = Spaces(storage, self.fact_writer)
@@ -268,7 +271,8 @@ class Memory:
             kind: "semantic" for something that is true, "episode" for something that happened, or "procedure" for an
                 instruction that the agent should always follow.
             category: A label, such as one of the `categories` in the settings.
-            pinned: Put it in every context, whatever the query. Allergies and medication are pinned anyway.
+            pinned: Put it in every context, whatever the query. Allergies and medication are pinned anyway. What is in
+                a shared space is only ever recalled, so a pin has no effect there.
 
         Returns:
             The stored fact.
@@ -469,13 +473,13 @@ class Memory:
             author: List only the facts that this author created or last changed.
             limit: The most facts to return. By default there is no limit.
             offset: How many facts to skip, for paging.
-            newest_first: Reverse the order.
+            newest_first: Order them by when they became true, the latest first.
             kind: List only "semantic", "episode" or "procedure" facts.
             category: List only the facts of this category.
             where: A filter on metadata, as in `search`.
 
         Returns:
-            The facts in the order that they were created.
+            The facts, by default in the order that they were created.
         """
         scope = Scope(user_id, agent_id, project_id, space)
         when, known = to_datetime(as_of, "as_of", end_of_day=True), to_datetime(known_at, "known_at", end_of_day=True)
@@ -491,7 +495,8 @@ class Memory:
                 found = (
                     reader.facts_as_known(place, when or known, known) if known else reader.facts(place, when or now)
                 )
-                versions = list(filter(wanted, found[:: -1 if newest_first else 1]))[offset:][:limit]
+                found = sorted(found, key=lambda version: version.at)[::-1] if newest_first else found
+                versions = list(filter(wanted, found))[offset:][:limit]
             else:
                 versions = reader.facts(place, when or now, limit, offset, newest_first=newest_first)
         return Table(Fact.of(version, reader.owner) for version in versions)
@@ -523,7 +528,7 @@ class Memory:
         scope = Scope(user_id, agent_id, project_id, space)
         with self.storage.reading(scope) as reader:
             history = reader.history_in(scope.place, checked_id(fact_id, "fact_id"))
-        return Fact.of(current_version(history, reader.owner.now), reader.owner)
+        return fact_from(history, reader.owner)
 
     def get(
         self,
@@ -626,6 +631,77 @@ class Memory:
         if any(change.pinned for change in checked):
             self._warn_if_overfull(scope)
         return facts
+
+    def correct(
+        self,
+        fact_id: str,
+        text: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+        revision: int | None = None,
+    ) -> Fact:
+        """Replaces words that were always wrong, such as a mistaken birthday. Use `update` for what has changed.
+
+        The new words hold from when the wrong ones did. Those stay in `history`, and are true at no time.
+
+        Args:
+            fact_id: The fact's id.
+            text: The right words.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+            revision: The `Fact.revision` that you last read, to detect a change since. A shared space requires it.
+
+        Returns:
+            The corrected fact.
+
+        Raises:
+            NotFoundError: There is no such fact in this scope.
+            ConflictError: The fact has changed since `revision`.
+        """
+        edit = FactEdit.read({"id": fact_id, "text": text, "revision": revision})
+        return self.fact_writer.correct(Scope(user_id, agent_id, project_id, space), edit)
+
+    def retire(
+        self,
+        fact_id: str,
+        *,
+        user_id: str,
+        agent_id: str | None = None,
+        project_id: str | None = None,
+        space: str | None = None,
+        at: When | None = None,
+        revision: int | None = None,
+    ) -> Fact:
+        """Marks a fact as no longer true. It still answers questions about the past, and `update` brings it back.
+
+        Args:
+            fact_id: The fact's id.
+            user_id: The user whose memory this is.
+            agent_id: Look only at this agent's memories and the user's general ones.
+            project_id: Look only at this project's memories and the user's general ones.
+            space: Use this shared space instead of the user's own memory.
+            at: When it stopped being true, by default now.
+            revision: The `Fact.revision` that you last read, to detect a change since. A shared space requires it.
+
+        Returns:
+            The fact, with its `valid_to`. One that had already ended is left as it is.
+
+        Raises:
+            NotFoundError: There is no such fact in this scope.
+            ConflictError: The fact has changed since `revision`.
+            InvalidInputError: `at` is before the date that the fact was given.
+        """
+        return self.fact_writer.retire(
+            Scope(user_id, agent_id, project_id, space),
+            checked_id(fact_id, "fact_id"),
+            to_datetime(at, "at"),
+            None if revision is None else checked_count(revision, "revision"),
+        )
 
     def history(
         self,
@@ -796,6 +872,8 @@ class Memory:
     aget = async_method(get)
     aupdate = async_method(update)
     abatch_update = async_method(batch_update)
+    acorrect = async_method(correct)
+    aretire = async_method(retire)
     ahistory = async_method(history)
     aforget = async_method(forget)
     aundo_forget = async_method(undo_forget)
