@@ -32,6 +32,18 @@ def visit(page, user, tab="Memories"):
     settled(page)
 
 
+def open_at(page, user, address):
+    """Goes straight to a view, such as "memory?id=...", and signs in first if the page is new."""
+    if page.url == "about:blank":
+        page.add_init_script(f"sessionStorage.setItem('key', {user.key!r})")
+    page.evaluate("document.querySelector('main')?.replaceChildren()")
+    if page.url == (url := f"{user.url}/#/{address}"):
+        page.reload()
+    page.goto(url)
+    expect(page.locator("h1")).to_be_visible()
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+
+
 def settled(page):
     expect(page.locator("h1")).to_be_focused()
     expect(page.locator("[aria-busy]")).to_have_count(0)

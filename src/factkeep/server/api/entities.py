@@ -6,23 +6,24 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from factkeep.facts.entity_graph import EntityGraph, Node, Profile
-from factkeep.server.api.inputs import AppMemory, Limit, Page, Place, Time, User
+from factkeep.server.api.inputs import AppMemory, Limit, Page, Scope, Time, User
 from factkeep.server.api.outputs import response_model_for
 
 router = APIRouter(tags=["entities"])
 
 
-class EntityQuery(Place):
+class EntityQuery(Scope, Page):
+    as_of: Time = None
+
+
+class EntityListQuery(EntityQuery):
+    like: str | None = None
+
+
+class GraphQuery(Scope):
+    around: str | None = None
     as_of: Time = None
     limit: Limit = 100
-
-
-class EntityListQuery(EntityQuery, Page):
-    pass
-
-
-class GraphQuery(EntityQuery):
-    around: str | None = None
 
 
 @router.get("/entities")
@@ -33,7 +34,7 @@ def entities(memory: AppMemory, user: User, query: Annotated[EntityListQuery, Qu
 
 @router.get("/entities/{name:path}", response_model=response_model_for(Profile))
 def entity(memory: AppMemory, user: User, query: Annotated[EntityQuery, Query()], name: str) -> Profile:
-    """The entity with this name or alias, and its latest `limit` facts and edges, newest first."""
+    """The entity with this name or alias, and a page of its facts and edges, newest first."""
     found = memory.entities.get(name, user_id=user, **dict(query))
     return replace(found, facts=found.facts[::-1], edges=found.edges[::-1])
 

@@ -16,6 +16,8 @@ class FactListQuery(Scope, Page):
     as_of: Time = None
     known_at: Time = None
     author: str | None = None
+    kind: FactKind | None = None
+    category: str | None = None
     newest_first: bool = False
 
 
@@ -33,6 +35,16 @@ class NewFact(FactText):
 
 class Update(FactText):
     pinned: bool | None = None
+    revision: int | None = None
+
+
+class Correction(Input):
+    text: str
+    revision: int | None = None
+
+
+class Retirement(Input):
+    at: Time = None
     revision: int | None = None
 
 
@@ -68,6 +80,18 @@ def fact(memory: AppMemory, user: User, scope: ScopeQuery, id: str) -> Fact:
 def update(memory: AppMemory, user: User, scope: ScopeQuery, id: str, body: Update) -> Fact:
     """Adds a version. A stale `revision` answers 409."""
     return memory.update(id, user_id=user, **dict(scope), **dict(body))
+
+
+@router.post("/facts/{id}/correct", response_model=response_model_for(Fact))
+def correct(memory: AppMemory, user: User, scope: ScopeQuery, id: str, body: Correction) -> Fact:
+    """Replaces words that were always wrong."""
+    return memory.correct(id, user_id=user, **dict(scope), **dict(body))
+
+
+@router.post("/facts/{id}/retire", response_model=response_model_for(Fact))
+def retire(memory: AppMemory, user: User, scope: ScopeQuery, id: str, body: Retirement) -> Fact:
+    """Marks a fact as no longer true."""
+    return memory.retire(id, user_id=user, **dict(scope), **dict(body))
 
 
 @router.get("/facts/{id}/history")

@@ -1,14 +1,20 @@
 """Core blocks and notes."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.notes import Note
 from factkeep.notes.block import Block
-from factkeep.server.api.inputs import AppMemory, Input, Page, Space, SpaceQuery, User
+from factkeep.notes.vault.merging import replay
+from factkeep.server.api.inputs import AppMemory, Input, NoQuery, Page, Space, SpaceQuery, User
 
 router = APIRouter(tags=["blocks and notes"])
+
+# Comparing takes quadratic time at worst.
+_MOST_LINES_MERGED = 10_000
 
 
 class BlockText(Input):
@@ -22,6 +28,18 @@ class BlockText(Input):
 class NoteText(Input):
     text: str
     revision: int | None = 0
+
+
+class Versions(Input):
+    base: str
+    mine: str
+    theirs: str
+
+
+@dataclass(frozen=True)
+class Merged:
+    text: str
+    clean: bool
 
 
 class NoteListQuery(Space, Page):
@@ -66,3 +84,11 @@ def write_note(memory: AppMemory, user: User, space: SpaceQuery, path: str, body
 def delete_note(memory: AppMemory, user: User, query: Annotated[DeleteNoteQuery, Query()], path: str) -> Note:
     """Deletes a note and keeps its history."""
     return memory.notes.delete(path, user_id=user, **dict(query))
+
+
+@router.post("/merge")
+def merge(user: User, _: NoQuery, body: Versions) -> Merged:
+    """Joins two edits of one text, and stores nothing. It is not `clean` if both changed a line, which it has twice."""
+    if any(text.count("\n") > _MOST_LINES_MERGED for text in dict(body).values()):
+        raise InvalidInputError(f"A text of over {_MOST_LINES_MERGED:,} lines is too long to merge.")
+    return Merged(*replay(body.base, body.mine, body.theirs))

@@ -1,9 +1,11 @@
 """The review queue."""
 
+from typing import Literal
+
 from fastapi import APIRouter
 
 from factkeep.domain.results import Fact, ReviewItem
-from factkeep.server.api.inputs import AppMemory, Input, PlaceQuery, User
+from factkeep.server.api.inputs import AppMemory, Input, PlaceQuery, Time, User
 from factkeep.server.api.outputs import response_model_for
 
 router = APIRouter(tags=["review"])
@@ -11,6 +13,7 @@ router = APIRouter(tags=["review"])
 
 class Approval(Input):
     text: str | None = None
+    until: Time | Literal[False] = None
 
 
 @router.get("/review", response_model=response_model_for(list[ReviewItem]))
@@ -21,8 +24,8 @@ def pending(memory: AppMemory, user: User, place: PlaceQuery) -> list[ReviewItem
 
 @router.post("/review/{id}/approve", response_model=response_model_for(Fact))
 def approve(memory: AppMemory, user: User, place: PlaceQuery, id: str, body: Approval | None = None) -> Fact:
-    """Stores it as proposed or, with `text`, in those words."""
-    return memory.review.approve(id, user_id=user, text=body.text if body else None, **dict(place))
+    """Stores it as proposed or, with `text`, in those words. `until` sets its end date, and false removes it."""
+    return memory.review.approve(id, user_id=user, **dict(place), **dict(body or {}))
 
 
 @router.post("/review/{id}/reject", status_code=204)

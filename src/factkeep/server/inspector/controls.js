@@ -1,7 +1,7 @@
 // Buttons, forms, dialogs and lists that several views use.
 
 import { h } from "./dom.js";
-import { current, go, place, refresh } from "./routes.js";
+import { current, go, link, place, places, refresh } from "./routes.js";
 
 const PAGE = 25;
 const MOST_A_REQUEST = 1000;
@@ -29,6 +29,9 @@ function ignoreSecondClick(event) {
 }
 addEventListener("click", ignoreSecondClick, { capture: true });
 
+/** Whether a call failed because its subject was changed or removed elsewhere. */
+export const isStale = (error) => [404, 409].includes(error.status);
+
 /** A handler that runs once at a time and shows its error. `disabled` would take the keyboard's focus away. */
 const acting =
   (action, report = (text) => toast(text, true)) =>
@@ -41,8 +44,8 @@ const acting =
       await action(element);
     } catch (error) {
       report(error.message);
-      // Drawing the view again leads to the sign-in page, which says what to do.
-      if (error.status === 401) refresh();
+      // Drawing the view again shows what has changed, or the sign-in page.
+      if (error.status === 401 || isStale(error)) refresh();
     } finally {
       element.ariaBusy = null;
     }
@@ -85,10 +88,21 @@ export const drafts = new Map();
 
 /** A modal form, which closes once `submit` has succeeded. Under the name `draft`, typing outlives Cancel. */
 export function dialog({ title, verb, kind = "primary", submit, draft }, ...children) {
-  const restored = h("p.notice.bar", { hidden: !drafts.has(draft) }, "This is what you typed earlier and did not save.");
+  const restored = h(
+    "p.notice.bar",
+    { hidden: !drafts.has(draft) },
+    "This is what you typed earlier and did not save.",
+  );
   const body = form(
     async (...given) => {
-      await submit(...given);
+      try {
+        await submit(...given);
+      } catch (error) {
+        // A question about something that has changed since must be asked anew.
+        if (draft || !isStale(error)) throw error;
+        toast(error.message, true);
+        refresh();
+      }
       drafts.delete(draft);
       element.close();
     },
@@ -124,21 +138,34 @@ export function dialog({ title, verb, kind = "primary", submit, draft }, ...chil
   if (drafts.has(draft)) fill(drafts.get(draft));
   document.body.append(element);
   element.showModal();
-  body.querySelector("textarea, input:not([type=hidden])")?.focus();
+  const first = body.querySelector("textarea, input:not([type=hidden])");
+  if (first?.rows <= 3) first.selectionStart = first.value.length;
+  first?.focus();
   return element;
 }
 
-/** A form whose fields are parameters of the current view. Choosing from a list applies at once. */
+/** A form whose fields are parameters of the current view. A choice from a list or a calendar applies at once. */
 export function filters(...children) {
   const { view, parameters } = current();
-  const element = form((fields) => go(view, { ...parameters, ...fields }), children);
-  element.addEventListener("change", ({ target }) => target.matches("select") && element.requestSubmit());
+  const element = form((fields) => {
+    const changed = { ...parameters, ...fields };
+    places.set(link(view, changed), { scroll: scrollY, rows: {} });
+    go(view, changed);
+  }, children);
+  // A date that is being typed changes with each digit, so that waits for Enter.
+  let typing = false;
+  element.addEventListener("keydown", () => (typing = true));
+  element.addEventListener("pointerdown", () => (typing = false));
+  element.addEventListener("change", ({ target }) => {
+    if (target.matches("select") || (target.type === "date" && !typing)) element.requestSubmit();
+  });
   element.className = "filters";
   element.role = "search";
   return element;
 }
 
-export const dateInput = (attributes) => h("input", { type: "date", min: "1000-01-01", max: "9999-12-30", ...attributes });
+export const dateInput = (attributes) =>
+  h("input", { type: "date", min: "1000-01-01", max: "9999-12-30", ...attributes });
 export const asOf = (value) => h("label.inline", "As of", dateInput({ id: "as-of", name: "as_of", value }));
 
 export const heading = (title, about, ...actions) =>
@@ -166,7 +193,9 @@ export async function paged(load, draw, nothing, { name = "rows", first = PAGE }
   async function show(length) {
     const items = await firstOf(load, length + 1);
     const keyed = [...new Map(items.slice(0, length).map((item) => [JSON.stringify(item), item]))];
-    rows = new Map(await Promise.all(keyed.map(async ([key, item], i) => [key, rows.get(key) ?? (await draw(item, i))])));
+    rows = new Map(
+      await Promise.all(keyed.map(async ([key, item], i) => [key, rows.get(key) ?? (await draw(item, i))])),
+    );
     list.replaceChildren(...rows.values());
     more.hidden = items.length <= length;
     lengths[name] = length;

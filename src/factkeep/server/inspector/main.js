@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { HOME, current, link, place, places, refresh } from "./routes.js";
 import activity from "./views/activity.js";
 import graph from "./views/graph.js";
+import home from "./views/home.js";
 import memories from "./views/memories.js";
 import memory from "./views/memory.js";
 import note from "./views/note.js";
@@ -14,17 +15,20 @@ import { banner, costs, jobs, users } from "./views/operator.js";
 import replies from "./views/replies.js";
 import review from "./views/review.js";
 import signIn from "./views/sign-in.js";
+import thread from "./views/thread.js";
 
 const VIEWS = new Map(
   Object.entries({
     activity,
     graph,
+    home,
     memories,
     memory,
     note,
     notes,
     replies,
     review,
+    thread,
   }),
 );
 const OPERATOR_VIEWS = new Map(Object.entries({ users, jobs, costs }));
@@ -32,6 +36,7 @@ const OPERATOR_VIEWS = new Map(Object.entries({ users, jobs, costs }));
 const TABS = {
   memory: "memories",
   note: "notes",
+  thread: "home",
 };
 const [main, nav, account, user] = ["main", "nav", "#account", "#user"].map((s) => document.querySelector(s));
 let latest = 0;

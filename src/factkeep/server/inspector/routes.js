@@ -2,7 +2,7 @@
 
 import { queryString } from "./api.js";
 
-export const HOME = "memories";
+export const HOME = "home";
 
 export const link = (view, parameters) => `#/${view}${queryString(parameters)}`;
 
@@ -26,3 +26,12 @@ export function go(view, parameters) {
   if (location.hash === link(view, parameters)) refresh();
   else location.hash = link(view, parameters);
 }
+
+const DETAILS = /#\/(memory|note)\?/;
+let lastList;
+addEventListener("hashchange", ({ oldURL }) => {
+  if (oldURL?.includes("#/") && !DETAILS.test(oldURL)) lastList = new URL(oldURL).hash;
+});
+
+/** Leaves the page of something that is gone, for the list that led to it or else for the view that is given. */
+export const goBack = (view, parameters) => location.replace(lastList ?? link(view, parameters));

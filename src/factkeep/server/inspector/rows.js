@@ -51,4 +51,37 @@ export const factRow = (fact, context = {}) =>
     meta(factChips(fact, context.space), since(fact.valid_from ?? fact.at)),
   );
 
-export const quote = ({ quote, at }) => h("blockquote", h("p.text", clip(quote, 2000)), meta(`said ${day(at)}`));
+const SPEAKERS = { assistant: "the assistant", tool: "a tool", document: "a document", note: "a note" };
+
+/** An author's name as the reader would say it. */
+export function speaker(author, me) {
+  if (["user", me.user_id].includes(author)) return me.operator ? "the user" : "you";
+  return Object.hasOwn(SPEAKERS, author) ? SPEAKERS[author] : author;
+}
+
+/** The library's reasons speak of "the user", who here is the reader. */
+export const toReader = (sentence, me) =>
+  me.operator
+    ? sentence
+    : sentence
+        .replace(/\b([Tt])he user (asked|did|has)\b/g, (_, t, verb) => `${t === "T" ? "You" : "you"} ${verb}`)
+        .replace(/\b([Yy]ou) has\b/g, "$1 have");
+
+export const hitMeta = (hit, me) =>
+  hit.kind === "fact"
+    ? meta(factChips(hit), hit.space && `by ${speaker(hit.author, me)}`, since(hit.at))
+    : meta(
+        factChips(hit),
+        hit.metadata.path ? chip(`${hit.metadata.path}`) : `from ${speaker(hit.author, me)}`,
+        day(hit.at),
+      );
+
+export const hitRow = (hit, me, context) =>
+  h("li.bar.fact", memoryLink(hit.text, { id: hit.id, space: hit.space, ...context }), hitMeta(hit, me));
+
+export const quote = ({ quote, at, thread_id }) =>
+  h(
+    "blockquote",
+    h("p.text", clip(quote, 2000)),
+    meta(`said ${day(at)}`, thread_id && h("a", { href: link("thread", { id: thread_id }) }, "open the conversation")),
+  );

@@ -1,51 +1,58 @@
 // The entity graph as a picture, beside the facts about one entity.
 
-import { find, get, path } from "../api.js";
-import { asOf, empty, filters, heading } from "../controls.js";
+import { get, path } from "../api.js";
+import { asOf, filters, heading, paged } from "../controls.js";
 import { h, svg } from "../dom.js";
 import { clip, count, endOf } from "../format.js";
 import { layout } from "../layout.js";
 import { link } from "../routes.js";
 import { factRow, meta } from "../rows.js";
+import { labelsIn, placeChoices, spaceChoice } from "../scope.js";
 
 const WIDE = { width: 760, height: 500, limit: 36 };
 const NARROW = { width: 360, height: 460, limit: 14 };
-const FACTS = 20;
 const COLOURS = 6;
+const FIRST_ROWS = 10;
 
-export default async function graph({ around, as_of }) {
+export default async function graph({ around: typed, as_of, space, project_id, agent_id }, me) {
+  const around = typed?.trim();
+  // `kept` stays in each link, and `query` is the same for the API.
+  const kept = { as_of, space, project_id, agent_id };
+  const query = { ...kept, as_of: endOf(as_of) };
   const size = matchMedia("(max-width: 640px)").matches ? NARROW : WIDE;
-  const found = await find("graph", { around, as_of: endOf(as_of), limit: size.limit });
-  const profile = found && around && (await find(path`entities/${around}`, { as_of: endOf(as_of), limit: FACTS }));
+  // A name may be unknown, or stand for several entities.
+  const unclear = (error) => (around && [404, 422].includes(error.status) ? null : Promise.reject(error));
+  const [labels, found] = await Promise.all([
+    labelsIn(space),
+    get("graph", { ...query, around, limit: size.limit }).catch(unclear),
+  ]);
+  const chosen = around && found?.nodes[0];
   const about =
-    found &&
-    `${found.nodes.length} of ${count(found.total, "entity", "entities")}, ` +
-      (profile ? `within two links of ${clip(profile.name, 60)}.` : "those with the most facts.");
+    found?.total > 0
+      ? `${found.nodes.length} of ${count(found.total, "name")}, ` +
+        (chosen ? `within two links of ${clip(chosen.name, 60)}.` : "those with the most facts.")
+      : "The people, places and things that facts name.";
+  const side = await (chosen ? panel(chosen, query, kept) : index(around, query, kept));
   return [
-    heading("Graph", about, around && h("a.button", { href: link("graph", { as_of }) }, "Whole graph")),
+    heading("Graph", about, around && h("a.button", { href: link("graph", kept) }, "Whole graph")),
     filters(
       h("input", {
         type: "search",
         id: "around",
         name: "around",
         value: around,
-        "aria-label": "Entity",
+        maxlength: 500,
+        "aria-label": "Name",
         placeholder: "A person, place or thing",
       }),
-      asOf(as_of),
       h("button.primary", "Show"),
+      h("div.choices", spaceChoice(me, space), placeChoices(labels, kept), asOf(as_of)),
     ),
-    found?.nodes.length
-      ? h(
-          "div.split",
-          picture(found, profile?.name, as_of, size),
-          profile ? panel(profile, found, as_of) : index(found, as_of),
-        )
-      : empty(around ? "No entity goes by that name." : "No fact names a person, place or thing."),
+    found?.nodes.length ? h("div.split", picture(found, chosen?.name, kept, size), side) : side,
   ];
 }
 
-function picture({ nodes, edges }, chosen, as_of, { width, height, limit }) {
+function picture({ nodes, edges }, chosen, kept, { width, height, limit }) {
   const names = nodes.map((node) => node.name);
   const types = [...new Set(nodes.map((node) => node.type).filter(Boolean))].sort().slice(0, COLOURS);
   const most = Math.max(...nodes.map((node) => node.fact_count));
@@ -74,7 +81,7 @@ function picture({ nodes, edges }, chosen, as_of, { width, height, limit }) {
     return svg(
       "a.node",
       {
-        href: link("graph", { around: name, as_of }),
+        href: link("graph", { around: name, ...kept }),
         "aria-label": about,
         "aria-current": name === chosen && "true",
         "data-colour": types.indexOf(type),
@@ -102,7 +109,7 @@ function picture({ nodes, edges }, chosen, as_of, { width, height, limit }) {
     "figure.card",
     svg(
       "svg",
-      { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Entities" },
+      { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "People, places and things" },
       arrow,
       drawnLines,
       drawnNodes,
@@ -137,37 +144,25 @@ function edge(line, a, b, near, labelled) {
   );
 }
 
-function panel({ name, type, aliases, facts }, { nodes }, as_of) {
-  const total = nodes.find((node) => node.name === name)?.fact_count ?? facts.length;
+async function panel({ name, type, aliases, fact_count }, query, { as_of, space }) {
+  const load = async (page) => (await get(path`entities/${name}`, { ...query, ...page })).facts;
   return h(
     "section",
     h("h2", name),
-    meta(
-      type,
-      (total > facts.length ? `latest ${facts.length} of ` : "") + count(total, "fact"),
-      aliases.length > 0 && `also ${aliases.join(", ")}`,
-    ),
-    h(
-      "ul.rows",
-      facts.map((fact) => factRow(fact, { as_of })),
-    ),
+    meta(type, count(fact_count, "fact"), aliases.length > 0 && `also ${aliases.join(", ")}`),
+    await paged(load, (fact) => factRow(fact, { as_of, space }), "No facts.", { first: FIRST_ROWS }),
   );
 }
 
-const index = ({ nodes }, as_of) =>
-  h(
-    "section",
-    h("h2", "Best known"),
+/** Every name, or those that are `like` one which was not found. */
+async function index(like, query, kept) {
+  const row = ({ name, fact_count }) =>
     h(
-      "ul.rows",
-      nodes
-        .slice(0, 10)
-        .map(({ name, fact_count }) =>
-          h(
-            "li.bar",
-            h("a.text", { href: link("graph", { around: name, as_of }) }, clip(name, 60)),
-            meta(count(fact_count, "fact")),
-          ),
-        ),
-    ),
-  );
+      "li.bar",
+      h("a.text", { href: link("graph", { around: name, ...kept }) }, clip(name, 60)),
+      meta(count(fact_count, "fact")),
+    );
+  const nothing = like ? "No person, place or thing has a name like that." : "No fact names a person, place or thing.";
+  const list = await paged((page) => get("entities", { ...query, ...page, like }), row, nothing, { first: FIRST_ROWS });
+  return list.matches(".empty") ? list : h("section", h("h2", like ? "Did you mean" : "Best known"), list);
+}

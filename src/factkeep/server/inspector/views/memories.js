@@ -1,81 +1,130 @@
-// The facts that are true now or were on some day, and search with each hit's reasons.
+// What is stored, filtered by scope, kind and category, and search with each hit's reasons.
 
 import { get, send } from "../api.js";
-import { asOf, button, chip, dialog, empty, field, filters, heading, paged, textarea } from "../controls.js";
+import { asOf, button, dialog, field, filters, heading, paged, select, textarea, toast } from "../controls.js";
 import { h } from "../dom.js";
 import { day, endOf } from "../format.js";
-import { go } from "../routes.js";
-import { ending, factRow, memoryLink, meta } from "../rows.js";
+import { reasons } from "../reasons.js";
+import { go, link } from "../routes.js";
+import { hitMeta, hitRow, memoryLink } from "../rows.js";
+import { canWrite, choice, labelsIn, named, placeChoices, scopeName, spaceChoice } from "../scope.js";
 
-const HITS = 20;
+// With the default embedder, keyboard noise scores up to 0.43 against everyday statements, by meaning alone.
+const MATCH_BY_MEANING = 0.45;
+const MATCH_WITH_WORDS = 0.15;
+// Asked for beyond a page, to take the place of the hits that are no match.
+const SPARE_HITS = 50;
+const KINDS = [
+  ["fact", "All facts"],
+  ["semantic", "Lasting facts"],
+  ["episode", "Events"],
+  ["procedure", "Instructions"],
+  ["message", "Messages"],
+  ["passage", "Documents"],
+];
+const STATES = [
+  ["pinned", "Pinned"],
+  ["archived", "Archived"],
+  ["upcoming", "Starts later"],
+  ["ended", "No longer true"],
+];
 
-export default async function memories({ q, as_of, space }, me) {
-  const spaces = Object.keys(me.spaces).map((name) => h("option", { value: name, selected: name === space }, name));
-  const when = as_of ? `on ${day(endOf(as_of))}` : "now";
+export default async function memories(parameters, me) {
+  const { q, as_of, space, project_id, agent_id, kind, category, state } = parameters;
+  const [scope, searching] = [{ space, project_id, agent_id }, Boolean(q?.trim())];
+  const ofFacts = !["message", "passage", "note"].includes(kind);
+  const [labels, list] = await Promise.all([
+    labelsIn(space),
+    (searching ? hits : listed)({ ...parameters, ...(!ofFacts && { category: null, state: null }) }, scope, me),
+  ]);
+  const about = searching
+    ? `The best matches${space ? ` in ${scopeName({ space })}` : ", private or shared"}, and why each ranks there.`
+    : `Kept in ${scopeName(scope)}${as_of ? `, as it stood on ${day(as_of)}` : ""}. Newest first.`;
   return [
-    heading(
-      "Memories",
-      q ? "Best first, with what moved each one up or down." : `What is true ${when}, newest first.`,
-      button("Add a fact", () => add(space)),
-    ),
+    heading("Memories", about, canWrite(me, space) && button("Add a fact", () => addFact(scope, me))),
     filters(
       h("input", { type: "search", id: "q", name: "q", value: q, "aria-label": "Search", placeholder: "Search ( / )" }),
-      spaces.length > 0 &&
-        h("select", { name: "space", "aria-label": "Space" }, h("option", { value: "" }, "Own"), spaces),
-      asOf(as_of),
       h("button.primary", "Search"),
+      h(
+        "div.choices",
+        spaceChoice(me, space, searching ? "Private and shared" : undefined),
+        placeChoices(labels, scope),
+        searching
+          ? choice("kind", "Kind", "Everything", [...KINDS, ["note", "Notes"]], kind)
+          : choice("kind", "Kind", "All facts", KINDS.slice(1), kind === "fact" ? "" : kind),
+        ofFacts && choice("category", "Category", "All categories", named(labels.categories), category),
+        ofFacts && !searching && choice("state", "State", as_of ? "True then" : "True now", STATES, state),
+        asOf(as_of),
+      ),
     ),
-    await (q ? hits(q, as_of, space) : facts(as_of, space, me)),
+    list,
   ];
 }
 
-const facts = (as_of, space, me) =>
-  paged(
-    (page) => get("facts", { ...page, space, as_of: endOf(as_of), newest_first: true }),
-    (fact) => factRow(fact, { as_of, space }),
-    as_of
-      ? "No fact was true on that day."
-      : `No facts yet for ${space ?? me.user_id}. Chat with your agent, or add one.`,
-  );
-
-async function hits(query, as_of, space) {
-  const found = await send("POST", "search", { space }, { query, limit: HITS, as_of: endOf(as_of) });
-  if (!found.length) return empty("Nothing matches.");
-  const largest = Math.max(...found.flatMap((hit) => Object.values(hit.reasons).map(Math.abs)));
-  return h(
-    "ul.rows",
-    found.map((hit) =>
-      h(
-        "li.hit",
-        h("span.score", { title: "Score, from 0 to 1", "data-weak": hit.score < 0.3 }, hit.score.toFixed(2)),
-        h(
-          "div",
-          memoryLink(hit.text, { id: hit.id, space: hit.space, as_of }),
-          meta(chip(hit.kind), hit.author, day(hit.at), ending(hit), hit.space && chip(hit.space, "accent")),
-        ),
-        reasons(hit, largest),
-      ),
-    ),
+function listed({ as_of, kind, category, state }, scope, me) {
+  const filtered = as_of || kind || category || state || scope.project_id || scope.agent_id;
+  return paged(
+    (page) => get("browse/items", { ...page, ...scope, kind, category, state, as_of: endOf(as_of) }),
+    (hit) => hitRow(hit, me, { as_of }),
+    filtered
+      ? h(
+          "p.empty",
+          "Nothing fits these filters. ",
+          h("a", { href: link("memories", { space: scope.space }) }, "Clear them"),
+        )
+      : `No facts yet in ${scopeName(scope)}.${canWrite(me, scope.space) ? " Chat with your agent, or add one." : ""}`,
   );
 }
 
-/** The three strongest signals, and the rest on request. */
-function reasons(hit, largest) {
-  const bars = Object.entries(hit.reasons)
-    .sort(([, a], [, b]) => Math.abs(b) - Math.abs(a))
-    .map(([name, value]) =>
-      h(
-        "div.reason",
-        h("span", name),
-        h(value < 0 ? "i.against" : "i", { style: { width: `${(100 * Math.abs(value)) / largest}%` } }),
-        h("span", `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(1)}`),
-      ),
+const isMatch = ({ score, reasons }) => score >= (reasons.keywords ? MATCH_WITH_WORDS : MATCH_BY_MEANING);
+
+async function hits(parameters, scope, me) {
+  const { q: query, as_of, kind, category } = parameters;
+  const weakToo = parameters.weak === query;
+  async function load({ offset, limit }) {
+    const page = { offset, limit: Math.min(limit + SPARE_HITS, 1000) };
+    const found = await send("POST", "search", scope, {
+      query,
+      kind,
+      category,
+      archived: true,
+      as_of: endOf(as_of),
+      ...page,
+    });
+    return found.filter((hit) => weakToo || isMatch(hit)).slice(0, limit);
+  }
+  const row = (hit) =>
+    h(
+      "li.hit",
+      h("span.score", { title: "How well it matches, from 0 to 1", "data-weak": !isMatch(hit) }, hit.score.toFixed(2)),
+      h("div", memoryLink(hit.text, { id: hit.id, space: hit.space, as_of }), hitMeta(hit, me)),
+      reasons(hit),
     );
-  const rest = bars.slice(3);
-  return h("div.reasons", bars.slice(0, 3), rest.length > 0 && h("details", h("summary", `${rest.length} more`), rest));
+  return [
+    await paged(load, row, "Nothing matches."),
+    !weakToo &&
+      h("a.aside", { href: link("memories", { ...parameters, weak: query }) }, "Show loosely related memories"),
+  ];
 }
 
-function add(space) {
-  const submit = async ({ text }) => go("memory", { id: (await send("POST", "facts", { space }, { text })).id, space });
-  dialog({ title: "Add a fact", verb: "Remember", submit }, field("Fact", textarea("", { required: true })));
+export function addFact(scope, me) {
+  if (me.consent === "off" && !scope.space) {
+    return toast("Remembering is turned off. Turn it on under Review, and then add the fact.", true);
+  }
+  async function submit({ text, kind }) {
+    const { id } = await send("POST", "facts", scope, { text, kind });
+    toast(`Saved in ${scopeName(scope)}.`);
+    go("memory", { id, space: scope.space });
+  }
+  const kinds = [
+    ["semantic", "Something that is true"],
+    ["episode", "Something that happened"],
+    ...(scope.space ? [] : [["procedure", "An instruction that the assistant should always follow"]]),
+  ];
+  dialog(
+    { title: "Add a fact", verb: "Remember", submit, draft: link("new-fact", scope) },
+    field("Fact", textarea("", { required: true })),
+    field("It is", select({ name: "kind" }, kinds)),
+    h("p.quiet", `It will be kept in ${scopeName(scope)}.${scope.space ? " Every member can read it." : ""}`),
+  );
 }

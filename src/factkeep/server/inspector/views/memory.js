@@ -1,109 +1,223 @@
-// One fact with its timeline and quotes, or one message. Edit, pin and forget.
+// One fact with its timeline and quotes, or one message. Edit, end, pin and forget.
 
-import { get, path, send } from "../api.js";
-import { asOf, button, chip, dialog, field, filters, heading, textarea, toast } from "../controls.js";
+import { find, get, path, send } from "../api.js";
+import { asOf, button, chip, dateInput, dialog, drafts, field, filters, heading, toast } from "../controls.js";
 import { h } from "../dom.js";
-import { clip, count, day, endOf, isPast, moment } from "../format.js";
-import { go, link, refresh } from "../routes.js";
-import { factChips, meta, quote } from "../rows.js";
+import { editor } from "../editor.js";
+import { clip, count, day, isPast, isoDay, moment, startOf } from "../format.js";
+import { go, goBack, link, refresh } from "../routes.js";
+import { factChips, meta, quote, scopeChips, speaker, toReader } from "../rows.js";
+import { canWrite } from "../scope.js";
 
-export default async function memory({ id, space, as_of }) {
+const FIRMNESS = {
+  stated: "stated by",
+  mentioned: "mentioned in passing by",
+  tentative: "said with doubt by",
+  inferred: "inferred from the words of",
+  assistant: "reported by",
+};
+const WRITERS = {
+  direct: "entered directly",
+  review: "approved in review",
+  verbatim: "kept word for word",
+  llm: "noted by the model",
+  mem0: "noted by the model",
+  tool: "saved by the assistant",
+  consolidation: "made while tidying up",
+};
+
+export default async function memory({ id, space, as_of }, me) {
   const hit = await get(path`memories/${id}`, { space });
-  if (hit.kind !== "fact") return message(hit, space);
+  if (hit.kind !== "fact") return message(hit, space, me);
   const [fact, history] = await Promise.all(
-    [path`facts/${id}`, path`facts/${id}/history`].map((r) => get(r, { space })),
+    [path`facts/${id}`, path`facts/${id}/history`].map((route) => get(route, { space })),
   );
 
-  const then = new Date(endOf(as_of) ?? Date.now());
-  const standing = history.find(
-    (v) => !v.retired && (!as_of || new Date(v.valid_from) <= then) && (!v.valid_to || then < new Date(v.valid_to)),
-  );
-  const mark = as_of ? `true on ${day(then)}` : "true now";
-  const entities = space
-    ? []
-    : fact.entities.map(({ name }) => h("a", { href: link("graph", { around: name }) }, name));
+  const reached = (time) => Boolean(time) && (as_of ? isoDay(time) <= as_of : isPast(time));
+  const standing = history.findLast((v) => !v.retired && reached(v.valid_from) && !reached(v.valid_to));
+  const mark = as_of ? `true on ${day(as_of)}` : "true now";
+  const entities = fact.entities.map(({ name }) => h("a", { href: link("graph", { around: name, space }) }, name));
+  const entries = history.map((v, i) => version(v, history[i - 1], history[i + 1], v === standing && mark, space, me));
   return [
-    heading(clip(fact.text, 200), null, !isPast(fact.valid_to) && changes(fact, space), forgetting(hit, space)),
-    meta(chip("fact"), factChips(fact), entities),
+    heading(clip(fact.text, 200), null, canWrite(me, space) && [changes(fact, space), forgetting(hit, space)]),
+    meta(chip("fact"), factChips(fact, space), !canWrite(me, space) && chip("read-only for you"), entities),
     h("div.bar", h("h2", "Timeline"), filters(asOf(as_of), h("button", "Show"))),
-    !standing && h("p.notice", `This is not ${mark}.`),
-    h("ol.timeline", history.map((v, i) => version(v, history[i - 1], v === standing && mark, space)).reverse()),
+    !standing && h("p.notice", as_of ? `This was not ${mark}.` : whyNotTrue(fact)),
+    h("ol.timeline", entries.reverse()),
     metadata(fact),
   ];
 }
 
-function version(v, before, mark, space) {
-  const repeats = v.text === before?.text;
-  const text = v.retired ? "Stopped being true." : v.text;
+const whyNotTrue = ({ valid_from }) =>
+  isPast(valid_from) ? "This is no longer true." : `This is not true yet. It starts on ${day(valid_from)}.`;
+
+function version(v, before, after, mark, space, me) {
+  const fleeting = !v.retired && v.valid_to && new Date(v.valid_to) <= new Date(v.valid_from);
+  const wrong = fleeting && (after?.retired || after?.text !== v.text);
+  const repeats = !v.retired && !before?.retired && v.text === before?.text;
+  const amendment =
+    v.pinned === before?.pinned ? "Same words, with other details." : v.pinned ? "Pinned." : "Unpinned.";
+  const until = !v.retired && !fleeting && v.valid_to && h("span.quiet", ` to ${day(v.valid_to)}`);
   return h(
     "li",
     { "aria-current": mark && "true" },
-    h("div.when", day(v.valid_from), !v.retired && v.valid_to && h("span.quiet", ` to ${day(v.valid_to)}`)),
+    h("div.when", wrong ? "Never true" : [day(v.valid_from), until]),
     h(
       "div.card",
-      h("p.text", text),
+      h(wrong ? "s.text" : "p.text", v.retired ? `${isPast(v.valid_from) ? "Stopped" : "Stops"} being true.` : v.text),
       meta(
         mark && chip(mark, "accent"),
-        `${v.firmness} by ${v.author}`,
+        `${FIRMNESS[v.firmness]} ${speaker(v.author, me)}`,
+        WRITERS[v.writer],
         `recorded ${moment(v.created_at)}`,
-        `writer: ${v.writer}`,
-        repeats && !v.retired && "same words as before",
         v.parent_ids.map((id, i) => h("a", { href: link("memory", { id, space }) }, `source fact ${i + 1}`)),
       ),
-      v.reason && h("p.quiet", v.reason),
-      v.evidence.map(quote),
+      (v.reason || repeats) && h("p.quiet", toReader(v.reason, me) || amendment),
+      !repeats && v.evidence.map(quote),
     ),
   );
 }
 
-function message(hit, space) {
+function message(hit, space, me) {
   const note = hit.kind === "note" && hit.metadata.path;
+  const open = (text, ...address) => h("a.button", { href: link(...address) }, text);
   return [
     heading(
-      note || `A ${hit.kind}`,
+      note || (hit.kind === "passage" ? "From a document" : "A message"),
       null,
-      note ? h("a.button", { href: link("note", { path: note, space }) }, "Open the note") : forgetting(hit, space),
+      note && open("Open the note", "note", { path: note, space }),
+      hit.kind === "message" && hit.author === "assistant" && open("Why it said this", "replies", { id: hit.id }),
+      hit.thread_id && !space && open("Open the conversation", "thread", { id: hit.thread_id }),
+      !note && canWrite(me, space) && forgetting(hit, space),
     ),
     h(
       "div.card",
-      h("p.text", hit.text || "These words are no longer recalled."),
-      meta(hit.author, moment(hit.at), !note && hit.thread_id && `thread ${hit.thread_id}`),
+      hit.text
+        ? h("p.text", hit.text)
+        : h("p.quiet", "This is out of date or waits for review, so it is not recalled."),
+      meta(`from ${speaker(hit.author, me)}`, moment(hit.at), scopeChips({ ...hit, space })),
     ),
     metadata(hit),
   ];
 }
 
 const metadata = ({ metadata }) =>
-  Object.keys(metadata).length > 0 && [h("h2", "Metadata"), h("pre.card", JSON.stringify(metadata, null, 2))];
+  Object.keys(metadata).length > 0 &&
+  h("details", h("summary", "Other stored details"), h("pre.card", JSON.stringify(metadata, null, 2)));
 
 function changes(fact, space) {
-  async function update(change, done) {
-    await send("PATCH", path`facts/${fact.id}`, { space }, { text: fact.text, revision: fact.revision, ...change });
-    toast(done);
+  const [begun, ended] = [fact.valid_from, fact.valid_to].map(isPast);
+  return [
+    button("Edit", () => edit(fact, space)),
+    !ended && button(begun ? "No longer true" : "Will not happen", () => end(fact, space)),
+    // What is in a shared space is only ever recalled, so a pin would do nothing there.
+    !space &&
+      begun &&
+      !ended &&
+      Object.assign(
+        button(fact.pinned ? "Unpin" : "Pin", () => pin(fact)),
+        { id: "pin" },
+      ),
+  ];
+}
+
+/** Today stands for this moment, so that a change follows whatever else happened today. */
+const chosenTime = (date) => (date === isoDay() ? null : startOf(date));
+
+function edit(fact, space) {
+  const route = path`facts/${fact.id}`;
+  async function save({ text, how, on }, revision) {
+    if (!revision) {
+      const { kind, category, project_id, agent_id } = fact;
+      const { id } = await send("POST", "facts", { space, project_id, agent_id }, { text, kind, category });
+      go("memory", { id, space });
+      return "Saved as a new fact.";
+    }
+    if (how !== "changed") {
+      const saved = await send("POST", `${route}/correct`, { space }, { text, revision });
+      return saved.revision === revision ? "Nothing was changed." : "Corrected. The earlier words count as never true.";
+    }
+    const saved = await send("PATCH", route, { space }, { text, revision, at: chosenTime(on) });
+    if (saved.revision === revision) return "Nothing was changed.";
+    if (!isPast(saved.valid_from)) return `Saved. It takes over on ${day(saved.valid_from)}.`;
+    if (isPast(saved.valid_to)) return `Saved as how things were until ${day(saved.valid_to)}. What came later stands.`;
+    return "Saved. The earlier words stay true of the past.";
+  }
+  const option = (value, ...label) =>
+    h("label", h("input", { type: "radio", name: "how", value, checked: value === "changed" }), label);
+  editor(
+    {
+      title: "Edit this fact",
+      label: "Fact",
+      rows: 3,
+      draft: route,
+      original: fact,
+      latest: () => find(route, { space }),
+      save,
+    },
+    isPast(fact.valid_from) &&
+      h(
+        "fieldset",
+        h("legend", "What happened?"),
+        h(
+          "div.actions",
+          option("changed", "It changed on"),
+          dateInput({ name: "on", value: isoDay(), "aria-label": "Day of the change" }),
+        ),
+        option("wrong", "It was always wrong"),
+      ),
+  );
+}
+
+function end(fact, space) {
+  async function submit({ on }) {
+    const body = {
+      revision: fact.revision,
+      at: on === isoDay(fact.valid_from) && on !== isoDay() ? fact.valid_from : chosenTime(on),
+    };
+    const { valid_to } = await send("POST", path`facts/${fact.id}/retire`, { space }, body);
+    toast(isPast(valid_to) || !on ? "Done. The assistant no longer takes it as true." : `It ends on ${day(valid_to)}.`);
     refresh();
   }
-  const edit = () =>
-    dialog(
-      { title: "Edit this fact", verb: "Save", submit: ({ text }) => update({ text }, "Saved as a new version.") },
-      field("Fact", textarea(fact.text, { required: true })),
-    );
-  const pin = () => update({ pinned: !fact.pinned }, fact.pinned ? "Unpinned." : "Pinned: it goes into every prompt.");
-  return [button("Edit", edit), button(fact.pinned ? "Unpin" : "Pin", pin)];
+  dialog(
+    { title: "End this fact?", verb: "End it", submit },
+    h("blockquote", h("p.text", clip(fact.text))),
+    isPast(fact.valid_from) &&
+      field("It stopped being true on", dateInput({ name: "on", value: isoDay(), required: true })),
+    h("p.quiet", "Its timeline is kept, for questions about the past. To remove it altogether, use Forget."),
+  );
+}
+
+async function pin({ id, text, revision, pinned, project_id, agent_id }) {
+  await send("PATCH", path`facts/${id}`, {}, { text, revision, pinned: !pinned });
+  refresh();
+  if (pinned) return toast("Unpinned.");
+  const { hits } = await send("POST", "context", { project_id, agent_id }, { query: "" });
+  const where = [project_id && ` in project ${project_id}`, agent_id && ` for agent ${agent_id}`]
+    .filter(Boolean)
+    .join("");
+  if (hits.some((hit) => hit.id === id)) toast(`Pinned. The assistant gets it with every message${where}.`);
+  else toast("Pinned, but there is no room for it in every message. Unpin or shorten some others.", true);
 }
 
 function forgetting(hit, space) {
   async function submit() {
     const { facts, messages, thread_ids, remains } = await send("DELETE", path`memories/${hit.id}`, { space });
-    const left = thread_ids.length ? [`It stays in the transcript of ${count(thread_ids.length, "thread")}.`] : [];
-    const done = `Forgot ${count(facts, "fact")}, and words in ${count(messages, "message")}.`;
-    toast([done, ...left, ...remains].join(" "));
-    go("memories", { space });
+    drafts.delete(path`facts/${hit.id}`);
+    const gone = [facts && count(facts, "fact"), messages && `words in ${count(messages, "message")}`].filter(Boolean);
+    const left = thread_ids.length
+      ? [`The chat history of ${count(thread_ids.length, "conversation")} may still show it.`]
+      : [];
+    const withoutIds = remains.map((sentence) => sentence.replace(/, as [\da-f]+-\d+/, ""));
+    toast([`Forgot ${gone.join(", and ") || "it"}.`, ...left, ...withoutIds].join(" "));
+    goBack("memories", { space });
   }
   const ask = () =>
     dialog(
       { title: "Forget this for good?", verb: "Forget for good", kind: "danger", submit },
       h("blockquote", h("p.text", clip(hit.text))),
       h("p.quiet", "Its history, the words that it came from and all that was drawn from it go too. There is no undo."),
+      space && h("p.notice", `It goes for every member of ${space}.`),
     );
   return button("Forget", ask, "danger");
 }
