@@ -4,7 +4,7 @@ from itertools import count
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.privacy.test_scopes import AWKWARD
@@ -71,7 +71,8 @@ class Operation:
 def test_no_route_lets_a_users_key_or_a_request_for_one_user_reach_another(ana, operator, client, operations, rounds):
     memory = ana.memory
 
-    @settings(max_examples=3)
+    # Each example makes hundreds of requests, so shrinking a failure would take minutes.
+    @settings(max_examples=3, phases=[Phase.generate])
     @given(st.lists(st.sampled_from(NAMES), min_size=2, max_size=2, unique=True))
     def check(names):
         prefix = f"scopes {next(rounds)} "
