@@ -154,6 +154,9 @@ def test_each_file_that_cannot_be_read_is_named_with_the_cause_and_the_rest_are_
         "cut.ipynb": (HANDBOOKS["handbook.ipynb"][:80], "damaged"),
         "app.html": (b"<div id=app></div><script>start()</script>", "no text"),
         "deep.html": (b"<div>" * 2000, "nested too deeply"),
+        "deeper.html": (b"<div>" * 200_000, "nested too deeply"),
+        "unclosed.html": (b"".join(b"<p><b id=%d>x" % number for number in range(3000)), "too many tags open"),
+        "tags.docx": (docx("<w:p/>" * 2_000_000), "more than 2,000,000 tags"),
         "merged.html": (b"<table><tr><td colspan=999999999>a<td>b", "merged table cells"),
         "long.html": (b"Long. " * 900_000, "more than 5,000,000 characters"),
         "huge.pdf": (b"", "over the limit of 50 MB;"),
@@ -225,7 +228,7 @@ def test_uploaded_bytes_are_stored_under_their_name_and_replace_an_earlier_uploa
 
 
 def test_the_command_names_every_file_that_it_did_not_read_whole():
-    folder_of({f"{number}.pdf": b"" for number in range(12)} | {"mixed.pdf": pdf(["Typed."], SCAN)})
+    folder_of({f"{number}.pdf": b"?" for number in range(12)} | {"mixed.pdf": pdf(["Typed."], SCAN)})
     result = CliRunner().invoke(app, ["ingest", "docs"])
     assert result.stdout.startswith("1 file added")
     assert result.stderr.count(".pdf: it is damaged") == 12

@@ -21,6 +21,8 @@ MAX_FILE_BYTES = 50_000_000
 """The limit for a file, and for a docx or the pages of a PDF once they are unzipped."""
 MAX_DOCUMENT_CHARS = 5_000_000
 MAX_PAGES = 5000
+MAX_TAGS = 2_000_000
+"""The limit for HTML or a docx, whose parsers hold every element in memory."""
 
 TOO_LARGE = f"it is over the limit of {MAX_FILE_BYTES // 10**6} MB; split it"
 _TOO_LARGE_UNZIPPED = f"it is over the limit of {MAX_FILE_BYTES // 10**6} MB once unzipped; split it"
@@ -64,6 +66,8 @@ def read_document(name: str, data: bytes, mask: Callable[[str], str]) -> Documen
         raise InvalidInputError(TOO_LARGE)
     if not (read := _READERS.get(suffix := PurePosixPath(name).suffix.lower())):
         return Document(sections(mask(_plain_text(data)), name))
+    if not data:
+        raise InvalidInputError("it is empty")
     warnings: list[str] = []
     try:
         parts = list(_within_limit(read(data, warnings)))
@@ -163,14 +167,8 @@ def _docx(data: bytes, warnings: list[str]) -> Iterator[_Part]:
     if data.startswith(_OLE):
         raise InvalidInputError("it is encrypted, or in Word's old format; save it as a docx without a password")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        members = archive.infolist()
-    if sum(member.file_size for member in members) > MAX_FILE_BYTES:
-        raise InvalidInputError(_TOO_LARGE_UNZIPPED)
-    if any(member.flag_bits & 1 for member in members):
-        raise InvalidInputError(_ENCRYPTED)
-    # With any other method, zipfile unpacks a member whole before it checks the stated size.
-    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
-        raise InvalidInputError("it is zipped in a way that Word does not use; save it again")
+        _check_zip(archive.infolist())
+        _check_tags(_member(archive, member) for member in archive.infolist())
     converted = mammoth.convert_to_html(
         io.BytesIO(data),
         style_map=_WORD_STYLES,
@@ -184,7 +182,29 @@ def _docx(data: bytes, warnings: list[str]) -> Iterator[_Part]:
     yield from _under_headings([(0, converted.value)])
 
 
+def _check_zip(members: Sequence[zipfile.ZipInfo]) -> None:
+    if sum(member.file_size for member in members) > MAX_FILE_BYTES:
+        raise InvalidInputError(_TOO_LARGE_UNZIPPED)
+    if any(member.flag_bits & 1 for member in members):
+        raise InvalidInputError(_ENCRYPTED)
+    # With any other method, zipfile unpacks a member whole before it checks the stated size.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise InvalidInputError("it is zipped in a way that Word does not use; save it again")
+
+
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    # Asked for all of a member at once, zipfile unpacks it in one step, whatever size it states.
+    with archive.open(member) as opened:
+        return opened.read(member.file_size)
+
+
+def _check_tags(files: Iterable[bytes]) -> None:
+    if sum(file.count(b"<") for file in files) > MAX_TAGS:
+        raise InvalidInputError(f"it has more than {MAX_TAGS:,} tags; split it")
+
+
 def _html(data: bytes, warnings: list[str]) -> Iterator[_Part]:
+    _check_tags([data])
     return _under_headings([(0, data)])
 
 
@@ -192,6 +212,7 @@ def _notebook(data: bytes, warnings: list[str]) -> Iterator[_Part]:
     import nbformat
     from markdown_it import MarkdownIt
 
+    _check_tags([data])
     # Formulas are full of the characters that Markdown takes for emphasis and escapes.
     markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable(["emphasis", "escape"])
     notebook = nbformat.convert(nbformat.reader.reads(data.decode("utf-8-sig")), 4)  # type: ignore[no-untyped-call]

@@ -1,6 +1,7 @@
 """Turns HTML into plain text under its headings. Word documents and notebooks are read by way of HTML too."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -22,6 +23,15 @@ _LAYOUT_CELL_CHARS = 400
 # Merged cells are written out in each row, so a small file could ask for any amount of text.
 _MAX_MERGED_CHARS = 5_000_000
 
+_TAG = re.compile(rb"<(script|style)\b.*?(?:</\1|\Z)|<!--.*?(?:-->|\Z)|<(/?)([a-z][\w:-]*+)[^<>]*+", re.DOTALL)
+_NEEDS_NO_END = re.compile(
+    rb"|a|p|li|d[td]|t[rdh]|t(?:head|body|foot)|option|[bh]r|wbr|img|input|meta|link|col|area|source"
+    rb"|path|circle|rect|line|polyline|polygon|ellipse|use|stop"
+)
+_FORMATTING = re.compile(rb"[bisu]|big|code|em|font|small|strike|strong|tt")
+# A step takes about 4 ns, and a copy of an element 200 bytes.
+_MAX_PARSING_STEPS, _STEPS_PER_COPY = 10**9, 500
+
 # While the text is put together, these two stand for the start of a heading and for a space that must stay.
 _HEADING, _KEPT_SPACE = "\x01", "\x02"
 _SPACE = re.compile(r"[\s\x01\x02]+")
@@ -34,6 +44,7 @@ def html_parts(html: str | bytes) -> Iterator[tuple[int, str, str]]:
 
     A table becomes one line for each row, with "|" between the cells.
     """
+    _check_nesting(html.encode(errors="replace") if isinstance(html, str) else html)
     page = LexborHTMLParser(html, encoding=True)
     title = page.css_first("head > title")
     for node in reversed(page.css(_NOT_CONTENT)):
@@ -43,6 +54,33 @@ def html_parts(html: str | bytes) -> Iterator[tuple[int, str, str]]:
     yield 0, _one_line(title.text())[:MAX_HEADING_CHARS] if title else "", _tidied(first)
     for level, heading, below in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         yield int(level), heading, _tidied(below)
+
+
+def _check_nesting(html: bytes) -> None:
+    """Refuses markup that would take the parser minutes or gigabytes, which a few hundred kilobytes can.
+
+    At each tag, a parser that follows the standard may walk all open elements, and copy each different formatting tag
+    that was left open.
+    """
+    unclosed: defaultdict[bytes, list[bytes]] = defaultdict(list)
+    formatting: Counter[bytes] = Counter()
+    depth = steps = 0
+    # Without its NULs, UTF-16 has the same tags as any other encoding.
+    for found in _TAG.finditer(html.replace(b"\0", b"").lower()):
+        tag, closes, name = found[0], found[2], found[3] or b""
+        if closes and unclosed[name]:
+            depth, opening = depth - 1, unclosed[name].pop()
+            formatting[opening] -= 1
+            if formatting[opening] <= 0:
+                del formatting[opening]
+        elif not closes and not _NEEDS_NO_END.fullmatch(name):
+            depth += 1
+            unclosed[name].append(tag)
+            formatting.update([tag] if _FORMATTING.fullmatch(name) else ())
+        # One open tag is ordinary bold or italic text.
+        steps += depth + _STEPS_PER_COPY * max(len(formatting) - 1, 0)
+        if steps > _MAX_PARSING_STEPS:
+            raise InvalidInputError("it is nested too deeply to be read, or leaves too many tags open")
 
 
 class _Renderer:
