@@ -117,8 +117,8 @@ def _notes_root(files: Sequence[File]) -> str | None:
 
 def _why_left_out(file: File) -> str:
     if file.name.lower().endswith(_DATA):
-        return "data files other than an export's conversations and memories (import any that you need by itself)"
-    return "pictures, uploads and other files (`factkeep ingest` reads documents)"
+        return "other data files, which are read only if you import one by itself"
+    return "pictures, uploads and documents, some of which `factkeep ingest` can read"
 
 
 def _is_zip(file: File) -> bool:

@@ -116,10 +116,11 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
 
 def _reason_to_skip(message: _Message) -> str | None:
     kind = message.content.content_type
-    if message.role in ("tool", "function") or message.recipient != "all":
+    if message.recipient != "all":
         return shapes.TOOLS
-    hidden = message.metadata.is_visually_hidden_from_conversation or message.metadata.is_user_system_message
-    if hidden or message.role not in ("user", "assistant"):
+    if message.role not in ("user", "assistant"):
+        return shapes.why_not_speech(message.role)
+    if message.metadata.is_visually_hidden_from_conversation or message.metadata.is_user_system_message:
         return shapes.HIDDEN
     return None if kind in ("text", "multimodal_text") else _NOT_SPEECH.get(kind, shapes.UNKNOWN)
 

@@ -111,7 +111,7 @@ def _conversation(conversation: _Conversation, where: str) -> Iterator[Record]:
         yield from (Skipped(why, where) for why in others)
         tainted = tainted or shapes.TOOLS in others or shapes.ATTACHMENTS in others
         if message.sender not in ("human", "assistant"):
-            yield Skipped(shapes.HIDDEN, where)
+            yield Skipped(shapes.why_not_speech(message.sender), where)
         elif not (text := _text(message)):
             yield Skipped(shapes.EMPTY, where)
         else:

@@ -128,7 +128,7 @@ def _messages(agent: _Agent, where: str, at: Time) -> Iterator[Record]:
         if message.role == "user":
             texts = [_user_text(text) for text in texts]
         elif message.role != "assistant":
-            yield Skipped(shapes.TOOLS if message.role in ("tool", "function", "approval") else shapes.HIDDEN, where)
+            yield Skipped(shapes.why_not_speech(message.role), where)
             continue
         elif message.tool_calls:
             # Beside a call, an older agent's text is its inner monologue.

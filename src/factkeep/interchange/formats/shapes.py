@@ -81,8 +81,16 @@ def passages(*texts: str, at: datetime | None = None) -> list[SourceMessage]:
 
 def unread(name: str, key: str, value: object) -> Iterator[Skipped]:
     """Reports what a file holds under a key that its format lacks. A number, id or date only describes the file."""
-    if isinstance(value, dict | list) or (isinstance(value, str) and " " in value.strip()):
-        yield from [Skipped(UNKNOWN, f"{name}, {key:.80}")] if value else ()
+    is_prose = isinstance(value, str) and " " in value.strip() and not key.endswith("_at")
+    if is_prose or (isinstance(value, dict | list) and value):
+        yield Skipped(UNKNOWN, f"{name}, {key:.80}")
+
+
+def why_not_speech(role: str) -> str:
+    """Why a message that is neither the user's nor the assistant's is skipped."""
+    if role in ("tool", "function", "approval"):
+        return TOOLS
+    return HIDDEN if role in ("system", "developer", "summary") else "messages from an unknown kind of sender"
 
 
 def branch(parents: Mapping[str, str | None], times: Mapping[str, datetime | None], current: str | None) -> list[str]:
