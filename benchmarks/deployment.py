@@ -55,11 +55,13 @@ class Sent(NamedTuple):
 
 class Outcome(NamedTuple):
     acknowledged: int
-    users: int
+    users_served: int
     lost: int
     doubled: int
+    restart_seconds: float
+    """From the server's stop until a new client is served again."""
     failed_in_restart: int
-    """Turns that were under way at some time between the server's stop and its taking connections again."""
+    """Turns that were under way at some time in those seconds."""
     failed_otherwise: list[str]
     most_connections: int
     median_ms: float
@@ -150,6 +152,9 @@ def run(server: Postgres, pooler: PgBouncer | None, load: Load, **settings: Any)
     with TemporaryDirectory() as folder, ExitStack() as stack, ThreadPoolExecutor(1) as watcher:
         options = {"database_url": pooler.url_of(direct) if pooler else direct, "embeddings": HashEmbeddings()}
         memory = stack.enter_context(Memory(folder, store="postgres", **options | settings))
+        for number in range(load.users):
+            memory.remember(f"Has kept bees for {number % 40} years", user_id=f"user{number}")
+        memory.flush()
         graph = build_graph(Echo(seconds=load.model_seconds), memory=memory)
         graph.invoke({"messages": "I bought hive 0."}, config_of("first"))
 
@@ -186,9 +191,10 @@ def run(server: Postgres, pooler: PgBouncer | None, load: Load, **settings: Any)
     times = sorted(1000 * (turn.ended - turn.started) for turn in sent if not turn.error)
     return Outcome(
         acknowledged=len(times),
-        users=len({turn.user for turn in sent}),
+        users_served=len({turn.user for turn in sent if not turn.error}),
         lost=lost,
         doubled=doubled,
+        restart_seconds=round(back - stopped, 1),
         failed_in_restart=len(failed) - len(otherwise),
         failed_otherwise=otherwise,
         most_connections=connections.result(),
@@ -215,7 +221,7 @@ def main() -> None:
     given = vars(parser.parse_args())
     routes, schema = given.pop("through"), given.pop("schema")
     # Each process warns that the server is down.
-    logging.getLogger("factkeep").setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)
     for route in routes:
         with Postgres(fsync="on", max_connections="100") as server, ExitStack() as stack:
             pooler = stack.enter_context(PgBouncer(server)) if route == "pgbouncer" else None

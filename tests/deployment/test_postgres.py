@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
+from langchain.agents import create_agent
 
 from benchmarks import deployment
 from factkeep import ConfigurationError, ConflictError, StorageError, build_graph
-from factkeep.interchange import export_to
+from factkeep.interchange import export_to, import_from
 from factkeep.memory.maintenance import migrate, rekey
 from factkeep.stores.ledger import leases, pool
 from factkeep.stores.vectors import postgres as pgvector
@@ -152,6 +153,21 @@ def test_data_moves_into_a_schema_behind_a_pooler_and_is_encrypted_there(
     graph.invoke({"messages": "What do I keep?"}, at("u"))
     assert "bees" in last_prompt(model) and thread_of(graph) == ["I keep bees.", "OK."]
     assert schemas(database_url) == ["mem"]
+
+
+def test_importing_another_apps_threads_through_its_pooler_leaves_that_app_able_to_write(
+    on_postgres, make_memory, pgbouncer, database_url
+):
+    url = pgbouncer.url_of(database_url)
+    other_app = create_agent(ScriptedChatModel(), checkpointer=on_postgres(url, workers=0).checkpointer)
+    for thread_id in "abcdefgh":
+        other_app.invoke({"messages": f"I keep {thread_id} bees."}, at(thread_id))
+    memory = make_memory(embeddings=HashEmbeddings(), workers=0)
+
+    import_from(memory, url, user_id="ana")
+
+    assert memory.status().messages == 16
+    assert {sql(url, "SHOW default_transaction_read_only")[0] for _ in range(10)} == {"off"}
 
 
 def test_two_turns_at_once_both_stay_though_they_outlast_the_idle_time_outs(on_postgres, url, database_url):

@@ -1,7 +1,7 @@
 """Opens another app's checkpoints for import: read-only, and without running any code that they name."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
+from psycopg.rows import DictRow
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.stores.checkpointers.postgres import fetch_rows, libpq_url
@@ -24,6 +25,17 @@ class _ReadOnlySqliteSaver(SqliteSaver):
         self._has_task_path = ("task_path",) in columns
 
 
+class _ReadOnlyPostgresSaver(PostgresSaver):
+    """Makes each transaction read-only, and not the session, which a pooler would hand on to the other app."""
+
+    conn: psycopg.Connection[DictRow]
+
+    @contextmanager
+    def _cursor(self, *, pipeline: bool = False) -> Generator[psycopg.Cursor[DictRow], None, None]:
+        with self.conn.transaction(), super()._cursor() as cursor:
+            yield cursor
+
+
 @contextmanager
 def open_saver(source: Path | str) -> Iterator[BaseCheckpointSaver[Any]]:
     """The saver in a SQLite file, or at a Postgres URL."""
@@ -34,9 +46,11 @@ def open_saver(source: Path | str) -> Iterator[BaseCheckpointSaver[Any]]:
             with closing(sqlite3.connect(f"{source.resolve().as_uri()}?mode=ro", uri=True)) as file:
                 yield _ReadOnlySqliteSaver(file, serde=serde)
         else:
-            with psycopg.connect(libpq_url(source), autocommit=True, connect_timeout=10) as server:
-                server.execute("SET default_transaction_read_only = on")
-                yield PostgresSaver(server, serde=serde)  # type: ignore[arg-type]
+            with psycopg.connect(
+                libpq_url(source), autocommit=True, connect_timeout=10, prepare_threshold=None
+            ) as server:
+                server.read_only = True
+                yield _ReadOnlyPostgresSaver(server, serde=serde)  # type: ignore[arg-type]
     except (sqlite3.Error, psycopg.Error, UnicodeError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InvalidInputError(f"Cannot read LangGraph checkpoints there: {cause}. Check the path or URL.") from error

@@ -5,12 +5,12 @@ import selectors
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, Self
 
 import psycopg
 from psycopg import sql
-from psycopg.pq import PipelineStatus, TransactionStatus
+from psycopg.pq import TransactionStatus
 from sqlalchemy import Connection, Engine
 
 from factkeep.domain.errors import StorageError
@@ -45,7 +45,7 @@ class Pool:
         self._slots = threading.Semaphore(self._size)
         self._transaction_slots = threading.Semaphore(self._size - 1)
         self._mutex = threading.Lock()
-        self._sockets: dict[Connection, int] = {}
+        self._open: dict[Connection, psycopg.Connection[Any]] = {}
         self._idle: list[tuple[Connection, float]] = []
 
     @contextmanager
@@ -85,28 +85,27 @@ class Pool:
             while self._idle:
                 # Take the latest, so that the others can grow old.
                 connection, used = self._idle.pop()
-                if time.monotonic() - used < _FRESH_SECONDS or not _is_closing(self._sockets[connection]):
+                if time.monotonic() - used < _FRESH_SECONDS or not _is_closing(self._open[connection]):
                     return connection
                 self._discard(connection)
         return None
 
     def _give_back(self, connection: Connection) -> None:
         with self._mutex:
-            if not connection.invalidated and not connection.closed and _is_clean(driver_of(connection)):
+            if connection in self._open and _is_clean(self._open[connection]):
                 self._idle.append((connection, time.monotonic()))
             else:
                 self._discard(connection)
 
     def _discard(self, connection: Connection) -> None:
-        if self._sockets.pop(connection, None) is not None:
+        if self._open.pop(connection, None) is not None:
             connection.invalidate()
             connection.close()
 
     def _connect(self) -> Connection:
         connection = self._engine.connect()
         with ExitStack() as on_failure:
-            driver = driver_of(connection)
-            self._sockets[connection] = driver.fileno()
+            driver = self._open[connection] = driver_of(connection)
             on_failure.callback(self._discard, connection)
             backend, idle_seconds = connection.exec_driver_sql(_SESSION).one()
             self._server_idle_seconds = idle_seconds or float("inf")
@@ -124,9 +123,9 @@ class Pool:
     def _leave_to_parent(self) -> None:
         # Closing a connection says goodbye to the server, so point each at nothing first.
         nothing = os.open(os.devnull, os.O_RDWR)
-        for connection, socket in list(self._sockets.items()):
-            if not connection.invalidated and not driver_of(connection).closed:
-                os.dup2(nothing, socket, inheritable=False)
+        for connection, driver in list(self._open.items()):
+            if not driver.closed:
+                os.dup2(nothing, driver.fileno(), inheritable=False)
             self._discard(connection)
         os.close(nothing)
         self._start()
@@ -142,13 +141,14 @@ def quoted(name: str) -> str:
 
 
 def _is_clean(driver: psycopg.Connection[Any]) -> bool:
+    """Whether it is still connected, and in neither a transaction nor a pipeline."""
     return driver.pgconn.transaction_status == TransactionStatus.IDLE and not driver.pgconn.pipeline_status
 
 
-def _is_closing(socket: int) -> bool:
+def _is_closing(driver: psycopg.Connection[Any]) -> bool:
     """A server sends data on an idle connection only when it is closing it. This check needs no round trip."""
     with selectors.DefaultSelector() as selector:
-        selector.register(socket, selectors.EVENT_READ)
+        selector.register(driver.fileno(), selectors.EVENT_READ)
         return bool(selector.select(0))
 
 
@@ -172,13 +172,9 @@ def _cursor_in(schema: str) -> type[psycopg.Cursor[Any]]:
             if self.connection.pgconn.transaction_status != TransactionStatus.IDLE:
                 yield
                 return
-            with in_pipeline(self.connection):
+            # The statements of a pipeline are sent together, and are one transaction.
+            with nullcontext() if self.connection.pgconn.pipeline_status else self.connection.pipeline():
                 psycopg.Cursor(self.connection).execute("SELECT set_config('search_path', %s, true)", [path])
                 yield
 
     return SchemaCursor
-
-
-def in_pipeline(driver: psycopg.Connection[Any]) -> AbstractContextManager[object]:
-    """The statements in the block are sent together, and are one transaction."""
-    return driver.pipeline() if driver.pgconn.pipeline_status == PipelineStatus.OFF else nullcontext()

@@ -33,7 +33,7 @@ _SCHEMA_OF_TABLE = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE 
 
 
 class PostgresDatabase(Database):
-    """Making one connects, to find its schema. After `close` it connects again if it is used."""
+    """After `close` it connects again if it is used, since a graph may outlive its `Memory` and keep the saver."""
 
     schema: str
     _advice = "Check that the Postgres at database_url is up and has space, then try again."
