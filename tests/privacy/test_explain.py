@@ -74,8 +74,8 @@ def test_a_reply_shows_the_profile_what_was_recalled_blocks_notes_shared_facts_a
     assert all(memory.get(one.id, space=one.space, **ANA).text == one.text for one in found if one.id)
 
 
-def test_after_a_correction_the_reply_and_the_fact_are_as_they_were(make_memory, storage):
-    memory = make_memory(workers=0, encryption_key="A" * 43, **storage)
+def test_after_a_correction_the_reply_and_the_fact_are_as_they_were(make_memory, database_url):
+    memory = make_memory(workers=0, encryption_key="A" * 43, store="postgres", database_url=database_url)
     home, job = memory.remember("Lives in Leeds", **ANA), memory.remember("Works as a nurse", **ANA)
     memory.notes.write("Areas/bees.md", HIVES, **ANA)
     id = turn(memory, "Where in Leeds can I sell honey, as at the fair?", reply="You live in Leeds, so try Kirkgate.")
