@@ -267,3 +267,13 @@ def test_a_passage_of_a_note_loses_only_the_line_that_was_filed_from_a_forgotten
     memory.forget(fact.id, **ANA)
     assert given(memory, id, "search_resource")[0].text == "bees > Honey\nSell the honey at the Braga fair."
     assert "Ines" not in str(given(memory, id))
+
+
+def test_a_forgotten_fact_leaves_a_block_that_has_been_deleted(memory):
+    fact = memory.remember("Plays the oboe", **ANA)
+    memory.blocks.write("music", "Plays the oboe.\nLikes Bach.", **ANA)
+    id = turn(memory, "Hello")
+    memory.notes.delete("system/music.md", **ANA)
+    memory.forget(fact.id, **ANA)
+    assert states(memory, id, "blocks") == [("Likes Bach.", "ended")]
+    assert files_holding(memory, "oboe") == []

@@ -55,7 +55,8 @@ def facts_filed_in(reader: Reader, chosen: Sequence[Item]) -> list[Version]:
 
 def redact_blocks(tx: Transaction, goes: Callable[[str, str], bool]) -> None:
     """Cuts each sentence that `goes`, given its writer, out of the core blocks. What a person wrote is theirs."""
-    for block in notes.listed(tx, SYSTEM):
+    # A block that has been deleted still has a history, which the audit trail and old replies show.
+    for block in {note.path: note for note in (*notes.deleted_from(tx, SYSTEM), *notes.listed(tx, SYSTEM))}.values():
         history = [] if Block.of(block).read_only else notes.history(tx, block.path)
         writers = {sentence: note.writer for note in reversed(history) for sentence in _sentences(note.text)}
         if gone := {one for one, writer in writers.items() if writer != BY_HAND and goes(one, writer)}:
