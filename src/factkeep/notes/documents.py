@@ -30,7 +30,15 @@ _NOT_TEXT = "it is not UTF-8 text, or a file named .pdf, .docx, .html or .ipynb;
 _ENCRYPTED = "it is encrypted; save a copy without the password"
 # Word uses this container for its old format, and for a docx that has a password.
 _OLE = b"\xd0\xcf\x11\xe0"
-_WORD_STYLES = "p[style-name='Title'] => h1:fresh"
+# The converter would count a numbered list from 1 again after each paragraph inside it, so its items get bullets.
+# The first style that matches is used, and a heading may be numbered too.
+_WORD_STYLES = "\n".join(
+    [
+        "p[style-name='Title'] => h1:fresh",
+        *(f"p[style-name='Heading {level}'] => h{level}:fresh" for level in range(1, 7)),
+        *(f"p:ordered-list({level}) => {'ul > li > ' * (level - 1)}ul > li:fresh" for level in range(1, 6)),
+    ]
+)
 _MAX_PAGES_NAMED = 10
 
 _DATA_URL = re.compile(r"data:[\w/+.;=-]{0,100};base64,[\w+/=%-]{20,}", re.ASCII)
