@@ -272,3 +272,8 @@ def test_no_tool_gets_round_the_users_consent(memory, policy):
     assert everything(memory) == [[], ["", ""]]
     assert memory.search("asthma", archived=True, **ANA) == []
     assert len(memory.review.pending(**ANA)) == policy.startswith("ask")
+
+
+def test_an_archive_search_cites_a_documents_path_and_heading(memory):
+    memory.archive.ingest(b"<h1>Fees</h1>The quay costs 340.", name="port/tariff.html", **ANA)
+    assert '"port/tariff.html > Fees"' in use(memory, "archival_memory_search", query="quay").text

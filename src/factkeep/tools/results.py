@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.inputs import Metadata
 from factkeep.domain.notes import Note
 from factkeep.domain.references import Reference
 from factkeep.domain.results import Hit
@@ -72,11 +73,19 @@ def _reference(hit: Hit, excerpt: str) -> Reference:
 
 def _label(hit: Hit) -> str:
     where = hit.kind if hit.kind == "fact" else hit.author if hit.author.isalpha() else quoted_for_tags(hit.author)
-    if "line" in hit.metadata and "path" in hit.metadata:
-        where = quoted_for_tags(f"{'/'.join(str(hit.metadata['path']).split('/')[-3:])}:{hit.metadata['line']}")
+    if "path" in hit.metadata and ("line" in hit.metadata or "heading" in hit.metadata):
+        where = quoted_for_tags(_citation(hit.metadata))
     if hit.valid_to and hit.valid_to <= datetime.now().astimezone():
         where += f" (no longer true since {hit.valid_to.date()})"
     return f"[{hit.id}] {hit.at.date()} {where}"
+
+
+def _citation(metadata: Metadata) -> str:
+    path = "/".join(str(metadata["path"]).split("/")[-3:])
+    if "line" in metadata:
+        return f"{path}:{metadata['line']}"
+    numbers = "".join(f", {unit} {metadata[unit]}" for unit in ("page", "cell") if unit in metadata)
+    return f"{path} > {metadata['heading']}".removesuffix(" > ") + numbers
 
 
 def _excerpt(text: str, query: str, tokens: int) -> str:
