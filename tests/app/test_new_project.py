@@ -3,8 +3,8 @@
 import tomllib
 
 import pytest
-from langgraph_cli._ignore import _build_ignore_spec
 from packaging.requirements import Requirement
+from pathspec import GitIgnoreSpec
 
 from factkeep import InvalidInputError
 from factkeep.cli.new import new
@@ -34,7 +34,7 @@ def test_it_overwrites_nothing_and_says_why_it_cannot_write(tmp_path):
 def test_an_image_gets_neither_keys_nor_memories(tmp_path):
     new(tmp_path)
     for project in (tmp_path, ROOT):
-        left_out = _build_ignore_spec(project, include_gitignore=False).match_file
+        left_out = GitIgnoreSpec.from_lines((project / ".dockerignore").read_text().splitlines()).match_file
         assert all(
             map(left_out, [".env", ".env.production", ".factkeep/ledger.db", "a/.factkeep/x", ".langgraph_api/x"])
         )

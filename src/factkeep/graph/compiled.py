@@ -13,9 +13,10 @@ from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER, END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import RunControl
-from langgraph.types import All, Command, Overwrite, StateSnapshot, StateUpdate
+from langgraph.types import All, Command, StateSnapshot, StateUpdate
 
 from factkeep.graph.agent_node import AGENT, CALL_KEY, AgentCall
+from factkeep.graph.delegation import messages_in
 from factkeep.graph.langgraph_internals import patch_configurable
 from factkeep.graph.ownership import GuardedGraph, Supersteps, is_subgraph_run
 from factkeep.graph.run import thread_of
@@ -140,7 +141,7 @@ class MemoryGraph(GuardedGraph):
 
     def _save_start(self, input: dict[str, Any], configurable: dict[str, Any], messages: Sequence[BaseMessage]) -> None:
         """The checkpoint that the run began from, with the input applied. Regenerating a reply starts from there."""
-        update = StateUpdate(input | {"messages": Overwrite(messages)}, START)
+        update = StateUpdate(input | {"messages": _with_their_ids(messages_in(input), messages)}, START)
         where: RunnableConfig = {
             "configurable": {k: configurable[k] for k in ("thread_id", "checkpoint_id") if k in configurable}
             | {"checkpoint_ns": ""}
@@ -148,6 +149,13 @@ class MemoryGraph(GuardedGraph):
         # In an empty context, so that the update is not taken for a part of the node that makes it.
         with suppress(NotImplementedError):  # Some checkpointers have async methods only.
             Context().run(CompiledStateGraph.bulk_update_state, self, where, [[update]])
+
+
+def _with_their_ids(sent: Sequence[BaseMessage], thread: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The messages that were sent, with the ids that they got on joining the end of the thread."""
+    named, unnamed = {message.id for message in sent}, sum(message.id is None for message in sent)
+    joined = iter([message for message in thread if message.id not in named][-unnamed:])
+    return [message if message.id else next(joined, message) for message in sent]
 
 
 def save_turn_start() -> None:
