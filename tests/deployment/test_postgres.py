@@ -98,13 +98,15 @@ def test_memories_in_two_schemas_share_nothing_and_leave_no_setting_behind(
     assert "vector store" not in caplog.text
 
 
-@pytest.mark.parametrize("path", ["mem", "mem,public"])
-def test_a_search_path_gives_a_memory_its_own_schema(on_postgres, database_url, path, caplog):
+@pytest.mark.parametrize(
+    ("url", "path"), [("direct", "mem"), ("direct", "mem,public"), ("pgbouncer", "mem,public")], indirect=["url"]
+)
+def test_a_search_path_gives_a_memory_its_own_schema(on_postgres, url, database_url, path, caplog):
     with on_postgres(database_url) as public:
         build_graph(ScriptedChatModel(), memory=public).invoke({"messages": "I keep bees."}, at("t"))
         public.flush()
 
-        own = on_postgres(f"{database_url}?options=-csearch_path%3D{path}")
+        own = on_postgres(f"{url}?options=-csearch_path%3D{path}")
         graph = build_graph(ScriptedChatModel(), memory=own)
         graph.invoke({"messages": "I keep goats."}, at("t"))
         own.flush()
@@ -132,8 +134,8 @@ def test_a_role_needs_rights_only_on_its_own_schema_and_is_told_if_it_lacks_them
     with pytest.raises(ConfigurationError, match="may not use the schema 'mem'"):
         on_postgres(url, database_schema="mem").status()
 
-    sql(database_url, "GRANT USAGE, CREATE ON SCHEMA mem TO app_THIS")
-    memory = on_postgres(url, database_schema="mem")
+    sql(database_url, "GRANT USAGE, CREATE ON SCHEMA mem TO app_THIS; ALTER ROLE app_THIS SET search_path = mem")
+    memory = on_postgres(url)
     build_graph(ScriptedChatModel(), memory=memory).invoke({"messages": "I keep bees."}, at("t"))
     memory.flush()
     assert facts(memory) == ["I keep bees."]

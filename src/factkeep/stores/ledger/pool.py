@@ -33,10 +33,10 @@ class Pool:
     their statements and give it back. So a thread that reads while it is in a transaction is always served.
     """
 
-    def __init__(self, engine: Engine, size: int, schema: str | None) -> None:
+    def __init__(self, engine: Engine, size: int, search_path: str | None) -> None:
         self._engine = engine
         self._size = size
-        self._schema = schema
+        self._search_path = search_path
         self._server_idle_seconds = float("inf")
         self._start()
         after_fork(self._leave_to_parent)
@@ -113,10 +113,10 @@ class Pool:
             # session, which other clients use too, so nothing may be kept in a session.
             if backend != driver.info.backend_pid:
                 driver.prepare_threshold = None
-                if self._schema:
-                    driver.cursor_factory = _cursor_in(self._schema)
-            elif self._schema:
-                connection.exec_driver_sql(f"SET search_path TO {quoted(self._schema)}")
+                if self._search_path:
+                    driver.cursor_factory = _cursor_with(self._search_path)
+            elif self._search_path:
+                connection.exec_driver_sql("SELECT set_config('search_path', %s, false)", (self._search_path,))
             on_failure.pop_all()
         return connection
 
@@ -136,10 +136,6 @@ def driver_of(connection: Connection) -> psycopg.Connection[Any]:
     return driver  # type: ignore[no-any-return]
 
 
-def quoted(name: str) -> str:
-    return sql.Identifier(name).as_string()
-
-
 def _is_clean(driver: psycopg.Connection[Any]) -> bool:
     """Whether it is still connected, and in neither a transaction nor a pipeline."""
     return driver.pgconn.transaction_status == TransactionStatus.IDLE and not driver.pgconn.pipeline_status
@@ -152,14 +148,14 @@ def _is_closing(driver: psycopg.Connection[Any]) -> bool:
         return bool(selector.select(0))
 
 
-def _cursor_in(schema: str) -> type[psycopg.Cursor[Any]]:
+def _cursor_with(search_path: str) -> type[psycopg.Cursor[Any]]:
     """A kind of cursor that sets the `search_path` for each transaction, in the same round trip as its start."""
-    path = quoted(schema)
+    set_path = f"SELECT set_config('search_path', {sql.quote(search_path)}, true)"
 
     class SchemaCursor(psycopg.Cursor[Any]):
         def execute(self, query: Any, *args: Any, **options: Any) -> Self:
             if isinstance(query, str) and query.startswith("BEGIN"):
-                return super().execute(f"{query}; SET LOCAL search_path TO {path}", *args, **options)
+                return super().execute(f"{query}; {set_path}")
             with self._in_schema():
                 return super().execute(query, *args, **options)
 
@@ -174,7 +170,7 @@ def _cursor_in(schema: str) -> type[psycopg.Cursor[Any]]:
                 return
             # The statements of a pipeline are sent together, and are one transaction.
             with nullcontext() if self.connection.pgconn.pipeline_status else self.connection.pipeline():
-                psycopg.Cursor(self.connection).execute("SELECT set_config('search_path', %s, true)", [path])
+                psycopg.Cursor(self.connection).execute(set_path)
                 yield
 
     return SchemaCursor

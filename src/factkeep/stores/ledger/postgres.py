@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, cast
 
+from psycopg import sql
 from sqlalchemy import URL, Connection, NullPool, Table, create_engine, event, make_url
 from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.exc import ArgumentError
@@ -15,7 +16,7 @@ from factkeep.domain.errors import ConfigurationError
 from factkeep.settings import Settings
 from factkeep.stores.ledger.database import Database
 from factkeep.stores.ledger.leases import Leases
-from factkeep.stores.ledger.pool import Pool, quoted
+from factkeep.stores.ledger.pool import Pool
 from factkeep.stores.ledger.schema import state
 
 logger = logging.getLogger("factkeep")
@@ -28,6 +29,7 @@ _CONNECTION_DEFAULTS = {
     "keepalives_idle": "30",
     "tcp_user_timeout": "60000",
 }
+_PATH_OPTION = re.compile(r"(?:-c\s*|--)search[_-]path=((?:\\.|\S)+)")
 _FIRST_ON_PATH = re.compile(r'\s*(?:"((?:[^"]|"")*)"|([^,\s]*))')
 _SCHEMA_OF_TABLE = "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass(%s)"
 
@@ -40,15 +42,18 @@ class PostgresDatabase(Database):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
+        url, search_path = _without_search_path(_checked_url(settings))
+        if settings.database_schema:
+            search_path = _quoted(settings.database_schema)
         self.engine = create_engine(
-            _checked_url(settings),
+            url,
             poolclass=NullPool,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
             use_native_hstore=False,
         )
         event.listen(self.engine, "do_execute", _use_binary_format)
-        self._pool = Pool(self.engine, settings.database_connections, settings.database_schema)
+        self._pool = Pool(self.engine, settings.database_connections, search_path)
         self._autocommit = cast(Connection, _BorrowPerStatement(self._pool, self.engine.dialect))
         self.schema = settings.database_schema or self._first_on_search_path()
         self.leases = Leases(self.read)
@@ -73,7 +78,7 @@ class PostgresDatabase(Database):
             run("SELECT pg_advisory_xact_lock(hashtext('factkeep schema'))")
             # `CREATE SCHEMA IF NOT EXISTS` needs the right to create one even if it exists.
             if not run("SELECT 1 FROM pg_namespace WHERE nspname = %s", (self.schema,)).scalar():
-                run(f"CREATE SCHEMA {quoted(self.schema)}".replace("%", "%%"))
+                run(f"CREATE SCHEMA {_quoted(self.schema)}".replace("%", "%%"))
             if run("SELECT current_schema()").scalar() != self.schema:
                 raise ConfigurationError(
                     f"This role may not use the schema {self.schema!r}. Grant it USAGE and CREATE on that schema, or "
@@ -119,7 +124,7 @@ class PostgresDatabase(Database):
         return str(schema)
 
     def _warn_of_hidden_ledger(self, connection: Connection) -> None:
-        own = connection.exec_driver_sql(_SCHEMA_OF_TABLE, (f"{quoted(self.schema)}.{state.name}",)).scalar()
+        own = connection.exec_driver_sql(_SCHEMA_OF_TABLE, (f"{_quoted(self.schema)}.{state.name}",)).scalar()
         if not own and (other := connection.exec_driver_sql(_SCHEMA_OF_TABLE, (state.name,)).scalar()):
             logger.warning(
                 "Starting an empty memory in the schema %s, the first on the search_path. "
@@ -160,6 +165,21 @@ def _checked_url(settings: Settings) -> URL:
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
         raise ConfigurationError("database_url must look like postgresql://user:password@host:5432/name.")
     return url.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **url.query})
+
+
+def _without_search_path(url: URL) -> tuple[URL, str | None]:
+    """Takes the `search_path` out of the URL's `options`, which a pooler either refuses or silently ignores."""
+    options = " ".join(url.normalized_query.get("options", ()))
+    if not (paths := _PATH_OPTION.findall(options)):
+        return url, None
+    url = url.difference_update_query(["options"])
+    if others := _PATH_OPTION.sub("", options).strip():
+        url = url.update_query_dict({"options": others})
+    return url, re.sub(r"\\(.)", r"\1", paths[-1])
+
+
+def _quoted(name: str) -> str:
+    return sql.Identifier(name).as_string()
 
 
 def _use_binary_format(cursor: Any, _statement: str, _parameters: object, context: Any) -> None:
