@@ -195,7 +195,8 @@ def test_a_long_thread_is_paged_out_of_the_prompt_and_stays_in_the_state(tool_lo
     assert len(model.prompts[-1]) < 10 and "summary" in last_prompt(model)
 
 
-def test_a_reply_is_regenerated_and_a_message_edited_from_an_earlier_checkpoint(tool_loop, memory):
+@pytest.mark.parametrize("by", ["command", "update_state"])
+def test_a_reply_is_regenerated_and_a_message_edited_from_an_earlier_checkpoint(tool_loop, memory, by):
     model = ScriptedChatModel(["Peanuts, then.", "No peanuts.", "No shellfish.", "Shellfish."])
     graph = tool_loop(model)
     graph.invoke({"messages": "I'm allergic to peanuts."}, at("t"))
@@ -205,7 +206,10 @@ def test_a_reply_is_regenerated_and_a_message_edited_from_an_earlier_checkpoint(
     assert "Peanuts, then." not in last_prompt(model)
 
     edit = [RemoveMessage(before.values["messages"][0].id), HumanMessage("I'm allergic to shellfish.")]
-    graph.invoke(Command(update={"messages": edit}), before.config)
+    if by == "command":
+        graph.invoke(Command(update={"messages": edit}), before.config)
+    else:
+        graph.invoke(None, graph.update_state(before.config, Command(update={"messages": edit}, goto="chat")))
     graph.invoke({"messages": "What am I allergic to?"}, at("t"))
     assert "shellfish" in last_prompt(model) and "peanuts" not in last_prompt(model).lower()
     assert ("user", "I'm allergic to shellfish.") in said(memory, "t")

@@ -29,7 +29,7 @@ from factkeep.memory import Memory
 
 
 class SharedTurn:
-    """Its methods block, and any thread of the run may call them.
+    """Any thread of the run may call it. The methods that take the lock block, and the rest suit an event loop.
 
     Args:
         configurable: The run's.
@@ -59,6 +59,9 @@ class SharedTurn:
 
         sent = messages_in(input.update if isinstance(input, Command) else input)
         self._sent_count = len(sent)
+        if paused and (paused.metadata or {}).get("source") == "update":
+            # The app has changed the thread with `update_state`, as it does to add or replace the user's message.
+            sent = [*sent, *self._messages()[-1:]]
         self._answer, self._question = _answer_in(input, paused)
         self._typed = {self._answer, *(message.text for message in sent if paused and is_from_user(message))} - {""}
         """What the user typed to resume the run. A node may add it to the messages."""
@@ -98,24 +101,20 @@ class SharedTurn:
     # For the agents and tools inside the graph: see `EnclosingTurn`
 
     def attach(self, configurable: Mapping[str, Any]) -> None:
-        with self._lock:
-            if self._node is None and self._is_own(configurable):
-                self._node = configurable
-                self._written = {k: value for k in SAVED_KEYS if (value := read_key(configurable, k)) is not None}
-                self.state = self._written | self.state
+        if self._node is None and self._is_own(configurable):
+            self._written = {k: value for k in SAVED_KEYS if (value := read_key(configurable, k)) is not None}
+            self.state, self._node = self._written | self.state, configurable
 
     def user_messages(self) -> list[AnyMessage]:
-        with self._lock:
-            state = self._with(self._messages())
-            own = users_own(state, self.state["memory_scope"]["user_id"]) if self._has_begun else []
-            pairs = zip(state["messages"], own, strict=False)
-            return [message for message, is_own in pairs if is_own or self._was_typed(message)]
+        state = self._with(self._messages())
+        own = users_own(state, self.state["memory_scope"]["user_id"]) if self._has_begun else []
+        pairs = zip(state["messages"], own, strict=False)
+        return [message for message, is_own in pairs if is_own or self._was_typed(message)]
 
     def state_for(self, messages: Sequence[AnyMessage]) -> dict[str, Any]:
-        with self._lock:
-            given, users = self.identified(messages), {message.id for message in self.user_messages()}
-            briefs = [message.id for message in given if is_from_user(message) and message.id not in users]
-            return {**self.state, "messages": given, "memory_seen": None, "memory_briefs": briefs}
+        given, users = self.identified(messages), {message.id for message in self.user_messages()}
+        briefs = [message.id for message in given if is_from_user(message) and message.id not in users]
+        return {**self.state, "messages": given, "memory_seen": None, "memory_briefs": briefs}
 
     def admit(self) -> str:
         with self._lock:
@@ -156,14 +155,12 @@ class SharedTurn:
 
     def _admit(self) -> TurnState:
         messages = self._messages()
-        later = self._unseen(messages)
-        typed = next((message for message in later if self._was_typed(message)), None)
+        typed = next((message for message in self._unseen(messages) if self._was_typed(message)), None)
         if typed and self._has_begun:
             # The graph asks for each message with `interrupt`, and so has many turns in one run.
             self._answer = ""
             self._finish(messages[: messages.index(typed)])
-        # If the message that the turn began with has gone, it has been replaced with `update_state`.
-        if typed or not self._has_begun or (self._paused and len(later) == len(messages) > 0):
+        if typed or not self._has_begun:
             self._begin(messages)
         self._save_answer()
         return self._save_input(messages)
