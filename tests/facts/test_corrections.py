@@ -3,8 +3,10 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from typer.testing import CliRunner
 
 from factkeep import ConflictError, InvalidInputError
+from factkeep.cli import app
 from tests.extractors import adding, changing
 
 ANA = {"user_id": "ana"}
@@ -123,7 +125,21 @@ def test_an_approval_takes_over_from_an_edit_that_was_made_while_it_waited(ana):
     assert ana.facts() == ["Lives in York"]
 
 
-@pytest.mark.parametrize("text", ["Keeps wasps", "Keeps willows", "Keeps islands", "Keeps haddock"])
+@pytest.mark.parametrize("text", ["Keeps wasps", "Keeps willows", "Keeps islands", "Handles hives", "Give bees sugar"])
 def test_an_edit_makes_no_entity_of_a_first_word(ana, text):
     ana.memory.update(ana.memory.remember("Keeps bees", **ANA).id, text, **ANA)
     assert ana.memory.entities.list(**ANA) == []
+
+
+def test_a_respelled_name_leaves_no_entity_behind(ana):
+    fact = ana.memory.correct(ana.memory.remember("Knows Ana Ferreiras", **ANA).id, "Knows Ana Ferreira", **ANA)
+    assert [entity.name for entity in fact.entities] == ["Ana Ferreira"]
+
+
+def test_the_command_line_corrects_and_retires(memory, monkeypatch):
+    monkeypatch.setenv("FACTKEEP_DATA_DIR", str(memory.settings.data_dir))
+    id = memory.remember("Lives in Leads", at="2020-01-01", **ANA).id
+    for command in (["correct", id, "Lives in Leeds"], ["retire", id, "--at", "2023-01-01"]):
+        assert CliRunner().invoke(app, [*command, "--user", "ana"]).exit_code == 0
+    assert memory.facts(**ANA) == []
+    assert [fact.text for fact in memory.facts(as_of="2021-01-01", **ANA)] == ["Lives in Leeds"]

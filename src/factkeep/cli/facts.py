@@ -42,6 +42,20 @@ def update(id: str, text: str, user: User = LOCAL_USER, at: Date = None, json: J
 
 
 @app.command()
+def correct(id: str, text: str, user: User = LOCAL_USER, json: Json = False) -> None:
+    """Replace a fact's text that was always wrong."""
+    with open_memory() as memory:
+        _show_fact("Corrected", memory.correct(id, text, user_id=user), json)
+
+
+@app.command()
+def retire(id: str, user: User = LOCAL_USER, at: Date = None, json: Json = False) -> None:
+    """Mark a fact as no longer true. It stays in its history."""
+    with open_memory() as memory:
+        _show_fact("Retired", memory.retire(id, at=at, user_id=user), json)
+
+
+@app.command()
 def search(
     query: str,
     user: User = LOCAL_USER,
@@ -172,7 +186,8 @@ def review(
 
 def _review_text(item: "ReviewItem") -> str:
     now = f"\n  now: {item.fact.text}" if item.fact else ""
-    return f"{_revision_text(item.proposed)}{now}\n  held: {item.why}"
+    until = f"\n  until: {day(item.proposed.valid_to)}" if item.proposed.valid_to else ""
+    return f"{_revision_text(item.proposed)}{until}{now}\n  held: {item.why}"
 
 
 @app.command()

@@ -94,6 +94,8 @@ class Revision:
     metadata: Metadata
     evidence: tuple[Evidence, ...]
     parent_ids: tuple[str, ...]
+    corrects: bool = False
+    """The words before it were always wrong."""
     kind: FactKind = "semantic"
     category: str | None = None
     pinned: bool = False

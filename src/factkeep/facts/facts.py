@@ -25,6 +25,7 @@ from factkeep.stores.storage import Storage
 
 # A version that starts this near to when it was recorded was given no date of its own.
 _UNDATED = timedelta(hours=1)
+_WAS_WRONG = "The earlier words were wrong."
 
 
 class FactEdit(NamedTuple):
@@ -180,7 +181,7 @@ def _correct_fact(tx: Transaction, history: list[Version], draft: Version) -> Ve
         return current
     so_far = history[history.index(current) :: -1]
     wrong = list(takewhile(lambda version: version.gist == current.gist and not version.retired, so_far))
-    right = _reworded(current, replace(draft, at=wrong[-1].at, reason="The earlier words were wrong."))
+    right = _reworded(current, replace(draft, at=wrong[-1].at, reason=_WAS_WRONG))
     # Only the words were wrong, so the end date stays.
     right = replace(right, expires=current.expires)
     right = versions.append_version(tx, _redated(tx, history, wrong, right.at), right)
@@ -267,6 +268,7 @@ def revisions(reader: Reader, versions: Sequence[Version], place: Place = GENERA
             metadata=version.metadata,
             evidence=evidence(version),
             parent_ids=tuple(map(reader.owner.id_of, version.parents)),
+            corrects=version.reason == _WAS_WRONG,
             kind=version.kind,
             category=version.category,
             pinned=version.pinned,

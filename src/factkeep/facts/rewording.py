@@ -35,10 +35,13 @@ def carried_over(old: Version, new: Version) -> Version:
         return replace(new, expires=expires)
     lost = set(terms(old.text)).difference(terms(new.text))
     entities = [_renamed(entity, swaps) for entity in old.entities]
-    entities = [entity for entity in entities if lost.isdisjoint(terms(entity.name))]
+    # Names are compared as spelled too, since "Ferreira" and "Ferreiras" are one term.
+    gone = set(_WORD.findall(_unpossessive(old.text))).difference(_WORD.findall(_unpossessive(new.text)))
+    respelled = {name for name in _names(old) if name not in swaps and gone.intersection(_WORD.findall(name))}
+    entities = [entity for entity in entities if lost.isdisjoint(terms(entity.name)) and entity.name not in respelled]
     entities += [entity for entity in new.entities if entity.name not in {kept.name for kept in entities}]
     links = (Link(swaps.get(s, s), relation, swaps.get(o, o)) for s, relation, o in old.links)
-    kept = tuple(link for link in links if lost.isdisjoint(terms(" ".join(link))))
+    kept = tuple(link for link in links if lost.isdisjoint(terms(" ".join(link))) and respelled.isdisjoint(link))
     return replace(new, expires=expires, entities=tuple(entities), links=kept)
 
 
@@ -52,6 +55,10 @@ def _swaps(old: str, new: str) -> dict[str, str] | None:
     if 2 * sum(len(words) for words, _ in gone) > len(before):
         return None
     return {" ".join(words): " ".join(others or words) for words, others in gone}
+
+
+def _unpossessive(text: str) -> str:
+    return re.sub(r"['’]s\b", "", text)
 
 
 def _renamed(entity: Entity, swaps: Mapping[str, str]) -> Entity:

@@ -26,6 +26,9 @@ _OPENERS = re.compile(
     "must|let|always|never|often|sometimes|today|tomorrow|yesterday|tonight|last|next|every|each|"
     "some|any|all|both|many|most|one|everyone|everything|someone|something|nobody|nothing|people|"
     "good|great|dear|ask|tell|call|meet|met|use|remember|"
+    "give|keep|make|write|send|show|add|answer|reply|avoid|prefer|include|explain|list|put|take|get|check|run|"
+    "love|like|hate|need|want|enjoy|buy|bought|sold|made|took|got|kept|wrote|read|eat|drink|play|"
+    "handles|cycles|schedules|compiles|files|settles|struggles|juggles|skis|"
     "sister|brother|mother|father|wife|husband|son|daughter|friend|cousin|dog|cat"
 )
 _INFLECTED = re.compile(r"[a-z]{2,}(?:ing|ed|[^aiueos']s|[^l]es|(?:al|ent|te|ful|ous|ab)ly)$")

@@ -7,7 +7,7 @@ export const HOME = "home";
 export const link = (view, parameters) => `#/${view}${queryString(parameters)}`;
 
 export function current() {
-  const [view, query] = location.hash.slice(2).split("?");
+  const [view, query] = location.hash.slice(2).split(/\?(.*)/s);
   return { view: view || HOME, parameters: Object.fromEntries(new URLSearchParams(query)) };
 }
 

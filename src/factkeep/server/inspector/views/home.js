@@ -34,7 +34,7 @@ export default async function home({ message, space, project_id, agent_id }, me)
   const facts = await paged(
     ({ offset, limit }) => profile.toSorted((a, b) => b.pinned - a.pinned).slice(offset, offset + limit),
     (fact) => factRow(fact),
-    "Nothing is known yet. Chat with your agent, or add a fact.",
+    "The profile is empty. Chat with your agent, or add a fact.",
     { name: "profile", first: 10 },
   );
   return [
@@ -68,7 +68,7 @@ export default async function home({ message, space, project_id, agent_id }, me)
             placeholder: "Book a table for tonight",
           }),
           h("button.primary", { id: "try" }, "Show"),
-          h("div.choices", spaceChoice(me, space, "No space's blocks"), placeChoices(labels, scope)),
+          h("div.choices", spaceChoice(me, space, "No shared space"), placeChoices(labels, scope)),
         ),
         prompt && given(prompt),
       ),

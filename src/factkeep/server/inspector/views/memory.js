@@ -4,7 +4,7 @@ import { find, get, path, send } from "../api.js";
 import { asOf, button, chip, dateInput, dialog, drafts, field, filters, heading, toast } from "../controls.js";
 import { h } from "../dom.js";
 import { editor } from "../editor.js";
-import { clip, count, day, isPast, isoDay, moment, startOf } from "../format.js";
+import { clip, count, day, endOf, isPast, isoDay, moment, startOf } from "../format.js";
 import { go, goBack, link, refresh } from "../routes.js";
 import { factChips, meta, quote, scopeChips, speaker, toReader } from "../rows.js";
 import { canWrite } from "../scope.js";
@@ -37,7 +37,7 @@ export default async function memory({ id, space, as_of }, me) {
   const standing = history.findLast((v) => !v.retired && reached(v.valid_from) && !reached(v.valid_to));
   const mark = as_of ? `true on ${day(as_of)}` : "true now";
   const entities = fact.entities.map(({ name }) => h("a", { href: link("graph", { around: name, space }) }, name));
-  const entries = history.map((v, i) => version(v, history[i - 1], history[i + 1], v === standing && mark, space, me));
+  const entries = history.map((v, i) => version(history, i, v === standing && mark, space, me));
   return [
     heading(clip(fact.text, 200), null, canWrite(me, space) && [changes(fact, space), forgetting(hit, space)]),
     meta(chip("fact"), factChips(fact, space), !canWrite(me, space) && chip("read-only for you"), entities),
@@ -51,17 +51,20 @@ export default async function memory({ id, space, as_of }, me) {
 const whyNotTrue = ({ valid_from }) =>
   isPast(valid_from) ? "This is no longer true." : `This is not true yet. It starts on ${day(valid_from)}.`;
 
-function version(v, before, after, mark, space, me) {
-  const fleeting = !v.retired && v.valid_to && new Date(v.valid_to) <= new Date(v.valid_from);
-  const wrong = fleeting && (after?.retired || after?.text !== v.text);
+function version(history, i, mark, space, me) {
+  const [v, before] = [history[i], history[i - 1]];
+  // Of several versions with one start, only the last was true for any time.
+  const overtaking = history.slice(i + 1).filter((later) => +new Date(later.valid_from) === +new Date(v.valid_from));
+  const wrong = overtaking.some((later) => later.corrects && later.text !== v.text);
+  const replaced = !v.retired && overtaking.some((later) => later.retired || later.text !== v.text);
   const repeats = !v.retired && !before?.retired && v.text === before?.text;
   const amendment =
     v.pinned === before?.pinned ? "Same words, with other details." : v.pinned ? "Pinned." : "Unpinned.";
-  const until = !v.retired && !fleeting && v.valid_to && h("span.quiet", ` to ${day(v.valid_to)}`);
+  const until = !v.retired && !overtaking.length && v.valid_to && h("span.quiet", ` to ${day(v.valid_to)}`);
   return h(
     "li",
     { "aria-current": mark && "true" },
-    h("div.when", wrong ? "Never true" : [day(v.valid_from), until]),
+    h("div.when", wrong ? "Never true" : [replaced && "Until ", day(v.valid_from), until]),
     h(
       "div.card",
       h(wrong ? "s.text" : "p.text", v.retired ? `${isPast(v.valid_from) ? "Stopped" : "Stops"} being true.` : v.text),
@@ -121,8 +124,11 @@ function changes(fact, space) {
   ];
 }
 
-/** Today stands for this moment, so that a change follows whatever else happened today. */
-const chosenTime = (date) => (date === isoDay() ? null : startOf(date));
+/** A change follows whatever else happened on its day, so today is this moment, and the fact's first day is its end. */
+function chosenTime(date, fact) {
+  if (date === isoDay()) return null;
+  return date === isoDay(fact.valid_from) ? endOf(date) : startOf(date);
+}
 
 function edit(fact, space) {
   const route = path`facts/${fact.id}`;
@@ -137,7 +143,7 @@ function edit(fact, space) {
       const saved = await send("POST", `${route}/correct`, { space }, { text, revision });
       return saved.revision === revision ? "Nothing was changed." : "Corrected. The earlier words count as never true.";
     }
-    const saved = await send("PATCH", route, { space }, { text, revision, at: chosenTime(on) });
+    const saved = await send("PATCH", route, { space }, { text, revision, at: chosenTime(on, fact) });
     if (saved.revision === revision) return "Nothing was changed.";
     if (!isPast(saved.valid_from)) return `Saved. It takes over on ${day(saved.valid_from)}.`;
     if (isPast(saved.valid_to)) return `Saved as how things were until ${day(saved.valid_to)}. What came later stands.`;
@@ -171,10 +177,7 @@ function edit(fact, space) {
 
 function end(fact, space) {
   async function submit({ on }) {
-    const body = {
-      revision: fact.revision,
-      at: on === isoDay(fact.valid_from) && on !== isoDay() ? fact.valid_from : chosenTime(on),
-    };
+    const body = { revision: fact.revision, at: chosenTime(on, fact) };
     const { valid_to } = await send("POST", path`facts/${fact.id}/retire`, { space }, body);
     toast(isPast(valid_to) || !on ? "Done. The assistant no longer takes it as true." : `It ends on ${day(valid_to)}.`);
     refresh();

@@ -49,7 +49,7 @@ function block(original, space, writable) {
     { "aria-label": label },
     h("div.bar", h("h2", label), writable && Object.assign(button("Edit", edit), { id: `edit ${label}` })),
     meta(
-      description,
+      description && `described to the assistant as “${description}”`,
       `${[...text].length.toLocaleString()} of ${limit.toLocaleString()} characters`,
       read_only && chip("the assistant cannot change it"),
     ),
