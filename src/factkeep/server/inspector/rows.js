@@ -32,7 +32,7 @@ export const scopeChips = ({ space, project_id, agent_id }) => [
 export function factChips(fact, space = fact.space) {
   const kind = FACT_KINDS[fact.fact_kind ?? fact.kind];
   return [
-    fact.pinned && !space && chip("pinned", "accent"),
+    fact.pinned && !space && !isPast(fact.valid_to) && chip("pinned", "accent"),
     kind && chip(kind),
     fact.archived && chip("archived"),
     ending(fact),
