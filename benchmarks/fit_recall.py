@@ -21,20 +21,20 @@ from factkeep.recall.signals import WEIGHTS
 
 # Each set's part in the loss, roughly by how many distinct questions it has.
 SHARES = {
-    "locomo": 0.8,
+    "locomo": 1.0,
     "locomo replayed": 0.3,
     "longmemeval": 0.4,
-    "memora": 0.06,
+    "memora": 0.1,
     "memora replayed": 0.06,
     "everyday": 0.08,
-    "beam": 0.4,
+    "beam": 0.5,
     "prefeval": 0.3,
 }
 # The data has too few superseded facts, and look-ups of an exact word or code, to fit these to.
 FIXED = ("old, and asked for", "sole holder of the words", "identifier")
 FOLDS = 5
 HITS = 80
-RIDGE = 6e-4
+RIDGE = 4e-4
 
 
 class Examples(NamedTuple):

@@ -90,7 +90,7 @@ def test_a_vector_that_arrives_late_is_picked_up(open_memory):
     before = memory.search("I keep a tortoise", user_id="u")[0]
     memory.flush()
     after = memory.search("I keep a tortoise", user_id="u")[0]
-    assert after.id == before.id and after.reasons["meaning"] > before.reasons["meaning"]
+    assert after.id == before.id and after.reasons["whole meaning"] > before.reasons["whole meaning"]
 
 
 def test_the_cache_keeps_within_its_bound_and_lets_go_of_a_dropped_owner(open_memory):

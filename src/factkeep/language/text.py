@@ -9,6 +9,7 @@ import struct
 import threading
 import unicodedata
 import zlib
+from collections.abc import Sequence
 from functools import cache
 
 import Stemmer
@@ -133,7 +134,10 @@ def hashed_terms(text: str) -> list[int]:
 
 def packed_terms(text: str) -> bytes:
     """The form in which the ledger keeps a text's terms: their hashes in order, little-endian."""
-    hashes = hashed_terms(text)
+    return packed(hashed_terms(text))
+
+
+def packed(hashes: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(hashes)}I", *hashes)
 
 

@@ -111,6 +111,8 @@ class Catalog:
         """The key of the first message of the session; 0 for a fact."""
         self.turn = np.zeros(1, np.int32)
         """How many messages of the session came before."""
+        self.session_length = np.zeros(1, np.int32)
+        """For the first message of a session, how many it has."""
         self.before = np.zeros(1, np.int32)
         self.after = np.zeros(1, np.int32)
         self._terms_hash = np.zeros(1, np.int64)
@@ -176,7 +178,7 @@ class Catalog:
                 self.before[key], self.after[last.key] = last.key, key
             else:
                 session, turn = key, 0
-            self.session[key], self.turn[key] = session, turn
+            self.session[key], self.turn[key], self.session_length[session] = session, turn, turn + 1
             self._last_messages[message.thread] = _LastMessage(key, message.at, author, session, turn)
 
     def _columns(self) -> dict[str, np.ndarray]:

@@ -14,7 +14,7 @@ from factkeep.domain.spans import Span, overlaps
 from factkeep.language import LANGUAGE
 from factkeep.language.interface import Days
 from factkeep.language.names import entities_in
-from factkeep.language.text import QUESTION_MARKS, hashed_terms, sentences, term_hash, terms
+from factkeep.language.text import QUESTION_MARKS, hashed_terms, packed, sentences, term_hash, terms
 from factkeep.models.passages import passages
 from factkeep.recall.arrays import Keys, Mask, Scores
 from factkeep.recall.catalog import Catalog, Names
@@ -34,7 +34,6 @@ _BYTES_PER_ITEM = 2000
 _BYTES_PER_CHAR = 17
 _MAX_MENTIONED_SPAN_DAYS = 40
 _TIME_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TIME_WORDS))
-_PREFERENCE_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TASTE_WORDS))
 
 # Containing all of the query's terms is worth this much cosine similarity.
 _KEYWORD_WEIGHT = 0.3
@@ -168,13 +167,15 @@ class Passage(NamedTuple):
 
     span: Span
     hashes: frozenset[int]
+    in_order: bytes
+    """The same hashes in their order, packed."""
     question: bool
     impersonal: bool
     """It has no "I", "my" or "we"."""
     names: frozenset[str] | None
     """Its capitalised words, if it is in English."""
-    lacks_preference: bool
-    """It states no like or dislike."""
+    taste: bool
+    """It states a like or a dislike."""
 
 
 class AnalyzedItem:
@@ -218,6 +219,11 @@ class AnalyzedItem:
             self._subjects[passage.span] = subjects(names, text) if is_statement else []
         return self._subjects[passage.span]
 
+    def share_of(self, phrases: Sequence[bytes]) -> float:
+        """The share of a query's phrases that the text has."""
+        in_order = b"".join(passage.in_order for passage in self.passages)
+        return sum(map(in_order.__contains__, phrases)) / max(len(phrases), 1)
+
     def mentions_days(self, wanted: Iterable[Days]) -> bool:
         """Whether the text mentions one of these days, for example as "last Friday"."""
         return any(
@@ -246,16 +252,18 @@ class AnalyzedItem:
 
     def _passage(self, span: Span) -> Passage:
         text = self.text[span[0] : span[1]]
-        hashes, start = frozenset(hashed_terms(text)), text[:_MAX_ANALYZED_CHARS]
+        hashes, start = hashed_terms(text), text[:_MAX_ANALYZED_CHARS]
         # Only chat messages can be impersonal. Facts and documents were stored deliberately, however they are worded.
         speech = self._in_english and isinstance(self.item, Message) and self.item.origin != "document"
+        is_reply = isinstance(self.item, Message) and self.item.origin == "assistant"
         return Passage(
             span,
-            hashes,
+            frozenset(hashes),
+            packed(hashes),
             question=any(map(start.__contains__, QUESTION_MARKS)),
             impersonal=speech and not LANGUAGE.queries.is_first_person(start),
             names=LANGUAGE.queries.names_in(start) if self._in_english else None,
-            lacks_preference=self._in_english and _PREFERENCE_WORDS.isdisjoint(hashes),
+            taste=not is_reply and LANGUAGE.queries.states_taste(start),
         )
 
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
 from typing import NamedTuple
 
 from factkeep.domain.spans import BLANK, blank
 from factkeep.language import LANGUAGE
 from factkeep.language.interface import DateMention, Days, Need, QueryCues
-from factkeep.language.text import QUESTION_MARKS, sentences, term_hash, terms
+from factkeep.language.text import QUESTION_MARKS, hashed_terms, packed, sentences, term_hash, terms
 
 # A message up to this long is used whole as the question. From a longer one, a few sentences are picked.
 _SHORT_MESSAGE_CHARS = 400
@@ -117,7 +118,10 @@ class Query:
     earlier: str = ""
     """For a follow-up, what to embed beside it."""
     background: tuple[Term, ...] = ()
-    speakers: frozenset[str] = frozenset()
+    phrases: tuple[bytes, ...] = ()
+    """Each two terms that follow one another, packed."""
+    speakers: tuple[str, ...] = ()
+    """Those who are named, in the order named."""
     days: tuple[Days, ...] = ()
     past_days: tuple[Days, ...] = ()
     """The past dates that the query asks about in the past tense."""
@@ -125,6 +129,11 @@ class Query:
     is_keyword_search: bool = False
     """Whether the query is bare keywords rather than a question or a request."""
     cues: QueryCues = _NO_CUES
+
+    @property
+    def is_task(self) -> bool:
+        """Whether it asks for something now, rather than about what has been."""
+        return not (self.is_keyword_search or self.cues.past_tense or self.cues.asks_overview)
 
 
 def statement_query(text: str) -> Query:
@@ -154,7 +163,8 @@ def parse_query(query_text: QueryText, today: date, speakers: Iterable[str | Non
         terms=question_terms,
         earlier=query_text.earlier,
         background=tuple(term for term in background if term not in question_terms),
-        speakers=frozenset(named),
+        phrases=_phrases(text),
+        speakers=tuple(named),
         days=days,
         past_days=tuple(span for span in days if past_tense and span.last < today),
         need=Need.CERTAIN if days and not text else need,
@@ -196,6 +206,10 @@ def _terms(words: Iterable[str]) -> tuple[Term, ...]:
     return tuple(dict.fromkeys(found))
 
 
+def _phrases(text: str) -> tuple[bytes, ...]:
+    return tuple({packed(pair) for pair in pairwise(hashed_terms(text))})
+
+
 def _is_identifier(term: str) -> bool:
     return len(term) >= _MIN_IDENTIFIER_CHARS and bool(_IDENTIFIER_PATTERN.search(term))
 
@@ -205,17 +219,17 @@ def _without_dates(text: str, dates: list[DateMention]) -> str:
 
 
 def _named_speakers(text: str, speakers: Iterable[str | None]) -> dict[str, re.Pattern[str]]:
-    """The speakers whom `text` names, in full or by their first name, each with a pattern for the name."""
-    folded, named = text.lower(), {}
+    """The speakers whom `text` names, in full or by first name, in that order, each with a pattern for the name."""
+    folded, named = text.lower(), []
     for speaker in speakers:
         if speaker not in _ROLES and speaker and (first := speaker.split()[0]).lower() in folded:
             # "Will" and "Mark" are names only with their capitals, unless the writer uses none.
             spellings = {speaker, first, first.capitalize()} | ({first.lower()} if text == folded else set())
             names = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
             pattern = re.compile(rf"(?<![A-Za-zÀ-ɏ])(?:{names})(['’]s)?(?![A-Za-zÀ-ɏ])")
-            if pattern.search(text):
-                named[speaker] = pattern
-    return named
+            if found := pattern.search(text):
+                named.append((found.start(), speaker, pattern))
+    return {speaker: pattern for _, speaker, pattern in sorted(named)}
 
 
 def _in_first_person(text: str, named: dict[str, re.Pattern[str]]) -> str:

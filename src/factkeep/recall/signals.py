@@ -30,47 +30,58 @@ Signals: TypeAlias = dict[str, Scores | Mask]
 _DECAY_DAYS_AFTER, _DECAY_DAYS_BEFORE = 7, 4
 _MAX_DAYS_AWAY = 30
 # The weight of a keyword found in the message itself, in each of the four before it, and in each of the two after it.
-_NEIGHBOUR_WEIGHTS = np.array([1, 0.8, 0.6, 0.3, 0.3, 0.5, 0.3], np.float32)
+_NEIGHBOUR_WEIGHTS = np.array([1, 0.8, 0.75, 0.3, 0.3, 0.5, 0.3], np.float32)
+# The same for similarity.
+_NEIGHBOUR_MEANING_WEIGHTS = np.array([1, 0.9, 0.9, 0.8, 0.8, 0.85, 0.85], np.float32)
 # Coverage is divided by the best candidate's, but by no less than this, so that a poor best match is not inflated.
 _MIN_BEST_COVERAGE = 0.4
-# Similarity is capped at this for the session signal. A text that merely repeats the query should not lift its whole
-# session further.
-_MAX_SESSION_SIMILARITY = 0.7
+# Similarity is capped, for an item's best passage and for what it lends to others. A text that is nearer than this
+# mostly repeats the query, and is no likelier to answer it.
+_MAX_OWN_SIMILARITY, _MAX_LENT_SIMILARITY = 0.5, 0.7
+# A query is mostly about the first speaker that it names: "What did Ana tell Bo?". The others count for this much.
+_LATER_SPEAKER = 0.6
+_MOST_NAMES = 3
 # The length penalty starts at this many terms, and stops growing at this multiple of them.
 _UNPENALIZED_LENGTH, _MAX_LENGTH_RATIO = 40, 5
 
 # Fitted by `python -m benchmarks.fit_recall`, except for the last three, which it keeps fixed. The keys appear in
 # `Hit.reasons`.
 WEIGHTS = {
-    "meaning": 2.73,
-    "whole meaning": 3.86,
-    "session meaning": 5.82,
-    "answers a like question": 1.39,
-    "keywords": 3.10,
-    "speaker named": 2.32,
-    "assistant's reply": -3.50,
-    "reply asked for": 1.84,
-    "date": 0.91,
-    "near the date": 3.03,
-    "tells of the date": 1.52,
-    "opens the session": 0.68,
-    "length": -0.66,
-    "ends in a question": -0.41,
-    "question": -0.35,
-    "no name, though asked": -1.28,
-    "no time, though asked": -1.50,
-    "no number, though asked": -0.98,
-    "no taste, though asked": -0.71,
-    "a fact, for advice": 1.95,
-    "an instruction, for a task": 2.97,
-    "keywords, for advice": -1.84,
-    "rare word": 1.96,
-    "impersonal": -0.37,
+    "meaning": 3.42,
+    "whole meaning": 2.62,
+    "meaning nearby": 3.91,
+    "session meaning": 3.29,
+    "session subject": 2.52,
+    "answers a like question": 1.57,
+    "keywords": 3.35,
+    "phrase": 1.26,
+    "speaker named": 2.40,
+    "assistant's reply": -3.77,
+    "reply asked for": 1.36,
+    "date": 0.83,
+    "near the date": 3.40,
+    "tells of the date": 1.47,
+    "opens the session": 0.76,
+    "length": -0.71,
+    "ends in a question": -0.20,
+    "question": -0.24,
+    "no name, though asked": -1.08,
+    "no time, though asked": -1.60,
+    "no number, though asked": -1.05,
+    "a taste, for a task": 0.74,
+    "a fact, for advice": 1.45,
+    "an instruction, for a task": 2.99,
+    "keywords, for advice": -1.61,
+    "keywords, for a task": -0.94,
+    "a question, for advice": -1.29,
+    "rare word": 1.76,
+    "names": 0.57,
+    "impersonal": -0.30,
     "old, and asked for": 2.50,
     "sole holder of the words": 5.00,
     "identifier": 4.00,
 }
-SIMILARITY_WEIGHT = WEIGHTS["meaning"] + WEIGHTS["whole meaning"] + WEIGHTS["session meaning"]
+SIMILARITY_WEIGHT = sum(weight for name, weight in WEIGHTS.items() if "meaning" in name)
 
 # An unrelated item totals about 4, typical evidence 10 and an exact match 17.
 _SIGMOID_MIDPOINT = 8.0
@@ -164,8 +175,10 @@ def prior_signals(catalog: Catalog, query: Query, view: View, allowed: Mask) -> 
     elif not query.cues.asks_conversation:
         signals["assistant's reply"] = catalog.is_reply
     if query.speakers:
-        signals["speaker named"] = _by_speakers(catalog, query.speakers)
-    if not (query.is_keyword_search or query.cues.past_tense or query.cues.asks_overview):
+        signals["speaker named"] = np.maximum(
+            _by_speakers(catalog, query.speakers[:1]), _by_speakers(catalog, query.speakers[1:]) * _LATER_SPEAKER
+        )
+    if query.is_task:
         signals["an instruction, for a task"] = _with_sources(catalog, catalog.instruction & allowed)
     if query.cues.asks_advice:
         signals["a fact, for advice"] = _with_sources(catalog, catalog.is_fact & allowed)
@@ -183,7 +196,7 @@ def _with_sources(catalog: Catalog, facts: Mask) -> Mask:
     return found
 
 
-def _by_speakers(catalog: Catalog, speakers: frozenset[str]) -> Mask:
+def _by_speakers(catalog: Catalog, speakers: Sequence[str]) -> Mask:
     """A mask of the messages by these speakers, and of the facts that name them."""
     theirs = catalog.speakers.mask_where(speakers.__contains__).take(catalog.speaker)
     names = [term_hash(term) for speaker in speakers for term in terms(speaker)[:1]]
@@ -211,27 +224,43 @@ def first_pass_signals(
     """The signals that come from the catalog and the vectors, without loading the candidates' text."""
     keys = candidates.keys
     keywords.credit_sources(candidates.facts, keys[candidates.source_of])
-    coverage = keywords.coverage_with_neighbours(
-        np.array([keys, *_chain(catalog.before, keys, 4), *_chain(catalog.after, keys, 2)]), _NEIGHBOUR_WEIGHTS
-    )
-    sessions = np.where(catalog.is_fact[keys], keys, catalog.session[keys])
-    best_of_session = np.zeros(len(catalog), np.float32)
-    np.maximum.at(best_of_session, sessions, similarity.best_passage.clip(max=_MAX_SESSION_SIMILARITY))
+    neighbours = np.array([keys, *_chain(catalog.before, keys, 4), *_chain(catalog.after, keys, 2)])
+    coverage = keywords.coverage_with_neighbours(neighbours, _NEIGHBOUR_WEIGHTS)
+    lent = np.zeros(len(catalog), np.float32)
+    lent[keys] = similarity.best_passage
+    nearby = (lent[neighbours] * _NEIGHBOUR_MEANING_WEIGHTS[:, None]).max(axis=0)
+    ends_in_question, asks_advice = catalog.ends_in_question[keys], query.cues.asks_advice
     covered = coverage / max(coverage.max(), _MIN_BEST_COVERAGE)
     return {
-        "meaning": similarity.best_passage,
+        "meaning": similarity.best_passage.clip(max=_MAX_OWN_SIMILARITY),
         "whole meaning": similarity.whole,
-        "session meaning": best_of_session[sessions],
-        "answers a like question": similarity.of_question,
+        "meaning nearby": nearby.clip(max=_MAX_LENT_SIMILARITY),
+        **_session_signals(catalog, query, keys, similarity),
+        # Advice that was given before says nothing of the user, and nor does their asking for it.
+        "answers a like question": similarity.of_question * (not asks_advice),
+        "a question, for advice": ends_in_question & asks_advice,
         "keywords": covered,
         # A taste seldom has the words of the request that needs it.
-        "keywords, for advice": covered * query.cues.asks_advice,
+        "keywords, for a task": covered * query.is_task,
+        "keywords, for advice": covered * asks_advice,
         "sole holder of the words": keywords.only_full_matches(keys),
         "identifier": keywords.identifier_coverage(keys),
         "opens the session": 1 / (1 + catalog.turn[keys] // 2),
         "length": np.log((catalog.length[keys] / _UNPENALIZED_LENGTH).clip(1, _MAX_LENGTH_RATIO)),
-        "ends in a question": catalog.ends_in_question[keys],
+        "ends in a question": ends_in_question,
     }
+
+
+def _session_signals(catalog: Catalog, query: Query, keys: Keys, similarity: Similarity) -> Signals:
+    """How near each candidate's session comes to the query: at its best, and on the whole."""
+    sessions, of_key = np.unique(np.where(catalog.is_fact[keys], keys, catalog.session[keys]), return_inverse=True)
+    best = np.zeros(len(sessions), np.float32)
+    np.maximum.at(best, of_key, similarity.best_passage.clip(max=_MAX_LENT_SIMILARITY))
+    if query.cues.asks_overview:
+        # An overview draws on many sessions, so the best match must not favour its own.
+        best[:] = best.max()
+    mean = np.bincount(of_key, similarity.whole) / catalog.session_length[sessions].clip(1)
+    return {"session meaning": best[of_key], "session subject": mean[of_key].astype(np.float32)}
 
 
 def _chain(link: Keys, keys: Keys, steps: int) -> Iterator[Keys]:
@@ -243,22 +272,24 @@ def _chain(link: Keys, keys: Keys, steps: int) -> Iterator[Keys]:
 def text_signals(catalog: Catalog, query: Query, matches: Sequence[Match], item_count: int) -> Signals:
     """The signals that need the text of each item, or of its best passage."""
     analyzed_items, passages = [match.analyzed for match in matches], [match.passage for match in matches]
+    # A participant's name is usually just a form of address, so it does not count as naming someone.
+    participants = [speaker for speaker in catalog.speakers if speaker]
+    names = np.array([sum(not _is_among(name, participants) for name in p.names or ()) for p in passages])
     signals: Signals = {
+        "phrase": np.array([analyzed.share_of(query.phrases) for analyzed in analyzed_items]),
+        "names": names.clip(max=_MOST_NAMES) / _MOST_NAMES,
         "question": np.array([passage.question for passage in passages]),
         "impersonal": np.array([passage.impersonal for passage in passages]),
         "rare word": _rarest_words(catalog, passages, item_count),
     }
     if query.cues.asks_name:
-        # A participant's name is usually just a form of address, so it does not count as naming someone.
-        participants = [speaker for speaker in catalog.speakers if speaker]
-        nameless = (p.names is not None and all(_is_among(n, participants) for n in p.names) for p in passages)
-        signals["no name, though asked"] = np.fromiter(nameless, np.bool_)
+        signals["no name, though asked"] = (names == 0) & [passage.names is not None for passage in passages]
     if query.cues.asks_time:
         signals["no time, though asked"] = np.array([analyzed.lacks_time for analyzed in analyzed_items])
     if query.cues.asks_number:
         signals["no number, though asked"] = np.array([analyzed.lacks_number for analyzed in analyzed_items])
-    if query.cues.asks_advice:
-        signals["no taste, though asked"] = np.array([passage.lacks_preference for passage in passages])
+    if query.is_task:
+        signals["a taste, for a task"] = np.array([passage.taste for passage in passages])
     if query.days:
         signals["tells of the date"] = np.array([analyzed.mentions_days(query.days) for analyzed in analyzed_items])
     return signals

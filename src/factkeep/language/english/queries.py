@@ -31,7 +31,6 @@ TIME_WORDS = frozenset(
         "monday tuesday wednesday thursday friday saturday sunday"
     )
 )
-TASTE_WORDS = frozenset(terms("love like favorite favourite prefer enjoy adore fan hate dislike allergic avoid"))
 
 # Words of a query that say nothing of its subject.
 FRAME_WORDS = frozenset(
@@ -147,6 +146,11 @@ _PRONOUN = re.compile(rf"\b(?:{'|'.join(_PRONOUNS)})\b")
 
 # What a passage holds.
 _FIRST_PERSON = _any_of(r"i|my|we|our")
+# A model's facts have no "I": "Prefers tea".
+_TASTE = _any_of(
+    r"i(?:['’]m|['’]ve)?(?: [\w'’]+){0,2} (?:love|like|enjoy|adore|hate|avoid|stand|into)(?:e?d|ing)?(?<!would like)"
+    r"|(?:lov|lik|ador|hat)es|enjoys|avoids|prefer\w*|dislik\w+|favou?rite|fan of|allergic"
+)
 _REASON = _any_of(r"because|since|due to|so that|as it|owing to")
 
 
@@ -247,6 +251,10 @@ def as_speaker(text: str, names: Sequence[re.Pattern[str]]) -> str:
 
 def is_first_person(text: str) -> bool:
     return bool(_FIRST_PERSON.search(text))
+
+
+def states_taste(text: str) -> bool:
+    return bool(_TASTE.search(text))
 
 
 def names_in(text: str) -> frozenset[str]:
