@@ -6,10 +6,13 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from datetime import UTC, datetime
+from hashlib import md5
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
+from uuid import uuid4
 
 from langchain.agents import create_agent
 from langchain_core.embeddings import Embeddings
@@ -121,6 +124,16 @@ class Mem0:
         for message in messages:
             said = {"role": message["role"], "content": _attributed(message)}
             self._memory.add([said], user_id=user_id, metadata={"source": message["id"]}, infer=False)
+
+    def insert(self, user_id: str, messages: Sequence[dict[str, str]], vectors: list[list[float]]) -> None:
+        """Writes the rows that `save` would, in one call to its store, to fill a large user quickly."""
+        now = datetime.now(UTC).isoformat()
+        payloads = [
+            {"user_id": user_id, "source": m["id"], "role": m["role"], "created_at": now, "updated_at": now}
+            | {"data": m["content"], "text_lemmatized": m["content"], "hash": md5(m["content"].encode()).hexdigest()}
+            for m in messages
+        ]
+        self._memory.vector_store.insert(vectors=vectors, payloads=payloads, ids=[str(uuid4()) for _ in messages])
 
     def settle(self) -> None:
         pass

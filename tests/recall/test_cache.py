@@ -114,13 +114,13 @@ def test_an_owner_whose_vectors_do_not_fit_is_served_by_the_store(open_memory):
     assert counted.store_queries == 2 and 0 < counted.recall.cached_bytes <= 2**20
 
 
-def test_a_large_owner_goes_to_the_store_once_and_then_to_the_cache(open_memory, monkeypatch):
-    monkeypatch.setattr("factkeep.recall.user_index.EAGER_LOAD_MAX_ITEMS", 100)
+def test_a_large_owner_goes_to_the_store_until_loading_the_vectors_pays(open_memory, monkeypatch):
+    monkeypatch.setattr("factkeep.recall.user_index.ITEMS_LOADED_PER_SEARCH", 700)
     memory = open_memory()
     memory.add([f"entry {n} of many" for n in range(2000)], user_id="u")
     counted = CountingRecall(memory, 64)
     assert [counted.search(f"entry {n}")[0].text.split()[1] for n in (7, 900, 1999)] == ["7", "900", "1999"]
-    assert counted.store_queries == 1
+    assert counted.store_queries == 2
 
 
 def test_threads_that_write_and_search_at_once_each_see_their_own_write(open_memory):

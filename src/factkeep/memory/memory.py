@@ -60,6 +60,7 @@ from factkeep.privacy.review import Review
 from factkeep.privacy.spaces import Spaces
 from factkeep.recall import Recall
 from factkeep.recall.browse import Browse
+from factkeep.recall.catalog_job import CatalogJob
 from factkeep.recall.context import CONTEXT_TOKENS
 from factkeep.recall.filters import fact_filter, kind_filter
 from factkeep.settings import Settings, StoreName
@@ -171,7 +172,7 @@ class Memory:
         self.message_writer = MessageWriter(storage, self.extraction.kind, forget=forget_items)
         self.fact_writer = FactWriter(storage)
         self.consolidator = Consolidator(storage, extractor, json_model, self.recall.related)
-        self.worker = Worker(storage, self.extraction, self.consolidator)
+        self.worker = Worker(storage, self.extraction, CatalogJob(storage, self.recall), self.consolidator)
         self._eraser = Eraser(storage, self.thread_registry, vaults, self.forgetter)
 
         # The public namespaces.

@@ -60,7 +60,8 @@ class EmbeddingJob:
 class Worker:
     """Extraction has `threads` threads. Embedding and indexing have their own, so a slow model delays neither."""
 
-    def __init__(self, storage: Storage, extracting: Task, consolidator: Consolidator) -> None:
+    def __init__(self, storage: Storage, extracting: Task, cataloguing: Task, consolidator: Consolidator) -> None:
+        self._cataloguing = cataloguing
         self._storage = storage
         self._extracting = extracting
         self._embedding = EmbeddingJob(storage)
@@ -103,6 +104,7 @@ class Worker:
             ) from embedding
         if user_id is None:
             self._retention.apply(forced=True)
+            self._run_all(self._cataloguing, None)
             self._storage.ledger.db.sweep(now=True)
             self._storage.indexer.sync(wait=True)
 
@@ -144,6 +146,7 @@ class Worker:
     def _maintain(self) -> None:
         self._run_ready(self._embedding)
         self._retention.apply(forced=False)
+        self._run_ready(self._cataloguing)
         self._storage.ledger.db.sweep(now=self._finishing)
         if self._finishing:
             self._storage.indexer.finish()

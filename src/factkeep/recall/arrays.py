@@ -1,8 +1,10 @@
 """Array types and NumPy helpers that the recall modules share."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 Keys: TypeAlias = NDArray[np.integer[Any]]
@@ -29,3 +31,38 @@ def top_k(scores: NDArray[Any], count: int) -> Keys:
     threshold = np.partition(scores, -count)[-count]
     above = np.flatnonzero(scores > threshold)
     return np.concatenate([above, np.flatnonzero(scores == threshold)[len(above) - count :]])
+
+
+def pack_arrays(header: object, columns: Mapping[str, NDArray[Any]], others: Mapping[str, NDArray[Any]]) -> bytes:
+    """Some JSON and some arrays, in a form that takes almost no time to read back.
+
+    A column that has few distinct values is stored as those values and a short code for each element.
+    """
+    stored = {name: [array] for name, array in others.items()}
+    for name, column in columns.items():
+        values, codes = np.unique(column, return_inverse=True)
+        codes = codes.astype(np.min_scalar_type(len(values)))
+        stored[name] = [values, codes] if values.nbytes + codes.nbytes < column.nbytes else [column]
+    shapes = {name: [(array.dtype.str, len(array)) for array in arrays] for name, arrays in stored.items()}
+    parts = [
+        orjson.dumps([header, shapes]) + b"\n",
+        *(array.tobytes() for arrays in stored.values() for array in arrays),
+    ]
+    return b"".join(part.ljust(_aligned(len(part))) for part in parts)
+
+
+def unpack_arrays(data: bytes) -> tuple[Any, dict[str, NDArray[Any]]]:
+    """The inverse of `pack_arrays`. An array may be a read-only view of `data`."""
+    end = data.index(b"\n") + 1
+    (header, shapes), arrays = orjson.loads(data[:end]), {}
+    for name, parts in shapes.items():
+        found = []
+        for dtype, length in parts:
+            found.append(np.frombuffer(data, dtype, length, _aligned(end)))
+            end = _aligned(end) + found[-1].nbytes
+        arrays[name] = found[0].take(found[1]) if len(found) == 2 else found[0]
+    return header, arrays
+
+
+def _aligned(size: int) -> int:
+    return size + -size % 8

@@ -16,8 +16,9 @@ from factkeep.language.interface import Days
 from factkeep.language.names import entities_in
 from factkeep.language.text import QUESTION_MARKS, hashed_terms, packed, sentences, term_hash, terms
 from factkeep.models.passages import passages
+from factkeep.recall.aliases import Names
 from factkeep.recall.arrays import Keys, Mask, Scores
-from factkeep.recall.catalog import Catalog, Names
+from factkeep.recall.catalog import Catalog
 from factkeep.recall.query import Query, Term
 
 # Each term takes one bit of a 64-bit mask.

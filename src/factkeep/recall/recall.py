@@ -20,8 +20,8 @@ from factkeep.language import LANGUAGE
 from factkeep.language.interface import Need
 from factkeep.models.deadlines import CircuitBreaker
 from factkeep.models.embedder import Vectors, unit
+from factkeep.recall.aliases import alias_variants
 from factkeep.recall.assembly import add_digest, add_ranked, dated
-from factkeep.recall.catalog import alias_variants
 from factkeep.recall.context import ContextBuilder
 from factkeep.recall.digests import previous_thread, thread_digest
 from factkeep.recall.disputes import held_changes, later_words

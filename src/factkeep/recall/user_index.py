@@ -15,9 +15,11 @@ from factkeep.recall.catalog import Catalog
 from factkeep.recall.matching import AnalyzedItem
 from factkeep.recall.vectors import InMemorySearch, NearestItems, StoreSearch, VectorSearch, VectorTable, centred
 from factkeep.stores.ledger.outlines import OutlineReader
+from factkeep.stores.ledger.transaction import SMALLEST_STORED_CATALOG
 
-# Up to this many items, loading every vector takes less time than opening a store.
-EAGER_LOAD_MAX_ITEMS = 10_000
+# Loading the vectors of this many items takes about as long as one search through the vector store adds. An owner's
+# are loaded once their searches have cost as much as that would, so one who searches now and then never pays for it.
+ITEMS_LOADED_PER_SEARCH = 1500
 # The shares of the cache that one owner's analyzed items and serialised item bodies may take. A cached body saves a
 # database query.
 _ANALYZED_SHARE, _BODIES_SHARE = 1 / 32, 1 / 64
@@ -47,7 +49,7 @@ class UserIndex:
         self._vectors: VectorTable | None = None
         self._vectors_version = 0
         self._vectors_fit = max_bytes > 0
-        self._wants_vectors = owner.size <= EAGER_LOAD_MAX_ITEMS
+        self._searches = 0
 
     @property
     def nbytes(self) -> int:
@@ -57,22 +59,27 @@ class UserIndex:
     @property
     def needs_vectors_loaded(self) -> bool:
         """Whether `load_vectors` has vectors to read that are wanted and expected to fit."""
-        return self._wants_vectors and self._vectors_fit and self._vectors_version < self.version
+        pays = self._vectors is not None or (self._searches + 1) * ITEMS_LOADED_PER_SEARCH >= self.owner.size
+        return pays and self._vectors_fit and self._vectors_version < self.version
 
     def refresh(self, owner: Owner) -> None:
         """Reads what has changed since the last time, up to `owner.version` at least."""
         if owner.version <= self.version:
             return
-        oldest = owner.size - EAGER_LOAD_MAX_ITEMS
-        for page in self._outlines.changed(owner, self.version):
+        if not self.version and owner.size >= SMALLEST_STORED_CATALOG:
+            self._start_from_stored(owner)
+        for page in self._outlines.changed(owner, self.version) if self.version < owner.version else ():
             self.catalog.update(page)
             for outline in page:
-                if self.version:
-                    self._analyzed.pop(outline.key, None)
-                    self._bodies.pop(outline.key, None)
-                if outline.body and outline.key > oldest:
+                self._analyzed.pop(outline.key, None)
+                self._bodies.pop(outline.key, None)
+                if outline.body and outline.key > owner.size - ITEMS_LOADED_PER_SEARCH:
                     _put_if_fits(self._bodies, outline.key, outline.body)
         self.owner, self.version = owner, owner.version
+
+    def _start_from_stored(self, owner: Owner) -> None:
+        if (stored := self._outlines.stored_catalog(owner)) and (catalog := Catalog.from_bytes(stored[1])):
+            self.version, self.catalog = stored[0], catalog
 
     def load_vectors(self, centre: Vectors) -> None:
         max_bytes = self._max_bytes - self._max_bytes // 8 - self.catalog.nbytes
@@ -94,8 +101,7 @@ class UserIndex:
         """A search for `vector`, in memory if the owner's vectors are loaded and otherwise through the store."""
         if self.needs_vectors_loaded:
             self.load_vectors(centre)
-        # A large owner's vectors are loaded only on the second search, so that a one-off search does not pay for them.
-        self._wants_vectors = True
+        self._searches += 1
         if self._vectors is None:
             return StoreSearch(self._outlines, self._nearest, self.owner, vector, centre)
         self._vectors.reserve(len(self.catalog))

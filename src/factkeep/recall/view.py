@@ -12,7 +12,7 @@ from factkeep.domain.inputs import Metadata
 from factkeep.domain.scope import GENERAL, Place
 from factkeep.language.interface import Days
 from factkeep.recall.arrays import Keys, Mask
-from factkeep.recall.catalog import Catalog
+from factkeep.recall.catalog import Catalog, checksum
 from factkeep.recall.query import Query
 from factkeep.stores.ledger.rows import micros
 
@@ -64,7 +64,7 @@ class View:
         if not ids:
             return found
         in_thread = np.flatnonzero(catalog.thread == self.thread)
-        found[in_thread] = list(map(set(map(hash, ids)).__contains__, catalog.source_id[in_thread].tolist()))
+        found[in_thread] = list(map(set(map(checksum, ids)).__contains__, catalog.source_id[in_thread].tolist()))
         with_facts: Mask = found | found[catalog.source]
         return with_facts
 

@@ -12,6 +12,7 @@ from factkeep.stores.ledger.database import Database
 from factkeep.stores.ledger.schema import jobs, owners
 
 EMBED = "embed"
+CATALOG = "catalog"
 PURGE = "purge"
 EXTRACT = "extract:"
 

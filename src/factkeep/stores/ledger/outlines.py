@@ -15,7 +15,7 @@ from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, in_values
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader, access_of
-from factkeep.stores.ledger.schema import items, vectors
+from factkeep.stores.ledger.schema import catalogs, items, vectors
 
 # Bounds the rows in memory during a scan, and the parameters of one statement.
 _PAGE_SIZE = 8192
@@ -26,6 +26,7 @@ _OUTLINES = select(*items.c["key", "stamp", "kind", "at", "until", "thread", "te
 _EVERY_OUTLINE = _OUTLINES.order_by(items.c.key)
 # The `+ 0` makes SQLite use the index on `stamp`. Ordering by the bare key would scan all of the owner's rows.
 _CHANGED_OUTLINES = _OUTLINES.where(items.c.stamp > bindparam("since")).order_by(items.c.key + 0)
+_CATALOG = select(catalogs.c.version, catalogs.c.body).where(catalogs.c.owner == bindparam("owner"))
 _EVERY_VECTOR = select(vectors.c.item, vectors.c.data).where(
     vectors.c.owner == bindparam("owner"), vectors.c.embedder == bindparam("embedder")
 )
@@ -49,7 +50,7 @@ class ItemOutline(NamedTuple):
     """The stored form of the whole item, which `OutlineReader.item` decodes."""
     text: str = ""
     place: tuple[str | None, ...] = (None, None)
-    metadata: bytes = b"{}"
+    metadata: str = "{}"
     speaker: str | None = None
     source_id: str | None = None
     source: int = 0
@@ -87,6 +88,12 @@ class OutlineReader:
         """The shared spaces that the user may read at this instant."""
         with self._db.read() as connection:
             return list(access_of(connection, self._codec, user_id))
+
+    def stored_catalog(self, owner: Owner) -> tuple[int, bytes] | None:
+        """What `Transaction.store_catalog` was last given, with the owner's version at the time."""
+        with self._db.read() as connection:
+            found = connection.execute(_CATALOG, {"owner": owner.key}, execution_options={"binary": True}).first()
+        return (found.version, self._codec.decrypt(found.body)) if found else None
 
     def changed(self, owner: Owner, since: int) -> Iterator[list[ItemOutline]]:
         """Pages of the items written after the owner's version `since`, removed ones included, in key order."""
@@ -139,7 +146,7 @@ class OutlineReader:
             body,
             fields["text"],
             tuple(field("place", (None, None))),
-            orjson.dumps(fields["metadata"]) if "metadata" in fields else b"{}",
+            orjson.dumps(fields["metadata"]).decode() if "metadata" in fields else "{}",
             field("speaker") if kind == "user" else field("author"),
             field("source_id"),
             max(fields["citations"])[0] if "citations" in fields else 0,

@@ -110,6 +110,16 @@ vectors = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# Recall's columns and keyword index for an owner's items, as of the owner's `version`. It is a copy, which spares a
+# process the reading of every item. Removing or changing an item's words deletes it, and a job stores it anew.
+catalogs = Table(
+    "factkeep_catalogs",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),
+    Column("version", BigInteger, nullable=False),
+    Column("body", ENCRYPTED, nullable=False),
+)
+
 # Dependencies between items: a version on its messages and parent facts, and a reply on what was recalled for it.
 sources = Table(
     "factkeep_sources",
@@ -120,7 +130,7 @@ sources = Table(
     sqlite_with_rowid=False,
 )
 
-# `kind` is "embed", "extract:" and an extractor's name, "purge" (an erased owner's vectors; `item` is 0), or
+# `kind` is "embed", "catalog", "extract:" and an extractor's name, "purge" (an erased owner's vectors; `item` is 0), or
 # "parked" (imported messages whose extraction nobody has agreed to pay for).
 jobs = Table(
     "factkeep_jobs",

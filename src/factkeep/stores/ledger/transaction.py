@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import isqrt
 from operator import attrgetter
 
 from sqlalchemy import Connection, Executable, Table, bindparam, delete, insert, select, update
@@ -12,10 +13,11 @@ from factkeep.domain.proposals import Extraction
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import in_values
-from factkeep.stores.ledger.jobs import EMBED
+from factkeep.stores.ledger.jobs import CATALOG, EMBED
 from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.schema import (
     bookmarks,
+    catalogs,
     events,
     items,
     jobs,
@@ -27,7 +29,9 @@ from factkeep.stores.ledger.schema import (
     vectors,
 )
 
-_INSERT = {table: insert(table) for table in (items, vectors, sources, jobs, reviews, bookmarks, rejections, events)}
+_INSERT = {
+    table: insert(table) for table in (items, vectors, catalogs, sources, jobs, reviews, bookmarks, rejections, events)
+}
 _EXISTING_IDENTITIES = [
     select(table.c.identity).where(table.c.owner == bindparam("owner"), in_values(table.c.identity))
     for table in (items, rejections)
@@ -42,6 +46,9 @@ _DELETE_JOB = _DELETE[jobs].where(jobs.c.kind == bindparam("of_kind"))
 _DELETE_SOURCE = _DELETE[sources].where(sources.c.item == bindparam("of_item"))
 _HISTORY_ORDER = attrgetter("at", "key")
 
+SMALLEST_STORED_CATALOG = 128
+"""With fewer items, reading them all is as quick as reading a catalog."""
+
 
 class Transaction(Reader):
     """Writes items, and keeps each one's search terms, vectors and sources consistent with it.
@@ -54,7 +61,8 @@ class Transaction(Reader):
         super().__init__(connection, codec, owner)
         self._embedded = embedded
         self._size = owner.size
-        self._changed = False
+        self._changes = 0
+        self._words_changed = False
         self.removed: list[Item] = []
         self.overwritten: dict[int, Item] = {}
         """Each item that has been replaced or removed, as it first was. The trash takes its copies from here."""
@@ -66,10 +74,13 @@ class Transaction(Reader):
     @property
     def connection(self) -> Connection:
         """The connection, after flushing buffered inserts. Buffering turns many inserts into one call per table."""
+        self._flush()
+        return self._connection
+
+    def _flush(self) -> None:
         while self._buffered_inserts:
             table, buffered = self._buffered_inserts.popitem()
             self._connection.execute(_INSERT[table], buffered)
-        return self._connection
 
     def prefetch_identities(self, drafts: Iterable[Version]) -> None:
         """Looks up in bulk which drafts were never stored or rejected, which saves two queries for each later."""
@@ -118,6 +129,7 @@ class Transaction(Reader):
         """Overwrites an item. If `old` is None, restores a removed one. `edited` means the caller sent new text."""
         if old:
             self.overwritten.setdefault(old.key, old)
+            self._words_changed |= _words_of(old) != _words_of(new)
         content = {"content": self.codec.digest(new.text)} if edited else {}
         self._execute_for_keys(_UPDATE_ITEM, [new.key], **self._columns(new), **content)
         self._update_cached_history(old, new)
@@ -152,7 +164,12 @@ class Transaction(Reader):
         self._execute_for_keys(_DELETE[vectors].where(vectors.c.embedder == self.owner.embedder), done)
         self._embed(ready)
         self.dequeue(EMBED, done)
-        self._execute_for_keys(_UPDATE_ITEM, done, stamp=self._stamp())
+        self._execute_for_keys(_UPDATE_ITEM, done, stamp=self._stamp(len(done)))
+
+    def store_catalog(self, data: bytes) -> None:
+        """`data` must be the catalog of the owner's items as they stand in this transaction."""
+        self._delete_catalog()
+        self._insert(catalogs, [{"version": self.owner.version, "body": self.codec.encrypt(data)}])
 
     def enqueue(self, kind: str, keys: Iterable[int]) -> None:
         due = rows.micros(self.owner.now)
@@ -224,10 +241,27 @@ class Transaction(Reader):
 
     def finish(self) -> None:
         """Publishes the changes under the owner's next version."""
-        connection = self.connection
-        if self._changed or self._size != self.owner.size:
-            published = {"version": self._stamp(), "size": self._size, "clock": rows.micros(self.owner.now)}
-            connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
+        if self._changes or self._size != self.owner.size:
+            self._renew_catalog()
+            published = {"version": self.owner.version + 1, "size": self._size, "clock": rows.micros(self.owner.now)}
+            self.connection.execute(_UPDATE_OWNER, {"of": self.owner.key, **published})
+        self._flush()
+
+    def _renew_catalog(self) -> None:
+        """Queues the storing of a new catalog, if the old one has words that are gone or has fallen well behind."""
+        if self._size < SMALLEST_STORED_CATALOG:
+            return
+        if stale := self.removed or self._words_changed:
+            self._delete_catalog()
+        # Storing takes time in the size, and each read pays for the changes since. The square root balances the two.
+        step = max(2 ** isqrt(self._size).bit_length(), SMALLEST_STORED_CATALOG // 2)
+        before, after = self.owner.size + self.owner.version, self._size + self.owner.version + 1
+        if stale or before // step != after // step or self._changes >= step // 8:
+            self.connection.execute(delete(jobs).where(jobs.c.kind == CATALOG, jobs.c.owner == self.owner.key))
+            self.enqueue(CATALOG, [self._size])
+
+    def _delete_catalog(self) -> None:
+        self.connection.execute(delete(catalogs).where(catalogs.c.owner == self.owner.key))
 
     def _update_cached_history(self, old: Item | None, new: Item | None) -> None:
         if isinstance(old, Version) and (history := self._histories.get(old.fact)):
@@ -239,8 +273,9 @@ class Transaction(Reader):
         if isinstance(new, Version) and new.fact in self._histories:
             insort(self._histories[new.fact], new, key=_HISTORY_ORDER)
 
-    def _stamp(self) -> int:
-        self._changed = True
+    def _stamp(self, count: int = 1) -> int:
+        """The stamp for `count` items that change."""
+        self._changes += count
         return self.owner.version + 1
 
     def _columns(self, item: Item) -> dict[str, object]:
@@ -261,6 +296,12 @@ class Transaction(Reader):
     def _execute_for_keys(self, statement: Executable, keys: Collection[int], **params: object) -> int:
         param_sets = [{"of": self.owner.key, "at_key": key, **params} for key in keys]
         return self.connection.execute(statement, param_sets).rowcount if param_sets else 0
+
+
+def _words_of(item: Item) -> object:
+    """All that a catalog takes from an item and that a user may have written."""
+    names = (item.entities, item.author, item.category) if isinstance(item, Version) else item.speaker
+    return item.text, item.metadata, item.place, names
 
 
 def _sources(item: Item) -> set[int]:

@@ -1,0 +1,32 @@
+"""The background job that stores an owner's catalog, from which any process starts their first search."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from factkeep.recall.recall import Recall
+from factkeep.stores.ledger.jobs import CATALOG, Backlog, Job
+from factkeep.stores.storage import Storage
+
+
+class CatalogJob:
+    kind, size, quiet, enough = CATALOG, 1, timedelta(seconds=2), 2
+    """An owner has one such job at most, so it always waits for a quiet moment."""
+
+    def __init__(self, storage: Storage, recall: Recall) -> None:
+        self._storage = storage
+        self._recall = recall
+
+    def choose(self, backlog: Backlog, jobs: Sequence[Job]) -> Sequence[Job]:
+        return jobs
+
+    def run(self, backlog: Backlog, jobs: Sequence[Job]) -> None:
+        """If the owner writes meanwhile, they may have forgotten something in it, so the job stays queued."""
+        ledger = self._storage.ledger
+        if not (owner := ledger.owner(backlog.user_id)):
+            return
+        with self._recall.index(owner) as index, index.lock:
+            version, data = index.version, index.catalog.to_bytes()
+        with ledger.write(backlog.user_id, create=False) as tx:
+            if (tx.owner.key, tx.owner.version) == (owner.key, version):
+                tx.store_catalog(data)
+                tx.dequeue(CATALOG, [job.item for job in jobs])
