@@ -16,6 +16,7 @@ from langchain.agents.middleware import (
 )
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 
 from factkeep import MemoryMiddleware, StorageError, build_graph
 from factkeep.testing import ScriptedChatModel, tool_call
@@ -172,3 +173,11 @@ def test_a_reply_that_a_guard_rewrites_is_kept_as_the_user_saw_it(memory):
         agent.invoke({"messages": "Any codes?"}, at(thread_id))
 
         assert said(memory, thread_id)[-1] == ("assistant", "I cannot share that.")
+
+
+def test_a_thread_can_be_made_private_by_the_run_that_resumes_it(with_memory, memory):
+    agent = with_memory(ScriptedChatModel([tool_call("ask_first"), "Noted."]), memory, [ask_first])
+    agent.invoke({"messages": "Ask me something."}, at("t"))
+    agent.invoke(Command(resume="I have a secret pet."), at("t", memory_private=True))
+    agent.invoke({"messages": "It is a python."}, at("t"))
+    assert said(memory, "t") == []

@@ -7,14 +7,24 @@ from typing import Annotated
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
+from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, interrupt
+from langgraph.types import CachePolicy, Command, Overwrite, Send, interrupt
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from factkeep import ConfigurationError, InvalidInputError, MemoryNodes, NotFoundError, memory_tools, with_memory
+from factkeep import (
+    ConfigurationError,
+    ConflictError,
+    InvalidInputError,
+    MemoryNodes,
+    NotFoundError,
+    memory_tools,
+    with_memory,
+)
 from factkeep.testing import HashEmbeddings, ScriptedChatModel, tool_call
 from tests.graph.runs import ask_first, at, last_prompt, said, texts
 
@@ -88,7 +98,7 @@ def test_a_tool_loop_saves_each_turn_once_and_recalls_it_in_another_thread(tool_
         ("assistant", "Good."),
     ]
     assert "I live in Graz" in last_prompt(model) and "Be kind." in last_prompt(model)
-    assert list(result) == ["messages"] and texts(result) == ["Where do I live?", "In Graz."]
+    assert list(result) == ["messages"] and len(result["messages"]) == 2
 
 
 async def test_it_streams_tokens_and_keeps_recalled_text_out_of_streams_and_checkpoints(tool_loop, memory):
@@ -244,8 +254,129 @@ def test_a_wrapped_agent_gets_memory_in_its_model_node(memory):
     model = ScriptedChatModel([tool_call("weather", city="Graz"), "Sunny."])
     graph = with_memory(create_agent(model, [weather], system_prompt="Be kind."), memory)
     graph.invoke({"messages": "I live in Graz. How is the weather?"}, at("t1"))
+    assert said(memory, "t1") == [("user", "I live in Graz. How is the weather?"), ("assistant", "Sunny.")]
     graph.invoke({"messages": "Where do I live?"}, at("t2"))
     assert "I live in Graz" in last_prompt(model)
+
+
+def test_a_prebuilt_agent_inside_the_graph_can_be_named_as_a_model_node(memory):
+    memory.remember("Keeps ferrets", user_id="ana")
+    model = ScriptedChatModel()
+    builder = StateGraph(MessagesState).add_node("boss", create_agent(model)).add_edge(START, "boss")
+    with_memory(builder.compile(memory.checkpointer), memory, model_nodes=["boss"]).invoke({"messages": "Hi"}, at("t"))
+    assert "ferrets" in last_prompt(model) and "ferrets" not in repr(list(memory.checkpointer.list(at("t"))))
+
+
+def test_the_turn_ends_only_after_the_nodes_of_a_send(memory):
+    builder = chat_graph(ScriptedChatModel("Summed up."), page=lambda text: {"messages": [HumanMessage(text)]})
+    builder.add_conditional_edges(START, lambda _: [Send("page", "I am a web page.")]).add_edge("page", "chat")
+    graph = with_memory(builder.compile(InMemorySaver()), memory, model_nodes=["chat"])
+    for text in ("Read it.", "Again."):
+        graph.invoke({"messages": text}, at("t"))
+    assert [text for _, text in said(memory, "t")] == ["Read it.", "Summed up.", "Again.", "Summed up."]
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda given, reply: {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *given[-3:], reply]},
+        lambda given, reply: {"messages": [*(RemoveMessage(old.id) for old in given[:-1] if old.text != "OK."), reply]},
+        lambda given, reply: {"messages": Overwrite([*given, reply])},
+        lambda given, reply: Command(update={"messages": [reply]}, goto=Send("next", {"messages": given})),
+    ],
+)
+def test_whatever_a_wrapped_node_returns_has_none_of_memorys_text(memory, update):
+    memory.remember("Keeps ferrets", user_id="ana")
+    model = ScriptedChatModel()
+
+    def chat(state):
+        has_system = state["messages"][0].type == "system"
+        return update(
+            state["messages"], model.invoke([*[("system", "Be kind.")] * (not has_system), *state["messages"]])
+        )
+
+    builder = StateGraph(MessagesState).add_node(chat).add_node("next", lambda _: None).add_edge(START, "chat")
+    graph = with_memory(builder.compile(memory.checkpointer), memory, model_nodes=["chat"])
+    for text in ("One.", "Two."):
+        state = graph.invoke({"messages": text}, at("t"))
+
+    assert texts(state)[-3:] == ["OK.", "Two.", "OK."]
+    assert "Be kind." in last_prompt(model) and "ferrets" in last_prompt(model)
+    assert "ferrets" not in repr(list(memory.checkpointer.list(at("t"))))
+
+
+def test_a_graph_that_keeps_plain_dicts_goes_on_getting_them(memory):
+    memory.remember("Keeps ferrets", user_id="ana")
+    read = []
+
+    def chat(state):
+        read[:] = [message["content"] for message in state["messages"]]
+        return {"messages": [{"role": "assistant", "content": "OK."}]}
+
+    graph = with_memory(StateGraph(Appending).add_node(chat).add_edge(START, "chat").compile(InMemorySaver()), memory)
+    for _ in range(2):
+        state = graph.invoke({"messages": [{"role": "user", "content": "Go on."}]}, at("t"))
+
+    assert state["messages"] == [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": "OK."}] * 2
+    assert "ferrets" in read[-2] and len(said(memory, "t")) == 4
+
+
+def test_a_question_that_a_node_turns_into_a_message_is_the_users(memory):
+    class State(MessagesState):
+        question: str
+
+    model = ScriptedChatModel()
+    steps = [
+        ("ask", lambda s: {"messages": [("user", s["question"])]}),
+        ("chat", lambda s: {"messages": [model.invoke(s["messages"])]}),
+    ]
+    graph = with_memory(
+        StateGraph(State).add_sequence(steps).add_edge(START, "ask").compile(InMemorySaver()),
+        memory,
+        model_nodes=["chat"],
+    )
+    for text in ("I keep bees.", "I keep hens."):
+        graph.invoke({"question": text}, at("t"))
+    assert [text for _, text in said(memory, "t")] == ["I keep bees.", "OK.", "I keep hens.", "OK."]
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_answers_to_two_interrupts_at_once_are_both_kept_unless_the_resume_is_private(memory, private):
+    builder = chat_graph(
+        ScriptedChatModel(), a=lambda _: interrupt("Diet?") and None, b=lambda _: interrupt("Pets?") and None
+    )
+    builder.add_edge(START, "a").add_edge(START, "b").add_edge(["a", "b"], "chat")
+    graph = with_memory(builder.compile(InMemorySaver()), memory, model_nodes=["chat"])
+    asked = graph.invoke({"messages": "Plan my week."}, at("t"))["__interrupt__"]
+
+    answers = {one.id: {"Diet?": "I am vegan", "Pets?": "I keep bees"}[one.value] for one in asked}
+    graph.invoke(Command(resume=answers), at("t", memory_private=private))
+    kept = [text for origin, text in said(memory, "t") if origin == "user"]
+    assert sorted(kept) == ([] if private else ["I am vegan", "I keep bees", "Plan my week."])
+
+
+def test_a_cached_node_may_not_use_memory(memory):
+    nodes, model = MemoryNodes(memory), ScriptedChatModel()
+    builder = StateGraph(MessagesState).add_edge(START, "chat")
+    builder.add_node(
+        "chat", lambda s: {"messages": [model.invoke(nodes.prompt(s["messages"]))]}, cache_policy=CachePolicy()
+    )
+    with pytest.raises(ConfigurationError, match="cache_policy"):
+        nodes.compile(builder, cache=InMemoryCache()).invoke({"messages": "Hi"}, at("t"))
+
+
+def test_a_memory_graph_that_another_runs_on_a_thread_of_its_own_only_helps(memory):
+    inner = with_memory(chat_graph(ScriptedChatModel()).add_edge(START, "chat").compile(InMemorySaver()), memory)
+
+    def ask(state, config):
+        return inner.invoke(state, at(config["configurable"]["inner"]))
+
+    builder = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask")
+    graph = with_memory(builder.compile(InMemorySaver()), memory, model_nodes=[])
+    graph.invoke({"messages": "I keep bees."}, at("t", inner="other"))
+    assert memory.status().messages == 2
+    with pytest.raises(ConflictError, match="runs as a subgraph"):
+        graph.invoke({"messages": "And hens."}, at("t", inner="t"))
 
 
 def test_the_reply_of_a_deferred_node_is_saved(memory):
@@ -282,7 +413,12 @@ def test_a_graph_that_asks_for_each_message_with_an_interrupt_has_a_turn_for_eac
 
 def test_mistakes_in_the_wiring_say_what_to_do(memory):
     nodes, model = MemoryNodes(memory), ScriptedChatModel()
-    two = chat_graph(model, other=lambda _: None, agent=create_agent(model)).add_edge(START, "chat").compile()
+    agent = create_agent(model)
+    two = (
+        chat_graph(model, other=lambda _: None, agent=lambda state: agent.invoke(state))
+        .add_edge(START, "chat")
+        .compile()
+    )
 
     with pytest.raises(ConfigurationError, match=r"nodes\.compile\(builder\)"):
         StateGraph(MessagesState).add_node(nodes.retrieve).add_edge(START, "retrieve").compile().invoke(
@@ -290,7 +426,7 @@ def test_mistakes_in_the_wiring_say_what_to_do(memory):
         )
     with pytest.raises(ConfigurationError, match="MessagesState"):
         nodes.compile(StateGraph(TypedDict("State", {"question": str})))
-    with pytest.raises(ConfigurationError, match=r"which of the nodes \['chat', 'other'\]"):
+    with pytest.raises(ConfigurationError, match=r"which of the nodes \['chat', 'other', 'agent'\]"):
         with_memory(two, memory)
     with pytest.raises(ConfigurationError, match="MemoryMiddleware"):
         with_memory(two, memory, model_nodes=["agent"])

@@ -34,7 +34,8 @@ class Caller(TypedDict):
     """The id of the user's latest message."""
     turn: dict[str, Any]
     """The caller's scope, options and abandoned branches, if it has memory itself."""
-    is_tool: bool
+    only_helps: bool
+    """The run saves nothing, whatever it is given. So it is when a tool starts it."""
     is_enclosed: bool
     """A graph above has the memory nodes, and saves the turn."""
 
@@ -57,7 +58,7 @@ def current_caller() -> Caller | None:
     path, outer = configurable["checkpoint_ns"].split("|"), enclosing_turn(configurable)
     turn = {key: outer.state.get(key) if outer else read_key(configurable, key) for key in _INHERITED}
     is_tool = any(part.startswith("tools:") for part in path)
-    caller = Caller(said=[], question=None, turn=turn, is_tool=is_tool, is_enclosed=bool(outer))
+    caller = Caller(said=[], question=None, turn=turn, only_helps=is_tool, is_enclosed=bool(outer))
     if outer:
         outer.attach(configurable)
         return caller | {"said": _marks(outer.user_messages())}
@@ -96,11 +97,15 @@ def messages_in(input: Any) -> Sequence[BaseMessage]:
         return []
 
 
+def strings_in(input: Any) -> list[str]:
+    """A run's input if it is a string, or those of its values that are."""
+    return [value for value in (input.values() if isinstance(input, dict) else [input]) if isinstance(value, str)]
+
+
 def digests_in(input: Any) -> list[str]:
     """Digests of what the user may have typed in a run's input: its messages, and its strings."""
-    values = input.values() if isinstance(input, dict) else [input]
     messages = messages_in({"messages": input} if isinstance(input, list) else input)
-    texts = [*(value for value in values if isinstance(value, str)), *(m.text for m in messages if is_from_user(m))]
+    texts = [*strings_in(input), *(m.text for m in messages if is_from_user(m))]
     return list(map(_digest, texts))
 
 

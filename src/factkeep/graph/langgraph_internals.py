@@ -8,6 +8,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_SEND,
     CONFIG_KEY_TASK_ID,
+    TASKS,
 )
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "CONFIG_KEY_SCRATCHPAD",
     "CONFIG_KEY_SEND",
     "CONFIG_KEY_TASK_ID",
+    "TASKS",
     "ensure_config",
     "patch_configurable",
 ]

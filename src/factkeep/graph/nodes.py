@@ -24,7 +24,7 @@ from factkeep.graph.agent_node import Graph
 from factkeep.graph.claim import TURN_KEY
 from factkeep.graph.langgraph_internals import CONFIG_KEY_RESUMING, patch_configurable
 from factkeep.graph.ownership import GuardedGraph
-from factkeep.graph.run import SAVED_KEYS, thread_of
+from factkeep.graph.run import SAVED_KEYS, options_of, thread_of
 from factkeep.graph.shared_turn import SharedTurn
 from factkeep.graph.store import storage_for
 from factkeep.graph.turn import Turn
@@ -53,11 +53,11 @@ class MemoryNodes:
 
     def retrieve(self, state: Any) -> dict[str, Any]:
         """The node that begins a turn. It takes the new messages as the user's, and recalls what bears on them."""
-        return self._shared_turn().retrieve()
+        return self.shared_turn().retrieve()
 
     def extract(self, state: Any) -> dict[str, Any]:
         """The node that ends a turn. It saves the replies, and facts are extracted in the background."""
-        return self._shared_turn().extract()
+        return self.shared_turn().extract()
 
     def prompt(
         self,
@@ -91,21 +91,18 @@ class MemoryNodes:
     def prompt_for(
         self, messages: Sequence[Any], model: object, system: str | SystemMessage | None, *, apart: bool
     ) -> list[AnyMessage]:
-        turn, settings = self._shared_turn(), {}
+        settings: dict[str, Any] = {}
         if isinstance(model, RunnableBinding):
             settings, model = dict(model.kwargs), model.bound
-        known: list[Any] = turn.identified(messages)
-        if system is None and known and known[0].type == "system":
-            system, *known = known
         request: ModelRequest[Any] = ModelRequest(
             model=model if isinstance(model, BaseChatModel) else None,  # type: ignore[arg-type]
-            messages=known,
+            messages=list(messages),
             system_message=SystemMessage(system) if isinstance(system, str) else system,
             tools=settings.pop("tools", []),
             model_settings=settings,
             runtime=get_runtime(),
         )
-        return turn.prompt(request, apart=apart)
+        return self.shared_turn().prompt(request, apart=apart)
 
     def compile(
         self,
@@ -142,7 +139,7 @@ class MemoryNodes:
         ]
         return _NodesGraph.of(graph, self.memory, self._default_user, turn=self._turn)
 
-    def _shared_turn(self) -> SharedTurn:
+    def shared_turn(self) -> SharedTurn:
         try:
             turn = get_config()["configurable"].get(TURN_KEY)
         except RuntimeError:
@@ -171,7 +168,7 @@ class _NodesGraph(GuardedGraph):
         turn = None
         if not self._is_enclosed(config):
             paused = self._whole().get_state(config) if self._resumes(input, config) else None
-            turn, config = self._begin(input, config, paused)
+            turn, config = self._begin(input, config, options, paused)
         try:
             yield from super().run(input, config, options)
         finally:
@@ -182,7 +179,7 @@ class _NodesGraph(GuardedGraph):
         turn = None
         if not self._is_enclosed(config):
             paused = await self._whole().aget_state(config) if self._resumes(input, config) else None
-            turn, config = self._begin(input, config, paused)
+            turn, config = self._begin(input, config, options, paused)
         try:
             async with aclosing(super().arun(input, config, options)) as parts:
                 async for part in parts:
@@ -206,7 +203,10 @@ class _NodesGraph(GuardedGraph):
         return self.copy({"stream_channels": ["messages", *SAVED_KEYS]})
 
     def _begin(
-        self, input: Any, config: RunnableConfig, paused: StateSnapshot | None
+        self, input: Any, config: RunnableConfig, options: dict[str, Any], paused: StateSnapshot | None
     ) -> tuple[SharedTurn, RunnableConfig]:
-        turn = SharedTurn(self.memory, self.turn, self._configurable(config), input, paused)
+        configurable = self._configurable(config)
+        cached = [name for name, node in self.nodes.items() if node.cache_policy and self.cache]
+        private = bool(options_of(configurable, options.get("context")).get("private"))
+        turn = SharedTurn(self.memory, self.turn, configurable, input, paused, cached=cached, private=private)
         return turn, patch_configurable(config, {TURN_KEY: turn})

@@ -17,7 +17,7 @@ from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import check_storable
 from factkeep.graph.agent_node import Graph
-from factkeep.graph.claim import CLAIM_KEY, Claim
+from factkeep.graph.claim import CLAIM_KEY, Claim, claim_of
 from factkeep.graph.delegation import digests_in, messages_in
 from factkeep.graph.langgraph_internals import CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
 from factkeep.graph.run import named_scope, required_scope, thread_of
@@ -177,7 +177,14 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         thread_id = thread_of(configurable)
         # A server brings its own saver, and queues its runs itself.
         saver = None if CONFIG_KEY_CHECKPOINTER in configurable else self.checkpointer
-        slot = ThreadLock(self.memory, scope, thread_id, saver if isinstance(saver, BaseCheckpointSaver) else None)
+        saver = saver if isinstance(saver, BaseCheckpointSaver) else None
+        outer = claim_of(ensure_config()["configurable"])
+        if saver and thread_id and outer and (outer.memory, outer.thread_id) == (id(self.memory), thread_id):
+            raise ConflictError(
+                f"This run is inside another on the thread {thread_id!r}, and would overwrite its checkpoints. Pass "
+                "the node's own config, or none, so that it runs as a subgraph."
+            )
+        slot = ThreadLock(self.memory, scope, thread_id, saver)
         claim = Claim(id(self.memory), scope, thread_id, bool(configurable.get("checkpoint_id")), digests_in(input))
         return slot, patch_configurable(config, {CLAIM_KEY: claim})
 

@@ -11,8 +11,8 @@ from factkeep.graph.thinking import without_stale_thinking
 
 AMessage = TypeVar("AMessage", bound=BaseMessage)
 
-SOURCE = "factkeep"
-"""The `lc_source` of a message that holds only memory's text."""
+MEMORY_MESSAGE_ID = "factkeep-memory"
+"""The id of a message that holds only memory's text."""
 
 _MARKER = "cache_control"
 _MOST_MARKERS = 4
@@ -31,15 +31,18 @@ def build_prompt(
 
     All that comes before that stays the same from turn to turn, so provider caches keep hitting. A message of its
     own would not do: Anthropic refuses a late system message, and many open models two user messages in a row.
-    It goes `apart` all the same for a node that does not know of memory, and may take the last message as a query.
+    For a node that does not know of memory, and may look for a system message or take the last one as a query, all
+    of the text goes `apart` even so: in one message before the user's latest.
     """
     system, messages = request.system_message, list(messages)
+    if apart:
+        stable, passing = (), [*stable, *passing]
     if text := "\n\n".join(filter(None, stable)):
         system = _joined(system, "", text) if system else SystemMessage(text)
     latest = next((i for i in reversed(range(len(messages))) if isinstance(messages[i], HumanMessage)), None)
     if text := "\n".join(filter(None, passing)):
         if latest is None or apart:
-            recalled = HumanMessage(text, additional_kwargs={"lc_source": SOURCE})
+            recalled = HumanMessage(text, id=MEMORY_MESSAGE_ID)
             messages.insert(len(messages) if latest is None else latest, recalled)
         else:
             messages[latest] = _joined(messages[latest], text, "")

@@ -5,19 +5,22 @@ keys are kept here, and every node finds this object in its config. They are wri
 """
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from hashlib import blake2b
 from typing import Any, cast
 from uuid import uuid4
 
 from langchain.agents.middleware import ModelRequest
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMessage, convert_to_messages
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
-from langgraph.types import Command, Overwrite, StateSnapshot
+from langgraph.types import Command, StateSnapshot
 
+from factkeep.domain.errors import ConfigurationError
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import is_from_user, messages_after
-from factkeep.graph.delegation import current_caller, messages_in, read_key
+from factkeep.graph.delegation import current_caller, messages_in, read_key, strings_in
 from factkeep.graph.interrupts import question_in, typed_text
 from factkeep.graph.langgraph_internals import CONFIG_KEY_SEND
 from factkeep.graph.provenance import input_length, users_own
@@ -35,25 +38,40 @@ class SharedTurn:
         configurable: The run's.
         input: The run's.
         paused: For a run that resumes or repeats a turn, the state that it starts from.
+        cached: The names of the nodes whose results LangGraph caches.
+        private: Whether the run asks for a private thread.
     """
 
     def __init__(
-        self, memory: Memory, turn: Turn, configurable: Mapping[str, Any], input: Any, paused: StateSnapshot | None
+        self,
+        memory: Memory,
+        turn: Turn,
+        configurable: Mapping[str, Any],
+        input: Any,
+        paused: StateSnapshot | None,
+        *,
+        cached: Collection[str],
+        private: bool,
     ) -> None:
+        self._cached = cached
+        self._private = private
         self.memory = memory
         self._turn = turn
         self._lock = threading.RLock()
         self._thread_id = thread_of(configurable)
-        self._depth = _depth(configurable) + 1
+        self._run_id = uuid4().hex
+        self._with_ids: dict[int, tuple[object, BaseMessage]] = {}
+        self._depth = len(_path(configurable)) + 1
         self._node: Mapping[str, Any] | None = None
         """The config of one of the graph's own tasks. It reads the latest state, even after that task has ended."""
         self._paused = paused.values if paused else {}
         self._written = {key: self._paused[key] for key in SAVED_KEYS if key in self._paused}
         self.state: dict[str, Any] = dict(self._written)
         if caller := current_caller():
-            self.state["memory_caller"] = caller
+            # Another graph's turn is out of reach of a run that has a thread or a memory of its own.
+            only_helps = caller["only_helps"] or caller["is_enclosed"]
+            self.state["memory_caller"] = caller | {"only_helps": only_helps, "is_enclosed": False}
         self._has_begun = "memory_scope" in self.state
-        self._with_ids: dict[int, tuple[object, AnyMessage]] = {}
         self._requests: dict[str, tuple[ModelRequest[Any], str | None]] = {}
         """By node, its last prompt, and the id of the message that the reply will follow."""
 
@@ -62,9 +80,11 @@ class SharedTurn:
         if paused and (paused.metadata or {}).get("source") == "update":
             # The app has changed the thread with `update_state`, as it does to add or replace the user's message.
             sent = [*sent, *self._messages()[-1:]]
-        self._answer, self._question = _answer_in(input, paused)
-        self._typed = {self._answer, *(message.text for message in sent if paused and is_from_user(message))} - {""}
-        """What the user typed to resume the run. A node may add it to the messages."""
+        self._answers = dict(_answers_in(input, paused))
+        """What the user typed to resume the run, until it is saved, with the question that each answers."""
+        typed = [message.text for message in sent if paused and is_from_user(message)] if sent else strings_in(input)
+        self._typed = {*self._answers, *typed}
+        """The user's words that were not in the run's messages. A node may add them as one."""
 
     # The graph's own nodes
 
@@ -75,13 +95,15 @@ class SharedTurn:
         return self._as_node(self._finish)
 
     def prompt(self, request: ModelRequest[Any], *, apart: bool) -> list[AnyMessage]:
-        """The messages to send in place of the request's."""
+        """The messages to send in place of the request's, which may be in any form that LangChain takes."""
         config = get_config()
         with self._lock:
             self.attach(config["configurable"])
             turn, node = self._admit(), config["metadata"]["langgraph_node"]
             messages = self.identified(request.messages)
             self._stamp_reply(node, messages)
+            if not request.system_message and messages and isinstance(first := messages[0], SystemMessage):
+                request, messages = request.override(system_message=first), messages[1:]
             request = request.override(messages=messages, state=cast(Any, self._with(self._messages() or messages)))
             call = self._turn.prepare_call(request, apart=apart)
             self._apply(call.update)
@@ -96,11 +118,16 @@ class SharedTurn:
     def close(self) -> None:
         """Saves an answer to an `interrupt`, in a run that reached no other step of memory's."""
         with self._lock:
-            self._save_answer()
+            self._save_answers()
 
     # For the agents and tools inside the graph: see `EnclosingTurn`
 
     def attach(self, configurable: Mapping[str, Any]) -> None:
+        if (node := _path(configurable)[self._depth - 1]) in self._cached:
+            raise ConfigurationError(
+                f"The node {node!r} uses memory and is cached, so one user could get another's reply. Remove its "
+                "cache_policy."
+            )
         if self._node is None and self._is_own(configurable):
             self._written = {k: value for k in SAVED_KEYS if (value := read_key(configurable, k)) is not None}
             self.state, self._node = self._written | self.state, configurable
@@ -135,16 +162,12 @@ class SharedTurn:
             return {}
         with self._lock:
             self.attach(configurable)
-            stored = read_key(configurable, "messages") or []
-            messages = self.identified(stored)
-            step(messages)
+            step(self._messages())
             self._written = {}
-            # Memory knows messages by their ids, and a reducer such as `operator.add` gives them none.
-            lacked_ids = any(old is not new for old, new in zip(stored, messages, strict=True))
-            return self._changes() | ({"messages": Overwrite(messages)} if lacked_ids else {})
+            return self._changes()
 
     def _begin(self, messages: Sequence[AnyMessage]) -> None:
-        self._save_answer()
+        self._save_answers()
         if self.state.get("memory_unsaved") is not None:
             # The last turn never reached `extract`, so what its nodes wrote comes before this one's input.
             later = self._unseen(messages)
@@ -158,11 +181,11 @@ class SharedTurn:
         typed = next((message for message in self._unseen(messages) if self._was_typed(message)), None)
         if typed and self._has_begun:
             # The graph asks for each message with `interrupt`, and so has many turns in one run.
-            self._answer = ""
+            self._answers.pop(typed.text, None)
             self._finish(messages[: messages.index(typed)])
         if typed or not self._has_begun:
             self._begin(messages)
-        self._save_answer()
+        self._save_answers()
         return self._save_input(messages)
 
     def _save_input(self, messages: Sequence[AnyMessage]) -> TurnState:
@@ -179,18 +202,21 @@ class SharedTurn:
         # With no sign that a model has read the user's message, `extract` takes it that a guardrail refused it.
         if self.state.get("memory_unsaved") == [] or any(map(_is_from_model, later)):
             self._save_input(messages)
-        self._save_answer(even_if_added=True)
+        self._save_answers(even_if_added=True)
         self._apply(self._turn.extract(self._with(messages), get_runtime()))
 
-    def _save_answer(self, *, even_if_added: bool = False) -> None:
+    def _save_answers(self, *, even_if_added: bool = False) -> None:
         """Saves what the user typed to resume the run, unless it has become the message that opens a turn."""
-        answer, scope = self._answer, self.state.get("memory_scope")
-        if not (answer and scope):
+        if not (self._answers and (saved := self.state.get("memory_scope"))):
             return
-        self._answer = ""
-        if even_if_added or not any(map(self._was_typed, self._unseen(self._messages()))):
-            self._typed.discard(answer)
-            self._turn.save_answer(Scope(**scope), self._thread_id, uuid4().hex, self._question, answer)
+        scope, answers, self._answers = Scope(**saved), self._answers, {}
+        if self._private and self._thread_id:
+            self.memory.consent.make_private(self._thread_id, user_id=scope.user_id)
+        added = {message.text for message in self._unseen(self._messages()) if is_from_user(message)}
+        for answer, question in answers.items():
+            if even_if_added or answer not in added:
+                self._typed.discard(answer)
+                self._turn.save_answer(scope, self._thread_id, uuid4().hex, question, answer)
 
     def _note_briefs(self, messages: Sequence[AnyMessage], added: Sequence[AnyMessage]) -> None:
         """Of the messages that nodes have `added`, those in the user's role are never to be taken for the user's."""
@@ -205,26 +231,36 @@ class SharedTurn:
     # The state
 
     def _is_own(self, configurable: Mapping[str, Any]) -> bool:
-        return _depth(configurable) == self._depth
+        return len(_path(configurable)) == self._depth
 
     def _was_typed(self, message: BaseMessage) -> bool:
         return is_from_user(message) and message.text in self._typed
 
     def _messages(self) -> list[AnyMessage]:
-        return self.identified((read_key(self._node, "messages") if self._node else self._paused.get("messages")) or [])
+        stored = read_key(self._node, "messages") if self._node else self._paused.get("messages")
+        return self.identified(stored or [], is_thread=True)
 
     def _unseen(self, messages: Sequence[AnyMessage]) -> Sequence[AnyMessage]:
         return cast(Sequence[AnyMessage], messages_after(messages, self.state.get("memory_seen")))
 
-    def identified(self, messages: Sequence[Any]) -> list[AnyMessage]:
-        """As LangChain messages with ids. One that lacks an id gets the same one each time that it is seen."""
-        for raw in messages:
+    def identified(self, messages: Sequence[Any], *, is_thread: bool = False) -> list[AnyMessage]:
+        """As LangChain messages with ids, by which memory knows them. A reducer such as `operator.add` gives none.
+
+        The id of such a message comes from its thread and its text, so that it is the same in every run.
+        """
+        found: list[Any] = list(messages)
+        repeats = Counter[str]()
+        for position, raw in enumerate(messages):
             if not (isinstance(raw, BaseMessage) and raw.id):
                 [message] = convert_to_messages([raw])
-                with_id = cast(AnyMessage, message.model_copy(update={"id": message.id or str(uuid4())}))
-                # The raw one is kept too, or Python could give its `id` to another object.
-                self._with_ids.setdefault(id(raw), (raw, with_id))
-        return [self._with_ids.get(id(raw), (raw, raw))[1] for raw in messages]
+                said = f"{self._thread_id or self._run_id}:{message.type}:{message.text}"
+                repeats[said] += 1
+                made_up = blake2b(f"{repeats[said]}:{said}".encode(errors="replace"), digest_size=16).hexdigest()
+                with_id = message.model_copy(update={"id": message.id or made_up})
+                # A node may pass on only some of the thread. The raw one is kept so that its `id` stays its own.
+                _, as_first_seen = self._with_ids.setdefault(id(raw), (raw, with_id))
+                found[position] = with_id if is_thread else as_first_seen
+        return found
 
     def _with(self, messages: Sequence[AnyMessage]) -> MemoryState:
         return cast(MemoryState, {**self.state, "messages": list(messages)})
@@ -240,18 +276,18 @@ class SharedTurn:
         return changes
 
 
-def _depth(configurable: Mapping[str, Any]) -> int:
-    # A number in a namespace tells apart the graphs that one node calls.
-    return sum(not part.isdigit() for part in configurable.get("checkpoint_ns", "").split("|") if part)
+def _path(configurable: Mapping[str, Any]) -> list[str]:
+    """The names of the nodes that lead from the outermost graph to a task."""
+    parts = configurable.get("checkpoint_ns", "").split("|")
+    # A number tells apart the graphs that one node calls.
+    return [part.partition(":")[0] for part in parts if part and not part.isdigit()]
 
 
-def _answer_in(input: Any, paused: StateSnapshot | None) -> tuple[str, str]:
-    """What the user has typed to resume the run, and the question that it answers."""
+def _answers_in(input: Any, paused: StateSnapshot | None) -> Iterator[tuple[str, str]]:
     resume = input.resume if isinstance(input, Command) else None
     for asked in paused.interrupts if paused else ():
         if answer := typed_text(resume.get(asked.id) if isinstance(resume, dict) else resume):
-            return answer, question_in(asked.value)
-    return "", ""
+            yield answer, question_in(asked.value)
 
 
 def _is_from_model(message: BaseMessage) -> bool:

@@ -54,6 +54,7 @@ from factkeep.graph.provenance import (
 from factkeep.graph.record import TurnRecord
 from factkeep.graph.run import (
     MemoryState,
+    options_of,
     pages_of,
     scope_and_options,
     thread_of,
@@ -198,7 +199,7 @@ class Turn:
             state.get("memory_caller"),
         )
         # A sub-agent may have a user id of its own, and still runs on its caller's thread.
-        if not claimed and not (caller and (caller["is_tool"] or caller["is_enclosed"])):
+        if not claimed and not (caller and (caller["only_helps"] or caller["is_enclosed"])):
             registry.claim(scope.user_id, thread_id)
 
     def _abandoned_ids(self, state: MemoryState, scope: Scope, thread_id: str | None, *, can_look: bool) -> list[str]:
@@ -242,7 +243,7 @@ class Turn:
         """Saves the user's message, pages old messages out, and builds the prompt.
 
         A second try goes on from the first one's `update`, with at most `most_tokens` for the messages.
-        `apart` leaves the user's message as it is, and puts what was recalled in a message before it.
+        `apart` leaves the user's message as it is, and puts all of memory's text in a message before it.
         """
         update = dict(update or {})
         state = cast(MemoryState, {**request.state, **update, "messages": request.state["messages"]})
@@ -488,6 +489,14 @@ class Turn:
         scope = turn_scope(configurable, runtime.context, saved, self._default_user)
         if not saved or saved["user_id"] != scope.user_id:
             self._memory.thread_registry.claim(scope.user_id, thread_of(configurable))
+        # A run that resumes does not pass through `retrieve`.
+        was_private = state.get("memory_options", {}).get("private")
+        if (
+            not was_private
+            and options_of(configurable, runtime.context).get("private")
+            and (thread_id := thread_of(configurable))
+        ):
+            self._memory.consent.make_private(thread_id, user_id=scope.user_id)
         return scope, thread_of(configurable)
 
     def _save(
@@ -525,7 +534,7 @@ def _is_delegated(state: MemoryState) -> bool:
         return False
     asked = last_user_index(state["messages"])
     is_brief = asked is None or state["messages"][asked].id in state.get("memory_briefs", ())
-    return is_brief or caller["is_tool"] or caller["is_enclosed"]
+    return is_brief or caller["only_helps"] or caller["is_enclosed"]
 
 
 def _outer_turn(state: MemoryState) -> EnclosingTurn | None:
