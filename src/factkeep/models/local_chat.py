@@ -68,7 +68,8 @@ _PRESSURE_WARNING = re.compile(r"<memory_pressure>[^<]*</memory_pressure>\s*")
 _QUESTION = re.compile(r"\?$|\b(?:what|which|who|where|when|how)\b", re.IGNORECASE)
 _QUOTE = r'"(?:[^"\\\n]|\\["\\/bfnrt]|\\u[\da-f]{4})*"'
 # A line of a block, as `recall.context` writes it: a date or an indent, a label if it has one, and the quoted text.
-_LINE = re.compile(rf'^(?:(?P<day>[\d-]{{10}})| ) (?:(?P<label>(?:[^":\n]|{_QUOTE})+): )?(?P<text>{_QUOTE})', re.M)
+_DAY = r"(?P<day>[\d-]{10})(?: [A-Z][a-z]{2}\b)?"
+_LINE = re.compile(rf'^(?:{_DAY}| ) (?:(?P<label>(?:[^":\n]|{_QUOTE})+): )?(?P<text>{_QUOTE})', re.M)
 _USERS_LABEL = re.compile(r"(?:user|fact)(?: \((?!.*(?:no longer true|reported)).*\))?")
 
 
