@@ -257,7 +257,10 @@ class Turn:
         tools = set(map(_tool_name, request.tools))
         budget, space = self._window.budget(request), state.get("memory_options", {}).get("space")
         editable = "core_memory_append" in tools
-        parts, references = self._memory.threads.stable_parts(scope, budget, space=space, editable=editable)
+        # Recall has just caught up with the vault, and a tool that writes a note does so itself.
+        parts, references = self._memory.threads.stable_parts(
+            scope, reader.owner, budget, space=space, editable=editable
+        )
         room = self._window.room_for_messages(request, budget, sum(map(tokens_in, parts.values())))
         # Notes may hold saved pages, and a shared block other people's words.
         if (parts["vault"] or space) and not state.get("memory_tainted"):

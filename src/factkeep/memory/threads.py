@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from factkeep.domain.async_methods import async_method
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.inputs import checked_id, clean_text
+from factkeep.domain.items import Owner
 from factkeep.domain.references import BLOCKS, VAULT, Reference
 from factkeep.domain.results import Context, Hit, Table
 from factkeep.domain.scope import Scope
@@ -113,7 +114,9 @@ class Threads:
             else Budget.of(None, self._vaults.storage.settings.context_window)
         )
         self._vaults.sync(scope.owner)
-        stable_parts, _ = self.stable_parts(scope, budget, space=space, editable=bool(budget.tools))
+        with self._vaults.ledger.read(scope.owner) as reader:
+            owner = reader.owner
+        stable_parts, _ = self.stable_parts(scope, owner, budget, space=space, editable=bool(budget.tools))
         messages = [*state.get("messages", []), *([HumanMessage(message)] if clean_text(message, "message") else [])]
         queue = queue_of(messages, paging.get("through"))
         room = budget.queue(sum(map(tokens_in, stable_parts.values())))
@@ -130,12 +133,9 @@ class Threads:
         return Prompt(budget.window, parts)
 
     def stable_parts(
-        self, scope: Scope, budget: Budget, *, space: str | None, editable: bool
+        self, scope: Scope, owner: Owner, budget: Budget, *, space: str | None, editable: bool
     ) -> tuple[dict[str, str], list[Reference]]:
         """By name, the parts of the prompt that follow the app's instructions and seldom change, and their sources."""
-        # Recall has just caught up with the vault, and a tool that writes a note does so itself.
-        with self._vaults.ledger.read(scope.owner) as reader:
-            owner = reader.owner
         blocks = self._blocks.shown(scope, space) if space or owner.revision else DEFAULT_BLOCKS
         blocks = [block for block in blocks if block.text or editable]
         fitted = fitted_blocks(blocks, budget.blocks)
