@@ -54,7 +54,8 @@ def _sentences(text: str) -> list[str]:
 def fill(name: str, site: Site, users: Sequence[History]) -> None:
     """Each sentence is embedded only once. mem0ai keeps one vector for a message, and gets the sum of its two."""
     embeddings = LocalEmbeddings(remember=True)
-    with SYSTEMS[name](site, embeddings) as system:
+    options = {"embedding_timeout": 600} if name == "factkeep" else {}
+    with SYSTEMS[name](site, embeddings, **options) as system:
         for user in users:
             for session in user.sessions:
                 if name == "factkeep":
@@ -72,6 +73,8 @@ def one_round(name: str, site: Site, sizes: Sequence[int], questions: Sequence[Q
     with SYSTEMS[name](site, None) as system:
         for _ in range(10):
             system.search(f"user{_WARM_UP_SIZE}", next(asked))
+        system.settle()
+        system.search(f"user{_WARM_UP_SIZE}", next(asked))
         firsts = [timed(partial(system.search, f"user{size}", next(asked))) for size in sizes]
         later = [
             [timed(partial(system.search, f"user{s}", next(asked))) for _ in range(_LATER_SEARCHES)] for s in sizes

@@ -92,13 +92,15 @@ def test_what_is_forgotten_leaves_the_catalog_at_once_and_is_not_in_the_next(mak
     assert files_holding(memory, "clinic-7", "Quillon") == []
 
 
-def test_a_catalog_in_another_layout_is_passed_over(make_memory, monkeypatch):
+def test_a_catalog_in_another_layout_is_passed_over_and_replaced(make_memory, monkeypatch):
     memory = make_memory(**QUICK)
     talk(memory, Random(0), 200)
     memory.flush()
     monkeypatch.setattr("factkeep.recall.catalog._LAYOUT", 0)
     assert Catalog.from_bytes(stored(memory)) is None
     assert len(make_memory(**QUICK).search("balan", user_id="u")) == 5
+    memory.flush()
+    assert Catalog.from_bytes(stored(memory))
 
 
 @given(st.lists(st.tuples(st.integers(1, 8), st.sets(st.sampled_from([0, 1, 5, 2**31, 2**32 - 1])), st.booleans())))

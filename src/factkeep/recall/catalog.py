@@ -24,7 +24,7 @@ _SESSION_GAP_MICROS = 6 * 3600 * 10**6
 # Roughly what a dict's entry and its small objects take.
 _ENTRY_BYTES = 200
 
-# Raise it when a column comes to mean something else. A stored catalog of another layout is ignored.
+# Raise it when a column comes to mean something else. A stored catalog of another layout is replaced.
 _LAYOUT = 1
 
 

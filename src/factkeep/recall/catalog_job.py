@@ -7,10 +7,12 @@ from factkeep.recall.recall import Recall
 from factkeep.stores.ledger.jobs import CATALOG, Backlog, Job
 from factkeep.stores.storage import Storage
 
+# An owner never has this many such jobs. So they are done together, and always wait for a quiet moment.
+_ALL = 1000
+
 
 class CatalogJob:
-    kind, size, quiet, enough = CATALOG, 1, timedelta(seconds=2), 2
-    """An owner has one such job at most, so it always waits for a quiet moment."""
+    kind, size, quiet, enough = CATALOG, _ALL, timedelta(seconds=2), _ALL
 
     def __init__(self, storage: Storage, recall: Recall) -> None:
         self._storage = storage

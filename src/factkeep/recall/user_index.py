@@ -78,8 +78,12 @@ class UserIndex:
         self.owner, self.version = owner, owner.version
 
     def _start_from_stored(self, owner: Owner) -> None:
-        if (stored := self._outlines.stored_catalog(owner)) and (catalog := Catalog.from_bytes(stored[1])):
+        if not (stored := self._outlines.stored_catalog(owner)):
+            return
+        if catalog := Catalog.from_bytes(stored[1]):
             self.version, self.catalog = stored[0], catalog
+        else:
+            self._outlines.renew_catalog(owner)
 
     def load_vectors(self, centre: Vectors) -> None:
         max_bytes = self._max_bytes - self._max_bytes // 8 - self.catalog.nbytes

@@ -1,21 +1,24 @@
 """What recall reads: an outline of each of an owner's items, their vectors, and a few items in full."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Row, Select, bindparam, select
+from sqlalchemy import Row, Select, bindparam, literal, select
 
+from factkeep.domain.errors import StorageError
 from factkeep.domain.items import Item, Owner, PendingReview
 from factkeep.domain.notes import is_on_demand
 from factkeep.language import LANGUAGE
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, in_values
+from factkeep.stores.ledger.jobs import CATALOG
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader, access_of
-from factkeep.stores.ledger.schema import catalogs, items, vectors
+from factkeep.stores.ledger.schema import catalogs, items, jobs, owners, vectors
 
 # Bounds the rows in memory during a scan, and the parameters of one statement.
 _PAGE_SIZE = 8192
@@ -94,6 +97,18 @@ class OutlineReader:
         with self._db.read() as connection:
             found = connection.execute(_CATALOG, {"owner": owner.key}, execution_options={"binary": True}).first()
         return (found.version, self._codec.decrypt(found.body)) if found else None
+
+    def renew_catalog(self, owner: Owner) -> None:
+        """Queues the storing of a new catalog. A read need not fail because the ledger cannot be written to."""
+        job = select(literal(CATALOG), owners.c.key, owners.c.size, literal(0), literal(0)).where(
+            owners.c.key == owner.key
+        )
+        with suppress(StorageError), self._db.read() as connection:
+            connection.execute(
+                self._db.insert(jobs)
+                .from_select(["kind", "owner", "item", "due", "attempts"], job)
+                .on_conflict_do_nothing()
+            )
 
     def changed(self, owner: Owner, since: int) -> Iterator[list[ItemOutline]]:
         """Pages of the items written after the owner's version `since`, removed ones included, in key order."""

@@ -100,6 +100,7 @@ class Indexer:
 
         If the store is not open, a few additions are left to the next process.
         """
+        self._search.wants_store = False
         if self._generations.opened(self._state.generation()) or self._state.has_backlog_or_removals(
             _MIN_BACKLOG_AT_EXIT
         ):
@@ -164,7 +165,7 @@ class Indexer:
     def _is_due(self, work: PendingWork, *, background: bool) -> bool:
         if background and time.monotonic() < self._next_sync_at:
             return False
-        return work.pending or self._removal_marker(work.generation).is_overdue()
+        return work.pending or self._search.wants_store or self._removal_marker(work.generation).is_overdue()
 
     @contextmanager
     def _writer_lock(self, *, wait: bool) -> Iterator[bool]:
@@ -184,6 +185,7 @@ class Indexer:
             work = self._generations.reconcile()
             if not self._is_due(work, background=background):
                 return
+            self._search.wants_store = False
             index = self._catch_up(work, progress, background=background)
             if index and self._removal_marker(work.generation).is_overdue() and not self._is_stopping():
                 self._compact(index, work.generation)

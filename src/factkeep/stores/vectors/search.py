@@ -7,13 +7,15 @@ from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors, unit
 from factkeep.stores.ledger.index_state import Generation, IndexState
-from factkeep.stores.vectors.generations import Generations
+from factkeep.stores.vectors.generations import Generations, store_of
 from factkeep.stores.vectors.protocol import Match, Partition, VectorIndex, best, closest
 
 logger = logging.getLogger(__name__)
 
-# Importing a store's library takes two seconds, while scanning this many items takes hundredths of a second.
-_MIN_ITEMS_TO_OPEN_STORE = 5_000
+# Importing a store's library takes two seconds, which is as long as a scan of this many items in the ledger. A smaller
+# owner's search scans, and leaves the import to the worker.
+_MIN_ITEMS_TO_OPEN_STORE = 250_000
+_MIN_ITEMS_TO_WANT_STORE = 1_000
 
 
 class FailedQuery(NamedTuple):
@@ -32,6 +34,8 @@ class Search:
         self._generations = generations
         self.failed_query: FailedQuery | None = None
         """While this is set the store is skipped, so that a dead server costs only one timeout and one warning."""
+        self.wants_store = False
+        """A search has had to scan many items, because this process has not opened the store."""
 
     def nearest(self, owner: Owner, vector: Vectors, limit: int) -> list[int]:
         vector = unit(vector)
@@ -51,9 +55,10 @@ class Search:
         partition = Partition(owner.key, owner.size)
         try:
             index = self._generations.opened(generation)
-            if not index and owner.size >= _MIN_ITEMS_TO_OPEN_STORE:
+            if not index and (owner.size >= _MIN_ITEMS_TO_OPEN_STORE or store_of(generation.backend) == "postgres"):
                 index = self._generations.open(generation)
             if not index:
+                self.wants_store |= owner.size >= _MIN_ITEMS_TO_WANT_STORE
                 return None
             changed = self._state.unindexed(lag, owner.embedder) if lag.version > lag.indexed else {}
             matches = _fresh_matches(index, partition, vector, limit, changed)
