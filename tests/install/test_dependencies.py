@@ -67,8 +67,10 @@ def test_a_package_whose_private_module_is_imported_has_an_upper_bound(imports):
 
 
 def test_nothing_tells_people_to_install_it_by_name():
-    """It is on no index, so the name would fetch somebody else's package."""
-    by_name = re.compile(r"factkeep\[\w|\b(?:pipx? install|uv add|uv tool install|uvx)(?: +-\S+)* +[\\\"']*factkeep\b")
+    """It is on no index, so the name would fetch somebody else's package. A new project gives its source."""
+    by_name = re.compile(
+        r"factkeep\[[\w,]++(?!\]\$source)|\b(?:pipx? install|uv add|uv tool install|uvx)(?: +-\S+)* +[\\\"']*factkeep\b"
+    )
     listed = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, text=True, check=True).stdout
     files = (ROOT / name for name in listed.split("\0"))
     texts = {file: file.read_text("utf-8", "ignore") for file in files if file.is_file() and file != Path(__file__)}
