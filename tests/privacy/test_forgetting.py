@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from factkeep import NotFoundError
 from factkeep.domain.spans import subtract_spans
-from factkeep.stores.ledger import database
+from factkeep.stores import scrubber
 from factkeep.testing import HashEmbeddings
 from tests.extractors import Blocked, adding, changing, every_statement
 from tests.scan import files_holding
@@ -90,7 +90,7 @@ def test_removal_wins_a_race_against_a_running_extraction(ana, removal):
 @pytest.mark.parametrize("large", [False, True])
 def test_no_stray_copy_of_a_forgotten_row_survives_in_a_ledger_that_has_been_churned(ana, monkeypatch, large):
     if large:
-        monkeypatch.setattr(database, "_QUICK_REWRITE_PAGES", 0)
+        monkeypatch.setattr(scrubber, "_QUICK_REWRITE_PAGES", 0)
     chance = random.Random(3)
     texts = [f"canary{number}x " + "pad" * chance.randrange(200) for number in range(60)]
     ids = [ana.memory.remember(text, user_id="ana").id for text in texts]

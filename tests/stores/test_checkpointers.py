@@ -45,7 +45,7 @@ def thread(name, **configurable):
 
 def stored_bytes(settings):
     if not settings.database_url:
-        return b"".join(path.read_bytes() for path in settings.data_dir.iterdir())
+        return b"".join(path.read_bytes() for path in settings.data_dir.rglob("*") if path.is_file())
     with psycopg.connect(settings.database_url.get_secret_value()) as connection:
         tables = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
         return repr([connection.execute(f"SELECT * FROM {table}").fetchall() for table in tables]).encode()

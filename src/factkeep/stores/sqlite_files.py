@@ -12,8 +12,7 @@ from factkeep.settings import Settings
 from factkeep.stores.ledger.database import LEDGER_FILE, THREADS_FILE
 from factkeep.stores.ledger.index_state import reset_index
 from factkeep.stores.ledger.migrations import checked_format
-
-_BUSY_SECONDS = 120
+from factkeep.stores.scrubber import BUSY_SECONDS
 
 _MOVED_MESSAGE = (
     "This data has moved to Postgres. Set FACTKEEP_DATABASE_URL and restart; "
@@ -24,7 +23,7 @@ _MOVED_MESSAGE = (
 def snapshot(database: Path, copy: Path) -> None:
     """Copies the database as of one instant, without its free pages. It does not block writers."""
     try:
-        with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
+        with closing(sqlite3.connect(database, BUSY_SECONDS)) as connection:
             connection.execute("VACUUM INTO ?", [str(copy)])
     except sqlite3.Error as error:
         raise StorageError(f"Copying {database} failed: {error}. Check that there is space for it.") from error
@@ -87,7 +86,7 @@ def _engine(copy: Path) -> Engine:
 def open_source(data_dir: Path) -> Iterator[sqlite3.Connection]:
     """Opens the ledger and the checkpoints on one connection, so that one transaction blocks the writers of both."""
     try:
-        with closing(sqlite3.connect(data_dir / LEDGER_FILE, _BUSY_SECONDS, isolation_level=None)) as source:
+        with closing(sqlite3.connect(data_dir / LEDGER_FILE, BUSY_SECONDS, isolation_level=None)) as source:
             source.execute("ATTACH ? AS threads", [str(data_dir / THREADS_FILE)])
             yield source
     except sqlite3.Error as error:

@@ -1,6 +1,5 @@
 """Checkpoints in one SQLite file that any number of threads and processes share."""
 
-import operator
 import sqlite3
 import threading
 from collections.abc import Generator, Iterable
@@ -9,13 +8,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 from langgraph.checkpoint.sqlite import SqliteSaver
-from tenacity import Retrying, retry_if_result, stop_after_delay, wait_random
 
 from factkeep.domain.errors import StorageError
 from factkeep.domain.forks import after_fork, before_fork
 from factkeep.stores.checkpointers.base import Checkpointer, Dialect, Pruner, Release, lock_key
 from factkeep.stores.checkpointers.encryption import Cipher
 from factkeep.stores.ledger.database import using_sqlite
+from factkeep.stores.scrubber import Scrubber
 
 _WAIT_SECONDS = 30
 _DIALECT = Dialect("writes", "json_extract(CAST(metadata AS TEXT), '$.run_id')")
@@ -50,20 +49,8 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
         """Deletes the threads and erases their bytes from the file. The time this takes grows with the file's size."""
         for thread_id in thread_ids:
             super().delete_thread(thread_id)
-        # `secure_delete` misses copies that B-tree rebalancing left in other pages. Only VACUUM removes those.
-        with self.cursor() as cursor:
-            cursor.execute("VACUUM")
-        retrying = Retrying(
-            retry=retry_if_result(operator.not_),
-            wait=wait_random(0.01, 0.05),
-            stop=stop_after_delay(_WAIT_SECONDS),
-            retry_error_callback=lambda _: False,
-        )
-        if not retrying(self._try_to_truncate_wal):
-            raise StorageError(
-                f"The thread is deleted, but another program is reading {self._path} and keeps its old "
-                "pages alive. Close that program and delete the thread again."
-            )
+        with using_sqlite(), self._as_storage_errors():
+            Scrubber(self._path, self.lock).scrub(thorough=True)
 
     @contextmanager
     def cursor(self, transaction: bool = True) -> Generator[sqlite3.Cursor, None, None]:
@@ -92,11 +79,6 @@ class SqliteCheckpointer(Checkpointer, SqliteSaver):
     def _pruner(self) -> Generator[Pruner, None, None]:
         with self.cursor() as cursor:
             yield Pruner(lambda sql, params: [row[0] for row in cursor.execute(sql, params)], _DIALECT)
-
-    def _try_to_truncate_wal(self) -> bool:
-        with self.cursor(transaction=False) as cursor:
-            busy, *_ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        return not busy
 
     @contextmanager
     def _as_storage_errors(self) -> Generator[None, None, None]:

@@ -20,18 +20,15 @@ from sqlalchemy.sql.functions import FunctionElement
 from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.domain.forks import OPEN_FILES, after_fork, before_fork
 from factkeep.settings import Settings
+from factkeep.stores.scrubber import BUSY_SECONDS, Scrubber
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
 
 LEDGER_FILE = "ledger.sqlite"
 THREADS_FILE = "checkpoints.sqlite"
-# Long enough to wait for another process's bulk load.
-_BUSY_SECONDS = 120
-# Up to this size (4 MB), VACUUM takes about as long as a search or two, so `scrub` runs it at once.
-_QUICK_REWRITE_PAGES = 1000
-# VACUUM blocks writers, so in the background it may run for only this share of the time.
-_MAX_VACUUM_TIME_SHARE = 0.01
+# A sweep reads the whole file, so in the background it may run for only this share of the time.
+_MAX_SWEEP_TIME_SHARE = 0.01
 
 
 def open_database(settings: Settings) -> "Database":
@@ -195,13 +192,14 @@ class SqliteDatabase(Database):
     def __init__(self, data_dir: Path) -> None:
         super().__init__()
         make_data_dir(data_dir)
+        self._path = data_dir / LEDGER_FILE
         self._locks_dir = data_dir / "locks"
         self._advice = f"Check that {data_dir} is writable and its disk has space, then try again."
         self._next_sweep = 0.0
         self.engine = create_engine(
-            URL.create("sqlite", database=str(data_dir / LEDGER_FILE)),
+            URL.create("sqlite", database=str(self._path)),
             isolation_level="AUTOCOMMIT",
-            connect_args={"timeout": _BUSY_SECONDS},
+            connect_args={"timeout": BUSY_SECONDS},
             max_overflow=-1,
             pool_use_lifo=True,
             hide_parameters=True,
@@ -240,29 +238,19 @@ class SqliteDatabase(Database):
                 yield connection
 
     def scrub(self, *, thorough: bool = False) -> None:
-        # `secure_delete` zeroes a deleted row, but not the copies that B-tree rebalancing left in other pages' free
-        # space. Only VACUUM removes those, so `user_version` = 1 records that one is pending.
-        with self.lock("scrub", wait=True), self._writer, self.read() as connection:
-            run = connection.exec_driver_sql
-            if thorough or run("PRAGMA page_count").scalar_one() <= _QUICK_REWRITE_PAGES:
-                started = time.monotonic()
-                run("VACUUM")
-                run("PRAGMA user_version = 0")
-                self._next_sweep = started + (time.monotonic() - started) / _MAX_VACUUM_TIME_SHARE
-            else:
-                run("PRAGMA user_version = 1")
-            # The checkpoint waits for readers, but fails at once if another connection is checkpointing, so retry.
-            deadline = time.monotonic() + _BUSY_SECONDS
-            while run("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                if time.monotonic() > deadline:
-                    raise StorageError("It is deleted, but a program that is reading the ledger keeps its log alive.")
-                time.sleep(0.005)
+        try:
+            with using_sqlite():
+                Scrubber(self._path, self._writer).scrub(thorough=thorough)
+        except (sqlite3.Error, OSError) as error:
+            raise StorageError(f"The ledger failed: {error}. {self._advice}") from error
 
     def sweep(self, *, now: bool) -> None:
         with self.read() as connection:
-            vacuum_pending = connection.exec_driver_sql("PRAGMA user_version").scalar()
-        if vacuum_pending and (now or time.monotonic() >= self._next_sweep):
+            pending = connection.exec_driver_sql("PRAGMA user_version").scalar()
+        started = time.monotonic()
+        if pending and (now or started >= self._next_sweep):
             self.scrub(thorough=True)
+            self._next_sweep = started + (time.monotonic() - started) / _MAX_SWEEP_TIME_SHARE
 
     def _begin(self, *, snapshot: bool, long: bool) -> str:
         return "BEGIN" if snapshot else "BEGIN IMMEDIATE"
