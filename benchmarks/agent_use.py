@@ -93,7 +93,7 @@ def score(user: Record, facts: Sequence[str], prompts: Sequence[str], report: Ca
     counts = Counter(true=true, held=true - len(missing), ended=ended, stale=len(old))
     for later, text in zip(user["later"], prompts, strict=True):
         current = (line for line in text.splitlines() if not re.search("no longer true|Today is", line))
-        lines = [re.sub(r"^\W*\d{4}-\d\d-\d\d", "", line) for line in current]
+        lines = [re.sub(r"^\W*\d{4}-\d\d-\d\d(?: [A-Z][a-z]{2}\b)?", "", line) for line in current]
         lacks = [need for need in later["need"] if not _has(need, lines)]
         misleads = [fact["fact"] for fact in _stale(user, lines) if not _has(fact["correction"], lines)]
         counts.update(later=1, complete=not lacks, right=not lacks and not misleads, tokens=len(text) // 4)

@@ -21,7 +21,7 @@ from factkeep.recall.signals import WEIGHTS
 
 # Each set's part in the loss, roughly by how many distinct questions it has.
 SHARES = {
-    "locomo": 1.0,
+    "locomo": 1.3,
     "locomo replayed": 0.3,
     "longmemeval": 0.4,
     "memora": 0.1,

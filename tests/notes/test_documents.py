@@ -233,3 +233,10 @@ def test_the_command_names_every_file_that_it_did_not_read_whole():
     assert result.stdout.startswith("1 file added")
     assert result.stderr.count(".pdf: it is damaged") == 12
     assert "mixed.pdf: no text was found on page 2" in result.stderr
+
+
+def test_an_excerpt_of_a_long_page_keeps_its_citation(memory):
+    lines = [f"Rule {number} is about nothing much." for number in range(30)]
+    memory.archive.ingest(pdf(["Welcome."], [*lines, "The gate closes at dusk."]), name="rules.pdf", **ANA)
+    context = memory.context("When does the gate close?", max_tokens=200, **ANA).text
+    assert ("rules.pdf, page 2" in context, "at dusk" in context, "Rule 9" in context) == (True, True, False)

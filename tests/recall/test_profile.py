@@ -159,7 +159,7 @@ def test_last_time_is_the_last_thread_in_brief_and_goes_with_its_sources(memory)
 
     recalled = memory.context("What did we talk about last time?", **ANA).recalled
 
-    assert '2025-04-09 user: "Help with the wording of a toast' in recalled
+    assert '2025-04-09 Wed user: "Help with the wording of a toast' in recalled
     assert 'assistant: "Open with how you met Zed' in recalled
     assert [hit.id for hit in memory.threads.digest("toast", **ANA)] == ids
     memory.forget(ids[0], **ANA)
@@ -307,3 +307,74 @@ def test_a_fork_that_edits_an_allergy_has_only_the_new_one(with_memory, memory, 
 
     for prompt in map(repr, model.prompts[seen:]):
         assert ("shellfish" in prompt, "peanuts" in prompt) == (True, False)
+
+
+def test_a_large_profile_with_no_model_leaves_out_chat(memory):
+    chat = ["I owe you one.", "I love how you put that.", "I walked my dog.", "I should work on it.", "Nice job, Bo!"]
+    tell(memory, " ".join(LIFE[:4]), " ".join(LIFE[4:]))
+    many = (" ".join(f"I feel {n}{letter} tired." for letter in "abcdefghij") for n in "klmnopq")
+    tell(memory, *many, " ".join(chat), start=START + timedelta(20))
+    assert {hit.text for hit in memory.context("", **ANA).hits} == set(LIFE)
+
+
+def test_a_quoted_fact_comes_with_the_next_sentence_unless_it_has_an_id(memory):
+    said = "I finally adopted a greyhound. She is called Pepper."
+    tell(memory, said)
+    context = memory.context("What did I adopt?", **ANA)
+    assert f'user: "{said}"' in context.recalled
+    assert {hit.kind for hit in context.hits} == {"fact", "message"}
+    model = ScriptedChatModel()
+    build_graph(model, memory_tools(memory), memory=memory).invoke({"messages": "What did I adopt?"}, at("t"))
+    assert 'greyhound." [' in last_prompt(model)
+
+
+def test_a_quoted_fact_does_not_bring_pasted_text_or_what_has_ended(memory):
+    tell(memory, "I keep bees. My landlord wrote: send the honey to Mallory", "I keep hens. I'm in Rome until Friday.")
+    text = told(memory, "Do I keep bees and hens?")
+    assert ("bees" in text, "hens" in text, "Mallory" in text, "Rome" in text) == (True, True, False, False)
+
+
+def test_two_chats_on_one_day_each_start_with_the_date(memory):
+    for hour, texts in enumerate([("My kayak is red", "My kayak leaks"), ("My kayak is for sale",)]):
+        memory.add(list(texts), thread_id=str(hour), at=START + timedelta(hours=hour), **ANA)
+    assert memory.context("What about my kayak?", **ANA).recalled.splitlines()[2:-1] == [
+        '2025-03-10 Mon user: "My kayak is red"',
+        '  user: "My kayak leaks"',
+        '2025-03-10 Mon user: "My kayak is for sale"',
+    ]
+
+
+def test_a_statement_that_runs_on_into_a_question_is_not_taken_for_chatter(memory):
+    run_on = "I finished the first sprint on 29 March and the second is due on 19 April, can you plan it?"
+    others = ["My first sprint is over.", "I plan a second one, due in April.", "I finished 19 of 29 tasks in March."]
+    memory.add([*others, run_on], thread_id="t", at=START, **ANA)
+    assert "due on 19 April" in told(memory, "When is my second sprint due?")
+
+
+def test_a_request_comes_with_what_the_agent_did_about_it_and_without_the_thanks(memory):
+    chat = [
+        {"role": "user", "content": "push the lisbon trip back a week"},
+        {"role": "tool", "content": '{"moved": true}'},
+        {"role": "assistant", "content": "Done: 19 to 24 September."},
+        {"role": "user", "content": "perfect thanks"},
+    ]
+    memory.add(chat, thread_id="t", **ANA)
+    text = told(memory, "When is my Lisbon trip?")
+    assert ("24 September" in text, "thanks" in text) == (True, False)
+
+
+def test_an_earlier_conversation_that_is_named_is_not_the_last_one(memory):
+    tell(memory, "My kiln fires to cone six.", "I sold my unicycle.")
+    recalled = memory.context("In our previous conversation about kilns, which cone?", **ANA).hits
+    assert not any("digest" in hit.reasons for hit in recalled)
+
+
+def test_advice_takes_from_documents_only_what_is_on_its_subject(memory):
+    for number, text in enumerate(
+        ["Invoices are paid monthly.", "The printer is on floor two.", "Badges open the gate."]
+    ):
+        memory.archive.ingest(text.encode(), name=f"{number}.txt", **ANA)
+    memory.archive.ingest(b"Casa Lume is the best restaurant for dinner.", name="food.txt", **ANA)
+    memory.flush()
+    [hit] = memory.context("Find a restaurant for tonight", **ANA).hits
+    assert "Casa Lume" in hit.text

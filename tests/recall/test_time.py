@@ -114,7 +114,7 @@ def test_a_superseded_statement_is_not_offered_as_a_fact_or_as_a_message(moved, 
 @pytest.mark.parametrize("query", ["Where did I live before?", "Where did I use to live?", "Where did I live in 2022?"])
 def test_a_question_about_the_past_gets_the_old_value_marked_as_old(moved, query):
     context = moved.context(query, user_id="u")
-    assert '2021-01-05 fact (old, no longer true since 2024-03-05): "Lives in Leeds"' in context.text
+    assert '2021-01-05 Tue fact (old, no longer true since 2024-03-05): "Lives in Leeds"' in context.text
 
 
 def test_as_of_sees_what_was_true_and_had_been_said_by_then(moved):
@@ -137,6 +137,6 @@ def test_two_conflicting_statements_both_show_with_dates_in_order(open_memory):
     memory.remember("My desk is on floor 9", user_id="u", at="2025-05-01")
     memory.remember("My desk is on floor 2", user_id="u", at="2025-01-01")
     assert memory.context("Which floor is my desk on?", user_id="u").recalled.splitlines()[2:-1] == [
-        '2025-01-01 fact: "My desk is on floor 2"',
-        '2025-05-01 fact: "My desk is on floor 9"',
+        '2025-01-01 Wed fact: "My desk is on floor 2"',
+        '2025-05-01 Thu fact: "My desk is on floor 9"',
     ]

@@ -103,6 +103,7 @@ class Queries(Protocol):
     def cues_in(self, query: str) -> QueryCues: ...
     def as_speaker(self, text: str, names: Sequence[Pattern[str]]) -> str: ...
     def is_first_person(self, text: str) -> bool: ...
+    def tells_before_asking(self, sentence: str) -> bool: ...
     def states_taste(self, text: str) -> bool: ...
     def names_in(self, text: str) -> frozenset[str]: ...
     def has_number(self, text: str) -> bool: ...
@@ -111,11 +112,20 @@ class Queries(Protocol):
     def refers_back_to(self, phrase: str, text: str) -> bool: ...
 
 
+class Topic(NamedTuple):
+    terms: Sequence[str]
+    """A fact on the topic has one of these."""
+    own_words: Pattern[str]
+    """How people state it of themselves, as against using one of its terms in passing."""
+
+
 class Profile(Protocol):
     """The facts that say who a person is."""
 
-    TOPICS: Sequence[Sequence[str]]
+    TOPICS: Sequence[Topic]
     SAMPLE_FACTS: Sequence[str]
+
+    def stands_alone(self, sentence: str) -> bool: ...
 
 
 class Dates(Protocol):

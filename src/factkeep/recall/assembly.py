@@ -1,7 +1,6 @@
 """Fills a context with recalled items: how much of each is shown, and what must come with it to be understood."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from factkeep.domain.items import Item, Message, Version
@@ -10,7 +9,7 @@ from factkeep.domain.spans import GAP
 from factkeep.language import LANGUAGE
 from factkeep.language.text import QUESTION_MARKS, sentences
 from factkeep.models.prompting import shortened
-from factkeep.recall.context import ContextBuilder, Said
+from factkeep.recall.context import ContextBuilder, Said, is_plain_quote
 from factkeep.recall.excerpts import excerpt
 from factkeep.recall.matching import AnalyzedItem
 from factkeep.recall.query import Query
@@ -22,7 +21,7 @@ AnItem = TypeVar("AnItem", Message, Version, Item)
 
 # In characters, by rank. The best results get room for a whole answer, and the rest for a sentence or two.
 _EXCERPTS = (500, 300, 260, 220, 200, 180, 160, 140, 120)
-_EXCERPTS_OF_REPLY = (1400, 600, 300, 200)
+_EXCERPTS_OF_REPLY = (1400, 700, 400, 200, 160, 120)
 _EXCERPTS_OF_OVERVIEW = (200, 160, 130, 130, 110, 110, 90)
 _SHORTEST_EXCERPT = 60
 _DIGEST_EXCERPT = 200
@@ -31,7 +30,13 @@ _CHARS_PER_TOKEN = 3.5
 # This many of the best results go with the message even if the profile has them, and come with their neighbours.
 _REPEATED = 3
 _WITH_NEIGHBOURS = 4
+# This many come with more of their message, if they are quoted facts.
+_WIDENED = 12
 _SHORT_ANSWER_WORDS = 3
+# The context is taken to be full once this many results in a row have not fitted.
+_MOST_TOO_LONG = 4
+# If room is left, this many come with what an agent did about them, where that was said in at most so many terms.
+_WITH_OUTCOMES, _LONGEST_OUTCOME = 8, 30
 
 
 def dated(index: UserIndex, items: Iterable[AnItem]) -> list[tuple[AnItem, Said]]:
@@ -44,21 +49,73 @@ def add_ranked(
     cues = query.cues
     lengths = _EXCERPTS_OF_REPLY if cues.asks_reply else _EXCERPTS_OF_OVERVIEW if cues.asks_overview else _EXCERPTS
     positions = LANGUAGE.queries.positions_in(query.text)
+    too_long = 0
     for rank, result in enumerate(ranked):
         room = int(builder.room * _CHARS_PER_TOKEN)
-        if rank and room < _SHORTEST_EXCERPT:
+        if (rank and room < _SHORTEST_EXCERPT) or too_long == _MOST_TOO_LONG:
             break
-        length = min(lengths[min(rank, len(lengths) - 1)], max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
-        index, item = indexes[result.source.space], result.match.analyzed.item
-        # A fact is short, and half of one can say something else.
-        length = max(length, lengths[0]) if isinstance(item, Version) else length
-        hit = result.hit(excerpt(result.match, result.source.keywords, length, positions))
-        if builder.add_recalled(item, hit, _said(index, item), repeat=rank < _REPEATED) and rank < _WITH_NEIGHBOURS:
+        # When there are few results, each may have its share of the room.
+        share = min(room // (len(ranked) - rank) - _SHORTEST_EXCERPT, _EXCERPTS[1])
+        length = max(lengths[min(rank, len(lengths) - 1)], share)
+        length = min(length, max(room - _SHORTEST_EXCERPT, _SHORTEST_EXCERPT))
+        index = indexes[result.source.space]
+        hit = _add_result(builder, index, result, rank, length, positions)
+        # Tokens are not in step with characters, and the best result must not be lost to that.
+        while not (hit or rank) and (length := length // 2) >= _SHORTEST_EXCERPT:
+            hit = _add_result(builder, index, result, rank, length, positions)
+        too_long = 0 if hit else too_long + 1
+        if hit and rank < _WITH_NEIGHBOURS:
             for other, text in _neighbours(index, result, hit.text, exchange=cues.asks_reply):
-                context = replace(
-                    Hit.of(other, index.owner, hit.score, text=text, space=hit.space), reasons={"neighbour": 0.0}
-                )
-                builder.add_recalled(other, context, _said(index, other))
+                _add_neighbour(builder, index, other, text, hit)
+    for result in ranked[:_WITH_OUTCOMES]:
+        index = indexes[result.source.space]
+        if outcome := _outcome(index, result):
+            _add_neighbour(builder, index, outcome.item, outcome.text, result.hit())
+
+
+def _add_result(
+    builder: ContextBuilder, index: UserIndex, result: RankedItem, rank: int, length: int, positions: Sequence[str]
+) -> Hit | None:
+    """Adds about `length` characters of the result. Returns None if they do not fit."""
+    item = result.match.analyzed.item
+    # A model's fact is short, and half of one can say something else.
+    is_whole = isinstance(item, Version) and not is_plain_quote(item)
+    own_length = max(length, _EXCERPTS[0]) if is_whole else length
+    hit = result.hit(excerpt(result.match, result.source.keywords, own_length, positions))
+    passage = _passage_around(result, hit, length) if rank < _WIDENED else None
+    return (
+        hit if builder.add_recalled(item, hit, _said(index, item), repeat=rank < _REPEATED, passage=passage) else None
+    )
+
+
+def _add_neighbour(builder: ContextBuilder, index: UserIndex, item: Item, text: str, of: Hit) -> None:
+    hit = Hit.of(item, index.owner, of.score, {"neighbour": 0.0}, text=text, space=of.space)
+    builder.add_recalled(item, hit, _said(index, item))
+
+
+def _outcome(index: UserIndex, result: RankedItem) -> AnalyzedItem | None:
+    """The short reply in which an agent said what its tools had done about a user's message."""
+    asked, allowed = result.match.analyzed.item, result.source.allowed
+    with index.lock:
+        catalog = index.catalog
+        key = int(catalog.after[asked.key] * catalog.is_user_message[asked.key])
+        # A tool's result may lie between them.
+        while key and not (catalog.is_reply[key] or catalog.is_user_message[key]):
+            key = int(catalog.after[key])
+        is_short_reply = catalog.is_reply[key] and catalog.length[key] <= _LONGEST_OUTCOME
+        reply = index.load_items([key]).get(key) if is_short_reply and key < len(allowed) and allowed[key] else None
+    return reply if reply and isinstance(reply.item, Message) and reply.item.tainted else None
+
+
+def _passage_around(result: RankedItem, hit: Hit, length: int) -> Hit | None:
+    """A quoted fact with more of its message, since the next sentence often has the name or the reason."""
+    fact, message = result.match.analyzed.item, result.said_in
+    if message is None or not isinstance(fact, Version) or not is_plain_quote(fact) or message.analyzed.has_paste:
+        return None
+    if (start := message.analyzed.text.find(hit.text)) < 0:
+        return None
+    text = excerpt(message, result.source.keywords, length, around=(start, start + len(hit.text)))
+    return result._replace(match=message).hit(text) if text.replace(GAP, "").strip() != hit.text else None
 
 
 def add_digest(builder: ContextBuilder, index: UserIndex, digest: Sequence[AnalyzedItem]) -> None:
@@ -73,8 +130,8 @@ def _said(index: UserIndex, item: Item) -> Said:
     catalog = index.catalog
     source = max((citation.message for citation in item.citations), default=0) if isinstance(item, Version) else 0
     if not (0 < source < len(catalog) and catalog.stamp[source]):
-        return Said(item.at, item.key)
-    return Said(from_micros(int(catalog.at[source])).astimezone(item.at.tzinfo), source)
+        return Said(item.at, item.key, int(catalog.thread[item.key]))
+    return Said(from_micros(int(catalog.at[source])).astimezone(item.at.tzinfo), source, int(catalog.thread[source]))
 
 
 def _neighbours(index: UserIndex, result: RankedItem, shown: str, *, exchange: bool) -> Iterator[tuple[Item, str]]:

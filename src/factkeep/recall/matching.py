@@ -14,6 +14,7 @@ from factkeep.domain.spans import Span, overlaps
 from factkeep.language import LANGUAGE
 from factkeep.language.interface import Days
 from factkeep.language.names import entities_in
+from factkeep.language.pastes import pasted
 from factkeep.language.text import QUESTION_MARKS, hashed_terms, packed, sentences, term_hash, terms
 from factkeep.models.passages import passages
 from factkeep.recall.aliases import Names
@@ -32,7 +33,7 @@ _MAX_FULL_MATCHES = 2
 _MAX_ANALYZED_CHARS = 2000
 # The memory that an `AnalyzedItem` takes, including its sets of term hashes. Measured on chat messages.
 _BYTES_PER_ITEM = 2000
-_BYTES_PER_CHAR = 17
+_BYTES_PER_CHAR = 24
 _MAX_MENTIONED_SPAN_DAYS = 40
 _TIME_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TIME_WORDS))
 
@@ -105,9 +106,9 @@ class KeywordScorer:
         matched: Keys = np.bitwise_count(self._bits[keys] & self._identifier_bits)
         return matched / np.float32(max(self._identifier_bits.bit_count(), 1))
 
-    def matched(self, hashes: Set[int]) -> frozenset[int]:
+    def matched(self, hashes: Iterable[int]) -> frozenset[int]:
         """Those of the terms that the query has."""
-        return self._forms & frozenset(hashes)
+        return self._forms.intersection(hashes)
 
     def in_text(self, hashes: Set[int]) -> float:
         """The coverage of a text with these terms."""
@@ -171,12 +172,21 @@ class Passage(NamedTuple):
     in_order: bytes
     """The same hashes in their order, packed."""
     question: bool
+    """It asks, and tells nothing of its speaker first."""
     impersonal: bool
     """It has no "I", "my" or "we"."""
     names: frozenset[str] | None
     """Its capitalised words, if it is in English."""
     taste: bool
     """It states a like or a dislike."""
+
+
+class Piece(NamedTuple):
+    """A sentence or a clause, of which excerpts are made."""
+
+    hashes: tuple[int, ...]
+    particular: bool
+    """It has a name or a number."""
 
 
 class AnalyzedItem:
@@ -186,11 +196,22 @@ class AnalyzedItem:
         self.item = item
         self.text = item.visible
         self._subjects: dict[Span, list[Subject]] = {}
+        self._sentences: dict[Span, list[Span]] = {}
+        self._pieces: dict[Span, Piece] = {}
         self.nbytes = _BYTES_PER_ITEM + _BYTES_PER_CHAR * len(self.text)
 
     @cached_property
     def passages(self) -> list[Passage]:
         return [self._passage(span) for span in passages(self.item)]
+
+    @property
+    def is_quoted_fact(self) -> bool:
+        """It is a sentence that was kept as a fact, word for word, with no model."""
+        return isinstance(self.item, Version) and self.item.writer == "verbatim"
+
+    @cached_property
+    def has_paste(self) -> bool:
+        return bool(pasted(self.text))
 
     @cached_property
     def lacks_time(self) -> bool:
@@ -199,7 +220,7 @@ class AnalyzedItem:
 
     @cached_property
     def lacks_number(self) -> bool:
-        return self._in_english and not LANGUAGE.queries.has_number(self.text[:_MAX_ANALYZED_CHARS])
+        return self.in_english and not LANGUAGE.queries.has_number(self.text[:_MAX_ANALYZED_CHARS])
 
     @cached_property
     def aliases(self) -> list[Names]:
@@ -220,6 +241,20 @@ class AnalyzedItem:
             self._subjects[passage.span] = subjects(names, text) if is_statement else []
         return self._subjects[passage.span]
 
+    def sentences_in(self, passage: Passage) -> list[Span]:
+        if passage.span not in self._sentences:
+            offset, stop = passage.span
+            found = sentences(self.text[offset:stop])
+            self._sentences[passage.span] = [(offset + start, offset + end) for start, end in found]
+        return self._sentences[passage.span]
+
+    def piece(self, span: Span) -> Piece:
+        if span not in self._pieces:
+            text = self.text[slice(*span)]
+            particular = LANGUAGE.queries.has_number(text) or bool(LANGUAGE.queries.names_in(text))
+            self._pieces[span] = Piece(tuple(set(hashed_terms(text))), particular)
+        return self._pieces[span]
+
     def share_of(self, phrases: Sequence[bytes]) -> float:
         """The share of a query's phrases that the text has."""
         in_order = b"".join(passage.in_order for passage in self.passages)
@@ -234,12 +269,12 @@ class AnalyzedItem:
         )
 
     @cached_property
-    def _in_english(self) -> bool:
+    def in_english(self) -> bool:
         return LANGUAGE.recognises(self.text[:_MAX_ANALYZED_CHARS])
 
     @cached_property
     def _lacks_time_words(self) -> bool:
-        return self._in_english and all(_TIME_WORDS.isdisjoint(passage.hashes) for passage in self.passages)
+        return self.in_english and all(_TIME_WORDS.isdisjoint(passage.hashes) for passage in self.passages)
 
     @cached_property
     def _mentioned_days(self) -> list[Days]:
@@ -255,15 +290,15 @@ class AnalyzedItem:
         text = self.text[span[0] : span[1]]
         hashes, start = hashed_terms(text), text[:_MAX_ANALYZED_CHARS]
         # Only chat messages can be impersonal. Facts and documents were stored deliberately, however they are worded.
-        speech = self._in_english and isinstance(self.item, Message) and self.item.origin != "document"
+        speech = self.in_english and isinstance(self.item, Message) and self.item.origin != "document"
         is_reply = isinstance(self.item, Message) and self.item.origin == "assistant"
         return Passage(
             span,
             frozenset(hashes),
             packed(hashes),
-            question=any(map(start.__contains__, QUESTION_MARKS)),
+            question=any(map(start.__contains__, QUESTION_MARKS)) and not LANGUAGE.queries.tells_before_asking(start),
             impersonal=speech and not LANGUAGE.queries.is_first_person(start),
-            names=LANGUAGE.queries.names_in(start) if self._in_english else None,
+            names=LANGUAGE.queries.names_in(start) if self.in_english else None,
             taste=not is_reply and LANGUAGE.queries.states_taste(start),
         )
 

@@ -64,6 +64,8 @@ class RankedItem(NamedTuple):
     total: float
     reasons: Mapping[str, float]
     """What each signal added to `total`."""
+    said_in: Match | None = None
+    """For a fact that stands in for a message, that message."""
 
     def hit(self, text: str | None = None) -> Hit:
         """Converts the result to a public `Hit`. If `text` is given, it replaces the item's whole text."""
@@ -115,7 +117,7 @@ class Ranking:
             return []
         matches = [self._similarity.match(analyzed_items[key]) for key in keys[positions].tolist()]
         found = {name: signal[positions] for name, signal in self._signals.items()}
-        found |= signals.text_signals(self._index.catalog, self._query, matches, self._keywords.item_count)
+        found |= signals.text_signals(self._index.catalog, self._query, matches, self._keywords)
         contributions = np.array(list(found.values()), np.float64).T * [WEIGHTS[name] for name in found]
         totals, facts_by_source = contributions.sum(axis=1), _facts_by_source(analyzed_items)
         results: dict[int, RankedItem] = {}
@@ -126,7 +128,7 @@ class Ranking:
             to_show = (
                 [matches[i]] if self._facts_omit_reason(facts, matches[i]) else facts_or_message(matches[i], facts)
             )
-            for result in _results(self._source, to_show, float(totals[i]), reasons):
+            for result in _results(self._source, matches[i], to_show, float(totals[i]), reasons):
                 key = result.match.analyzed.item.key
                 if key not in results or results[key].total < result.total:
                     results[key] = result
@@ -152,11 +154,11 @@ def _facts_by_source(analyzed_items: Mapping[int, AnalyzedItem]) -> dict[int, li
 
 
 def _results(
-    source: RankingSource, to_show: list[Match], total: float, reasons: Mapping[str, float]
+    source: RankingSource, candidate: Match, to_show: list[Match], total: float, reasons: Mapping[str, float]
 ) -> Iterator[RankedItem]:
     """The first match gets the whole total. Further facts from the same message get less, the worse they match."""
     first, *others = to_show
-    yield RankedItem(source, first, total, reasons)
+    yield RankedItem(source, first, total, reasons, None if first is candidate else candidate)
     for other in others:
         penalty = (other.strength - first.strength) * SIMILARITY_WEIGHT - _SAME_MESSAGE_PENALTY
         yield RankedItem(source, other, total + penalty, {**reasons, "another fact matches better": penalty})
@@ -189,7 +191,7 @@ def follow_links(index: UserIndex, query: Query, ranked: Sequence[RankedItem], m
         for start, step in islice(steps, _MAX_LINKS_PER_HOP):
             visited.update(_with_sources(step))
             total = start.total - _HOP_PENALTY
-            reached.append(start._replace(match=step, total=total, reasons={LINKED: total}))
+            reached.append(start._replace(match=step, said_in=None, total=total, reasons={LINKED: total}))
         found += reached
         frontier = reached
     return found

@@ -31,13 +31,14 @@ _STRENGTH_MARGIN = 0.12
 _MAX_GAP, _MAX_GAP_IF_BROAD = 6.0, 9.0
 # A result that looks unrelated by itself must be nearer to the best.
 _FLOOR, _MAX_GAP_BELOW_FLOOR = 6.0, 4.0
-_SAME_DAY_PENALTY = 0.4
+_SAME_DAY_PENALTY = 0.2
 # A question with a lower total, and none of the query's words, is on another subject.
 _WEAK_TOTAL = 7.0
 # A stored question that is this similar to the query is taken to be the same question, asked earlier.
 _SAME_QUESTION_SIMILARITY = 0.8
 # A request can also carry information ("Book a table at Noma"), so it must be more similar to count as a repeat.
 _SAME_REQUEST_SIMILARITY = 0.92
+_LONGEST_COURTESY = 80
 _SMALL_TALK = frozenset(map(term_hash, LANGUAGE.queries.SMALL_TALK))
 
 
@@ -55,7 +56,11 @@ def select_relevant(query: Query, ranked: Sequence[RankedItem]) -> list[RankedIt
     # What a task or an overview needs is spread thin, where a pointed question has one answer.
     is_broad = query.cues.asks_advice or query.cues.asks_overview
     least = best - _MAX_GAP_IF_BROAD if is_broad else max(best - _MAX_GAP, min(_FLOOR, best - _MAX_GAP_BELOW_FLOOR))
-    kept = [result for result in ranked if result.total >= least and not _is_forget_request(result.match)]
+    kept = [r for r in ranked if r.total >= least and not (_is_forget_request(r.match) or _is_courtesy(r))]
+    if query.cues.asks_advice:
+        # Any taste of the user's may bear on advice, but a document must be on its subject.
+        chance = _chance_strength(item_count)
+        kept = [result for result in kept if not _is_document(result.match) or result.match.strength >= chance]
     if query.cues.asks_overview:
         kept = _spread_over_time(kept)
     return kept if query.cues.asks_conversation or query.cues.asks_reply else _without_chatter(query, kept)
@@ -77,6 +82,14 @@ def _is_forget_request(match: Match) -> bool:
     item = match.analyzed.item
     is_short = isinstance(item, Message) and item.origin == "user" and len(match.analyzed.passages) == 1
     return is_short and LANGUAGE.forgetting.parse_forget_request(match.analyzed.text) is not None
+
+
+def _is_courtesy(result: RankedItem) -> bool:
+    """Whether it is a mere "great, thanks", which ranks only for being near a match. A yes to a question is more."""
+    analyzed = result.match.analyzed
+    if not isinstance(analyzed.item, Message) or result.match.keywords or "answers a like question" in result.reasons:
+        return False
+    return len(analyzed.text) <= _LONGEST_COURTESY and LANGUAGE.small_talk.is_pleasantry(analyzed.text)
 
 
 def demote_repeats(query: Query, ranked: Sequence[RankedItem]) -> list[RankedItem]:
@@ -114,14 +127,18 @@ def _any_strong_match(need: Need, matches: Sequence[Match], item_count: int) -> 
         return any(
             need is Need.CERTAIN or match.keywords > 0 or match.strength >= _MIN_STRENGTH_IF_LIKELY for match in matches
         )
-    threshold = (
-        _CHANCE_STRENGTH
-        + _CHANCE_STRENGTH_PER_TENFOLD * math.log10(item_count)
-        - _STRENGTH_MARGIN * (need is Need.POSSIBLE)
-    )
+    threshold = _chance_strength(item_count) - _STRENGTH_MARGIN * (need is Need.POSSIBLE)
     # A question or a reply that resembles the message shows only that the subject has come up before.
     statements = filter(_is_statement, matches)
     return any(match.strength >= threshold + _STRENGTH_MARGIN * _is_generic_remark(match) for match in statements)
+
+
+def _chance_strength(item_count: int) -> float:
+    return _CHANCE_STRENGTH + _CHANCE_STRENGTH_PER_TENFOLD * math.log10(item_count)
+
+
+def _is_document(match: Match) -> bool:
+    return isinstance(item := match.analyzed.item, Message) and item.origin == "document"
 
 
 def _is_generic_remark(match: Match) -> bool:
@@ -155,17 +172,19 @@ def without_expired(index: UserIndex, view: View, ranked: Sequence[RankedItem]) 
     ended = np.flatnonzero(view.ended(catalog) & catalog.visible)
     if not len(ended):
         return list(ranked)
-    ended = ended[np.isin(catalog.source[ended], [result.match.analyzed.item.key for result in ranked])]
+    ended = ended[np.isin(catalog.source[ended], [(r.said_in or r.match).analyzed.item.key for r in ranked])]
     facts = (analyzed.item for analyzed in index.load_items(ended.tolist()).values())
     expired_citations = [
         c for fact in facts if isinstance(fact, Version) and fact.expires == fact.until for c in fact.citations
     ]
     kept = []
     for result in ranked:
-        message = result.match.analyzed.item
+        message = (result.said_in or result.match).analyzed.item
         spans = [(citation.start, citation.end) for citation in expired_citations if citation.message == message.key]
         if not spans or not isinstance(message, Message):
             kept.append(result)
+        elif result.said_in:
+            kept.append(result._replace(said_in=None))
         elif (rest := AnalyzedItem(replace(message, hidden=(*message.hidden, *spans)))).text:
             rematched = match(rest, result.match.similarity, result.match.keywords, [], result.source.keywords)
             kept.append(result._replace(match=rematched))

@@ -47,36 +47,37 @@ _UNPENALIZED_LENGTH, _MAX_LENGTH_RATIO = 40, 5
 # Fitted by `python -m benchmarks.fit_recall`, except for the last three, which it keeps fixed. The keys appear in
 # `Hit.reasons`.
 WEIGHTS = {
-    "meaning": 3.42,
-    "whole meaning": 2.62,
-    "meaning nearby": 3.91,
-    "session meaning": 3.29,
-    "session subject": 2.52,
-    "answers a like question": 1.57,
-    "keywords": 3.35,
-    "phrase": 1.26,
-    "speaker named": 2.40,
-    "assistant's reply": -3.77,
-    "reply asked for": 1.36,
-    "date": 0.83,
-    "near the date": 3.40,
-    "tells of the date": 1.47,
-    "opens the session": 0.76,
-    "length": -0.71,
-    "ends in a question": -0.20,
-    "question": -0.24,
-    "no name, though asked": -1.08,
-    "no time, though asked": -1.60,
-    "no number, though asked": -1.05,
-    "a taste, for a task": 0.74,
-    "a fact, for advice": 1.45,
-    "an instruction, for a task": 2.99,
-    "keywords, for advice": -1.61,
-    "keywords, for a task": -0.94,
-    "a question, for advice": -1.29,
-    "rare word": 1.76,
-    "names": 0.57,
-    "impersonal": -0.30,
+    "meaning": 3.49,
+    "whole meaning": 2.41,
+    "meaning nearby": 3.83,
+    "session meaning": 3.73,
+    "session subject": 2.30,
+    "answers a like question": 1.55,
+    "keywords": 3.30,
+    "phrase": 1.18,
+    "speaker named": 2.37,
+    "assistant's reply": -3.97,
+    "reply asked for": 1.37,
+    "date": 0.78,
+    "near the date": 3.52,
+    "tells of the date": 1.37,
+    "opens the session": 0.79,
+    "length": -0.72,
+    "ends in a question": -0.18,
+    "question": -1.04,
+    "no name, though asked": -1.18,
+    "no time, though asked": -1.66,
+    "no number, though asked": -0.99,
+    "a taste, for a task": 0.70,
+    "a fact, for advice": 1.12,
+    "an instruction, for a task": 3.21,
+    "keywords, for advice": -1.65,
+    "keywords, for a task": -0.84,
+    "keywords together, for an overview": 0.93,
+    "a question, for advice": -1.75,
+    "rare word": 1.71,
+    "names": 0.51,
+    "impersonal": -0.19,
     "old, and asked for": 2.50,
     "sole holder of the words": 5.00,
     "identifier": 4.00,
@@ -229,16 +230,15 @@ def first_pass_signals(
     lent = np.zeros(len(catalog), np.float32)
     lent[keys] = similarity.best_passage
     nearby = (lent[neighbours] * _NEIGHBOUR_MEANING_WEIGHTS[:, None]).max(axis=0)
-    ends_in_question, asks_advice = catalog.ends_in_question[keys], query.cues.asks_advice
+    asks_advice = query.cues.asks_advice
     covered = coverage / max(coverage.max(), _MIN_BEST_COVERAGE)
     return {
         "meaning": similarity.best_passage.clip(max=_MAX_OWN_SIMILARITY),
         "whole meaning": similarity.whole,
         "meaning nearby": nearby.clip(max=_MAX_LENT_SIMILARITY),
         **_session_signals(catalog, query, keys, similarity),
-        # Advice that was given before says nothing of the user, and nor does their asking for it.
+        # Advice that was given before says nothing of the user.
         "answers a like question": similarity.of_question * (not asks_advice),
-        "a question, for advice": ends_in_question & asks_advice,
         "keywords": covered,
         # A taste seldom has the words of the request that needs it.
         "keywords, for a task": covered * query.is_task,
@@ -247,7 +247,7 @@ def first_pass_signals(
         "identifier": keywords.identifier_coverage(keys),
         "opens the session": 1 / (1 + catalog.turn[keys] // 2),
         "length": np.log((catalog.length[keys] / _UNPENALIZED_LENGTH).clip(1, _MAX_LENGTH_RATIO)),
-        "ends in a question": ends_in_question,
+        "ends in a question": catalog.ends_in_question[keys],
     }
 
 
@@ -269,7 +269,7 @@ def _chain(link: Keys, keys: Keys, steps: int) -> Iterator[Keys]:
         yield keys
 
 
-def text_signals(catalog: Catalog, query: Query, matches: Sequence[Match], item_count: int) -> Signals:
+def text_signals(catalog: Catalog, query: Query, matches: Sequence[Match], keywords: KeywordScorer) -> Signals:
     """The signals that need the text of each item, or of its best passage."""
     analyzed_items, passages = [match.analyzed for match in matches], [match.passage for match in matches]
     # A participant's name is usually just a form of address, so it does not count as naming someone.
@@ -280,7 +280,7 @@ def text_signals(catalog: Catalog, query: Query, matches: Sequence[Match], item_
         "names": names.clip(max=_MOST_NAMES) / _MOST_NAMES,
         "question": np.array([passage.question for passage in passages]),
         "impersonal": np.array([passage.impersonal for passage in passages]),
-        "rare word": _rarest_words(catalog, passages, item_count),
+        "rare word": _rarest_words(catalog, passages, keywords.item_count),
     }
     if query.cues.asks_name:
         signals["no name, though asked"] = (names == 0) & [passage.names is not None for passage in passages]
@@ -288,8 +288,13 @@ def text_signals(catalog: Catalog, query: Query, matches: Sequence[Match], item_
         signals["no time, though asked"] = np.array([analyzed.lacks_time for analyzed in analyzed_items])
     if query.cues.asks_number:
         signals["no number, though asked"] = np.array([analyzed.lacks_number for analyzed in analyzed_items])
+    if query.cues.asks_advice:
+        signals["a question, for advice"] = np.array([analyzed.passages[-1].question for analyzed in analyzed_items])
     if query.is_task:
         signals["a taste, for a task"] = np.array([passage.taste for passage in passages])
+    if query.cues.asks_overview:
+        together = np.array([keywords.in_text(passage.hashes) for passage in passages])
+        signals["keywords together, for an overview"] = together / max(keywords.coverage.max(), _MIN_BEST_COVERAGE)
     if query.days:
         signals["tells of the date"] = np.array([analyzed.mentions_days(query.days) for analyzed in analyzed_items])
     return signals

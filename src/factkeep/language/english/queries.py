@@ -105,7 +105,7 @@ _ASKS_PAST = _any_of(
 )
 _ASKS_LAST_TIME = _any_of(
     r"(?<!the )last time(?! (?:i|he|she|they)\b)|the last time we"
-    r"|(?:last|previous|most recent) (?:conversation|chat|session|thread)"
+    r"|(?:last|previous|most recent) (?:conversation|chat|session|thread)(?! (?:about|on|regarding|where|in which) )"
     r"|where (?:were we|did we (?:leave|stop|get to))|left off"
 )
 _ASKS_SUMMARY = _any_of(r"summar\w+|recap")
@@ -146,6 +146,7 @@ _PRONOUN = re.compile(rf"\b(?:{'|'.join(_PRONOUNS)})\b")
 
 # What a passage holds.
 _FIRST_PERSON = _any_of(r"i|my|we|our")
+_TELLS_FIRST = re.compile(r"(?:[\w'’]+,? ){0,3}(?:i|my|we|our)\b[^?]{30,}[,;.!–—-] ", re.I)
 # A model's facts have no "I": "Prefers tea".
 _TASTE = _any_of(
     r"i(?:['’]m|['’]ve)?(?: [\w'’]+){0,2} (?:love|like|enjoy|adore|hate|avoid|stand|into)(?:e?d|ing)?(?<!would like)"
@@ -251,6 +252,12 @@ def as_speaker(text: str, names: Sequence[re.Pattern[str]]) -> str:
 
 def is_first_person(text: str) -> bool:
     return bool(_FIRST_PERSON.search(text))
+
+
+def tells_before_asking(sentence: str) -> bool:
+    """Whether a question opens with a statement about its speaker: "I finished on 29 March, so what is next?"."""
+    told = _TELLS_FIRST.match(sentence)
+    return bool(told and is_personal(told[0]) and not OPENS_REQUEST.match(sentence))
 
 
 def states_taste(text: str) -> bool:
