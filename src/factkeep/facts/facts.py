@@ -82,9 +82,9 @@ class FactWriter:
 
     def retire(self, scope: Scope, id: str, at: datetime | None, revision: int | None) -> Fact:
         with self._storage.writing(scope) as tx:
-            history = _history_to_change(tx, scope, id, revision)
+            history = _history_to_change(tx, scope, id, revision, at)
             _retire_fact(tx, history, at, author="user" if scope.space is None else scope.user_id)
-            return fact_from(tx.history(history[0].fact), tx.owner)
+            return fact_from(tx.history_since(history[0].fact, tx.owner.now), tx.owner)
 
     def propose(
         self, scope: Scope, proposal: Proposal, *, thread_id: str | None, words: str, doubt: str | None = None
@@ -128,7 +128,7 @@ def _state_fact(tx: Transaction, draft: Version) -> Version:
     if restated == version:
         return version
     restated = replace(restated, writer=draft.writer)
-    return versions.append_version(tx, tx.history(version.fact), restated)
+    return versions.append_version(tx, tx.history_since(version.fact, version.at), restated)
 
 
 def fact_from(history: Sequence[Version], owner: Owner) -> Fact:
@@ -140,9 +140,11 @@ def _revision(history: Sequence[Version], now: datetime) -> int:
     return next((version for version in reversed(history) if version.at <= now), current_version(history, now)).key
 
 
-def _history_to_change(tx: Transaction, scope: Scope, id: str, revision: int | None) -> list[Version]:
-    """The fact's history, unless it has changed since the caller read it at `revision`."""
-    history = tx.history_in(scope.place, id)
+def _history_to_change(
+    tx: Transaction, scope: Scope, id: str, revision: int | None, at: datetime | None = None
+) -> list[Version]:
+    """As much of the fact's history as a change dated `at` needs, unless it has changed since `revision` was read."""
+    history = tx.history_in(scope.place, id, since=min(at or tx.owner.now, tx.owner.now))
     if revision is None and scope.space is not None:
         raise InvalidInputError("In a shared space, pass revision=fact.revision, so that a clash can be caught.")
     if revision not in (None, history[-1].key, _revision(history, tx.owner.now)):
@@ -152,7 +154,7 @@ def _history_to_change(tx: Transaction, scope: Scope, id: str, revision: int | N
 
 def _edit_fact(tx: Transaction, scope: Scope, given: FactEdit, draft: Version) -> Version:
     """Adds the draft as the version of the fact that is true from `given.at`."""
-    history = _history_to_change(tx, scope, given.id, given.revision)
+    history = _history_to_change(tx, scope, given.id, given.revision, given.at)
     last, current = history[-1], current_version(history, tx.owner.now)
     # A fact that has yet to start is not brought forward by an edit.
     now = max(tx.owner.now, current.at)
@@ -179,6 +181,9 @@ def _correct_fact(tx: Transaction, history: list[Version], draft: Version) -> Ve
     current = current_version(history, tx.owner.now)
     if draft.text == current.text:
         return current
+    history = tx.history_back_to(
+        current.fact, lambda v: (v.at, v.key) < (current.at, current.key) and v.gist != current.gist
+    )
     so_far = history[history.index(current) :: -1]
     wrong = list(takewhile(lambda version: version.gist == current.gist and not version.retired, so_far))
     right = _reworded(current, replace(draft, at=wrong[-1].at, reason=_WAS_WRONG))
@@ -207,8 +212,7 @@ def _retire_fact(tx: Transaction, history: list[Version], at: datetime | None, a
 
 def _settle_disputes(tx: Transaction, fact: Version) -> None:
     """The user has said what is true, so the changes that waited for their word need it no more."""
-    disputes = (held.version for held in tx.pending_reviews() if held.is_dispute)
-    tx.remove_reviews([version.key for version in disputes if version.fact == fact.fact])
+    tx.remove_reviews([held.version.key for held in tx.reviews_about(fact) if held.is_dispute])
 
 
 def _amend(tx: Transaction, history: list[Version], current: Version, given: FactEdit, draft: Version) -> Version:
@@ -234,9 +238,10 @@ def _is_undated(version: Version) -> bool:
 
 def _redated(tx: Transaction, history: list[Version], moved: Iterable[Version], at: datetime) -> list[Version]:
     """The history once the `moved` versions start no later than `at`."""
-    for version in moved:
-        if version.at > at:
-            tx.replace(version, replace(version, at=at))
+    if not (later := [version for version in moved if version.at > at]):
+        return history
+    for version in later:
+        tx.replace(version, replace(version, at=at))
     versions.rechain(tx, history[0].fact)
     return tx.history(history[0].fact)
 

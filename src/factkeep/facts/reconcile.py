@@ -49,7 +49,7 @@ def reconcile(tx: Transaction, draft: Draft) -> Version | PendingReview | None:
     if version.fact == NEW:
         return _add(tx, draft)
 
-    history = tx.history(version.fact)
+    history = tx.history_since(version.fact, draft.said_at)
     said_before = [old for old in history if old.at <= draft.said_at]
     if not history or (version.retired and not said_before):
         return None
@@ -124,8 +124,8 @@ def _settle(tx: Transaction, fact: Version, draft: Draft) -> None:
     """The user has now spoken on the fact, which answers every earlier doubt about it."""
     if not draft.version.is_reported and not draft.bystander:
         said = max((citation.message for citation in draft.version.citations), default=inf)
-        earlier = (held for held in tx.pending_reviews() if all(c.message < said for c in held.version.citations))
-        tx.remove_reviews([held.version.key for held in earlier if held.version.fact == fact.fact and held.is_dispute])
+        earlier = (held for held in tx.reviews_about(fact) if all(c.message < said for c in held.version.citations))
+        tx.remove_reviews([held.version.key for held in earlier if held.is_dispute])
 
 
 def _plan_for(change: Version, draft: Draft) -> Draft:
@@ -143,7 +143,8 @@ def _cancel_plans(tx: Transaction, current: Version, draft: Draft) -> None:
     """A change to a fact, or to the plan that tells of its future, drops that future."""
     if not current.expires and current.until is None:
         return
-    kin = [*tx.history(current.fact), *tx.dependents_of({citation.message for citation in current.citations})]
+    cited = {citation.message for citation in current.citations}
+    kin = [*tx.history_since(current.fact, draft.said_at), *tx.dependents_of(cited)]
     planned = {
         item.key: item
         for item in kin
@@ -196,12 +197,12 @@ def _store_or_hold(tx: Transaction, draft: Draft) -> Version | PendingReview:
     """If the same proposal is waiting from earlier, the two become one, with the evidence of both."""
     version, same = draft.version, attrgetter("fact", "retired", "place", "gist")
     wanted = same(version)
-    if earlier := next((held for held in tx.pending_reviews() if same(held.version) == wanted), None):
+    if earlier := next((held for held in tx.reviews_about(version) if same(held.version) == wanted), None):
         tx.remove_reviews([earlier.version.key])
         version = replace(version, citations=tuple(dict.fromkeys(earlier.version.citations + version.citations)))
     sensitive = bool(draft.proposal and draft.proposal.sensitive)
     if not (why := reason_to_ask(tx.owner, version, sensitive=sensitive) or draft.doubt):
-        return append_version(tx, tx.history(version.fact) if version.fact else [], version)
+        return append_version(tx, tx.history_since(version.fact, version.at) if version.fact else [], version)
     if earlier:
         held = PendingReview(replace(earlier.version, citations=version.citations), earlier.why)
     else:

@@ -39,7 +39,7 @@ def find_repeated(tx: Transaction, draft: Version) -> Version | None:
 
 def add_evidence(tx: Transaction, version: Version, draft: Version) -> Version:
     """Adds a repeat's evidence to the version that it repeats."""
-    history = tx.history(version.fact)
+    history = tx.history_back_to(version.fact, lambda other: _ORDER(other) < _ORDER(version))
     stronger = replace(
         version,
         at=min(version.at, draft.at) if version.key == history[0].key else version.at,
@@ -54,7 +54,10 @@ def add_evidence(tx: Transaction, version: Version, draft: Version) -> Version:
 
 
 def append_version(tx: Transaction, history: Sequence[Version], draft: Version) -> Version:
-    """Stores the draft as a new version of a fact or, with no history, as a new fact."""
+    """Stores the draft as a new version of a fact or, with no history, as a new fact.
+
+    The history need only reach back to the draft's date.
+    """
     key = tx.new_key()
     fact = history[0].fact if history else key
     return _file(tx, history, replace(draft, key=key, fact=fact, recorded_at=tx.owner.now))
@@ -108,7 +111,7 @@ def hide_superseded(tx: Transaction, old: Version, new: Version) -> None:
             ended = replace(
                 derived, retired=True, at=max(new.at, derived.at), reason="A fact that it rests on changed."
             )
-            append_version(tx, tx.history(derived.fact), ended)
+            append_version(tx, tx.history_since(derived.fact, ended.at), ended)
 
 
 def rechain(tx: Transaction, fact: int) -> None:

@@ -3,8 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import islice, pairwise
+from itertools import islice
 from operator import itemgetter
 
 from factkeep.domain.async_methods import async_method
@@ -150,7 +149,10 @@ class Audit:
         owner, mask = reader.owner, self._storage.masked_text
         questions = reader.messages({row.answers for _, row in page if isinstance(row, Message) and row.answers})
         replaced = notes.at(reader, {row.previous for _, row in page if isinstance(row, Note)})
-        stored_before = cache(lambda fact: _predecessors(reader.history(fact)))
+        facts = {key: row.fact for key, row in page if isinstance(row, Version) and key != row.fact}
+        approvals = ((key, row) for key, row in page if isinstance(row, Event) and row.action == "approve")
+        facts |= {key: owner.key_of(row.subject or "") or NEW for key, row in approvals}
+        stored_before = trail.versions_before(reader, facts)
 
         def event(key: int, row: Item | Event | Note) -> Event:
             if isinstance(row, Message):
@@ -158,15 +160,13 @@ class Audit:
                 reply = Event(row.at, "assistant", "reply", owner.id_of(key), "", row.thread_id, used)
                 return replace(reply, text=readable(row.text), question=readable(asked.text) if asked else "")
             if isinstance(row, Version):
-                previous = None if row.key == row.fact else stored_before(row.fact).get(key)
-                return _fact_event(row, previous, owner.id_of(row.fact))
+                return _fact_event(row, stored_before.get(key), owner.id_of(row.fact))
             if isinstance(row, Note):
                 # A vault's files are stored as they are, with any secrets.
                 change = _note_event(row, replaced.get(row.previous))
                 return replace(change, text=mask(change.text), previous=mask(change.previous))
             if row.action == "approve":
-                known = [v for v in reader.history(owner.key_of(row.subject or "") or 0) if v.key < key]
-                return replace(row, text=max(known, key=lambda version: version.key).text if known else "")
+                return replace(row, text=stored_before[key].text if key in stored_before else "")
             return row
 
         return [_cut_short(replace(event(key, row), position=key)) for key, row in page]
@@ -189,12 +189,6 @@ def _note_changes(reader: Reader, before: int) -> Iterator[_Row]:
         if key < before and note.path and not (note.deleted and note.previous == moved):
             yield key, note
         moved = note.previous if note.moved_from else None
-
-
-def _predecessors(history: Sequence[Version]) -> dict[int, Version]:
-    """By key, the version that was stored just before each one."""
-    ordered = sorted(history, key=lambda version: version.key)
-    return {new.key: old for old, new in pairwise(ordered)}
 
 
 def _fact_event(version: Version, previous: Version | None, id: str) -> Event:

@@ -79,7 +79,7 @@ class Review:
         end = None if until is False else to_datetime(until, "until", end_of_day=True)
         with self._storage.writing(scope) as tx:
             draft = replace(_take(tx, scope, id), firmness="stated", writer="review")
-            history = tx.history(draft.fact)
+            history = tx.history_since(draft.fact, draft.at)
             # Approval is the user's latest word, so it is not filed behind a change that was made while it waited.
             since = (version.at for version in history if version.key > draft.key and version.at <= tx.owner.now)
             draft = replace(draft, at=max([draft.at, *since]))
@@ -91,8 +91,9 @@ class Review:
             if end and end <= draft.at:
                 raise InvalidInputError(f"It starts on {draft.at.date()}, so it cannot end before that.")
             draft = draft if until is None else replace(draft, expires=end)
+            history = tx.history_since(draft.fact, draft.at)
             same = draft.fact == NEW and find_repeated(tx, draft)
-            version = add_evidence(tx, same, draft) if same else append_version(tx, tx.history(draft.fact), draft)
+            version = add_evidence(tx, same, draft) if same else append_version(tx, history, draft)
             tx.log(user_id, "approve", tx.owner.id_of(version.fact))
         if reworded:
             self._storage.ledger.db.scrub()
@@ -134,12 +135,11 @@ class Review:
 
 def _take(tx: Transaction, scope: Scope, id: str) -> Version:
     """Takes the item out of the queue."""
-    key = tx.owner.key_of(checked_id(id, "id"))
-    for held in tx.pending_reviews():
-        if held.version.key == key and scope.place.sees(held.version.place):
-            tx.remove_reviews([held.version.key])
-            return held.version
-    raise NotFoundError("review item", id)
+    held = tx.pending_review(tx.owner.key_of(checked_id(id, "id")) or NEW)
+    if not (held and scope.place.sees(held.version.place)):
+        raise NotFoundError("review item", id)
+    tx.remove_reviews([held.version.key])
+    return held.version
 
 
 def _forget(tx: Transaction, proposed: Version) -> None:

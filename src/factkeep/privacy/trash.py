@@ -6,9 +6,9 @@ The forget itself is a real one, so nothing else has to know about the trash. Ea
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict
 
-from factkeep.domain.items import Item, Message, PendingReview, Version
+from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.notes import SYSTEM, Write
 from factkeep.domain.results import Receipt
 from factkeep.facts.forgotten_words import BOOKMARK_PREFIXES
@@ -48,7 +48,7 @@ def keeping_copies(tx: Transaction, hours: float) -> Iterator[None]:
     after, texts_after, still_held, still_filed = (
         tx.items(before),
         _note_texts(tx, set(texts)),
-        tx.pending_reviews(),
+        {held.version.key for held in tx.pending_reviews()},
         load_filings(tx),
     )
     entry = _Entry(
@@ -56,7 +56,7 @@ def keeping_copies(tx: Transaction, hours: float) -> Iterator[None]:
         items=[
             (rows.to_dict(item), rows.to_dict(after[key]) if key in after else None) for key, item in before.items()
         ],
-        reviews=[(rows.to_dict(held.version), held.why) for held in reviews if held not in still_held],
+        reviews=[(rows.to_dict(held.version), held.why) for held in reviews if held.version.key not in still_held],
         jobs=[(kind, key) for kind, key in jobs if kind != EMBED and key in before and key not in after],
         notes={
             path: (text, texts_after.get(path, "")) for path, text in texts.items() if texts_after.get(path) != text
@@ -90,7 +90,7 @@ def restore_latest(tx: Transaction, user_id: str) -> Receipt:
         tx.dequeue(kind, [key])
         tx.enqueue(kind, [key])
     for version, why in entry["reviews"]:
-        tx.add_review(PendingReview(cast(Version, rows.from_dict(version)), why))
+        tx.add_review(rows.review_from(version, why))
     for watch, (start, end) in entry["watches"].items():
         watched = tx.bookmark(watch) or []
         tx.set_bookmark(watch, (watched[:start] + watched[end:]) or None)

@@ -156,7 +156,7 @@ def _if_still_latest(tx: Transaction, fact: Version) -> Version | None:
 
 
 def _is_disputed(tx: Transaction, fact: Version) -> bool:
-    return any(held.version.fact == fact.fact for held in tx.pending_reviews())
+    return bool(tx.reviews_about(fact))
 
 
 def _may_merge(gone: Version, kept: Version) -> bool:

@@ -1,7 +1,7 @@
 """Reads one owner's messages, facts and grants."""
 
 import struct
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import groupby
@@ -58,6 +58,9 @@ T = TypeVar("T")
 # SQLite allows 32,766 parameters per statement, and Postgres 65,535.
 _MAX_IN_VALUES = 10_000
 
+# Most changes to a fact touch no version but its last few, however long its history is.
+LATEST_VERSIONS = 6
+
 # Statements that run on every turn are built once, because building one costs more than running it.
 _OWNED = items.c.owner == bindparam("owner")
 _ITEMS = select(items.c.body).where(_OWNED, items.c.body.is_not(None))
@@ -65,6 +68,7 @@ _BY_KEY = _ITEMS.where(in_values(items.c.key))
 _LIVE = _BY_KEY.with_only_columns(items.c.key)
 _BY_IDENTITY = _ITEMS.where(items.c.identity == bindparam("identity"))
 _BY_FACT = _ITEMS.where(items.c.fact == bindparam("fact"))
+_LATEST = _BY_FACT.order_by(items.c.at.desc(), items.c.key.desc()).limit(LATEST_VERSIONS)
 _KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, in_values(items.c.identity))
 _THREAD = _ITEMS.where(items.c.thread == bindparam("thread"), items.c.kind != rows.FACT)
 _BEFORE = _THREAD.where(items.c.key < bindparam("key")).order_by(items.c.key.desc()).limit(bindparam("count"))
@@ -84,6 +88,8 @@ _REJECTED = select(rejections.c.owner).where(
 _BOOKMARK = select(bookmarks.c.body).where(
     bookmarks.c.owner == bindparam("owner"), bookmarks.c.name == bindparam("name")
 )
+_REVIEWS = select(reviews.c.body).where(reviews.c.owner == bindparam("owner")).order_by(reviews.c.key)
+_REVIEW = _REVIEWS.where(reviews.c.key == bindparam("key"))
 _DEPENDENTS = select(sources.c.item).where(sources.c.owner == bindparam("owner"), in_values(sources.c.source))
 
 _WHEN = bindparam("when", type_=items.c.at.type)
@@ -231,9 +237,19 @@ class Reader:
         """A fact's versions in the order they were true; empty if there is no such fact."""
         return sorted(self._all(Version, _BY_FACT, fact=fact), key=lambda version: (version.at, version.key))
 
-    def history_in(self, place: Place, id: str) -> list[Version]:
+    def history_back_to(self, fact: int, far_enough: Callable[[Version], bool]) -> list[Version]:
+        """The end of a fact's history. It includes a version that is `far_enough` back, or else all of them."""
+        latest = self._latest_versions(fact)
+        return latest if len(latest) < LATEST_VERSIONS or any(map(far_enough, latest)) else self.history(fact)
+
+    def history_since(self, fact: int, when: datetime) -> list[Version]:
+        """The end of a fact's history, from no later than the version that was true at `when`, or last before it."""
+        return self.history_back_to(fact, lambda version: version.at <= when and not version.retired)
+
+    def history_in(self, place: Place, id: str, since: datetime | None = None) -> list[Version]:
         """The history of the fact with this public id. Raises `NotFoundError` if `place` cannot see it."""
-        history = self.history(self.owner.key_of(id) or 0)
+        fact = self.owner.key_of(id) or 0
+        history = self.history_since(fact, since) if since else self.history(fact)
         if not history or not place.sees(history[-1].place):
             raise NotFoundError("fact", id)
         return history
@@ -281,9 +297,14 @@ class Reader:
 
     def pending_reviews(self) -> list[PendingReview]:
         """The review queue, oldest first."""
-        statement = select(reviews.c.body).where(reviews.c.owner == self.owner.key).order_by(reviews.c.key)
-        bodies = (rows.decode_json(body, self.codec) for body in self.connection.scalars(statement))
-        return [PendingReview(cast(Version, rows.from_dict(version)), why) for version, why in bodies]
+        return [rows.review_from(*body) for body in self._review_bodies(_REVIEWS)]
+
+    def pending_changes(self) -> list[PendingReview]:
+        """The review queue without the proposals of new facts, which are most of a long one."""
+        return [rows.review_from(version, why) for version, why in self._review_bodies(_REVIEWS) if version["fact"]]
+
+    def pending_review(self, key: int) -> PendingReview | None:
+        return next((rows.review_from(*body) for body in self._review_bodies(_REVIEW, key=key)), None)
 
     def grants(self, name: str) -> list[Grant]:
         return grants_of(self.connection, self.codec, name)
@@ -308,6 +329,12 @@ class Reader:
         """The kind and the item of each of the owner's jobs."""
         statement = select(jobs.c.kind, jobs.c.item).where(jobs.c.owner == bindparam("owner"))
         return [(kind, item) for kind, item in self.rows(statement)]
+
+    def _latest_versions(self, fact: int) -> list[Version]:
+        return self._all(Version, _LATEST, fact=fact)[::-1]
+
+    def _review_bodies(self, statement: Select[Any], **params: object) -> Iterator[Any]:
+        return (rows.decode_json(body, self.codec) for (body,) in self.rows(statement, **params))
 
     def _versions(self, place: Place) -> Select[Any]:
         statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)

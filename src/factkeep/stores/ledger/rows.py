@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import MISSING, fields
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
-from factkeep.domain.items import Citation, Entity, Item, Link, Message, Version
+from factkeep.domain.items import Citation, Entity, Item, Link, Message, PendingReview, Version
 from factkeep.domain.scope import Place
 from factkeep.language.text import packed_terms
 from factkeep.stores.ledger.codec import Codec
@@ -81,6 +81,10 @@ def columns_of(item: Item, codec: Codec) -> dict[str, object]:
 
 def item_from(body: bytes, codec: Codec) -> Item:
     return from_dict(decode_json(body, codec))
+
+
+def review_from(version: dict[str, Any], why: str) -> PendingReview:
+    return PendingReview(cast(Version, from_dict(version)), why)
 
 
 def to_dict(item: Item) -> dict[str, object]:

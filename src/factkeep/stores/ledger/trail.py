@@ -1,12 +1,14 @@
 """Queries for the audit trail. Items, logged events and revisions of notes share one sequence of keys."""
 
-from collections.abc import Collection, Iterator
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Select, bindparam, select
 
-from factkeep.domain.items import Item
+from factkeep.domain.items import Item, Version
 from factkeep.domain.notes import Note
 from factkeep.domain.results import Event
 from factkeep.stores.ledger import rows
@@ -26,6 +28,7 @@ _ITEMS, _EVENTS, _NOTES = (
 )
 _MINE = items.c.owner == bindparam("owner")
 _KINDS = select(items.c.key, items.c.kind).where(_MINE, in_values(items.c.key))
+_VERSION_KEYS = select(items.c.fact, items.c.key).where(_MINE, in_values(items.c.fact))
 _REMOVED_SECTION = select(items.c.thread, items.c.content).where(
     _MINE, items.c.key == bindparam("key"), items.c.kind == "note"
 )
@@ -49,6 +52,16 @@ def events_before(reader: Reader, before: int) -> Iterator[tuple[int, Event]]:
 def notes_before(reader: Reader, before: int) -> Iterator[tuple[int, Note]]:
     for key, body in _newest_first(reader, _NOTES, before):
         yield key, note_from(body, reader.codec)
+
+
+def versions_before(reader: Reader, facts: Mapping[int, int]) -> dict[int, Version]:
+    """For each key in `facts`, the last version of the fact under it that was stored before that key."""
+    stored = defaultdict(list)
+    for fact, key in sorted(map(tuple, reader.rows_in(_VERSION_KEYS, set(facts.values())))):
+        stored[fact].append(key)
+    last = {key: stored[fact][n - 1] for key, fact in facts.items() if (n := bisect_left(stored[fact], key))}
+    found = reader.items(set(last.values()))
+    return {key: version for key, before in last.items() if isinstance(version := found.get(before), Version)}
 
 
 def kinds_of(reader: Reader, keys: Collection[int]) -> dict[int, str]:

@@ -14,7 +14,7 @@ from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.jobs import CATALOG, EMBED
-from factkeep.stores.ledger.reader import Reader
+from factkeep.stores.ledger.reader import LATEST_VERSIONS, Reader
 from factkeep.stores.ledger.schema import (
     bookmarks,
     catalogs,
@@ -68,6 +68,7 @@ class Transaction(Reader):
         """Each item that has been replaced or removed, as it first was. The trash takes its copies from here."""
         self._buffered_inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
         self._pending_reviews: dict[int, PendingReview] | None = None
+        self._review_keys: defaultdict[int | str, set[int]] = defaultdict(set)
         self._new_identities: set[object] = set()
         self._histories: dict[int, list[Version]] = {}
 
@@ -102,6 +103,13 @@ class Transaction(Reader):
         if fact not in self._histories:
             self._histories[fact] = super().history(fact)
         return list(self._histories[fact])
+
+    def _latest_versions(self, fact: int) -> list[Version]:
+        if fact not in self._histories:
+            if len(latest := super()._latest_versions(fact)) == LATEST_VERSIONS:
+                return latest
+            self._histories[fact] = latest
+        return self._histories[fact][-LATEST_VERSIONS:]
 
     def new_key(self) -> int:
         self._size += 1
@@ -180,13 +188,17 @@ class Transaction(Reader):
         return self._execute_for_keys(_DELETE_JOB, keys, of_kind=kind)
 
     def pending_reviews(self) -> list[PendingReview]:
-        if self._pending_reviews is None:
-            self._pending_reviews = {held.version.key: held for held in super().pending_reviews()}
-        return list(self._pending_reviews.values())
+        return list(self._queue().values())
+
+    def reviews_about(self, version: Version) -> list[PendingReview]:
+        """The changes that wait for the version's fact or, if it has none yet, the new facts that say the same."""
+        queue = self._queue()
+        return [queue[key] for key in sorted(self._review_keys[_subject(version)]) if key in queue]
 
     def add_review(self, held: PendingReview) -> None:
         if self._pending_reviews is not None:
             self._pending_reviews[held.version.key] = held
+            self._review_keys[_subject(held.version)].add(held.version.key)
         body = rows.encode_json([rows.to_dict(held.version), held.why], self.codec)
         self._insert(reviews, [{"key": held.version.key, "body": body}])
 
@@ -263,6 +275,13 @@ class Transaction(Reader):
     def _delete_catalog(self) -> None:
         self.connection.execute(delete(catalogs).where(catalogs.c.owner == self.owner.key))
 
+    def _queue(self) -> dict[int, PendingReview]:
+        if self._pending_reviews is None:
+            self._pending_reviews = {held.version.key: held for held in super().pending_reviews()}
+            for key, held in self._pending_reviews.items():
+                self._review_keys[_subject(held.version)].add(key)
+        return self._pending_reviews
+
     def _update_cached_history(self, old: Item | None, new: Item | None) -> None:
         if isinstance(old, Version) and (history := self._histories.get(old.fact)):
             position = bisect_left(history, _HISTORY_ORDER(old), key=_HISTORY_ORDER)
@@ -296,6 +315,10 @@ class Transaction(Reader):
     def _execute_for_keys(self, statement: Executable, keys: Collection[int], **params: object) -> int:
         param_sets = [{"of": self.owner.key, "at_key": key, **params} for key in keys]
         return self.connection.execute(statement, param_sets).rowcount if param_sets else 0
+
+
+def _subject(version: Version) -> int | str:
+    return version.fact or version.gist
 
 
 def _words_of(item: Item) -> object:
