@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from hashlib import blake2b
 from itertools import islice
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
@@ -176,7 +176,9 @@ class Embedder:
 
     def _calibrate(self) -> tuple[bytes, Vectors]:
         if self._calibration is None:
-            probe, *samples = self._split_on_failure([_PROBE, *_CALIBRATION_TEXTS])
+            probe, *samples = (
+                _default_calibration() if self.is_local else self._split_on_failure([_PROBE, *_CALIBRATION_TEXTS])
+            )
             if not probe:
                 raise self._malformed_error()
             self._calibration = probe, unpack(b"".join(filter(None, samples)) or probe, len(probe)).mean(axis=0)
@@ -259,7 +261,18 @@ def _load(embeddings: str | Embeddings | None) -> Embeddings | MiniLM:
         from langchain.embeddings import init_embeddings
 
         return init_embeddings(embeddings)
-    return MiniLM() if embeddings is None else embeddings
+    return _default_model() if embeddings is None else embeddings
+
+
+@cache
+def _default_model() -> MiniLM:
+    """One serves the whole process, since loading takes longer than anything else that a new `Memory` does."""
+    return MiniLM()
+
+
+@cache
+def _default_calibration() -> list[bytes]:
+    return _pack(_default_model().embed_documents([_PROBE, *_CALIBRATION_TEXTS]))
 
 
 def _digest(text: str, use: bytes = b"") -> bytes:
