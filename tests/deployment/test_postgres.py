@@ -120,7 +120,8 @@ def test_a_search_path_gives_a_memory_its_own_schema(on_postgres, url, database_
 def test_a_ledger_of_the_first_format_is_upgraded_in_its_schema(on_postgres, url, database_url):
     with on_postgres(url, database_schema="mem") as old:
         old.remember("Keeps bees", user_id="ana")
-    sql(database_url, "DROP TABLE mem.factkeep_leases; CREATE TABLE mem.factkeep_locks (name varchar PRIMARY KEY)")
+    sql(database_url, "DROP TABLE mem.factkeep_leases, mem.factkeep_catalogs")
+    sql(database_url, "CREATE TABLE mem.factkeep_locks (name varchar PRIMARY KEY)")
     sql(database_url, "UPDATE mem.factkeep_format SET version_num = '1'")
 
     memory = on_postgres(url, database_schema="mem")

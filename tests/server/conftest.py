@@ -86,6 +86,7 @@ def operator(client):
 @pytest.fixture
 def new_user(server, client):
     url, memory, keys = server()
+    memory.extractor.rule = every_statement
 
     def new():
         key, id = next(keys)
