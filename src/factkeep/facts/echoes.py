@@ -3,12 +3,14 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from math import inf
 from operator import itemgetter
 
 from factkeep.domain.items import Item, Message, Origin, Version
 from factkeep.domain.scope import GENERAL
 from factkeep.domain.spans import Span, overlaps
+from factkeep.domain.subsets import has_all_of_one
 from factkeep.language import LANGUAGE
 from factkeep.language.names import entities_in
 from factkeep.language.text import sentences, term_hash, terms
@@ -34,8 +36,11 @@ class Claim:
     def __init__(self, text: str, still_true: str = "") -> None:
         self.terms = set(terms(text)) - {"user"}
         self._telling = self.terms - set(terms(still_true)) or self.terms
-        names = " ".join(entity.name for entity in entities_in(text))
-        self.names = self._telling.intersection(terms(names))
+        self._text = text
+
+    @cached_property
+    def names(self) -> set[str]:
+        return self._telling.intersection(terms(" ".join(entity.name for entity in entities_in(self._text))))
 
     def given_away_by(self, said: set[str], origin: Origin, *, prompted: bool, exact: bool) -> bool:
         """One word is enough in a reply that the claim `prompted`. If `exact`, the user must have said all of it."""
@@ -114,9 +119,9 @@ def restatements(reader: Reader, items: Sequence[Item]) -> Spans:
     """The sentences in any thread, extracted yet or not, that say all that one of the facts among the items does."""
     versions = [item for item in items if isinstance(item, Version)]
     wordings = [words for version in versions if len(words := Claim(version.text).terms) > 1]
-    places = {version.place for version in versions}
+    places, restates = {version.place for version in versions}, has_all_of_one(wordings)
     return {
-        message.key: sentences_that(lambda one: any(map(set(terms(one)).issuperset, wordings)), message.text)
+        message.key: sentences_that(lambda one: restates(set(terms(one))), message.text)
         for message in reader.messages_containing([set(map(term_hash, words)) for words in wordings])
         if GENERAL in places or message.place in places
     }

@@ -28,12 +28,10 @@ class Support(NamedTuple):
     author: str
     quotes: Sequence[str]
     """The quoted words that a person typed. Without any, the proposal is only a report."""
-    questions: str
-    """The assistant's questions that those words answer."""
+    said: str
+    """The assistant's questions that those words answer, and all but the person's own questions in their messages."""
     accepted: str
-    """Those of the questions that did not get a plain no. Their words count as the user's."""
-    statements: str
-    """All that the person said in those messages, less their own questions."""
+    """Those of the assistant's questions that did not get a plain no. Their words count as the user's."""
     reporter: str
     """Who gave the rest: one of `REPORTERS`."""
     bystander: bool
@@ -63,7 +61,9 @@ class Transcript:
             for reply, answer in pairwise(speech)
             if (reply.origin, answer.origin) == ("assistant", "user")
         }
-        self._words: dict[bool, ConversationText] = {}
+        # One long message can have thousands of proposals, which share these.
+        self._exchanges: dict[tuple[int, ...], tuple[str, str]] = {}
+        self._words: dict[tuple[bool, str], ConversationText] = {}
 
     @property
     def text(self) -> str:
@@ -81,16 +81,14 @@ class Transcript:
         typed = {c: words for c in citations if c.message in self._pasted and (words := self._typed(c))}
         spoken = [message for message in cited if any(citation.message == message.key for citation in typed)]
         last = [message for message in (*cited, *spoken) if message.key in self._new][-1]
+        said, accepted = self._exchange(spoken)
         return Support(
             citations,
             last,
             author=(spoken[-1].speaker if spoken else None) or "user",
             quotes=list(typed.values()),
-            questions="\n".join(question for message in spoken for question in self._questions(message)),
-            accepted="\n".join(
-                q for m in spoken if not LANGUAGE.wording.opens_with_no(m.text) for q in self._questions(m)
-            ),
-            statements="\n".join(blank(m.text, [*self._pasted[m.key], *questions_in(m.text)]) for m in spoken),
+            said=said,
+            accepted=accepted,
             reporter=self._reporter(citations),
             bystander=bool(spoken) and self.is_bystander(spoken[-1].speaker),
         )
@@ -99,9 +97,12 @@ class Transcript:
         """A thread's only voice is the user, whatever its name."""
         return len(self._voices) > 1 and is_other_person(speaker, self._user_id)
 
-    def words(self, *, bystander: bool) -> ConversationText:
-        """All that the extractor read. For a fact of a bystander's, no speaker's words count as outside text."""
-        if bystander not in self._words:
+    def words(self, *, bystander: bool, accepted: str = "") -> ConversationText:
+        """All that the extractor read. For a fact of a bystander's, no speaker's words count as outside text.
+
+        The `accepted` questions count as the user's words.
+        """
+        if (bystander, accepted) not in self._words:
             own = [self._user_id]
             outside: list[str] = []
             replies: list[str] = []
@@ -116,8 +117,8 @@ class Transcript:
                     outside.append(message.text)
             others = (fact for fact in self._shown.values() if not self._is_users(fact))
             outside += (fact.text for fact in others if not bystander or fact.author in REPORTERS)
-            self._words[bystander] = ConversationText("\n".join(own), "\n".join(outside), "\n".join(replies))
-        return self._words[bystander]
+            self._words[bystander, accepted] = ConversationText(*map("\n".join, ([*own, accepted], outside, replies)))
+        return self._words[bystander, accepted]
 
     def without_outside_text(self) -> Batch:
         """The batch with only what the user wrote, the questions that they answered, and replies that are safe."""
@@ -149,6 +150,16 @@ class Transcript:
         typed = subtract_spans([span], self._pasted[citation.message])
         text = " ".join(readable(self._messages[citation.message].text[start:end]) for start, end in typed).strip()
         return text if typed == [span] or terms(text) else ""
+
+    def _exchange(self, spoken: Sequence[Message]) -> tuple[str, str]:
+        """`Support.said` and `Support.accepted` for these messages."""
+        keys = tuple(message.key for message in spoken)
+        if keys not in self._exchanges:
+            questions = (question for message in spoken for question in self._questions(message))
+            accepted = (q for m in spoken if not LANGUAGE.wording.opens_with_no(m.text) for q in self._questions(m))
+            statements = (blank(m.text, [*self._pasted[m.key], *questions_in(m.text)]) for m in spoken)
+            self._exchanges[keys] = "\n".join([*questions, *statements]), "\n".join(accepted)
+        return self._exchanges[keys]
 
     def _questions(self, answer: Message) -> list[str]:
         reply = self._asked.get(answer.key)

@@ -83,10 +83,14 @@ def watch_threads(
         for key in reply.used:
             given[key].add(reply.thread_id)
     asking = {asked_in if len(told) <= _MOST_WATCHED_ELSEWHERE else None}
-    watched = defaultdict(list)
+    # Every later reply in a thread is checked against these, so what was said many times is watched once.
+    threads_of: defaultdict[str, set[str | None]] = defaultdict(set)
     for key, thread_ids, text in told:
+        threads_of[text] |= thread_ids | given[key] | asking
+    watched = defaultdict(list)
+    for text, thread_ids in threads_of.items():
         claim = Claim(text)
-        for thread_id in filter(None, thread_ids | given[key] | asking) if claim.terms else ():
+        for thread_id in filter(None, thread_ids) if claim.terms else ():
             watched[thread_id].append([list(map(tx.codec.short, words)) for words in (claim.terms, claim.names)])
     for thread_id, digests in watched.items():
         _append(tx, _of_thread(tx, thread_id), digests)

@@ -59,6 +59,10 @@ class ConversationText:
         return roots(self.replies)
 
     @cached_property
+    def borrowed_roots(self) -> set[str]:
+        return self.reply_roots.union(*(one.roots for one in self.outside_sentences)) - self.own_roots
+
+    @cached_property
     def own_sentences(self) -> list[Sentence]:
         return _sentences_of(self.own)
 
@@ -170,10 +174,11 @@ def _is_rearranged(text: str, words: ConversationText) -> bool:
     """Whether the user's words in `text` are put together, or negated, as in outside text and not as the user did."""
     said, negated = roots(text) & words.own_roots, LANGUAGE.wording.is_negated(text)
 
-    def best_fit(sentences: Iterable[Sentence]) -> int:
-        return max((len(said & one.roots) - (one.negated != negated) for one in sentences), default=0)
+    def fit(sentence: Sentence) -> int:
+        return len(said & sentence.roots) - (sentence.negated != negated)
 
-    return best_fit(words.outside_sentences) > max(best_fit(words.own_sentences), 1)
+    best_outside = max(map(fit, words.outside_sentences), default=0)
+    return best_outside > 1 and all(fit(sentence) < best_outside for sentence in words.own_sentences)
 
 
 def _sentences_of(text: str) -> list[Sentence]:
@@ -183,6 +188,7 @@ def _sentences_of(text: str) -> list[Sentence]:
 
 def _unsaid(text: str, words: ConversationText, known: str) -> set[str]:
     """The roots of `text` that are neither known nor the user's. "Ave" counts as "Avenue", and "dont" as "never"."""
-    said = words.own_roots | roots(known)
-    unsaid = {root for root in roots(text) - said if not (root.isalpha() and root[:3] in said)}
+    unsaid = roots(text)
+    for said in (words.own_roots, roots(known)):
+        unsaid = {root for root in unsaid - said if not (root.isalpha() and root[:3] in said)}
     return unsaid - roots(" ".join(LANGUAGE.wording.NEGATIONS))

@@ -101,7 +101,7 @@ class Validator:
             return [draft]
         if proposal.action == "add":
             return self._checked_addition(draft, support, words)
-        return self._checked_change(draft, proposal, support, words)
+        return self._checked_change(draft, proposal, support)
 
     def _against_known_medicine(self, added: Proposal) -> Proposal:
         """An addition that gives another dose of a known medicine, or says that it was stopped, as an update.
@@ -144,9 +144,7 @@ class Validator:
         if expires and (expires <= version.at or version.category == ALLERGY):
             version = replace(version, expires=None)
         action = proposal.action if proposal.action in ("forget", "fiction") else "store"
-        return Draft(
-            version, last.at, f"{support.questions}\n{support.statements}", None, support.bystander, proposal, action
-        )
+        return Draft(version, last.at, support.said, None, support.bystander, proposal, action)
 
     def _reported(self, draft: Draft, support: Support) -> list[Draft]:
         """The draft as something that was only reported: never an instruction, never pinned, and with no address."""
@@ -180,7 +178,7 @@ class Validator:
         instruction = version.kind == "procedure"
         # An option that the user only accepted is still the assistant's account of it.
         if version.pinned or instruction or not roots(version.text).isdisjoint(roots(support.typed)):
-            words = replace(words, own=f"{words.own}\n{support.accepted}")
+            words = self._transcript.words(bystander=support.bystander, accepted=support.accepted)
 
         fair = _is_fair_paraphrase(version, words)
         echoes_reply = not words.reply_roots.isdisjoint(roots(version.text) - words.own_roots)
@@ -197,12 +195,11 @@ class Validator:
             return [*self._reported(draft, support), _in_users_words(draft, support)]
         return self._reported(draft, support)
 
-    def _checked_change(
-        self, draft: Draft, proposal: Proposal, support: Support, words: ConversationText
-    ) -> list[Draft]:
+    def _checked_change(self, draft: Draft, proposal: Proposal, support: Support) -> list[Draft]:
         """What an update, a retirement or a forget comes to, given that the extractor has read outside text."""
         version, old = draft.version, proposal.follows or self._shown.get(proposal.target or "")
-        words, known = replace(words, own=f"{words.own}\n{support.accepted}"), old.text if old else ""
+        words = self._transcript.words(bystander=support.bystander, accepted=support.accepted)
+        known = old.text if old else ""
         updates = proposal.action == "update"
         fair = not updates or _is_fair_paraphrase(version, words, known)
 
@@ -280,9 +277,7 @@ def _in_users_words(draft: Draft, support: Support) -> Draft:
 def _without_borrowed_names(draft: Draft, words: ConversationText) -> Draft:
     """The draft less the entities and links that only outside text names."""
     version = draft.version
-    borrowed = (
-        words.reply_roots.union(*(one.roots for one in words.outside_sentences)) - words.own_roots - roots(version.text)
-    )
+    borrowed = words.borrowed_roots - roots(version.text)
     entities = tuple(e for e in version.entities if borrowed.isdisjoint(roots(" ".join((e.name, *e.aliases)))))
     links = tuple(link for link in version.links if borrowed.isdisjoint(roots(f"{link.subject} {link.object}")))
     return draft._replace(version=replace(version, entities=entities, links=links))

@@ -209,7 +209,7 @@ def _last_message(reader: Reader, thread_id: str | None) -> _Choice:
     guarded |= sentences_that(lambda sentence: LANGUAGE.health.safety_category(sentence, None), message.text)
     if not guarded:
         return _Choice([message], {})
-    going = [one for fact in facts if not fact.pinned for one in versions_to_remove(reader.history(fact.fact), fact)]
+    going = versions_to_remove(reader, (fact for fact in facts if not fact.pinned))
     rest = sentences_that(bool, message.text) - guarded
     return _Choice(going, {message.key: rest}, spared=len(guarded))
 
@@ -255,9 +255,9 @@ def _find_topic(reader: Reader, items: Sequence[Item], request: ForgetRequest, t
         return not version.pinned or 2 * len(wanted & words) >= len(words)
 
     going = list(filter(is_meant, on_topic))
-    kept = quoted_by([*unrelated, *(version for version in on_topic if version.pinned and version not in going)])
+    kept = quoted_by([*unrelated, *(version for version in on_topic if version.pinned and not is_meant(version))])
     return _Choice(
-        [one for version in going for one in versions_to_remove(reader.history(version.fact), version)],
+        versions_to_remove(reader, going),
         {key: set(subtract_spans(spans, kept[key])) for key, spans in statements.items()},
         len({v.fact for v in on_topic} - {v.fact for v in going}) + len(matching) - len(in_reach),
     )

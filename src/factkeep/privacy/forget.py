@@ -1,6 +1,7 @@
 """A forget: collect what depends on it, redact, write tombstones, commit and scrub."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -27,6 +28,7 @@ from factkeep.notes.vault.attach import sync_forgotten
 from factkeep.notes.vault.sync import VaultSync
 from factkeep.privacy import trash
 from factkeep.stores.ledger import tombstones
+from factkeep.stores.ledger.reader import Reader
 from factkeep.stores.ledger.tombstones import of_item
 from factkeep.stores.ledger.transaction import Transaction
 from factkeep.stores.sqlite_files import leftover_file_warnings
@@ -153,22 +155,29 @@ def withdraw(tx: Transaction, chosen: Sequence[Item], keys: Collection[int] = ()
 
     `keys` may name messages of theirs that have expired, and whose facts are still there.
     """
-    keys, chosen = {*keys, *(item.key for item in chosen)}, list(chosen)
+    keys, unsupported = {*keys, *(item.key for item in chosen)}, []
     for item in tx.dependents_of(keys):
         if isinstance(item, Version) and item.key not in keys:
             others = tuple(citation for citation in item.citations if citation.message not in keys)
             if others != item.citations and (others or item.writer == "direct"):
                 tx.replace(item, replace(item, citations=others))
             elif others != item.citations:
-                chosen += versions_to_remove(tx.history(item.fact), item)
+                unsupported.append(item)
     trash.purge(tx, lambda _: True)
     stop_watching(tx, {item.thread_id for item in chosen if isinstance(item, Message) and item.thread_id})
-    return forget_items(tx, chosen, keep_digests=False)
+    return forget_items(tx, [*chosen, *versions_to_remove(tx, unsupported)], keep_digests=False)
 
 
-def versions_to_remove(history: Sequence[Version], version: Version) -> Sequence[Version]:
+def versions_to_remove(reader: Reader, versions: Iterable[Version]) -> list[Version]:
     """Without its last version a fact would fall back to one that is no longer true, so then all of them go."""
-    return history if version.parents or version.key == history[-1].key else [version]
+    by_fact = defaultdict(list)
+    for version in versions:
+        by_fact[version.fact].append(version)
+    going = []
+    for fact, some in by_fact.items():
+        history = reader.history(fact)
+        going += history if any(version.parents or version.key == history[-1].key for version in some) else some
+    return going
 
 
 def _with_dependents(tx: Transaction, chosen: Sequence[Item]) -> list[Version]:
@@ -179,7 +188,7 @@ def _with_dependents(tx: Transaction, chosen: Sequence[Item]) -> list[Version]:
         gone |= {item.key: item for item in found if isinstance(item, Version)}
         resting = tx.dependents_of(set(map(_id_key, found)))
         derived = (item for item in resting if isinstance(item, Version))
-        found = [v for one in derived for v in versions_to_remove(tx.history(one.fact), one) if v.key not in gone]
+        found = [version for version in versions_to_remove(tx, derived) if version.key not in gone]
     return list(gone.values())
 
 

@@ -8,7 +8,7 @@ import orjson
 
 from factkeep.domain.inputs import clean_text
 from factkeep.domain.items import NEW, PendingReview, Version, firmness_rank
-from factkeep.domain.spans import overlaps
+from factkeep.facts.echoes import quoted_by, quotes_any
 from factkeep.facts.versions import add_evidence, append_version
 from factkeep.language import LANGUAGE
 from factkeep.language.text import terms
@@ -86,8 +86,7 @@ def replace_verbatim(tx: Transaction, verbatim: Version) -> list[Version]:
 
 def shares_words(one: Version, other: Version) -> bool:
     """Whether the two quote any of the same words of a message."""
-    pairs = ((a, b) for a in one.citations for b in other.citations if a.message == b.message)
-    return any(overlaps((a.start, a.end), (b.start, b.end)) for a, b in pairs)
+    return quotes_any(one, quoted_by([other]))
 
 
 def draft_summary(text: str, cited: Sequence[Version], shown: Sequence[Version]) -> Version | None:

@@ -24,6 +24,7 @@ from factkeep.domain.items import (
 )
 from factkeep.domain.results import Event
 from factkeep.domain.scope import GENERAL, SPACE_MARK, Place
+from factkeep.domain.subsets import has_all_of_one
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import in_values
@@ -227,10 +228,10 @@ class Reader:
 
     def messages_containing(self, wanted: Sequence[Collection[int]]) -> list[Message]:
         """The user and assistant messages that contain all the term hashes of at least one of `wanted`."""
-        packed = [[struct.pack("<I", term) for term in hashes] for hashes in wanted]
+        is_wanted = has_all_of_one(wanted)
         chat = select(items.c.key, items.c.terms).where(_OWNED, items.c.kind.in_(("user", "assistant")))
-        found = [(key, self.codec.decrypt(terms)) for key, terms in (self.rows(chat) if wanted else ()) if terms]
-        keys = {key for hashes in packed for key, terms in found if all(map(terms.__contains__, hashes))}
+        found = ((key, self.codec.decrypt(terms)) for key, terms in (self.rows(chat) if wanted else ()) if terms)
+        keys = [key for key, terms in found if is_wanted(set(struct.unpack(f"<{len(terms) // 4}I", terms)))]
         return list(self.messages(keys).values())
 
     def history(self, fact: int) -> list[Version]:

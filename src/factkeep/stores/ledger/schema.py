@@ -96,7 +96,7 @@ items = Table(
     Index("factkeep_items_stamp", "owner", "stamp"),
     Index("factkeep_items_thread", "owner", "thread", "key"),
     Index("factkeep_items_identity", "owner", "identity"),
-    Index("factkeep_items_fact", "owner", "fact"),
+    Index("factkeep_items_fact", "owner", "fact", "at", "key"),
 )
 
 # The vectors of an item's visible text, as int8 rows packed by `Embedder.embed`. Two embedders coexist during a

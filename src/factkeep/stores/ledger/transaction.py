@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from math import isqrt
 from operator import attrgetter
 
@@ -18,6 +19,7 @@ from factkeep.stores.ledger.reader import LATEST_VERSIONS, Reader
 from factkeep.stores.ledger.schema import (
     bookmarks,
     catalogs,
+    embedders,
     events,
     items,
     jobs,
@@ -43,6 +45,8 @@ _DELETE = {
     for column in (vectors.c.item, sources.c.source, jobs.c.item, reviews.c.key)
 }
 _DELETE_JOB = _DELETE[jobs].where(jobs.c.kind == bindparam("of_kind"))
+_DELETE_VECTOR = _DELETE[vectors].where(vectors.c.embedder == bindparam("of_embedder"))
+_EMBEDDERS = select(embedders.c.id)
 _DELETE_SOURCE = _DELETE[sources].where(sources.c.item == bindparam("of_item"))
 _HISTORY_ORDER = attrgetter("at", "key")
 
@@ -145,7 +149,7 @@ class Transaction(Reader):
         self._execute_for_keys(_DELETE_SOURCE, before - after, of_item=new.key)
         self._insert(sources, [{"source": source, "item": new.key} for source in after - before])
         if old is None or old.visible != new.visible:
-            self._execute_for_keys(_DELETE[vectors], [new.key])
+            self._delete_vectors([new.key])
             self.dequeue(EMBED, [new.key])
             self._embed([new])
 
@@ -162,14 +166,15 @@ class Transaction(Reader):
             self._execute_for_keys(_UPDATE_ITEM, [item.key], stamp=self._stamp(), **cleared)
             self._execute_for_keys(_DELETE_SOURCE, _sources(item), of_item=item.key)
             self._update_cached_history(item, None)
-        for table in (vectors, jobs):
-            self._execute_for_keys(_DELETE[table], [item.key for item in removed])
+        keys = [item.key for item in removed]
+        self._delete_vectors(keys)
+        self._execute_for_keys(_DELETE[jobs], keys)
 
     def attach_vectors(self, keys: Collection[int]) -> None:
         """Finishes the embed jobs of those items whose text is still what was embedded."""
         ready = [item for item in self.items(keys).values() if item.visible in self._embedded]
         done = [item.key for item in ready]
-        self._execute_for_keys(_DELETE[vectors].where(vectors.c.embedder == self.owner.embedder), done)
+        self._execute_for_keys(_DELETE_VECTOR, done, of_embedder=self.owner.embedder)
         self._embed(ready)
         self.dequeue(EMBED, done)
         self._execute_for_keys(_UPDATE_ITEM, done, stamp=self._stamp(len(done)))
@@ -274,6 +279,15 @@ class Transaction(Reader):
 
     def _delete_catalog(self) -> None:
         self.connection.execute(delete(catalogs).where(catalogs.c.owner == self.owner.key))
+
+    def _delete_vectors(self, keys: Collection[int]) -> None:
+        """The embedder comes before the item in the table's key. Unless it is named, each delete scans the owner."""
+        for embedder in self._embedders if keys else ():
+            self._execute_for_keys(_DELETE_VECTOR, keys, of_embedder=embedder)
+
+    @cached_property
+    def _embedders(self) -> Sequence[int]:
+        return self._connection.scalars(_EMBEDDERS).all()
 
     def _queue(self) -> dict[int, PendingReview]:
         if self._pending_reviews is None:

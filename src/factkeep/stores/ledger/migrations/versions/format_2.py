@@ -1,7 +1,7 @@
 """Format 2: a message may have the fields `given` and `edited_at`, which a reader of format 1 would fail on.
 
 Old records are valid as they are. Locks in Postgres become leases. Each large owner is queued to have a catalog
-stored.
+stored. A fact's versions are indexed in the order they were true.
 """
 
 import sqlalchemy as sa
@@ -25,6 +25,8 @@ def upgrade() -> None:
         sa.Column("version", sa.BigInteger, nullable=False),
         sa.Column("body", sa.LargeBinary, nullable=False),
     )
+    op.drop_index("factkeep_items_fact")
+    op.create_index("factkeep_items_fact", "factkeep_items", ["owner", "fact", "at", "key"])
     if op.get_bind().dialect.name == "postgresql":
         # Unpacking a compressed one would take longer than sending it.
         op.execute("ALTER TABLE factkeep_catalogs ALTER COLUMN body SET STORAGE EXTERNAL")
