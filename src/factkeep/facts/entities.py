@@ -124,7 +124,10 @@ class Entities:
             return graph.view(reader, start, checked_count(limit, "limit"))
 
     def merge(self, *names: str, user_id: str, agent_id: str | None = None, project_id: str | None = None) -> Profile:
-        """Makes one entity, under the first name, of all that go by these. A name that is new becomes an alias."""
+        """Makes one entity, under the first name, of all that go by these. A name that is new becomes an alias.
+
+        It cannot be undone. The names are written onto the entity's facts, so they last as long as one of those does.
+        """
         scope = Scope(user_id, agent_id, project_id)
         if len(names) < 2:
             raise InvalidInputError('merge takes two or more names, such as merge("Wilhelmina", "Mina", user_id=...).')

@@ -38,6 +38,10 @@ class MemoryNodes:
     `compile`. The state needs no other key. Agents inside the graph get memory from `MemoryMiddleware`, and then
     leave the saving to these nodes.
 
+    A message that a node writes in the user's role is saved only if the user typed those very words, in answer to an
+    `interrupt` or as a string in an input that has no `messages`. A message that gets a fixed reply and never reaches
+    `prompt` is not saved.
+
     Args:
         memory: By default a `Memory` made from the settings.
         default_user: Whose memory a run uses if it names nobody. Without it, such a run is an error.

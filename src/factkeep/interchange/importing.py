@@ -65,6 +65,17 @@ def import_from(
     Everything is searchable on return, and extraction follows as it does after `add`. Running it again adds only what
     is new, so it is safe to repeat after a failure.
 
+    In a folder or ZIP, an export's files are found by their names, because other files may be uploads with somebody
+    else's words. If one part is damaged, it is reported and the others are imported. A SQLite checkpointer must be
+    given by its path.
+
+    Only the user's own messages become facts about them. A request to forget, or not to remember, is left out with the
+    exchanges that it names, and removes nothing that is already stored. A note or block replaces another only if that
+    one was also imported and has not been edited.
+
+    A factkeep export is checked whole before any of it is stored, and grants no access. A shared fact in it is restored
+    only if the user may write in its space, or was its admin and the name is still free.
+
     Args:
         memory: The memory to import into.
         source: The path of a file, folder or ZIP, the bytes of a file or ZIP, a checkpointer, or the Postgres URL of

@@ -577,6 +577,9 @@ class Memory:
     ) -> Fact:
         """Changes a fact by adding a version to it, if anything differs. The fact keeps its id and its history.
 
+        New text keeps the fact's scope, and the end date and links that it still supports. Any doubt about the fact
+        that waits for review is settled.
+
         Args:
             fact_id: The fact's id.
             text: The new text.
@@ -787,6 +790,10 @@ class Memory:
         From a shared space it removes the facts and notes that they alone wrote. A consent policy other than
         "automatic" is kept, so that erasing does not turn memory back on.
 
+        A space with no other member is removed too, unless it is public. A thread that only `add` has named is deleted
+        if its checkpoints name the user, and is listed in the receipt if they name nobody. Extraction or consolidation
+        that is running meanwhile cannot bring anything back.
+
         Args:
             user_id: The user to erase.
             agent_id: Remove only what was stored under this agent.
@@ -823,6 +830,10 @@ class Memory:
         """Tidies the facts: re-extracts verbatim ones, merges duplicates, adds summaries and archives unused ones.
 
         It then compacts the vector index. Without a model it only merges identical facts, archives and compacts.
+
+        A fact that changes while the model reads it is left alone. A second run changes nothing and calls no model. A
+        fact counts as a decision, and keeps its words, if it has the category "decision" or wording such as "chose" or
+        "ruled out".
 
         Args:
             user_id: Consolidate only this user. By default it consolidates every user.

@@ -124,6 +124,11 @@ class Archive:
         `page` or `cell`. Running it again embeds only what changed, and removes the files that are gone or can no
         longer be read.
 
+        Reading a file fetches nothing and runs nothing. A table is one line for each row, and each passage of a long
+        table starts with its first row. Word's headings are the paragraphs with a Heading or Title style. A PDF is read
+        in the order that it was written, and its pages are counted from the first in the file. If the `documents` extra
+        is missing, a folder's files that need it are skipped and keep their earlier passages.
+
         Args:
             path: A file, a folder, or the bytes of a file. In a folder, hidden files and those in `.gitignore` are left
                 out, and a file that cannot be read is reported and does not stop the others.

@@ -65,6 +65,10 @@ class Vault:
     ) -> VaultStatus:
         """Attaches a folder to the user's notes, and reads the notes in it.
 
+        A folder with no git repository gets one, unless a repository around it already tracks it. Commits wait during a
+        merge or a rebase. Nothing is committed that git ignores or would pass through a filter such as git-crypt, nor
+        to a SHA-256 repository or a split or sparse index. A file keeps its line endings and byte-order mark.
+
         Args:
             folder: The folder, which is created if it does not exist. By default a user who has none gets one inside
                 the data folder, unless the data is encrypted or in Postgres, where plain local files are unexpected.
@@ -142,6 +146,9 @@ class Vault:
 
     def project(self, name: str, *, user_id: str) -> Project:
         """Finds a project that is not archived.
+
+        A project is a note or a folder under Projects. A folder's main note is the one named like the folder, or else a
+        README, an index or an overview. An index or a template, such as "Projects/Template.md", is not a project.
 
         Args:
             name: Its name, title, id or alias, or the path of its main note.
@@ -390,6 +397,12 @@ class Vault:
 
     def sleeptime(self, *, user_id: str) -> SleeptimeReport:
         """Writes decisions and lessons from conversations into their projects' notes, and consolidates the facts.
+
+        What was said under a `project_id` goes in that project's note, which is created if need be. From other threads
+        it takes what follows a project's name or, if it was not said to a particular agent, belongs to the only or the
+        active project. A model words each line; with none, English sentences such as "We decided..." are copied. A
+        later decision replaces the line that it outdates. If you edit a line, what was first said is no longer
+        recalled.
 
         Args:
             user_id: The user whose vault this is.
