@@ -1,4 +1,4 @@
-# Servers for factkeep, reachable from this machine only. See docs/stores.md.
+# Servers for factkeep, reachable from this machine only. See docs/reference/stores.md.
 #
 #   docker compose up -d --wait postgres
 #   FACTKEEP_STORE=postgres

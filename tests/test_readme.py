@@ -12,6 +12,7 @@ from anthropic.types import Model
 from openai.types import EmbeddingModel
 from openai.types.shared import chat_model
 
+from factkeep import Memory
 from tests.providers import CLAUDE_MODEL, OPENAI_MODEL, Call, Data, Provider, messages_of
 
 ROOT = Path(__file__).parents[1]
@@ -20,7 +21,7 @@ NAMING_PAGES = ["README.md", ".env.example"]
 
 
 def test_models_are_named_only_in_the_readme_and_the_example_settings():
-    patterns = ("docs/*.md", "notebooks/*.ipynb", "src/**/*.py", "benchmarks/**/*.py", "nodes/*.py")
+    patterns = ("docs/**/*.md", "notebooks/*.ipynb", "src/**/*.py", "benchmarks/**/*.py", "nodes/*.py")
     files = [file for pattern in patterns for file in ROOT.glob(pattern)]
     assert [file.name for file in files if NAMED.search(file.read_text())] == []
 
@@ -42,6 +43,20 @@ def test_no_model_that_is_named_has_been_shut_down():
         else:
             assert model in (*get_args(chat_model.ChatModel), *get_args(EmbeddingModel))
             assert shutdown_of(model) > date.today(), model  # noqa: DTZ011
+
+
+def test_the_context_that_is_shown_is_what_the_model_is_given():
+    [shown] = re.findall(r"```text\n(.*?)\n```", (ROOT / "README.md").read_text(), re.DOTALL)
+    chat = [
+        ("user", "Which restaurant near the river is quiet?"),
+        ("assistant", "Try Casa Lume, and book the terrace."),
+    ]
+    with Memory() as memory:
+        said = ["I'm allergic to nuts.", "I'm vegetarian and I live in Porto."]
+        memory.add(said, user_id="ana", thread_id="t1", at="2026-03-05")
+        memory.add(chat, user_id="ana", thread_id="t2", at="2026-05-20")
+        memory.flush()
+        assert memory.context("Which restaurant did you suggest?", user_id="ana", now="2026-06-13").text == shown
 
 
 def pantry(item: str) -> str:

@@ -30,13 +30,13 @@ _APP = ("graph/app.py", "nodes/agent.py", "stores/memory.py", "stores/server.py"
 
 
 def examples(checkout):
-    pages = [checkout / "README.md", *sorted(checkout.glob("docs/*.md"))]
+    pages = [checkout / "README.md", *sorted(checkout.glob("docs/**/*.md"))]
     found = {page.name: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.M) for page in pages}
     return {name: code for name, code in found.items() if code}
 
 
 def documented_imports(checkout):
-    patterns = ("README.md", "docs/*.md", "notebooks/*.ipynb", *_APP)
+    patterns = ("README.md", "docs/**/*.md", "notebooks/*.ipynb", *_APP)
     text = "\n".join(file.read_text() for pattern in patterns for file in checkout.glob(pattern))
     shown = re.findall(r"from (factkeep[\w.]*) import ([\w, ]+)", text)
     named = {f"{module}:{name.strip()}" for module, names in shown for name in names.split(",")}
