@@ -25,6 +25,7 @@ from benchmarks.datasets import History, load
 from benchmarks.recall_speed import searching, timed
 from benchmarks.systems import REPLY, InstantModel, Site, Turn, open_agent, open_factkeep, open_mem0
 from factkeep import build_graph
+from tests.postgres import Postgres
 
 CONVERSATIONS, TURNS_A_THREAD = 50, 10
 # As little as a script can do to search with mem0ai and the same local model.
@@ -130,18 +131,25 @@ async def converse(name: str, turn: Callable[[str, str], object], texts: list[st
 
 
 def crowd(texts: list[str], scratch: Path) -> None:
-    with open_factkeep(new_site(scratch)) as ours:
+    _crowd(texts, partial(new_site, scratch))
+    with Postgres(fsync="on") as server:
+        _crowd(texts, lambda: Site("postgres", new_site(scratch).folder, server.new_database()))
+
+
+def _crowd(texts: list[str], make_site: Callable[[], Site]) -> None:
+    with open_factkeep(site := make_site()) as ours:
         graph = build_graph(InstantModel(REPLY), memory=ours.memory)
 
         def our_turn(user: str, text: str) -> object:
             return graph.ainvoke({"messages": text}, {"configurable": {"thread_id": user, "user_id": user}})
 
-        asyncio.run(converse("factkeep", our_turn, texts, ours.settle))
-    # SqliteSaver has no async methods, and mem0ai's own async calls also run on threads.
-    with open_turns("stock", new_site(scratch)) as turn:
-        asyncio.run(
-            converse("stock", lambda user, text: asyncio.to_thread(turn, user, user, text), texts, lambda: None)
-        )
+        asyncio.run(converse(f"factkeep on {site.store}", our_turn, texts, ours.settle))
+    with open_turns("stock", make_site()) as turn:
+        # SqliteSaver has no async methods, and mem0ai's own async calls also run on threads.
+        def their_turn(user: str, text: str) -> object:
+            return asyncio.to_thread(turn, user, user, text)
+
+        asyncio.run(converse(f"stock on {site.store}", their_turn, texts, lambda: None))
 
 
 def key(history: History, scratch: Path) -> None:

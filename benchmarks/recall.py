@@ -67,7 +67,9 @@ def beside_peers(locomo: list[History], stores: Sequence[str], scratch: Path) ->
         ("system", "store", "one, indexed before the next", "one, indexed in the background", "bulk, less embedding"),
         writing,
     )
-    _table("What memory adds to a turn (ms)", ("store", "bare agent", "factkeep", "stock stack"), turns)
+    header = ("store", "bare agent", "factkeep", "stock stack", "factkeep's processor time", "the stock stack's")
+    _table("What memory adds to a turn (ms)", header, turns)
+    print(f"\nEmbedding a question alone takes {speed.embedding_alone(locomo):.1f} ms.")
 
 
 def _searches(store: str, systems: dict[str, Opener], sites: dict[str, Site], locomo: list[History]) -> list[tuple]:
@@ -80,7 +82,7 @@ def _searches(store: str, systems: dict[str, Opener], sites: dict[str, Site], lo
     return rows
 
 
-def _turns(ours: Site, theirs: Site, locomo: list[History]) -> tuple[float, float, float]:
+def _turns(ours: Site, theirs: Site, locomo: list[History]) -> tuple[float, ...]:
     with (
         open_agent(None) as bare,
         open_agent(theirs.folder / "checkpoints.sqlite") as saving,
@@ -88,7 +90,7 @@ def _turns(ours: Site, theirs: Site, locomo: list[History]) -> tuple[float, floa
         open_mem0(theirs) as mem0,
     ):
         base, *others = speed.turns([bare, factkeep.turn(), mem0.turn(saving)], locomo, factkeep.settle)
-    return base, others[0] - base, others[1] - base
+    return base.wait, *(one.wait - base.wait for one in others), *(one.processor - base.processor for one in others)
 
 
 def contexts(sets: Callable[[str], list[History]], names: Sequence[str], keep: Path, embeddings: str | None) -> None:

@@ -12,7 +12,7 @@ from benchmarks.recall_quality import recall
 from benchmarks.systems import LocalEmbeddings, Opener, Site, System, Turn
 
 _WARM_UP = Question("What did we talk about?", "", frozenset())
-_TURNS, _TURNS_A_THREAD, _WARM_UP_TURNS = 100, 10, 10
+_TURNS, _TURNS_A_THREAD = 100, 10
 _GROWTH_QUESTIONS = 200
 
 
@@ -22,6 +22,13 @@ class Searched(NamedTuple):
     p95: float
     first: float
     """The median of each user's first search, in a process whose models are loaded."""
+
+
+class TurnCost(NamedTuple):
+    wait: float
+    """The median time until a turn returns."""
+    processor: float
+    """The mean processor time in this process, on all threads, until extraction and indexing are done too."""
 
 
 def timed(call: Callable[[], object]) -> float:
@@ -75,16 +82,26 @@ def searching(system: System, histories: Sequence[History]) -> Searched:
     return Searched(fmean(shares), median(times), _p95(times), median(firsts))
 
 
-def turns(agents: Sequence[Turn], histories: Sequence[History], settle: Callable[[], None]) -> list[float]:
-    """The median turn of each agent. They take a thread each in rotation, for a user who has a history."""
+def turns(agents: Sequence[Turn], histories: Sequence[History], settle: Callable[[], None]) -> list[TurnCost]:
+    """What a turn of each agent costs. They take a thread each in rotation, for a user who has a history."""
     user = histories[0].user_id
-    texts = [message["content"] for message in histories[1].messages[: _WARM_UP_TURNS + _TURNS]]
-    times: list[list[float]] = [[] for _ in agents]
+    texts = [message["content"] for message in histories[1].messages[: _TURNS_A_THREAD + _TURNS]]
+    waits: list[list[float]] = [[] for _ in agents]
+    busy: list[list[float]] = [[] for _ in agents]
     for start in range(0, len(texts), _TURNS_A_THREAD):
-        for agent, taken in zip(agents, times, strict=True):
-            taken += [timed(partial(agent, user, f"t{start}", text)) for text in texts[start : start + _TURNS_A_THREAD]]
+        for agent, waited, worked in zip(agents, waits, busy, strict=True):
+            before, said = time.process_time(), texts[start : start + _TURNS_A_THREAD]
+            waited += [timed(partial(agent, user, f"t{start}", text)) for text in said]
             settle()
-    return [median(taken[_WARM_UP_TURNS:]) for taken in times]
+            worked.append((time.process_time() - before) * 1000 / _TURNS_A_THREAD)
+    # The first thread warms up.
+    return [TurnCost(median(w[_TURNS_A_THREAD:]), fmean(b[1:])) for w, b in zip(waits, busy, strict=True)]
+
+
+def embedding_alone(histories: Sequence[History]) -> float:
+    """The median time that the default model takes for one of the questions."""
+    embed = LocalEmbeddings().embed_query
+    return median(timed(partial(embed, question.text)) for history in histories for question in history.questions)
 
 
 def one_user(histories: Sequence[History], size: int) -> History:

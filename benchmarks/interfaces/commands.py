@@ -51,7 +51,12 @@ _TOOLS = {
 _ROUTES = {
     "search": lambda d: ("POST", "search", {"query": d.talk.question()}),
     "context": lambda d: ("POST", "context", {"query": d.talk.question()}),
+    "profile": lambda d: ("GET", "profile"),
     "facts": lambda d: ("GET", "facts"),
+    "browse": lambda d: ("GET", "browse/items"),
+    "threads": lambda d: ("GET", "browse/threads?limit=10"),
+    "replies": lambda d: ("GET", "replies"),
+    "explain": lambda d: ("GET", f"replies/{d.reply}"),
     "history": lambda d: ("GET", f"facts/{d.fact()}/history"),
     "status": lambda d: ("GET", "status"),
     "audit": lambda d: ("GET", "audit?limit=25"),

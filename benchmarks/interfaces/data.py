@@ -140,6 +140,7 @@ class Data:
             memory.flush()
             memory.consent.set("automatic", user_id=USER)
             self._held_ids = [item.id for item in memory.review.pending(user_id=USER)]
+            self.reply = memory.audit.replies(user_id=USER)[0].subject
             self.entity = memory.entities.list(user_id=USER, limit=1)[0].name
 
     def _copy_database(self, source: str, target: str) -> None:

@@ -7,7 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from benchmarks.interfaces.data import NOTE, USER, Data, Interface
+from benchmarks.interfaces.data import LONG_THREAD, NOTE, USER, Data, Interface
 from factkeep import Memory
 from factkeep.interchange import export_to, import_from
 from factkeep.memory import maintenance
@@ -27,7 +27,16 @@ def _queued(data: Data) -> tuple[str]:
 _CALLS = {
     "search": lambda d: ("search", d.talk.question()),
     "context": lambda d: ("context", d.talk.question()),
+    "last time": lambda d: ("context", "What did we talk about last time?"),
+    "overview": lambda d: ("context", f"List all that I have told you about {d.entity}, in order."),
+    "profile": lambda d: ("profile",),
+    "digest": lambda d: ("threads.digest", LONG_THREAD),
     "facts": lambda d: ("facts",),
+    "facts of a kind": lambda d: ("facts", {"kind": "procedure"}),
+    "browse": lambda d: ("browse.items",),
+    "threads": lambda d: ("browse.threads", {"limit": 10}),
+    "replies": lambda d: ("audit.replies",),
+    "explain": lambda d: ("audit.explain", d.reply),
     "history": lambda d: ("history", d.fact()),
     "status": lambda d: ("status",),
     "audit": lambda d: ("audit.trail", {"limit": 25}),
@@ -39,6 +48,7 @@ _CALLS = {
     "review approve": lambda d: ("review.approve", d.pending_reviews()),
     "remember": lambda d: ("remember", d.talk.statement()),
     "update": lambda d: ("update", d.fact(), d.talk.statement()),
+    "correct": lambda d: ("correct", d.fact(), d.talk.statement()),
     "block write": lambda d: ("blocks.write", "human", d.talk.statement()),
     "archive insert": lambda d: ("archive.insert", d.talk.paragraph()),
     "archive search": lambda d: ("archive.search", d.talk.question()),

@@ -49,6 +49,9 @@ class Talk:
     def question(self) -> str:
         return self._one(_QUESTIONS)
 
+    def person(self) -> str:
+        return self._one(("{person}",))
+
     def paragraph(self, sentences: int = 6) -> str:
         return " ".join(self._one(_REMARKS) for _ in range(sentences))
 

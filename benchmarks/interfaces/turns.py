@@ -1,4 +1,4 @@
-"""A turn of an agent: in the graph, in `create_agent` with the middleware, and under `langgraph dev`."""
+"""A turn of an agent: in the graph, with the middleware, under `with_memory`, and under `langgraph dev`."""
 
 import asyncio
 import json
@@ -11,13 +11,14 @@ from langchain.agents import create_agent
 
 from benchmarks.interfaces.agent import LOOK_UP, agent_of
 from benchmarks.interfaces.data import LONG_THREAD, USER, Data, Interface
-from factkeep import MemoryMiddleware, build_graph
+from factkeep import MemoryMiddleware, build_graph, with_memory
 from tests.app.server import dev_server
 
 _TURNS = {
     "turn": lambda d: (d.thread(), f"{d.talk.statement()} {d.talk.question()}"),
     "turn in a long thread": lambda d: (LONG_THREAD, d.talk.question()),
     "turn with a tool": lambda d: (d.thread(), LOOK_UP + d.talk.question()),
+    "turn that forgets": lambda d: (d.thread(), f"Forget what I said about {d.talk.person()}."),
 }
 _APP = {
     "dependencies": ["."],
@@ -54,6 +55,13 @@ def _middleware(data: Data) -> Iterator[Callable[..., object]]:
 
 
 @contextmanager
+def _wrapped(data: Data) -> Iterator[Callable[..., object]]:
+    with data.memory() as memory:
+        graph = with_memory(create_agent(**agent_of(memory)), memory)
+        yield lambda *turn: graph.invoke(*_turn(*turn))
+
+
+@contextmanager
 def _dev(data: Data) -> Iterator[Callable[..., object]]:
     def turn(thread: str, text: str) -> None:
         input, config = _turn(thread, text)
@@ -71,5 +79,6 @@ INTERFACES = {
     "graph": Interface(_graph, _TURNS),
     "async-graph": Interface(_async_graph, _TURNS),
     "middleware": Interface(_middleware, _TURNS),
+    "with-memory": Interface(_wrapped, _TURNS),
     "dev": Interface(_dev, _TURNS, calls=1),
 }
