@@ -2,12 +2,13 @@
 
     python -m benchmarks.erasing
 
-The ledger and the checkpoints are each grown to the given size, by copying one user's rows under other names. One user
-then takes turn after turn in the process that erases, and later in another process. The model answers at once. Times
-are in milliseconds; a turn counts as "during" if any of it overlaps the call.
+The ledger and the checkpoints are each grown to the given size, by copying one user's rows under other names. The
+copies are not in the vector store. One user then takes turn after turn in the process that erases, and later in another
+process. The model answers at once. Times are in milliseconds; a turn counts as "during" if any of it overlaps the call.
 """
 
 import argparse
+import os
 import sqlite3
 import tempfile
 import time
@@ -18,6 +19,7 @@ from pathlib import Path
 from statistics import median, quantiles
 from threading import Thread
 from typing import Any
+from uuid import uuid4
 
 from benchmarks.interfaces.text import Talk
 from factkeep import Memory, build_graph
@@ -107,20 +109,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--megabytes", type=int, default=500, help="of each file")
     parser.add_argument("--messages", type=int, default=500, help="of each user")
+    parser.add_argument("--folder", type=Path, help="keep the data here, and use it again if it is there")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        with Memory(folder) as memory:
-            add_user(memory, "other", options.messages)
-        grow(folder / "ledger.sqlite", _LEDGER_COPIES, "(owner * 31 + :salt) % (1 << 48)", options.megabytes)
-        grow(folder / "checkpoints.sqlite", _THREAD_COPIES, ":salt || substr(thread_id, -2)", options.megabytes)
+        folder = options.folder or Path(scratch)
+        if not (folder / "ledger.sqlite").exists():
+            with Memory(folder) as memory:
+                add_user(memory, "other", options.messages)
+            grow(folder / "ledger.sqlite", _LEDGER_COPIES, "(owner * 31 + :salt) % (1 << 48)", options.megabytes)
+            grow(folder / "checkpoints.sqlite", _THREAD_COPIES, ":salt || substr(thread_id, -2)", options.megabytes)
+            # Or else the first erase would wait for the copies to reach the disk.
+            os.sync()
         print(
             "| call | process | its time | usual turn: median / p95 / slowest | turn during it |\n" + "|---" * 5 + "|"
         )
         with Memory(folder) as memory:
             for where in ("same", "another"):
-                add_user(memory, where, options.messages)
-                measure(memory, where, where)
+                add_user(memory, user := f"erased-{uuid4().hex[:8]}", options.messages)
+                measure(memory, where, user)
 
 
 if __name__ == "__main__":

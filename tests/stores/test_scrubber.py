@@ -142,6 +142,25 @@ def test_the_file_is_not_checkpointed_while_its_pages_are_being_cleared(churned,
     assert scrubber._File.clear is clear
 
 
+def test_a_sweep_neither_waits_for_a_scrub_under_way_nor_repeats_it(churned, monkeypatch):
+    file, syncs = churned(), []
+    sweeper = Scrubber(file.path, threading.Lock())
+
+    def sweep_meanwhile(_):
+        syncs.append(file.is_pending())
+        sweeper.finish(wait=False)
+
+    monkeypatch.setattr(scrubber._File, "sync", sweep_meanwhile)
+    file.scrub()
+    sweeper.finish(wait=True)
+    assert syncs == [True, True]
+
+    file.delete(0.5)
+    file.scrub(thorough=False)
+    Scrubber(file.path, threading.Lock()).finish(wait=False)
+    assert not file.deleted() & file.on_disk()
+
+
 def test_a_copy_between_two_rows_of_a_page_is_cleared(churned):
     file = churned()
     file.db.execute("PRAGMA secure_delete=OFF")

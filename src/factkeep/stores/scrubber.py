@@ -12,7 +12,7 @@ unused bytes ourselves. That is safe for two reasons:
   our reading its layout and our writing to it, while other writers go on appending to the log.
 
 What they append may carry a copy along, even to another page. So the pages in the log are cleared in a second round,
-and those logged during that one in a third, which alone holds the write lock.
+and again in a third, which alone holds the write lock and finds little left to write. Last, the log is emptied.
 """
 
 import mmap
@@ -24,7 +24,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from factkeep.domain.errors import StorageError
 
@@ -50,21 +50,31 @@ class Scrubber:
     def __init__(self, path: Path, write_lock: AbstractContextManager[object]) -> None:
         self._path = path
         self._write_lock = write_lock
+        self._turn = FileLock(path.parent / "locks" / f"scrub-{path.stem}")
 
     def scrub(self, *, thorough: bool) -> None:
         """Without `thorough`, a large file only has its log emptied. `user_version` is 1 while the rest is pending."""
-        with FileLock(self._path.parent / "locks" / f"scrub-{self._path.stem}"), self._connect() as writer:
-            small = _pragma(writer, "page_count") <= _QUICK_REWRITE_PAGES
-            if small or (thorough and not _can_be_cleared(writer)):
-                with self._write_lock:
-                    _mark_pending(writer)
-                    writer.execute("VACUUM")
-            elif thorough:
-                self._clear_unused_bytes(writer)
-            self._empty_log(writer)
-            if small or thorough:
-                with self._write_lock:
-                    writer.execute("PRAGMA user_version = 0")
+        with self._turn.acquire(poll_interval=0.01), self._connect() as writer:
+            self._scrub(writer, thorough=thorough)
+
+    def finish(self, *, wait: bool) -> None:
+        """Does what is still pending once any scrub under way has ended. Without `wait`, it returns if there is one."""
+        with suppress(Timeout), self._turn.acquire(blocking=wait, poll_interval=0.01), self._connect() as writer:
+            if _pragma(writer, "user_version"):
+                self._scrub(writer, thorough=True)
+
+    def _scrub(self, writer: sqlite3.Connection, *, thorough: bool) -> None:
+        small = _pragma(writer, "page_count") <= _QUICK_REWRITE_PAGES
+        if small or (thorough and not _can_be_cleared(writer)):
+            with self._write_lock:
+                _mark_pending(writer)
+                writer.execute("VACUUM")
+        elif thorough:
+            self._clear_unused_bytes(writer)
+        self._empty_log(writer)
+        if small or thorough:
+            with self._write_lock:
+                writer.execute("PRAGMA user_version = 0")
 
     def _clear_unused_bytes(self, writer: sqlite3.Connection) -> None:
         with self._write_lock:

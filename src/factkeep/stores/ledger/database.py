@@ -238,19 +238,25 @@ class SqliteDatabase(Database):
                 yield connection
 
     def scrub(self, *, thorough: bool = False) -> None:
-        try:
-            with using_sqlite():
-                Scrubber(self._path, self._writer).scrub(thorough=thorough)
-        except (sqlite3.Error, OSError) as error:
-            raise StorageError(f"The ledger failed: {error}. {self._advice}") from error
+        with self._scrubber() as scrubber:
+            scrubber.scrub(thorough=thorough)
 
     def sweep(self, *, now: bool) -> None:
         with self.read() as connection:
             pending = connection.exec_driver_sql("PRAGMA user_version").scalar()
         started = time.monotonic()
         if pending and (now or started >= self._next_sweep):
-            self.scrub(thorough=True)
+            with self._scrubber() as scrubber:
+                scrubber.finish(wait=now)
             self._next_sweep = started + (time.monotonic() - started) / _MAX_SWEEP_TIME_SHARE
+
+    @contextmanager
+    def _scrubber(self) -> Iterator[Scrubber]:
+        try:
+            with using_sqlite():
+                yield Scrubber(self._path, self._writer)
+        except (sqlite3.Error, OSError) as error:
+            raise StorageError(f"The ledger failed: {error}. {self._advice}") from error
 
     def _begin(self, *, snapshot: bool, long: bool) -> str:
         return "BEGIN" if snapshot else "BEGIN IMMEDIATE"
