@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 
 from benchmarks.agent_use import load_users, replay
 from factkeep import ConfigurationError, InvalidInputError, build_graph, memory_tools
+from factkeep.recall import profile as profiles
 from factkeep.testing import ScriptedChatModel
+from tests.extractors import Proposing, every_statement
 from tests.facts.talk import Talk, add, retire
 from tests.graph.runs import at, last_prompt
 
@@ -378,3 +380,47 @@ def test_advice_takes_from_documents_only_what_is_on_its_subject(memory):
     memory.flush()
     [hit] = memory.context("Find a restaurant for tonight", **ANA).hits
     assert "Casa Lume" in hit.text
+
+
+def test_a_shared_space_gives_a_message_about_the_user_at_most_its_nearest_passage(memory):
+    shared = {"user_id": "bo", "space": "office"}
+    memory.spaces.create("office", user_id="bo")
+    memory.spaces.grant("office", "ana", "read", user_id="bo")
+    for number, text in enumerate(["Salaries are paid on the 25th.", "The printer is upstairs.", "Badges open gates."]):
+        memory.archive.ingest(text.encode(), name=f"{number}.txt", **shared)
+    memory.notes.write("parking.md", "Parking is free after six.", **shared)
+    memory.flush()
+
+    def passages(message):
+        return [hit.text for hit in memory.context(message, **ANA).hits]
+
+    assert passages("Find a restaurant for tonight") == []
+    assert passages("When do I get my wages?") == ["0.txt\nSalaries are paid on the 25th."]
+    assert ["Parking" in text for text in passages("Can I leave my car here?")] == [True]
+
+
+def test_a_models_fact_comes_with_a_later_one_that_amends_it(make_memory):
+    memory = make_memory(extractor=Proposing(every_statement), workers=0, profile=False)
+    booked, moved = "Booked Hotel Alfama, arriving in June", "Now arriving a week after June ends"
+    tell(memory, booked, moved, "Saw a dentist in June")
+    hits = memory.context("Which Alfama hotel?", **ANA).hits
+    assert [(hit.text, "neighbour" in hit.reasons) for hit in hits] == [(booked, False), (moved, True)]
+
+
+def test_a_fact_with_no_message_is_not_favoured_over_one_from_a_short_chat(memory):
+    memory.remember("My kayak is red.", user_id="bo")
+    memory.add(["My kayak is red.", "Hello there.", "Goodbye now."], thread_id="t", **ANA)
+    memory.flush()
+    [lone], [said] = (memory.search("kayak", limit=1, user_id=user) for user in ("bo", "ana"))
+    assert lone.reasons["session subject"] <= said.reasons["session subject"] + 0.01
+
+
+def test_the_profile_is_chosen_again_only_when_a_fact_changes(memory, monkeypatch):
+    tell(memory, *LIFE[:2])
+    choices, by_need = [], profiles._by_need
+    monkeypatch.setattr(profiles, "_by_need", lambda *given: choices.append(given) or by_need(*given))
+    assert told(memory, "Hello") == told(memory, "Thanks")
+    assert len(choices) == 1
+    memory.forget(next(fact.id for fact in memory.facts(**ANA) if "Austin" in fact.text), **ANA)
+    tell(memory, LIFE[3])
+    assert ("Austin" in told(memory, "Hello"), "vegetarian" in told(memory, "Hello")) == (False, True)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from factkeep.domain.items import Item, Message, Version
 from factkeep.domain.results import Hit
 from factkeep.domain.spans import GAP
@@ -14,6 +16,7 @@ from factkeep.recall.excerpts import excerpt
 from factkeep.recall.matching import AnalyzedItem
 from factkeep.recall.query import Query
 from factkeep.recall.ranking import RankedItem
+from factkeep.recall.relevance import SMALL_TALK
 from factkeep.recall.user_index import UserIndex
 from factkeep.stores.ledger.rows import from_micros
 
@@ -35,8 +38,10 @@ _WIDENED = 12
 _SHORT_ANSWER_WORDS = 3
 # The context is taken to be full once this many results in a row have not fitted.
 _MOST_TOO_LONG = 4
-# If room is left, this many come with what an agent did about them, where that was said in at most so many terms.
-_WITH_OUTCOMES, _LONGEST_OUTCOME = 8, 30
+# If room is left, this many come with what followed from them, where that takes at most so many terms.
+_WITH_SEQUELS, _LONGEST_SEQUEL = 8, 30
+# Two facts are on the same matter if they share this many terms, each of which at most so many items have.
+_SHARED_TERMS, _RARE = 2, 12
 
 
 def dated(index: UserIndex, items: Iterable[AnItem]) -> list[tuple[AnItem, Said]]:
@@ -67,10 +72,12 @@ def add_ranked(
         if hit and rank < _WITH_NEIGHBOURS:
             for other, text in _neighbours(index, result, hit.text, exchange=cues.asks_reply):
                 _add_neighbour(builder, index, other, text, hit)
-    for result in ranked[:_WITH_OUTCOMES]:
-        index = indexes[result.source.space]
-        if outcome := _outcome(index, result):
-            _add_neighbour(builder, index, outcome.item, outcome.text, result.hit())
+    for result in ranked[:_WITH_SEQUELS]:
+        if builder.room * _CHARS_PER_TOKEN < _SHORTEST_EXCERPT:
+            break
+        index, is_fact = indexes[result.source.space], isinstance(result.match.analyzed.item, Version)
+        if sequel := _later_fact(index, result) if is_fact else _outcome(index, result):
+            _add_neighbour(builder, index, sequel.item, sequel.text, result.hit())
 
 
 def _add_result(
@@ -93,6 +100,22 @@ def _add_neighbour(builder: ContextBuilder, index: UserIndex, item: Item, text: 
     builder.add_recalled(item, hit, _said(index, item))
 
 
+def _later_fact(index: UserIndex, result: RankedItem) -> AnalyzedItem | None:
+    """The newest fact on the same matter from a later chat, with which a model may have meant to replace this one."""
+    fact, allowed = result.match.analyzed, result.source.allowed
+    if fact.is_quoted_fact:
+        return None
+    hashes = [term for passage in fact.passages for term in passage.hashes - SMALL_TALK]
+    with index.lock:
+        catalog, key = index.catalog, fact.item.key
+        holders = [keys for keys in catalog.postings.items_with(hashes) if len(keys) <= _RARE] if hashes else []
+        keys, shared = np.unique(np.concatenate([[key], *holders]), return_counts=True)
+        keys = keys[(shared >= _SHARED_TERMS) & (keys > key) & (keys < len(allowed))]
+        keys = keys[allowed[keys] & catalog.is_fact[keys] & (catalog.length[keys] <= _LONGEST_SEQUEL)]
+        keys = keys[catalog.session[catalog.source[keys]] != catalog.session[catalog.source[key]]]
+        return next(iter(index.load_items(keys[-1:].tolist()).values()), None)
+
+
 def _outcome(index: UserIndex, result: RankedItem) -> AnalyzedItem | None:
     """The short reply in which an agent said what its tools had done about a user's message."""
     asked, allowed = result.match.analyzed.item, result.source.allowed
@@ -102,7 +125,7 @@ def _outcome(index: UserIndex, result: RankedItem) -> AnalyzedItem | None:
         # A tool's result may lie between them.
         while key and not (catalog.is_reply[key] or catalog.is_user_message[key]):
             key = int(catalog.after[key])
-        is_short_reply = catalog.is_reply[key] and catalog.length[key] <= _LONGEST_OUTCOME
+        is_short_reply = catalog.is_reply[key] and catalog.length[key] <= _LONGEST_SEQUEL
         reply = index.load_items([key]).get(key) if is_short_reply and key < len(allowed) and allowed[key] else None
     return reply if reply and isinstance(reply.item, Message) and reply.item.tainted else None
 

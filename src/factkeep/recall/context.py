@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from factkeep.domain.items import Item, Message, Origin, Owner, Version
@@ -28,6 +29,7 @@ _LONGEST_PROFILE_FACT = 240
 _SHORTEST_PINNED = 60
 # Not `strftime`'s, which follow the host's locale.
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_ORIGINS = get_args(Origin)
 
 Section: TypeAlias = Literal["profile", "instructions", "memories"]
 
@@ -53,14 +55,11 @@ class Said(NamedTuple):
 
 class _Line(NamedTuple):
     section: Section
-    said: Said
+    position: tuple[date, Said]
+    chat: tuple[date, int]
+    """Lines that follow one another go under one date if this is equal. Only memories tell threads apart."""
     text: str
     hits: list[Hit]
-
-    @property
-    def chat(self) -> tuple[date, int]:
-        """Lines that follow one another go under one date if this is equal. Only memories tell threads apart."""
-        return self.said.at.date(), self.said.thread * (self.section == "memories")
 
 
 class ContextBuilder:
@@ -162,12 +161,11 @@ class ContextBuilder:
             remark, in_every_prompt = self.remarks.get(item.fact), section != "memories" or item.pinned
             text += (remark.safe if in_every_prompt else remark.full) if remark else ""
             text += f" [{hit.id}]" if self._ids and section != "profile" else ""
-        line, lines = _Line(section, said, text, list(hits)), self._in_order[section]
-        place = bisect(lines, _position(line), key=_position)
-        before, after = lines[max(place - 1, 0) : place], lines[place : place + 1]
-        new_dates = _count_chats([*before, line, *after]) - _count_chats([*before, *after])
-        cost = tokens_in(f"  {text}\n") + new_dates * tokens_in(_day(said.at.date(), section))
-        cost += self._opening_cost(section)
+        day, lines = said.at.date(), self._in_order[section]
+        line = _Line(section, (day, said), (day, said.thread * (section == "memories")), text, list(hits))
+        place = bisect(lines, line.position, key=attrgetter("position"))
+        cost = tokens_in(f"  {text}\n") + self._opening_cost(section)
+        cost += _new_dates(lines, place, line) * _DATE_TOKENS[section]
         if self._tokens + cost > budget:
             return False
         self._lines.append(line)
@@ -183,8 +181,7 @@ class ContextBuilder:
         return isinstance(item, Message) or (is_plain_quote(item) and not self._ids and item.fact not in self.remarks)
 
     def _opening_cost(self, section: Section) -> int:
-        is_open = bool(self._in_order[section])
-        return 0 if is_open else tokens_in(_TEMPLATES[section].format(lines="", today=_day(self._now.date())) + "\n")
+        return 0 if self._in_order[section] else _OPENING_TOKENS[section]
 
     def _render(self, section: Section) -> str:
         """A chat's first line has its date, and the others are indented under it."""
@@ -210,12 +207,18 @@ def _day(day: date, section: Section = "memories") -> str:
     return f"{day} {_WEEKDAYS[day.weekday()]}" if section == "memories" else str(day)
 
 
-def _position(line: _Line) -> tuple[date, Said]:
-    return line.said.at.date(), line.said
+_OPENING_TOKENS = {
+    section: tokens_in(template.format(lines="", today=_day(date.max)) + "\n")
+    for section, template in _TEMPLATES.items()
+}
+_DATE_TOKENS = {section: tokens_in(_day(date.max, section)) for section in _TEMPLATES}
 
 
-def _count_chats(lines: Sequence[_Line]) -> int:
-    return len(list(groupby(line.chat for line in lines)))
+def _new_dates(lines: Sequence[_Line], place: int, line: _Line) -> int:
+    """How many more dates are shown once `line` is inserted. One that splits another chat's lines adds two."""
+    before = lines[place - 1].chat if place else None
+    after = lines[place].chat if place < len(lines) else None
+    return 0 if line.chat in (before, after) else 1 + (before is not None and before == after)
 
 
 def _label(section: Section, item: Item, hit: Hit, said: Said, now: datetime) -> str:
@@ -223,7 +226,7 @@ def _label(section: Section, item: Item, hit: Hit, said: Said, now: datetime) ->
     if section == "instructions":
         named = zip(("as agent", "in project"), item.place, strict=True)
         return " ".join(f"{label} {quoted_for_tags(name)}" for label, name in named if name)
-    who = hit.author if hit.author in get_args(Origin) else quoted_for_tags(hit.author)
+    who = hit.author if hit.author in _ORIGINS else quoted_for_tags(hit.author)
     notes = []
     if isinstance(item, Message):
         who = who if item.origin in ("user", hit.author) else f"{item.origin} {quoted_for_tags(hit.author)}"

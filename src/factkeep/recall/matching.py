@@ -35,6 +35,7 @@ _MAX_ANALYZED_CHARS = 2000
 _BYTES_PER_ITEM = 2000
 _BYTES_PER_CHAR = 24
 _MAX_MENTIONED_SPAN_DAYS = 40
+_LONGEST_PLEASANTRY = 80
 _TIME_WORDS = frozenset(map(term_hash, LANGUAGE.queries.TIME_WORDS))
 
 # Containing all of the query's terms is worth this much cosine similarity.
@@ -214,6 +215,17 @@ class AnalyzedItem:
         return bool(pasted(self.text))
 
     @cached_property
+    def is_pleasantry(self) -> bool:
+        is_short = isinstance(self.item, Message) and len(self.text) <= _LONGEST_PLEASANTRY
+        return is_short and LANGUAGE.small_talk.is_pleasantry(self.text)
+
+    @cached_property
+    def is_forget_request(self) -> bool:
+        """One that could not be carried out still names what the user wants left alone."""
+        is_short = isinstance(self.item, Message) and self.item.origin == "user" and len(self.passages) == 1
+        return is_short and LANGUAGE.forgetting.parse_forget_request(self.text) is not None
+
+    @cached_property
     def lacks_time(self) -> bool:
         """It is in English, and has neither a word for a time nor a date."""
         return self._lacks_time_words and not self._mentioned_days
@@ -257,8 +269,7 @@ class AnalyzedItem:
 
     def share_of(self, phrases: Sequence[bytes]) -> float:
         """The share of a query's phrases that the text has."""
-        in_order = b"".join(passage.in_order for passage in self.passages)
-        return sum(map(in_order.__contains__, phrases)) / max(len(phrases), 1)
+        return sum(map(self._terms_in_order.__contains__, phrases)) / (len(phrases) or 1)
 
     def mentions_days(self, wanted: Iterable[Days]) -> bool:
         """Whether the text mentions one of these days, for example as "last Friday"."""
@@ -271,6 +282,10 @@ class AnalyzedItem:
     @cached_property
     def in_english(self) -> bool:
         return LANGUAGE.recognises(self.text[:_MAX_ANALYZED_CHARS])
+
+    @cached_property
+    def _terms_in_order(self) -> bytes:
+        return b"".join(passage.in_order for passage in self.passages)
 
     @cached_property
     def _lacks_time_words(self) -> bool:
@@ -341,6 +356,8 @@ def match(
 
 def facts_or_message(message: Match, facts: Sequence[Match]) -> list[Match]:
     """Chooses what to show for a matching message: its facts, best first, if one captures the match, or else itself."""
+    if not facts:
+        return [message]
     ordered = sorted(facts, key=lambda fact: -fact.strength)
     return ordered if any(_can_replace(fact, message) for fact in ordered) else [message]
 

@@ -50,7 +50,12 @@ def profile_facts(index: UserIndex, view: View, user_id: str) -> tuple[list[Vers
         keys = keys[_in_users_name(catalog, keys, user_id)]
         newest = keys[np.lexsort((keys, catalog.at[keys]))[::-1]]
         few = len(newest) <= FEW_FACTS
-        chosen = list(dict.fromkeys(_by_need(index, newest)))[: FEW_FACTS if few else _MOST_FACTS]
+        # Any change to a fact raises its stamp, so this tells whether the last choice still stands.
+        candidates = (hash(newest.tobytes()), int(catalog.stamp[newest].max(initial=0)))
+        if index.profile is None or index.profile[0] != candidates:
+            needed = list(dict.fromkeys(_by_need(index, newest)))
+            index.profile = candidates, needed[: FEW_FACTS if few else _MOST_FACTS]
+        chosen = index.profile[1]
         loaded = index.load_items(chosen)
     items = (loaded[key].item for key in chosen if key in loaded)
     return [item for item in items if isinstance(item, Version) and not item.is_reported], few

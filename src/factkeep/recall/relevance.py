@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
+from itertools import compress
 from statistics import fmean
 
 import numpy as np
@@ -38,8 +39,7 @@ _WEAK_TOTAL = 7.0
 _SAME_QUESTION_SIMILARITY = 0.8
 # A request can also carry information ("Book a table at Noma"), so it must be more similar to count as a repeat.
 _SAME_REQUEST_SIMILARITY = 0.92
-_LONGEST_COURTESY = 80
-_SMALL_TALK = frozenset(map(term_hash, LANGUAGE.queries.SMALL_TALK))
+SMALL_TALK = frozenset(map(term_hash, LANGUAGE.queries.SMALL_TALK))
 
 
 def select_relevant(query: Query, ranked: Sequence[RankedItem]) -> list[RankedItem]:
@@ -56,14 +56,21 @@ def select_relevant(query: Query, ranked: Sequence[RankedItem]) -> list[RankedIt
     # What a task or an overview needs is spread thin, where a pointed question has one answer.
     is_broad = query.cues.asks_advice or query.cues.asks_overview
     least = best - _MAX_GAP_IF_BROAD if is_broad else max(best - _MAX_GAP, min(_FLOOR, best - _MAX_GAP_BELOW_FLOOR))
-    kept = [r for r in ranked if r.total >= least and not (_is_forget_request(r.match) or _is_courtesy(r))]
-    if query.cues.asks_advice:
-        # Any taste of the user's may bear on advice, but a document must be on its subject.
-        chance = _chance_strength(item_count)
-        kept = [result for result in kept if not _is_document(result.match) or result.match.strength >= chance]
+    kept = [r for r in ranked if r.total >= least and not (r.match.analyzed.is_forget_request or _is_courtesy(r))]
+    kept = _without_unrelated_documents(query, kept, item_count)
     if query.cues.asks_overview:
         kept = _spread_over_time(kept)
     return kept if query.cues.asks_conversation or query.cues.asks_reply else _without_chatter(query, kept)
+
+
+def _without_unrelated_documents(query: Query, ranked: list[RankedItem], item_count: int) -> list[RankedItem]:
+    """Anything that the user said may bear on a message about them, but a document must be on its subject."""
+    least = _chance_strength(item_count)
+    if not query.cues.asks_advice:
+        # If no passage beats chance, the nearest may still answer in other words.
+        strengths = [result.match.strength for result in ranked if _is_reference(result)]
+        least = min(least, max([_MIN_STRENGTH_IF_LIKELY, *strengths]))
+    return [result for result in ranked if not _is_reference(result) or result.match.strength >= least]
 
 
 def _spread_over_time(ranked: Sequence[RankedItem]) -> list[RankedItem]:
@@ -77,19 +84,10 @@ def _spread_over_time(ranked: Sequence[RankedItem]) -> list[RankedItem]:
     return spread
 
 
-def _is_forget_request(match: Match) -> bool:
-    """A request that could not be carried out still names what the user wants left alone."""
-    item = match.analyzed.item
-    is_short = isinstance(item, Message) and item.origin == "user" and len(match.analyzed.passages) == 1
-    return is_short and LANGUAGE.forgetting.parse_forget_request(match.analyzed.text) is not None
-
-
 def _is_courtesy(result: RankedItem) -> bool:
     """Whether it is a mere "great, thanks", which ranks only for being near a match. A yes to a question is more."""
-    analyzed = result.match.analyzed
-    if not isinstance(analyzed.item, Message) or result.match.keywords or "answers a like question" in result.reasons:
-        return False
-    return len(analyzed.text) <= _LONGEST_COURTESY and LANGUAGE.small_talk.is_pleasantry(analyzed.text)
+    is_wanted = result.match.keywords or "answers a like question" in result.reasons
+    return not is_wanted and result.match.analyzed.is_pleasantry
 
 
 def demote_repeats(query: Query, ranked: Sequence[RankedItem]) -> list[RankedItem]:
@@ -106,8 +104,11 @@ def demote_repeats(query: Query, ranked: Sequence[RankedItem]) -> list[RankedIte
 
 def _without_chatter(query: Query, ranked: Sequence[RankedItem]) -> list[RankedItem]:
     """Drops questions and replies that add no new word to the statements found, and questions on other subjects."""
-    statements = [result.match.analyzed for result in ranked if _is_statement(result.match)]
-    known_terms = _SMALL_TALK.union(
+    stating = [_is_statement(result.match) for result in ranked]
+    if all(stating) or not any(stating):
+        return list(ranked)
+    statements = [result.match.analyzed for result in compress(ranked, stating)]
+    known_terms = SMALL_TALK.union(
         *(term.forms for term in query.terms), *(p.hashes for r in statements for p in r.passages)
     )
 
@@ -116,9 +117,9 @@ def _without_chatter(query: Query, ranked: Sequence[RankedItem]) -> list[RankedI
         # An old question says nothing of the user's tastes, however like this one it is.
         is_weak = query.cues.asks_advice or (result.total < _WEAK_TOTAL and not result.match.keywords)
         off_subject = is_weak and all(passage.question for passage in passages)
-        return not _is_statement(result.match) and (off_subject or all(p.hashes <= known_terms for p in passages))
+        return off_subject or all(p.hashes <= known_terms for p in passages)
 
-    return [result for result in ranked if not (statements and is_chatter(result))]
+    return [result for result, states in zip(ranked, stating, strict=True) if states or not is_chatter(result)]
 
 
 def _any_strong_match(need: Need, matches: Sequence[Match], item_count: int) -> bool:
@@ -137,8 +138,10 @@ def _chance_strength(item_count: int) -> float:
     return _CHANCE_STRENGTH + _CHANCE_STRENGTH_PER_TENFOLD * math.log10(item_count)
 
 
-def _is_document(match: Match) -> bool:
-    return isinstance(item := match.analyzed.item, Message) and item.origin == "document"
+def _is_reference(result: RankedItem) -> bool:
+    """Whether it is from a document, or from a note in a shared space. Neither is about the user."""
+    item, is_shared = result.match.analyzed.item, result.source.space is not None
+    return isinstance(item, Message) and (item.origin == "document" or (item.origin == "note" and is_shared))
 
 
 def _is_generic_remark(match: Match) -> bool:

@@ -41,6 +41,8 @@ _MAX_OWN_SIMILARITY, _MAX_LENT_SIMILARITY = 0.5, 0.7
 # A query is mostly about the first speaker that it names: "What did Ana tell Bo?". The others count for this much.
 _LATER_SPEAKER = 0.6
 _MOST_NAMES = 3
+# A fact with no message counts as one of a session this long, or it would outrank any that came from a conversation.
+_LONE_FACT_SESSION = 3
 # The length penalty starts at this many terms, and stops growing at this multiple of them.
 _UNPENALIZED_LENGTH, _MAX_LENGTH_RATIO = 40, 5
 
@@ -259,7 +261,8 @@ def _session_signals(catalog: Catalog, query: Query, keys: Keys, similarity: Sim
     if query.cues.asks_overview:
         # An overview draws on many sessions, so the best match must not favour its own.
         best[:] = best.max()
-    mean = np.bincount(of_key, similarity.whole) / catalog.session_length[sessions].clip(1)
+    lengths = np.where(catalog.is_fact[sessions], _LONE_FACT_SESSION, catalog.session_length[sessions].clip(1))
+    mean = np.bincount(of_key, similarity.whole) / lengths
     return {"session meaning": best[of_key], "session subject": mean[of_key].astype(np.float32)}
 
 

@@ -42,6 +42,8 @@ class UserIndex:
         self._nearest = nearest
         self._max_bytes = max_bytes
         self.version = 0
+        self.profile: tuple[object, list[int]] | None = None
+        """What tells apart the facts that the profile was last chosen from, and the keys of those chosen."""
         self._analyzed: LRUCache[int, AnalyzedItem] = LRUCache(max_bytes * _ANALYZED_SHARE, lambda item: item.nbytes)
         self._bodies: LRUCache[int, bytes] = LRUCache(
             max_bytes * _BODIES_SHARE, lambda body: len(body) + _BODY_OVERHEAD_BYTES
