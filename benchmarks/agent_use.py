@@ -1,10 +1,10 @@
 """Replays users' chats with agents through the graph, and scores what is then remembered and recalled.
 
-    python -m benchmarks.agent_use [--users tuning|fresh] [--no-model] [--crowded DATA] [-v]
+    python -m benchmarks.agent_use [--users tuning|fresh] [--no-model | --mem0] [--crowded DATA] [-v]
 
 Each user has `chats`, with a capable model's recorded `reply` to the extraction prompt and any `second_reply` to the
-same prompt without outside text. What is `true` and `no_longer_true` at the end, and what `later` messages `need`, are
-patterns. The users, labels and replies are all model-written.
+same prompt without outside text. The tuning users also have a `mem0_reply`, to mem0ai's prompt. What is `true` and
+`no_longer_true` at the end, and what `later` messages `need`, are patterns. All of it is model-written.
 """
 
 import argparse
@@ -138,6 +138,27 @@ def replay(
     return counts
 
 
+def replay_mem0(users: Sequence[Record], tastes: Sequence[str], report: Callable[..., object]) -> Counter[str]:
+    """mem0ai is given each chat whole. A later message gets the results of its default search, which are 20."""
+    from benchmarks.systems import Site, open_mem0
+
+    counts: Counter[str] = Counter()
+    chat: Record = {}
+    model = ScriptedChatModel(lambda _: json.dumps(chat["mem0_reply"]))
+    with TemporaryDirectory() as folder, open_mem0(Site("chroma", Path(folder), None), model=model) as system:
+        for user in users:
+            memory, scope = system.memory, {"user_id": user["user_id"]}
+            for taste in _unrelated(user, tastes):
+                memory.add(taste, infer=False, **scope)
+            for chat in user["chats"]:
+                memory.add(chat["messages"], **scope)
+            facts = [one["memory"] for one in memory.get_all(filters=scope, top_k=1000)["results"]]
+            found = (memory.search(later["message"], filters=scope)["results"] for later in user["later"])
+            counts.update(score(user, facts, ["\n".join(hit["memory"] for hit in hits) for hits in found], report))
+    counts.update(calls=len(model.prompts), chats=sum(len(user["chats"]) for user in users))
+    return counts
+
+
 def _has(pattern: str, lines: Sequence[str]) -> bool:
     return any(re.search(pattern, line, re.IGNORECASE) for line in lines)
 
@@ -164,12 +185,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--users", choices=["tuning", "fresh"], default="tuning")
     parser.add_argument("--no-model", action="store_true")
+    parser.add_argument("--mem0", action="store_true", help="score mem0ai instead, on the tuning users")
     parser.add_argument("--crowded", type=Path, metavar="DATA", help=f"give each user {_CROWD} of PrefEval's tastes")
     parser.add_argument("-v", "--verbose", action="store_true")
     options = parser.parse_args()
     tastes = _tastes(options.crowded) if options.crowded else ()
     report = print if options.verbose else lambda *_: None
-    counts = replay(load_users(options.users), None if options.no_model else recorded, tastes, report)
+    if options.mem0:
+        counts = replay_mem0(load_users("tuning"), tastes, report)
+    else:
+        counts = replay(load_users(options.users), None if options.no_model else recorded, tastes, report)
     print(
         "facts held {held}/{true}, stale {stale}/{ended}, in review {waiting}, {calls} calls for {chats} chats; "
         "later messages complete {complete}/{later}, right {right}/{later}, {mean} tokens".format_map(

@@ -22,6 +22,7 @@ from benchmarks.datasets import History, Question, load
 from benchmarks.feeding import feed
 from factkeep import Memory
 from factkeep.language.text import terms
+from factkeep.recall.context import CONTEXT_TOKENS
 
 _ANSWER = """\
 Answer the question from the memories, in as few words as will do. Work out dates from the dates of the memories. \
@@ -55,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--sets", nargs="+", choices=["locomo", "longmemeval"], default=["locomo", "longmemeval"])
     parser.add_argument("--histories", type=int, help="a seeded sample of each set")
     parser.add_argument("--questions", type=int, help="a seeded sample of each history's")
-    parser.add_argument("--max-tokens", type=int, default=800, help="of context for each question")
+    parser.add_argument("--max-tokens", type=int, default=CONTEXT_TOKENS, help="of context for each question")
     options = parser.parse_args(arguments)
 
     model, judge = models.named_model(options.model), models.named_model(options.judge or options.model)

@@ -16,6 +16,7 @@ from uuid import uuid4
 
 from langchain.agents import create_agent
 from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatResult
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -117,13 +118,13 @@ class Mem0:
     """Stores each message as it is (`infer=False`), its fastest way. Only a turn goes through its extraction."""
 
     def __init__(self, memory: Any) -> None:
-        self._memory = memory
+        self.memory = memory
 
     def save(self, user_id: str, session: Session, messages: Sequence[dict[str, str]]) -> None:
         # One call takes one set of metadata, and embeds and inserts its messages one by one in any case.
         for message in messages:
             said = {"role": message["role"], "content": _attributed(message)}
-            self._memory.add([said], user_id=user_id, metadata={"source": message["id"]}, infer=False)
+            self.memory.add([said], user_id=user_id, metadata={"source": message["id"]}, infer=False)
 
     def insert(self, user_id: str, messages: Sequence[dict[str, str]], vectors: list[list[float]]) -> None:
         """Writes the rows that `save` would, in one call to its store, to fill a large user quickly."""
@@ -133,7 +134,7 @@ class Mem0:
             | {"data": m["content"], "text_lemmatized": m["content"], "hash": md5(m["content"].encode()).hexdigest()}
             for m in messages
         ]
-        self._memory.vector_store.insert(vectors=vectors, payloads=payloads, ids=[str(uuid4()) for _ in messages])
+        self.memory.vector_store.insert(vectors=vectors, payloads=payloads, ids=[str(uuid4()) for _ in messages])
 
     def settle(self) -> None:
         pass
@@ -146,12 +147,12 @@ class Mem0:
             recalled = "\n".join(hit["memory"] for hit in self._hits(user, text))
             agent(user, thread, f"{recalled}\n\n{text}")
             exchange = [{"role": "user", "content": text}, {"role": "assistant", "content": REPLY}]
-            self._memory.add(exchange, user_id=user, metadata={"source": thread})
+            self.memory.add(exchange, user_id=user, metadata={"source": thread})
 
         return turn
 
     def _hits(self, user_id: str, text: str) -> list[dict[str, Any]]:
-        return self._memory.search(text, filters={"user_id": user_id}, top_k=HITS)["results"]
+        return self.memory.search(text, filters={"user_id": user_id}, top_k=HITS)["results"]
 
 
 def import_mem0(folder: Path) -> ModuleType:
@@ -163,7 +164,7 @@ def import_mem0(folder: Path) -> ModuleType:
 
 
 @contextmanager
-def open_mem0(site: Site, embeddings: Embeddings | None = None) -> Iterator[Mem0]:
+def open_mem0(site: Site, embeddings: Embeddings | None = None, model: BaseChatModel | None = None) -> Iterator[Mem0]:
     mem0 = import_mem0(site.folder)
     pgvector = {"connection_string": site.database_url, "embedding_model_dims": _WIDTH}
     config = {
@@ -171,7 +172,7 @@ def open_mem0(site: Site, embeddings: Embeddings | None = None) -> Iterator[Mem0
         if site.store == "postgres"
         else {"provider": "chroma", "config": {"path": str(site.folder / "chroma")}},
         "embedder": {"provider": "langchain", "config": {"model": embeddings or LocalEmbeddings()}},
-        "llm": {"provider": "langchain", "config": {"model": InstantModel(_one_fact)}},
+        "llm": {"provider": "langchain", "config": {"model": model or InstantModel(_one_fact)}},
         "history_db_path": str(site.folder / "history.db"),
     }
     with closing(mem0.Memory.from_config(config)) as memory:
