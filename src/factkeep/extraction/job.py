@@ -54,6 +54,8 @@ class ExtractionJob:
         self.quiet, self.enough = (timedelta(minutes=1), 16) if batched else (timedelta(0), 1)
 
     def choose(self, backlog: Backlog, jobs: Sequence[Job]) -> Sequence[Job]:
+        if len(jobs) == 1:
+            return jobs
         with self._storage.ledger.read(backlog.user_id) as reader:
             messages = reader.messages([job.item for job in jobs])
         if not (first := messages.get(jobs[0].item)):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, case, func, or_, select, update
+from sqlalchemy import Executable, bindparam, case, func, or_, select, update
 
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
@@ -23,6 +23,36 @@ _MAX_RETRY_DELAY = timedelta(hours=6)
 # While a service is down, the pause is a minute and a twenty-fifth of the outage so far.
 _OUTAGE_RETRY_DELAY = timedelta(minutes=1)
 _OUTAGE_GROWTH = 1.04
+_END_OF_TIME = 2**62
+
+# These run at every poll and every flush, and building one costs more than running it.
+_OF_KIND = jobs.c.kind == bindparam("kind")
+_FRESH = jobs.c.attempts == 0
+_NOW = bindparam("now", type_=jobs.c.due.type)
+_BACKLOGS = (
+    select(jobs.c.owner, owners.c.name, func.max(jobs.c.item))
+    .join(owners, owners.c.key == jobs.c.owner)
+    .where(_OF_KIND)
+    .group_by(jobs.c.owner, owners.c.name)
+    .order_by(func.min(jobs.c.due))
+)
+_BACKLOG_OF_USER = _BACKLOGS.where(owners.c.digest == bindparam("digest"))
+_BACKING_OFF = ~_FRESH & (jobs.c.attempts < MAX_BLOCKING_ATTEMPTS) & (jobs.c.due > _NOW)
+_READY = _BACKLOGS.having(
+    func.count(case((_BACKING_OFF, 1))) == 0,
+    or_(
+        func.count(case((_FRESH, 1))) >= bindparam("enough"),
+        func.max(case((_FRESH, jobs.c.due))) <= bindparam("quiet_since"),
+        func.min(case((~_FRESH, jobs.c.due))) <= _NOW,
+    ),
+)
+_NEXT = (
+    select(jobs.c.item, jobs.c.attempts)
+    .where(_OF_KIND, jobs.c.owner == bindparam("owner"), _FRESH | (jobs.c.due <= _NOW))
+    .where(jobs.c.item > bindparam("after"), jobs.c.item <= bindparam("last"))
+    .order_by(jobs.c.item)
+    .limit(bindparam("most"))
+)
 
 
 class Job(NamedTuple):
@@ -47,8 +77,8 @@ class Jobs:
     def backlogs(self, kind: str, user_id: str | None = None) -> list[Backlog]:
         """The backlog of each owner who has jobs of this kind, longest waiting first. `user_id` limits it to one."""
         if user_id is None:
-            return self._backlogs(kind)
-        return self._backlogs(kind, where=[owners.c.digest == self._codec.digest("user", user_id)])
+            return self._backlogs(_BACKLOGS, kind=kind)
+        return self._backlogs(_BACKLOG_OF_USER, kind=kind, digest=self._codec.digest("user", user_id))
 
     def ready(self, kind: str, now: datetime, *, quiet: timedelta, enough: int) -> list[Backlog]:
         """The backlogs that are ready to run.
@@ -56,30 +86,18 @@ class Jobs:
         A backlog is ready if it has `enough` new jobs, has had no new job for `quiet`, or has a retry due, and none of
         its jobs is backing off after a failure.
         """
-        instant = rows.micros(now)
-        fresh = jobs.c.attempts == 0
-        backing_off = ~fresh & (jobs.c.attempts < MAX_BLOCKING_ATTEMPTS) & (jobs.c.due > instant)
         return self._backlogs(
-            kind,
-            func.count(case((backing_off, 1))) == 0,
-            or_(
-                func.count(case((fresh, 1))) >= enough,
-                func.max(case((fresh, jobs.c.due))) <= rows.micros(now - quiet),
-                func.min(case((~fresh, jobs.c.due))) <= instant,
-            ),
+            _READY, kind=kind, now=rows.micros(now), quiet_since=rows.micros(now - quiet), enough=enough
         )
 
     def next(self, kind: str, backlog: Backlog, limit: int, *, after: int, due: datetime | None) -> list[Job]:
         """The backlog's oldest jobs after the item `after`. With `due`, skips those whose retry is later than that."""
-        statement = (
-            select(jobs.c.item, jobs.c.attempts)
-            .where(jobs.c.kind == kind, jobs.c.owner == backlog.owner)
-            .where(jobs.c.item > after, jobs.c.item <= backlog.last)
-        )
-        if due:
-            statement = statement.where((jobs.c.attempts == 0) | (jobs.c.due <= rows.micros(due)))
+        if after >= backlog.last:
+            return []
+        now = rows.micros(due) if due else _END_OF_TIME
+        values = {"kind": kind, "owner": backlog.owner, "after": after, "last": backlog.last, "now": now, "most": limit}
         with self._db.read() as connection:
-            return [Job(*row) for row in connection.execute(statement.order_by(jobs.c.item).limit(limit))]
+            return [Job(*row) for row in connection.execute(_NEXT, values)]
 
     def fail(
         self, kind: str, owner: int, failed: Collection[Job], error: str, now: datetime, *, outage: bool = False
@@ -98,17 +116,7 @@ class Jobs:
                 .values(attempts=attempts, due=rows.micros(now + wait), error=rows.encode_json(error, self._codec))
             )
 
-    def _backlogs(
-        self, kind: str, *having: ColumnElement[bool], where: Collection[ColumnElement[bool]] = ()
-    ) -> list[Backlog]:
-        statement = (
-            select(jobs.c.owner, owners.c.name, func.max(jobs.c.item))
-            .join(owners, owners.c.key == jobs.c.owner)
-            .where(jobs.c.kind == kind, *where)
-            .group_by(jobs.c.owner, owners.c.name)
-            .having(*having)
-            .order_by(func.min(jobs.c.due))
-        )
+    def _backlogs(self, statement: Executable, **values: object) -> list[Backlog]:
         with self._db.read() as connection:
-            found = connection.execute(statement).all()
+            found = connection.execute(statement, values).all()
         return [Backlog(owner, rows.decode_json(name, self._codec), last) for owner, name, last in found]
