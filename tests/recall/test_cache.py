@@ -32,7 +32,8 @@ class CountingRecall:
         self._memory = memory
         storage = copy(memory.storage)
         storage.settings = memory.settings.model_copy(update={"cache_mb": cache_mb})
-        storage._opened = storage.open()._replace(indexer=SimpleNamespace(nearest=self._nearest))
+        indexer = SimpleNamespace(nearest=self._nearest, is_ready=memory.indexer.is_ready)
+        storage._opened = storage.open()._replace(indexer=indexer)
         self.recall = Recall(storage, lambda *_: False)
 
     def _nearest(self, owner, vector, limit):
@@ -114,13 +115,19 @@ def test_an_owner_whose_vectors_do_not_fit_is_served_by_the_store(open_memory):
     assert counted.store_queries == 2 and 0 < counted.recall.cached_bytes <= 2**20
 
 
-def test_a_large_owner_goes_to_the_store_until_loading_the_vectors_pays(open_memory, monkeypatch):
+@pytest.mark.parametrize("store_is_open", [True, False])
+def test_a_large_owner_goes_to_an_open_store_until_loading_the_vectors_pays(open_memory, monkeypatch, store_is_open):
     monkeypatch.setattr("factkeep.recall.user_index.ITEMS_LOADED_PER_SEARCH", 700)
     memory = open_memory()
     memory.add([f"entry {n} of many" for n in range(2000)], user_id="u")
+    if store_is_open:
+        memory.flush()
+    else:
+        memory.close()
+        memory = open_memory()
     counted = CountingRecall(memory, 64)
     assert [counted.search(f"entry {n}")[0].text.split()[1] for n in (7, 900, 1999)] == ["7", "900", "1999"]
-    assert counted.store_queries == 2
+    assert counted.store_queries == (2 if store_is_open else 0)
 
 
 def test_threads_that_write_and_search_at_once_each_see_their_own_write(open_memory):

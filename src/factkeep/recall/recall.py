@@ -71,9 +71,7 @@ class Recall:
         self._reranker_breaker = CircuitBreaker()
         self._last_warning = (0, 0)
         self._outlines = OutlineReader(lambda: storage.ledger)
-        self._cache = IndexCache(
-            self._outlines, lambda *query: storage.indexer.nearest(*query), storage.settings.cache_mb * 2**20
-        )
+        self._cache = IndexCache(self._outlines, lambda: storage.indexer, storage.settings.cache_mb * 2**20)
         storage.register_cache(self)
 
     @property

@@ -1,7 +1,7 @@
 """The in-memory search index of each owner, kept up to date with the ledger in a cache of bounded size."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
@@ -13,9 +13,10 @@ from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors
 from factkeep.recall.catalog import Catalog
 from factkeep.recall.matching import AnalyzedItem
-from factkeep.recall.vectors import InMemorySearch, NearestItems, StoreSearch, VectorSearch, VectorTable, centred
+from factkeep.recall.vectors import InMemorySearch, StoreSearch, VectorSearch, VectorTable, centred
 from factkeep.stores.ledger.outlines import OutlineReader
 from factkeep.stores.ledger.transaction import SMALLEST_STORED_CATALOG
+from factkeep.stores.vectors.indexer import Indexer
 
 # Loading the vectors of this many items takes about as long as one search through the vector store adds. An owner's
 # are loaded once their searches have cost as much as that would, so one who searches now and then never pays for it.
@@ -34,12 +35,12 @@ class UserIndex:
     If the vectors are not in memory, the vector store finds the candidates. Hold `lock` around every call.
     """
 
-    def __init__(self, outlines: OutlineReader, nearest: NearestItems, owner: Owner, max_bytes: int) -> None:
+    def __init__(self, outlines: OutlineReader, indexer: Callable[[], Indexer], owner: Owner, max_bytes: int) -> None:
         self.lock = threading.Lock()
         self.owner = owner
         self.catalog = Catalog()
         self._outlines = outlines
-        self._nearest = nearest
+        self._indexer = indexer
         self._max_bytes = max_bytes
         self.version = 0
         self.profile: tuple[object, list[int]] | None = None
@@ -61,8 +62,11 @@ class UserIndex:
     @property
     def needs_vectors_loaded(self) -> bool:
         """Whether `load_vectors` has vectors to read that are wanted and expected to fit."""
+        if not self._vectors_fit or self._vectors_version >= self.version:
+            return False
         pays = self._vectors is not None or (self._searches + 1) * ITEMS_LOADED_PER_SEARCH >= self.owner.size
-        return pays and self._vectors_fit and self._vectors_version < self.version
+        # Without the store, a search would read every vector anyway.
+        return pays or not self._indexer().is_ready(self.owner)
 
     def refresh(self, owner: Owner) -> None:
         """Reads what has changed since the last time, up to `owner.version` at least."""
@@ -109,7 +113,7 @@ class UserIndex:
             self.load_vectors(centre)
         self._searches += 1
         if self._vectors is None:
-            return StoreSearch(self._outlines, self._nearest, self.owner, vector, centre)
+            return StoreSearch(self._outlines, self._indexer(), self.owner, vector, centre)
         self._vectors.reserve(len(self.catalog))
         return InMemorySearch(self._vectors, centred(vector, centre))
 
@@ -130,9 +134,9 @@ class UserIndex:
 class IndexCache:
     """Safe to share between threads. Reads of one owner take turns, and never wait for another owner's."""
 
-    def __init__(self, outlines: OutlineReader, nearest: NearestItems, max_bytes: int) -> None:
+    def __init__(self, outlines: OutlineReader, indexer: Callable[[], Indexer], max_bytes: int) -> None:
         self._outlines = outlines
-        self._nearest = nearest
+        self._indexer = indexer
         self._max_bytes = max_bytes
         self._clear()
         # Another thread may have been updating an index, under its lock.
@@ -153,7 +157,7 @@ class IndexCache:
         with self._lock:
             index = self._cached(owner.key)
             if index is None or index.owner.embedder != owner.embedder:
-                index = UserIndex(self._outlines, self._nearest, owner, self._max_bytes)
+                index = UserIndex(self._outlines, self._indexer, owner, self._max_bytes)
                 self._indexes[owner.key] = (index, 0)
         try:
             with index.lock:

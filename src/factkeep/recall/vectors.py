@@ -1,7 +1,7 @@
 """Vector search over an owner's passages, either in memory or through the vector store."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors, lengths, unit
 from factkeep.recall.arrays import Keys, Mask, Scores, ensure_length, top_k
 from factkeep.stores.ledger.outlines import OutlineReader
+from factkeep.stores.vectors.indexer import Indexer
 
 # The approximate search compares the sign bits of at most this many dimensions.
 _MAX_SIGN_BITS = 512
@@ -17,9 +18,6 @@ _MAX_SIGN_BITS = 512
 _MIN_DISTANCE_FROM_CENTRE = 0.02
 # Fetch more passages than the items wanted, because several of the nearest often belong to one item.
 _ROWS_PER_ITEM = 1.25
-
-NearestItems: TypeAlias = Callable[[Owner, Vectors, int], list[int]]
-"""Asks the vector store for the keys of an owner's items that are nearest to a vector."""
 
 # The store cannot apply our filters, so the fewer items a read may see, the more results it asks for, up to this.
 _MAX_STORE_RESULTS = 2000
@@ -189,17 +187,18 @@ class InMemorySearch:
 
 class StoreSearch:
     def __init__(
-        self, outlines: OutlineReader, nearest: NearestItems, owner: Owner, vector: Vectors, centre: Vectors
+        self, outlines: OutlineReader, indexer: Indexer, owner: Owner, vector: Vectors, centre: Vectors
     ) -> None:
         self._outlines = outlines
-        self._nearest = nearest
+        self._indexer = indexer
         self._owner = owner
         self._vector = vector
         self._centre = centre
 
     def nearest(self, allowed: Mask, count: int) -> Keys:
         wanted = count * self._owner.size // int(np.count_nonzero(allowed))
-        keys = np.array(self._nearest(self._owner, self._vector, max(min(wanted, _MAX_STORE_RESULTS), count)), np.intp)
+        limit = max(min(wanted, _MAX_STORE_RESULTS), count)
+        keys = np.array(self._indexer.nearest(self._owner, self._vector, limit), np.intp)
         keys = keys[keys < len(allowed)]
         return keys[allowed[keys]][:count]
 

@@ -11,7 +11,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
-from sqlalchemy import ARRAY, URL, Connection, Engine, Table, any_, bindparam, create_engine, event
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    URL,
+    Connection,
+    Engine,
+    Integer,
+    Table,
+    any_,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    select,
+)
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -70,7 +84,11 @@ class in_values(FunctionElement[bool]):
 @compiles(in_values)
 def _in_list(element: in_values, compiler: SQLCompiler, **options: Any) -> str:
     (column,) = element.clauses
-    return compiler.process(column.in_(bindparam("in_values", expanding=True)), **options)
+    if not isinstance(column.type, Integer):
+        return compiler.process(column.in_(bindparam("in_values", expanding=True)), **options)
+    # Making a parameter for each of some hundred keys would take longer than reading their rows.
+    values = func.json_each(bindparam("in_values", type_=JSON)).table_valued("value")
+    return compiler.process(column.in_(select(values.c.value)), **options)
 
 
 @compiles(in_values, "postgresql")

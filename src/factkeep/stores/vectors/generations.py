@@ -64,6 +64,10 @@ class Generations:
         chosen = None if self._settings_applied else self._settings.store
         return chosen or store_of(self._state.generation().backend)
 
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
+
     def folder(self, generation: Generation) -> Path:
         return self._root / str(generation.name)
 

@@ -84,6 +84,10 @@ class Indexer:
         with OPEN_FILES.working():
             return self._search.nearest(owner, vector, limit)
 
+    def is_ready(self, owner: Owner) -> bool:
+        """Whether `nearest` is likely to be answered by the store."""
+        return self._search.is_ready(owner)
+
     def sync(self, *, wait: bool, progress: Progress = no_progress) -> None:
         """Brings the store up to date, and rebuilds it if it is lost. Raises `StorageError` if it is unreachable.
 

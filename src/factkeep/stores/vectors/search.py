@@ -35,7 +35,7 @@ class Search:
         self.failed_query: FailedQuery | None = None
         """While this is set the store is skipped, so that a dead server costs only one timeout and one warning."""
         self.wants_store = False
-        """A search has had to scan many items, because this process has not opened the store."""
+        """A search has had to read many vectors, because this process has not opened the store."""
 
     def nearest(self, owner: Owner, vector: Vectors, limit: int) -> list[int]:
         vector = unit(vector)
@@ -43,6 +43,18 @@ class Search:
         if matches is None:
             matches = [match for page in self._state.vectors(owner) for match in closest(page, vector, limit)]
         return best(matches, limit)
+
+    def is_ready(self, owner: Owner) -> bool:
+        """Whether the store is likely to answer, so that `nearest` need not read all of the owner's vectors."""
+        if self.failed_query or self._generations.is_open:
+            return not self.failed_query
+        return self._opens_for(owner, self._state.generation())
+
+    def _opens_for(self, owner: Owner, generation: Generation) -> bool:
+        """Whether a search should open the store itself. If not, a large owner's search asks the worker to."""
+        opens = owner.size >= _MIN_ITEMS_TO_OPEN_STORE or store_of(generation.backend) == "postgres"
+        self.wants_store |= not opens and owner.size >= _MIN_ITEMS_TO_WANT_STORE
+        return opens
 
     def _from_store(self, owner: Owner, vector: Vectors, limit: int) -> list[Match] | None:
         """The store's matches, merged with the changes that it still lacks. None if the store cannot be used."""
@@ -55,10 +67,9 @@ class Search:
         partition = Partition(owner.key, owner.size)
         try:
             index = self._generations.opened(generation)
-            if not index and (owner.size >= _MIN_ITEMS_TO_OPEN_STORE or store_of(generation.backend) == "postgres"):
+            if not index and self._opens_for(owner, generation):
                 index = self._generations.open(generation)
             if not index:
-                self.wants_store |= owner.size >= _MIN_ITEMS_TO_WANT_STORE
                 return None
             changed = self._state.unindexed(lag, owner.embedder) if lag.version > lag.indexed else {}
             matches = _fresh_matches(index, partition, vector, limit, changed)
