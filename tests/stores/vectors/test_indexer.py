@@ -159,10 +159,14 @@ def test_compaction_clears_a_removed_vector_off_the_disk(harness, make_harness, 
 
 
 @EMBEDDED
-def test_a_removed_vector_leaves_the_disk_automatically_within_a_day(harness, make_harness, backend, monkeypatch):
-    harness.add("ana", ["secret", *notes(30)])
+@pytest.mark.parametrize("erased", [False, True])
+def test_a_removed_vector_leaves_the_disk_automatically_within_a_day(
+    harness, make_harness, backend, monkeypatch, erased
+):
+    harness.add("ana", ["secret", *notes(3)])
+    harness.add("ben", notes(30))
     harness.sync()
-    harness.remove("ana", [1])
+    accounts.erase(harness.ledger, "ana") if erased else harness.remove("ana", [1])
     harness.sync()
     harness.close()
     assert holds_vector(harness, "secret")
@@ -173,7 +177,8 @@ def test_a_removed_vector_leaves_the_disk_automatically_within_a_day(harness, ma
     tomorrow.indexer.sync(wait=False)
 
     assert not holds_vector(harness, "secret")
-    assert len(tomorrow.stored("ana")) == 30
+    assert len(tomorrow.stored("ben")) == 30
+    assert erased or len(tomorrow.stored("ana")) == 3
 
 
 def test_compacting_chroma_rebuilds_only_the_collection_that_lost_a_vector(make_harness):

@@ -236,6 +236,8 @@ class Indexer:
 
     def _write_pending(self, index: VectorIndex, work: PendingWork, progress: Progress, *, background: bool) -> None:
         for owner in work.erased:
+            # The erase may have been cut short before it could compact the index.
+            self._removal_marker(work.generation).record()
             index.purge(owner)
             self._state.finish_purge(owner)
         done, total = 0, sum(lag.size for lag in work.lags)
