@@ -3,7 +3,7 @@
     python -m benchmarks.erasing
 
 The ledger and the checkpoints are each grown to the given size, by copying one user's rows under other names. The
-copies are not in the vector store. One user then takes turn after turn in the process that erases, and later in another
+copies go into Chroma too. One user then takes turn after turn in the process that erases, and later in another
 process. The model answers at once. Times are in milliseconds; a turn counts as "during" if any of it overlaps the call.
 """
 
@@ -27,6 +27,11 @@ from factkeep.testing import ScriptedChatModel
 
 _LEDGER_COPIES = {"factkeep_items": "owner", "factkeep_vectors": "owner", "factkeep_sources": "owner"}
 _THREAD_COPIES = {"checkpoints": "thread_id", "writes": "thread_id"}
+_OWNERS_OF_COPIES = """
+    INSERT OR IGNORE INTO factkeep_owners (key, kind, digest, name, version, indexed, size, clock)
+    SELECT owner, kind, randomblob(16), name, version, 0, size, clock
+    FROM (SELECT DISTINCT owner FROM factkeep_items), factkeep_owners
+"""
 _USUAL_SECONDS = 3
 
 
@@ -52,9 +57,10 @@ def grow(path: Path, tables: dict[str, str], renamed: str, megabytes: int) -> No
         for table in tables:
             db.execute(f"CREATE TEMP TABLE first_{table} AS SELECT * FROM {table}")
         while path.stat().st_size < megabytes * 1e6:
+            salt = time.time_ns() % 2**32
             with db:
                 for table, column in tables.items():
-                    db.execute(f"UPDATE first_{table} SET {column} = {renamed}", {"salt": time.time_ns() % 2**32})
+                    db.execute(f"UPDATE first_{table} SET {column} = {renamed}", {"salt": salt})
                     db.execute(f"INSERT INTO {table} SELECT * FROM first_{table}")
 
 
@@ -118,6 +124,10 @@ def main() -> None:
                 add_user(memory, "other", options.messages)
             grow(folder / "ledger.sqlite", _LEDGER_COPIES, "(owner * 31 + :salt) % (1 << 48)", options.megabytes)
             grow(folder / "checkpoints.sqlite", _THREAD_COPIES, ":salt || substr(thread_id, -2)", options.megabytes)
+            with closing(sqlite3.connect(folder / "ledger.sqlite")) as db, db:
+                db.execute(_OWNERS_OF_COPIES)
+            with Memory(folder) as memory:
+                memory.flush()
             # Or else the first erase would wait for the copies to reach the disk.
             os.sync()
         print(
