@@ -40,6 +40,16 @@ def test_a_fact_is_remembered_found_changed_and_forgotten():
     assert json.loads(run("facts", "--user", "ana", "--json")) == []
 
 
+def test_a_listed_fact_shows_who_said_it_where_it_applies_and_when_it_ends():
+    suggested = {"memory": "Try Casa Lume", "user_id": "local", "role": "assistant", "agent_id": "guide"}
+    Path("mem0.json").write_text(json.dumps({"results": [suggested | {"expiration_date": "2999-06-15"}]}))
+    run("import", "mem0.json")
+    run("remember", "We use pnpm here", "--project", "web", "--pin")
+    listed = run("facts")
+    assert "Try Casa Lume (from assistant, agent guide, until 2999-06-1" in listed
+    assert "We use pnpm here (pinned, project web)" in listed
+
+
 def test_stored_text_is_never_markup_or_a_terminal_code():
     run("remember", "Likes [bold red]red[/] \x1b]0;title\x07")
     assert "Likes [bold red]red[/] \ufffd]0;title\ufffd" in run("facts")
@@ -77,7 +87,8 @@ def test_a_document_is_ingested_under_a_name_and_removed_by_it():
 def test_erase_asks_first():
     run("remember", "Keeps bees", "--user", "ana")
     assert CliRunner().invoke(app, ["erase", "--user", "ana"], input="n\n").exit_code == 1
-    assert run("erase", "--user", "anna", "--yes") == "There is no user 'anna', so nothing was erased.\n"
+    missing = run("--data-dir", "other", "erase", "--user", "ana", "--yes")
+    assert missing == f"There is no user 'ana' in {Path('other').resolve()}, so nothing was erased.\n"
     assert "Erased 1 fact, 0 messages and 0 threads." in run("erase", "--user", "ana", input="y\n")
 
 

@@ -157,6 +157,14 @@ def test_a_mem0_dump_gives_only_the_one_users_memories(memory):
     assert facts(memory, "cy") == ["Is in debt", "Confirm the pier first"]
 
 
+def test_a_mem0_dump_of_one_user_warns_if_it_goes_to_another_name(memory):
+    dump = saved({"results": [row("1", "Is vegetarian")]}, "mem0.json")
+    [warning] = import_from(memory, dump, user_id="bo", dry_run=True).warnings
+    assert "of 'ana', not 'bo'" in warning
+    assert import_from(memory, dump, user_id="bo", source_user="ana").warnings == []
+    assert import_from(memory, dump, user_id="ana").warnings == []
+
+
 def test_replaced_and_expired_mem0_memories_are_history_even_across_two_dumps(memory):
     bergen = row("1", "Lives in Bergen", "u-17", "2024-03-01T12:00:00Z")
     import_from(memory, saved([bergen], "first.json"), user_id="ana")
@@ -173,7 +181,7 @@ def test_replaced_and_expired_mem0_memories_are_history_even_across_two_dumps(me
         f"Lives in {city}" for city in ("Bergen", "Aarhus", "Ghent")
     ]
     assert facts(memory, as_of="2024-01-10") == ["Has a sprained wrist"]
-    assert "one page" in report.warnings[0]
+    assert "one page" in report.warnings[-1]
     assert skipped(report) == {"replaced memories whose successor is not in the file": 1}
 
 

@@ -103,7 +103,7 @@ def context(
     thread: Annotated[str | None, typer.Option(help="Default: a new thread.")] = None,
     json: Json = False,
 ) -> None:
-    """Show what the model would see now, part by part, with estimated tokens."""
+    """Show what memory would put in the prompt, part by part, with estimated tokens."""
     with open_memory() as memory:
         prompt = memory.threads.prompt(message, thread_id=thread, **scope(user, agent, project))
     if json:

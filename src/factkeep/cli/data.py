@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from factkeep.cli.display import plain, print_json, progress_bars
+from factkeep.cli.display import data_location, plain, print_json, progress_bars
 from factkeep.cli.session import Json, load_settings, open_memory
 
 app = typer.Typer()
@@ -26,8 +26,7 @@ def status(
     """Show what is stored, which jobs are queued or have failed, and the tokens spent on extraction."""
     with open_memory() as memory:
         state = memory.status(user_id=user)
-        place = "Postgres" if memory.settings.database_url else memory.settings.data_dir
-        set_up = f"{place} (store: {memory.store}, extractor: {memory.extractor.name})"
+        set_up = f"{data_location(memory.settings)} (store: {memory.store}, extractor: {memory.extractor.name})"
     if json:
         return print_json(state)
     lines = {

@@ -7,10 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from textwrap import wrap
+from typing import TYPE_CHECKING
 
 import typer
 
 from factkeep.domain.inputs import Progress
+
+if TYPE_CHECKING:
+    from factkeep.settings import Settings
 
 _MIN_WRAP_WIDTH = 30
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -27,6 +31,10 @@ def day(when: datetime | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def data_location(settings: "Settings") -> str:
+    return "Postgres" if settings.database_url else str(settings.data_dir)
 
 
 def print_json(records: object) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factkeep.cli.display import counted, day, plain, print_json, print_table
+from factkeep.cli.display import counted, data_location, day, plain, print_json, print_table
 from factkeep.cli.session import Agent, Date, Json, Project, User, open_memory, scope
 from factkeep.domain.consolidation import ARCHIVE_AFTER_DAYS, MAX_TOKENS, Consolidation
 from factkeep.domain.scope import LOCAL_USER
@@ -92,7 +92,7 @@ def facts(
         found = memory.facts(as_of=as_of, known_at=known_at, limit=limit, offset=offset, **scope(user, agent, project))
     if json:
         return print_json(found)
-    rows = ([fact.id, day(fact.valid_from), fact.text + (" (pinned)" if fact.pinned else "")] for fact in found)
+    rows = ([fact.id, day(fact.valid_from), _fact_text(fact)] for fact in found)
     return print_table(["id", "since", "fact"], rows, empty=f"No facts for {user}.")
 
 
@@ -133,7 +133,21 @@ def erase(
         f"{counted(receipt.facts, 'fact')}, {counted(receipt.messages, 'message')} "
         f"and {counted(receipt.threads, 'thread')}"
     )
-    _show_receipt(f"Erased {counts}." if known else f"There is no user {user!r}, so nothing was erased.", receipt, json)
+    # A shell that lacks the app's settings opens another database, where the user is missing too.
+    unknown = f"There is no user {user!r} in {data_location(memory.settings)}, so nothing was erased."
+    _show_receipt(f"Erased {counts}." if known else unknown, receipt, json)
+
+
+def _fact_text(fact: "Fact") -> str:
+    labels = {
+        "pinned": fact.pinned,
+        f"from {fact.author}": fact.author != "user",
+        f"project {fact.project_id}": fact.project_id,
+        f"agent {fact.agent_id}": fact.agent_id,
+        f"until {day(fact.valid_to)}": fact.valid_to,
+    }
+    shown = ", ".join(label for label, applies in labels.items() if applies)
+    return f"{fact.text} ({shown})" if shown else fact.text
 
 
 def _revision_text(revision: "Revision") -> str:

@@ -71,7 +71,9 @@ def read(file: File, user: str, *, named: bool) -> Iterator[Record]:
             users.update(filter(None, [row.user_id]))
             if row.replaced_by:
                 replaced[row.replaced_by].append(row)
-    user = _choose_user(users, user, named=named, name=file.name)
+    asked, user = user, _choose_user(users, user, named=named, name=file.name)
+    if user != asked:
+        yield Caveat(f"{file.name} holds the memories of {user!r}, not {asked!r}. They are taken as the same person.")
 
     def is_others(row: _Row) -> bool:
         return row.user_id not in (None, user) or (len(users) > 1 and not (row.user_id or row.agent_id))
