@@ -1,9 +1,11 @@
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from uuid import UUID, uuid4
 
 import pytest
 from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from langgraph_sdk.auth.types import StudioUser
@@ -125,7 +127,9 @@ def test_another_users_message_is_refused_and_does_not_stay_in_the_thread(with_m
 def guarded(kind, model, memory):
     if kind == "middleware":
         middleware = [MemoryMiddleware(memory)]
-        agent = create_agent(model, [ask_first], middleware=middleware, checkpointer=memory.checkpointer)
+        return create_agent(model, [ask_first], middleware=middleware, checkpointer=memory.checkpointer)
+    if kind == "own checkpointer":
+        agent = create_agent(model, [ask_first], middleware=[MemoryMiddleware(memory)], checkpointer=InMemorySaver())
         return guard_threads(agent, memory)
     graph = build_graph(model, [ask_first], memory=memory)
     if kind == "build_graph":
@@ -134,11 +138,11 @@ def guarded(kind, model, memory):
     return guard_threads(parent.compile(memory.checkpointer), memory)
 
 
-@pytest.mark.parametrize("kind", ["build_graph", "middleware", "parent"])
+@pytest.mark.parametrize("kind", ["build_graph", "middleware", "own checkpointer", "parent"])
 async def test_another_user_can_neither_read_nor_change_nor_resume_a_paused_thread(memory, kind):
     graph = guarded(kind, ScriptedChatModel([tool_call("ask_first"), "Done."]), memory)
     graph.invoke({"messages": "Private"}, at("t"))
-    before = list(memory.checkpointer.list(THREAD))
+    before = list(graph.checkpointer.list(THREAD))
 
     for input in (HELLO, None, Command(resume="ben's answer"), Command(update=HELLO)):
         with pytest.raises(NotFoundError):
@@ -146,5 +150,47 @@ async def test_another_user_can_neither_read_nor_change_nor_resume_a_paused_thre
         with pytest.raises(NotFoundError):
             await anext(graph.astream(input, THREAD, context=Plain("ben"), stream_mode="values"))
 
-    assert list(memory.checkpointer.list(THREAD)) == before
+    assert list(graph.checkpointer.list(THREAD)) == before
     assert texts(graph.invoke(Command(resume="yes"), THREAD)) == ["Private", "", "yes", "Done."]
+
+
+def test_the_memorys_checkpointer_gives_no_part_of_a_thread_to_another_user(make_memory):
+    memory = make_memory(encryption_key="k" * 43)
+    agent = guarded("middleware", ScriptedChatModel(), memory)
+    agent.invoke({"messages": "Private"}, at("t"))
+    *_, first = agent.get_state_history(at("t"))
+
+    login = at("t", langgraph_auth_user=SimpleNamespace(identity="ben"))
+    earlier = at("t", "ben", checkpoint_id=first.config["configurable"]["checkpoint_id"])
+    for ben in (at("t", "ben"), login, earlier):
+        for call in (agent.get_state, agent.get_state_history, partial(agent.update_state, values=HELLO)):
+            with pytest.raises(NotFoundError):
+                list(call(ben))
+    assert texts(agent.get_state(THREAD).values) == ["Private", "OK."]
+
+
+def test_a_graph_with_no_memory_may_share_a_thread_in_the_memorys_checkpointer(memory):
+    agent = create_agent(ScriptedChatModel(), checkpointer=memory.checkpointer)
+    agent.invoke(HELLO, at("t"))
+
+    assert len(agent.invoke(HELLO, at("t", "ben"))["messages"]) == 4
+
+
+async def test_with_any_checkpointer_another_user_cannot_resume_a_tool(memory):
+    model = ScriptedChatModel([tool_call("ask_first"), "Done."])
+    agent = create_agent(model, [ask_first], middleware=[MemoryMiddleware(memory)], checkpointer=InMemorySaver())
+    agent.invoke(HELLO, at("t"))
+
+    with pytest.raises(NotFoundError):
+        agent.invoke(Command(resume="ben's answer"), at("t", "ben"))
+    with pytest.raises(NotFoundError):
+        await agent.ainvoke(Command(resume="ben's answer"), THREAD, context=Plain("ben"))
+
+    assert texts(agent.invoke(Command(resume="yes"), at("t"))) == ["Hello", "", "yes", "Done."]
+
+
+@pytest.mark.filterwarnings("error:`durability`")
+def test_a_run_with_no_thread_may_be_given_a_durability_as_a_server_does(memory):
+    state = build_graph(ScriptedChatModel(), memory=memory).invoke(HELLO, context=Plain("ana"), durability="async")
+
+    assert texts(state) == ["Hello", "OK."]

@@ -11,8 +11,8 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import is_from_user, thread_drafts
 from factkeep.graph.claim import claim_of
-from factkeep.graph.langgraph_internals import CONFIG_KEY_REPLAY_STATE
 from factkeep.graph.run import MemoryState
+from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_REPLAY_STATE
 from factkeep.stores.ledger.reader import Reader
 
 # An edit further back than this many of the user's messages is not noticed.

@@ -19,7 +19,7 @@ from typing_extensions import TypedDict
 
 from factkeep.facts.speech import is_from_user
 from factkeep.graph.claim import claim_of, enclosing_turn
-from factkeep.graph.langgraph_internals import CONFIG_KEY_READ
+from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_READ
 
 _INHERITED = ("memory_scope", "memory_options", "memory_left")
 _CHECKPOINTS_READ = 64

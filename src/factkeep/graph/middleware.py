@@ -25,6 +25,7 @@ from factkeep.graph.run import MemoryState, thread_of
 from factkeep.graph.turn import ModelCall, Turn
 from factkeep.memory import Memory
 from factkeep.memory.commands import asks_command, run_command
+from factkeep.stores.checkpointers.access import refuse_other_user
 
 _MOST_TURNS = 4096
 _REFUSALS = {error.__name__: error for error in (NotFoundError, UnstorableMessageError)}
@@ -63,6 +64,7 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
             return self._answered(await handler(call.request), call)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
+        _check_user(request)
         try:
             result = handler(request)
         except GraphInterrupt as paused:
@@ -74,6 +76,7 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
+        _check_user(request)
         try:
             result = await handler(request)
         except GraphInterrupt as paused:
@@ -90,6 +93,11 @@ class RecallMiddleware(AgentMiddleware[MemoryState, Any]):
         return ExtendedModelResponse(response, Command(update=call.update)) if call.update else response
 
 
+def _check_user(request: ToolCallRequest) -> None:
+    """A run that resumes does not pass through `retrieve`, and an app's own checkpointer lets anyone resume."""
+    refuse_other_user(request.state, get_config()["configurable"], request.runtime.context)
+
+
 class _State(MemoryState):
     memory_refusal: NotRequired[Annotated[tuple[str, ...], UntrackedValue, PrivateStateAttr]]
     memory_turn: NotRequired[Annotated[str, UntrackedValue, PrivateStateAttr]]
@@ -98,8 +106,8 @@ class _State(MemoryState):
 class MemoryMiddleware(RecallMiddleware):
     """Saves each turn, recalls into the prompt and pages, as `build_graph` does. List it last in `middleware`.
 
-    LangGraph writes a run's input to the thread before any hook can look at it. So a run on another user's
-    thread first takes its messages out again, and then fails; `guard_threads` refuses it before it starts.
+    `memory.checkpointer` refuses a call on another user's thread. With any other checkpointer, pass the agent through
+    `guard_threads`: LangGraph reads the thread and writes the run's input before any hook can refuse it.
     """
 
     state_schema = _State

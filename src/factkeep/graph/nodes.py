@@ -22,13 +22,13 @@ from factkeep.domain.async_methods import async_method
 from factkeep.domain.errors import ConfigurationError
 from factkeep.graph.agent_node import Graph
 from factkeep.graph.claim import TURN_KEY
-from factkeep.graph.langgraph_internals import CONFIG_KEY_RESUMING, patch_configurable
 from factkeep.graph.ownership import GuardedGraph
 from factkeep.graph.run import SAVED_KEYS, options_of, thread_of
 from factkeep.graph.shared_turn import SharedTurn
 from factkeep.graph.store import storage_for
 from factkeep.graph.turn import Turn
 from factkeep.memory import Memory
+from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_RESUMING, patch_configurable
 
 
 class MemoryNodes:

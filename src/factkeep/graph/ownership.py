@@ -19,10 +19,11 @@ from factkeep.facts.speech import check_storable
 from factkeep.graph.agent_node import Graph
 from factkeep.graph.claim import CLAIM_KEY, Claim, claim_of
 from factkeep.graph.delegation import digests_in, messages_in
-from factkeep.graph.langgraph_internals import CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
-from factkeep.graph.run import named_scope, required_scope, thread_of
+from factkeep.graph.run import required_scope, thread_of
 from factkeep.memory import Memory
+from factkeep.stores.checkpointers.access import named_scope
 from factkeep.stores.checkpointers.base import Release
+from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
 
 WAIT_SECONDS = 60
 PAUSE_SECONDS = 0.02
@@ -123,10 +124,12 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def run(self, input: Any, config: RunnableConfig, options: dict[str, Any]) -> Generator[Any]:
         """The run itself, once it has its thread."""
-        return cast(Generator[Any], CompiledStateGraph.stream(self._for(config), input, config, **options))
+        graph, options = self._for(config, options)
+        return cast(Generator[Any], CompiledStateGraph.stream(graph, input, config, **options))
 
     def arun(self, input: Any, config: RunnableConfig, options: dict[str, Any]) -> AsyncGenerator[Any]:
-        return cast(AsyncGenerator[Any], CompiledStateGraph.astream(self._for(config), input, config, **options))
+        graph, options = self._for(config, options)
+        return cast(AsyncGenerator[Any], CompiledStateGraph.astream(graph, input, config, **options))
 
     def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
         return super().get_state(self._checked(config), subgraphs=subgraphs)
@@ -147,11 +150,15 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     async def abulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
         return await super().abulk_update_state(await to_thread(self._checked, config), supersteps)
 
-    def _for(self, config: RunnableConfig) -> Self:
+    def _for(self, config: RunnableConfig, options: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         """A run with no thread keeps no checkpoint, where LangGraph would refuse it."""
         configurable = self._configurable(config)
         has_thread = thread_of(configurable) is not None or is_subgraph_run(configurable)
-        return self if has_thread or not self.checkpointer else self.copy({"checkpointer": None})
+        graph = self if has_thread or not self.checkpointer else self.copy({"checkpointer": None})
+        if not configurable.get(CONFIG_KEY_CHECKPOINTER, graph.checkpointer):
+            # A server gives one even to a run that it does not save, and LangGraph would warn of it.
+            options = options | {"durability": None}
+        return graph, options
 
     def _checked(self, config: RunnableConfig) -> RunnableConfig:
         """A call that names no user is the app's own, and may look at any thread."""

@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, NotRequired
-from uuid import UUID
 
 from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
-from langgraph_sdk.auth.types import StudioUser
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.domain.scope import Scope
 from factkeep.graph.delegation import Caller, CallerChannel, turn_resumed
 from factkeep.memory import Memory
 from factkeep.paging.pager import Paging
+from factkeep.stores.checkpointers.access import given_value, named_scope
 from factkeep.stores.checkpointers.pages import Pages
 
 
@@ -56,18 +55,6 @@ SAVED_KEYS = tuple(
 """The keys of memory's that go into a checkpoint."""
 
 
-def named_scope(configurable: Mapping[str, Any], context: object, default_user: str | None = None) -> Scope | None:
-    """The scope that the run names, or None if it names no user. A login wins over what the client sent."""
-    user_id = _login(configurable) or _given("user_id", configurable, context)
-    if user_id is None and default_user is None:
-        return None
-    return Scope(
-        default_user if user_id is None else user_id,  # type: ignore[arg-type]
-        _given("agent_id", configurable, context),
-        _given("project_id", configurable, context),
-    )
-
-
 def required_scope(configurable: Mapping[str, Any], context: object, default_user: str | None) -> Scope:
     if scope := named_scope(configurable, context, default_user):
         return scope
@@ -96,33 +83,14 @@ def scope_and_options(
 
 def options_of(configurable: Mapping[str, Any], context: object) -> dict[str, Any]:
     """These have a prefix in a run, since an app's own context may well have a field called `space`."""
-    return {name: value for name in ("private", "space") if (value := _given(f"memory_{name}", configurable, context))}
+    values = {name: given_value(f"memory_{name}", configurable, context) for name in ("private", "space")}
+    return {name: value for name, value in values.items() if value}
 
 
 def thread_of(configurable: Mapping[str, Any]) -> str | None:
     """The thread's id as the checkpointer stores it."""
     thread_id = configurable.get("thread_id")
     return None if thread_id is None else str(thread_id)
-
-
-def _login(configurable: Mapping[str, Any]) -> str | None:
-    user = configurable.get("langgraph_auth_user")
-    # A Studio user or a LangSmith key is the app's developer, who acts for its users. Taking that identity
-    # would pool them all in one memory. The server may hand it over as an object or as a dict behind a proxy.
-    if isinstance(user, StudioUser) or getattr(user, "kind", None) == "StudioUser":
-        return None
-    return getattr(user, "identity", None)
-
-
-def _given(name: str, configurable: Mapping[str, Any], context: object) -> Any:
-    in_context = context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
-    # Studio sends an empty string for a field that was cleared.
-    given = (value for value in (in_context, configurable.get(name)) if value not in (None, ""))
-    # An app's ids are often numbers or UUIDs.
-    values = [str(value) if type(value) is int or isinstance(value, UUID) else value for value in given]
-    if len(values) == 2 and values[0] != values[1]:
-        raise InvalidInputError(f"The run's context and its configurable name a different {name}. Pass just one.")
-    return values[0] if values else None
 
 
 def turn_scope(

@@ -22,13 +22,13 @@ from factkeep.domain.scope import Scope
 from factkeep.facts.speech import is_from_user, messages_after
 from factkeep.graph.delegation import current_caller, messages_in, read_key, strings_in
 from factkeep.graph.interrupts import question_in, typed_text
-from factkeep.graph.langgraph_internals import CONFIG_KEY_SEND
 from factkeep.graph.provenance import input_length, users_own
 from factkeep.graph.record import TurnRecord
 from factkeep.graph.run import SAVED_KEYS, MemoryState, thread_of
 from factkeep.graph.thinking import stamp_replies
 from factkeep.graph.turn import Turn, TurnState, Update
 from factkeep.memory import Memory
+from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_SEND
 
 
 class SharedTurn:

@@ -29,9 +29,10 @@ from factkeep.domain.errors import NotFoundError
 from factkeep.domain.inputs import Metadata
 from factkeep.domain.results import Fact, Hit
 from factkeep.domain.scope import Scope
-from factkeep.graph.run import named_scope, thread_of
+from factkeep.graph.run import thread_of
 from factkeep.memory import Memory
 from factkeep.recall.filters import matcher
+from factkeep.stores.checkpointers.access import named_scope
 from factkeep.stores.ledger.documents import Document, Documents, Namespace
 
 ROOT = "memories"

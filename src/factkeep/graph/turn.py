@@ -429,6 +429,9 @@ class Turn:
             turn = self._states.pop(state.get("memory_ticket", ""), TurnState())
         scope, thread_id = self._scope_and_thread(state, runtime)
         unsaved, update = state.get("memory_unsaved"), {"memory_unsaved": None, **_mark_seen(state)}
+        if not state.get("memory_scope"):
+            # An earlier middleware has ended the thread's first turn before `retrieve`.
+            update["memory_scope"] = asdict(scope)
         if (latest := checksums(state["messages"])) != state.get("memory_checksums", {}):
             update["memory_checksums"] = latest
         input_was_saved = unsaved == [] or turn.saved

@@ -1,4 +1,4 @@
-"""What the SQLite and Postgres checkpointers add to LangGraph's savers: encryption, pruning and async methods."""
+"""What our two checkpointers add to LangGraph's savers: a check of the user, encryption, pruning and async methods."""
 
 from abc import ABC, abstractmethod
 from asyncio import to_thread
@@ -20,7 +20,9 @@ from langgraph.checkpoint.base import (
 
 from factkeep.domain.errors import InvalidInputError
 from factkeep.stores.checkpointers import pages
+from factkeep.stores.checkpointers.access import refuse_other_user
 from factkeep.stores.checkpointers.encryption import CheckpointCipher, Cipher
+from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_RUNTIME, CONFIG_KEY_TASK_ID
 
 Release: TypeAlias = Callable[[], None]
 
@@ -94,6 +96,7 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
     """A mixin that goes before a LangGraph saver in a class's bases.
 
     It encrypts if the codec has a key. Async calls run in a worker thread, so it is not tied to an event loop.
+    A read that names a user raises `NotFoundError` if memory has run on that thread for another.
     """
 
     def __init__(self, connection: object, codec: Cipher, kept: int) -> None:
@@ -155,7 +158,13 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         saved = super().get_tuple(config)
-        return self._decrypted(saved) if saved else None
+        saved = self._decrypted(saved) if saved else None
+        address = config["configurable"]
+        if address.get("checkpoint_id") or address.get("checkpoint_ns"):
+            self._check_user(address)
+        elif saved:
+            self._check_user(address, saved)
+        return saved
 
     def list(
         self,
@@ -165,12 +174,24 @@ class Checkpointer(BaseCheckpointSaver[str], ABC):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
+        self._check_user((config or {}).get("configurable", {}))
         # Read to the end before yielding: the savers hold their connection while they iterate.
         if not (self._cipher and filter):
             return map(self._decrypted, [*super().list(config, filter=filter, before=before, limit=limit)])
         decrypted = map(self._decrypted, super().list(config, before=before))
         matching = [one for one in decrypted if all(one.metadata.get(k) == v for k, v in filter.items())]
         return iter(matching[:limit])
+
+    def _check_user(self, configurable: Mapping[str, Any], latest: CheckpointTuple | None = None) -> None:
+        """Every run and every call for a thread's state begins with a read, so a refusal here comes before all else."""
+        # A subgraph's thread was checked for the graph around it, and a sub-agent may have a user id of its own.
+        if CONFIG_KEY_TASK_ID in configurable or "thread_id" not in configurable:
+            return
+        if latest is None and configurable.keys() - _ADDRESS_KEYS:
+            latest = self.get_tuple({"configurable": {"thread_id": configurable["thread_id"], "checkpoint_ns": ""}})
+        if latest:
+            context = getattr(configurable.get(CONFIG_KEY_RUNTIME), "context", None)
+            refuse_other_user(latest.checkpoint["channel_values"], configurable, context)
 
     def _decrypted(self, saved: CheckpointTuple) -> CheckpointTuple:
         if not self._cipher:
