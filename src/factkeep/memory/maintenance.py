@@ -5,10 +5,11 @@ Each function opens the data itself. All but `restore` and `rekey` can run while
 
 from __future__ import annotations
 
+import logging
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,17 +20,24 @@ from pydantic import SecretStr
 
 from factkeep.domain.errors import ConfigurationError, InvalidInputError, StorageError
 from factkeep.domain.inputs import Progress, no_progress
+from factkeep.domain.items import Consent
+from factkeep.domain.scope import Scope
 from factkeep.models.embedder import Embedder
+from factkeep.notes.vault.sync import VaultSync
+from factkeep.privacy.erase import Eraser
+from factkeep.privacy.forget import Forgetter
 from factkeep.settings import Settings, StoreName
-from factkeep.stores import sqlite_files
+from factkeep.stores import revocations, sqlite_files
 from factkeep.stores.ledger import Ledger, migrations
 from factkeep.stores.ledger.codec import decoded_key
 from factkeep.stores.ledger.database import LEDGER_FILE, THREADS_FILE, make_data_dir, open_database
 from factkeep.stores.ledger.jobs import EMBED
 from factkeep.stores.ledger.keys import change_key
+from factkeep.stores.ledger.schema import ATTACHMENT
 from factkeep.stores.ledger.staging import Staging
 from factkeep.stores.sqlite_files import detach_index, is_in_use, is_ledger, make_ready, put_in_place, refuse_if_moved
-from factkeep.stores.storage import embed_pending
+from factkeep.stores.storage import Storage, embed_pending
+from factkeep.stores.threads import ThreadRegistry
 from factkeep.stores.vectors.generations import INDEX_FOLDER, backend_for
 from factkeep.stores.vectors.indexer import Indexer
 
@@ -38,12 +46,17 @@ if TYPE_CHECKING:
 
 __all__ = ["backup", "migrate", "reindex", "rekey", "restore"]
 
+logger = logging.getLogger("factkeep")
+
 # Threads are copied first. A turn writes to the ledger before its checkpoint, so each copied thread has an owner.
 _FILES = (THREADS_FILE, LEDGER_FILE)
 
 # Each round embeds what was written during the one before. The number is fixed, as a busy app never stops writing.
 _ROUNDS = 3
 _JOB_BATCH_SIZE = 256
+
+_LEFT_OUT = "These users have been erased since the backup, and are left out: %s. A restore to a new folder has them."
+_MAY_BE_ERASED = "The backup brings back users that the replaced data lacked: %s. If any were erased, erase them again."
 
 
 def backup(settings: Settings, archive: Path, *, progress: Progress = no_progress) -> None:
@@ -86,7 +99,9 @@ def backup(settings: Settings, archive: Path, *, progress: Progress = no_progres
 def restore(settings: Settings, archive: Path, *, replace: bool = False, progress: Progress = no_progress) -> None:
     """Restores a backup to the data folder. The next process to open it rebuilds the vector index.
 
-    Nothing in the folder changes until the whole backup has been checked.
+    Nothing in the folder changes until the whole backup has been checked. API keys and grants that the replaced data
+    has revoked stay revoked, and users that it has erased are left out. A warning names those users, and any who come
+    back because it cannot be told whether they were erased.
 
     Args:
         settings: The settings that name the data folder.
@@ -95,7 +110,7 @@ def restore(settings: Settings, archive: Path, *, replace: bool = False, progres
         progress: Called with the step's name, how much of it is done, and the total.
 
     Raises:
-        ConfigurationError: The settings name a Postgres database.
+        ConfigurationError: The settings name a Postgres database, or lack the encryption key to leave a user out.
         InvalidInputError: The backup is missing or damaged, or the folder holds data and `replace` is not set.
         StorageError: Another process has the folder open, or it cannot be written.
     """
@@ -109,11 +124,49 @@ def restore(settings: Settings, archive: Path, *, replace: bool = False, progres
             _unpack(archive, Path(scratch), progress)
             if any(is_in_use(folder / name) for name in _FILES):
                 raise StorageError(f"Another process has {folder} open. Stop it, and try again.")
+            if (folder / LEDGER_FILE).exists():
+                _keep_removals(settings, Path(scratch))
+            revocations.mark_restored(Path(scratch, LEDGER_FILE))
             shutil.rmtree(folder / INDEX_FOLDER, ignore_errors=True)
             for name in _FILES:
                 put_in_place(Path(scratch, name), folder / name)
     except OSError as error:
         raise StorageError(f"Cannot restore to {folder}: {error.strerror}. Check its free space.") from error
+
+
+def _keep_removals(settings: Settings, scratch: Path) -> None:
+    """Repeats in the unpacked backup the erasures and revocations of the data that it replaces."""
+    absent = revocations.carry_over(scratch / LEDGER_FILE, settings.data_dir / LEDGER_FILE)
+    if absent is None:
+        logger.warning("The replaced data could not be read. Repeat the erasures and revocations since the backup.")
+    if not (absent and absent.consents):
+        return
+    with closing(Storage(settings.model_copy(update={"data_dir": scratch}), Embedder(settings.embeddings))) as storage:
+        try:
+            users = revocations.user_ids(storage.ledger, absent)
+        except ConfigurationError as error:
+            if absent.were_erased:
+                raise ConfigurationError(
+                    f"Users who have been erased must be left out of the backup. {error}"
+                ) from None
+            logger.warning(_MAY_BE_ERASED, f"{len(absent.consents):,}, whom only the backup's encryption key can name")
+            return
+        if absent.were_erased:
+            _erase_again(storage, users)
+    logger.warning(_LEFT_OUT if absent.were_erased else _MAY_BE_ERASED, ", ".join(map(repr, sorted(users))))
+
+
+def _erase_again(storage: Storage, users: Mapping[str, Consent | None]) -> None:
+    vaults = VaultSync(storage)
+    eraser = Eraser(storage, ThreadRegistry(storage), vaults, Forgetter(storage, vaults))
+    for user_id, consent in users.items():
+        # The first erasure dealt with their notes folder. What is there now is not the backup's to delete.
+        with storage.writing(Scope(user_id)) as tx:
+            tx.set_bookmark(ATTACHMENT, None)
+        eraser.erase(Scope(user_id))
+        if consent and consent != "automatic":
+            with storage.writing(Scope(user_id), create=True) as tx:
+                tx.set_consent(consent)
 
 
 def _unpack(archive: Path, scratch: Path, progress: Progress) -> None:

@@ -9,9 +9,10 @@ from zipfile import ZipFile
 
 import pytest
 
-from factkeep import ConfigurationError, InvalidInputError, StorageError
+from factkeep import ConfigurationError, InvalidInputError, StorageError, build_graph
 from factkeep.memory.maintenance import backup, restore
 from factkeep.settings import Settings
+from factkeep.testing import ScriptedChatModel
 from tests.memory.maintenance.sample import KEY, closest, contents, facts, fill
 
 
@@ -94,12 +95,60 @@ def test_data_is_replaced_only_when_asked_and_not_while_it_is_open(make_memory, 
     assert facts(make_memory()) == {"I keep bees"}
 
 
-def test_a_wrecked_ledger_can_be_replaced(make_memory, archive, settings):
+@pytest.mark.parametrize("key", [None, KEY])
+def test_a_restore_brings_back_no_erased_user_and_no_revoked_key_or_grant(make_memory, tmp_path, caplog, key):
+    archive = tmp_path / "backup.zip"
+    with make_memory(encryption_key=key) as memory:
+        graph = build_graph(ScriptedChatModel(), memory=memory)
+        graph.invoke({"messages": "My cousin is Zephyrine"}, {"configurable": {"thread_id": "t", "user_id": "bo"}})
+        for space in ("team", "news"):
+            memory.spaces.create(space, user_id="ana")
+            memory.remember(f"The {space} meeting is at 9", user_id="ana", space=space)
+        memory.spaces.grant("team", "cy", "read", user_id="ana")
+        memory.operator.spaces.publish("news", user_id="ana")
+        keys = [memory.operator.keys.create(user_id=user_id) for user_id in ("ana", "ana", "bo")]
+        backup(memory.settings, archive)
+        memory.operator.keys.revoke(keys[1].id)
+        memory.spaces.revoke("team", "cy", user_id="ana")
+        memory.operator.spaces.unpublish("news")
+        memory.consent.set("off", user_id="bo")
+        memory.erase(user_id="bo")
+    if key:
+        with pytest.raises(ConfigurationError, match=r"left out.*encrypted"):
+            restore(Settings.load(data_dir=memory.settings.data_dir), archive, replace=True)
+
+    restore(memory.settings, archive, replace=True)
+
+    assert "are left out: 'bo'" in caplog.text
+    assert not any(b"Zephyrine" in content for content in files(memory.settings.data_dir).values())
+    restored = make_memory(encryption_key=key)
+    assert [restored.operator.keys.user_of(one.key) for one in keys] == ["ana", None, None]
+    assert [len(restored.search("meeting", user_id=user_id)) for user_id in ("ana", "cy")] == [2, 0]
+    assert (restored.status(user_id="bo").messages, restored.consent.get(user_id="bo")) == (0, "off")
+    assert list(restored.checkpointer.list(None)) == []
+
+
+def test_a_newer_backup_keeps_the_users_and_keys_that_an_earlier_restore_dropped(
+    make_memory, archive, settings, caplog
+):
+    with make_memory() as memory:
+        keys = [memory.operator.keys.create(user_id=user_id) for user_id in ("ana", "bo")]
+        backup(settings, newer := archive.with_name("newer.zip"))
+
+    restore(settings, archive, replace=True)
+    restore(settings, newer, replace=True)
+
+    assert "the replaced data lacked: 'bo'" in caplog.text
+    assert list(map(make_memory().operator.keys.user_of, (one.key for one in keys))) == ["ana", "bo"]
+
+
+def test_a_wrecked_ledger_can_be_replaced(make_memory, archive, settings, caplog):
     (settings.data_dir / "ledger.sqlite").write_bytes(b"wrecked" * 1000)
 
     restore(settings, archive, replace=True)
 
     assert facts(make_memory()) == {"I keep bees"}
+    assert "Repeat the erasures" in caplog.text
 
 
 def rezipped(archive, change):
