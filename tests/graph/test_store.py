@@ -193,3 +193,14 @@ def test_deep_agents_keeps_its_files_in_it(store):
     assert [match["path"] for match in files.grep("idea").matches] == ["/notes/7.md"]
     files.delete("/notes")
     assert store.search(("files",)) == []
+
+
+def test_a_query_ranks_plain_items_by_its_words_and_the_rarest_first(store):
+    for key, text in {"a": "Keeps bees", "b": "Likes tea", "c": "Likes jazz", "d": "Owns a boat"}.items():
+        store.put(("notes", "ana"), key, {"kind": "Memory", "content": {"content": text}})
+
+    found = store.search(("notes",), query="Does she like a bee?")
+
+    assert [item.key for item in found] == ["a", "c", "b", "d"]
+    assert 1 > found[0].score > found[1].score == found[2].score > found[3].score == 0
+    assert [item.key for item in store.search(("notes",), query="tea", limit=1)] == ["b"]

@@ -2,9 +2,12 @@
 
 import sys
 from asyncio import to_thread
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import chain
+from math import log
 from typing import Any
 from urllib.parse import unquote
 
@@ -30,6 +33,7 @@ from factkeep.domain.inputs import Metadata
 from factkeep.domain.results import Fact, Hit
 from factkeep.domain.scope import Scope
 from factkeep.graph.run import thread_of
+from factkeep.language.text import terms
 from factkeep.memory import Memory
 from factkeep.recall.filters import matcher
 from factkeep.stores.checkpointers.access import named_scope
@@ -131,6 +135,8 @@ def _value(fact: Fact | Hit) -> dict[str, Any]:
 class MemoryStore(BaseStore):
     """In `facts_namespace(user_id)`, an item with a `text` is a fact. Any other item is plain JSON.
 
+    A query ranks facts as `Memory.search` does, and other items by the words that they share with it.
+
     Inside a run, other users' fact namespaces do not exist. Outside one, the caller is trusted, as with `Memory`.
     """
 
@@ -188,6 +194,9 @@ class _View:
     def _search(self, op: SearchOp) -> list[SearchItem]:
         prefix, matches, end = tuple(op.namespace_prefix), matcher(op.filter), op.offset + op.limit
         items = [_item(d) for d in self._documents.under(prefix) if not d.fact_id and self._sees(d.namespace)]
+        if op.query:
+            for item, score in zip(items, _word_scores(op.query, items), strict=True):
+                item.score = score
         for facts in filter(None, map(self._facts, self._fact_namespaces(prefix))):
             items += facts.search(op.query, end, matches) if op.query else facts.all()
         items.sort(key=lambda item: (-(item.score or 0), -item.updated_at.timestamp(), item.namespace, item.key))
@@ -226,6 +235,22 @@ class _View:
 
 def _item(document: Document) -> SearchItem:
     return SearchItem(document.namespace, document.key, document.value, document.created_at, document.updated_at)
+
+
+def _word_scores(query: str, items: Sequence[Item]) -> list[float]:
+    """For each item, the share of the query's words that its key or value has. Rarer words count for more."""
+    asked = set(terms(query))
+    found = [asked.intersection(terms(" ".join([item.key, *_texts_in(item.value)]))) for item in items]
+    counts = Counter(chain(*found))
+    weights = {term: log(1 + len(items) / (1 + counts[term])) for term in asked}
+    total = sum(weights.values()) or 1
+    return [sum(weights[term] for term in sorted(words)) / total for words in found]
+
+
+def _texts_in(value: object) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for part in (value.values() if isinstance(value, dict) else value) for text in _texts_in(part)]
+    return [] if value is None else [str(value)]
 
 
 def _matches(namespace: Namespace, condition: MatchCondition) -> bool:
