@@ -232,6 +232,28 @@ def test_a_failed_turn_is_retried_without_running_its_tools_again(make):
     assert calls == [1]
 
 
+@pytest.mark.parametrize("durability", [None, "sync"])
+async def test_new_input_keeps_the_finished_steps_of_a_turn_that_failed_or_paused(make, durability):
+    def send(runtime: ToolRuntime) -> Command:
+        """Sends the letter."""
+        return Command(
+            update={"visited": ["post"], "messages": [ToolMessage("sent", tool_call_id=runtime.tool_call_id)]}
+        )
+
+    model = ScriptedChatModel([tool_call("send"), TimeoutError(), tool_call("send"), tool_call("confirm"), "Twice."])
+    agent = make(model, [send, confirm], state_schema=Tally)
+    with pytest.raises(TimeoutError):
+        agent.invoke({"messages": "Send it", "visited": ["home"]}, ANA, durability=durability)
+    agent.invoke({"messages": "Again"}, ANA, durability=durability)
+
+    state = await agent.ainvoke({"messages": "How often?"}, ANA, durability=durability)
+
+    assert texts(state) == ["Send it", "", "sent", "Again", "", "sent", "", "How often?", "Twice."]
+    assert [message.text for message in model.prompts[-1]].count("sent") == 2
+    assert state["visited"] == ["home", "post", "post"]
+    assert texts(agent.get_state(ANA).values) == texts(state)
+
+
 def test_a_thread_forks_from_an_earlier_turn(make):
     agent = make(["One.", "Two.", "Three."])
     agent.invoke({"messages": "1"}, ANA)

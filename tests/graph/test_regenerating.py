@@ -2,9 +2,10 @@
 
 import pytest
 from langchain_core.messages import HumanMessage
+from langgraph.types import Command
 
-from factkeep.testing import ScriptedChatModel
-from tests.graph.runs import at, last_prompt, said
+from factkeep.testing import ScriptedChatModel, tool_call
+from tests.graph.runs import ask_first, at, last_prompt, said
 
 
 def start_of_last_turn(agent):
@@ -43,3 +44,28 @@ async def test_a_message_is_edited_and_sent_again_from_the_start_of_its_turn(wit
 
     assert [message.text for message in state["messages"][2:]] == ["I'm allergic to shellfish.", "No shellfish, then."]
     assert [fact.text for fact in memory.facts(user_id="ana")] == ["I'm allergic to shellfish."]
+
+
+def test_an_edit_is_noticed_however_far_back_it_is(with_memory, memory):
+    agent = with_memory(ScriptedChatModel(), memory)
+    agent.invoke({"messages": [HumanMessage("I live in Leeds.", id="home"), *[("ai", "OK."), "ok"] * 60]}, at("t"))
+
+    agent.update_state(at("t"), {"messages": [HumanMessage("I live in York.", id="home")]})
+    agent.invoke({"messages": "Thanks"}, at("t"))
+    memory.flush()
+
+    assert [fact.text for fact in memory.facts(user_id="ana")] == ["I live in York."]
+
+
+def test_an_edit_made_during_a_pause_is_noticed_when_the_turn_resumes(with_memory, memory):
+    agent = with_memory(
+        ScriptedChatModel([tool_call("ask_first"), "Done."]), memory, [ask_first], interrupt_before=["tools"]
+    )
+    agent.invoke({"messages": [HumanMessage("I live in Leeds.", id="home")]}, at("t"))
+
+    agent.update_state(at("t"), {"messages": [HumanMessage("I live in York.", id="home")]})
+    agent.invoke(None, at("t"))
+    agent.invoke(Command(resume="yes"), at("t"))
+    memory.flush()
+
+    assert [fact.text for fact in memory.facts(user_id="ana")] == ["I live in York."]

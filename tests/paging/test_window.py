@@ -157,6 +157,29 @@ def test_an_oversized_result_is_cut_archived_and_can_be_read_to_its_end(memory, 
     assert not any("Zephyrine" in hit.text for hit in memory.context("Zephyrine boat", **ANA).hits)
 
 
+def fetch_all() -> str:
+    """Gets every timetable."""
+    return TIMETABLE * 4 + " THE END"
+
+
+@pytest.mark.parametrize("profile", [None, {"max_input_tokens": 200_000}])
+def test_a_long_result_is_read_whole_by_a_model_that_may_be_able_to(memory, with_memory, profile):
+    model = ScriptedChatModel([tool_call("fetch_all"), "Done.", "Yes."], profile=profile)
+    graph = with_memory(model, memory, [fetch_all])
+    for text in ("Read it", "Sure?"):
+        graph.invoke({"messages": text}, at("t"))
+        assert fetch_all() in last_prompt(model)
+
+
+def test_a_long_result_that_the_provider_refuses_is_cut_to_the_default_window_and_not_sent_again(memory):
+    model = ScriptedChatModel([tool_call("fetch_all"), ContextOverflowError(), "Done.", "Yes."])
+    graph = build_graph(model, [fetch_all], memory=memory)
+    for text in ("Read it", "Sure?"):
+        graph.invoke({"messages": text}, at("t"))
+        assert_valid(model.prompts[-1], 16_000)
+    assert ["THE END" in prompt[-1].text for prompt in model.prompts] == [False, True, False, False]
+
+
 def test_a_pasted_document_keeps_its_start_and_the_question_after_it(memory):
     model = small()
     state = build_graph(model, memory=memory).invoke({"messages": f"{TIMETABLE}\nWhich is last?"}, at("t"))

@@ -141,7 +141,7 @@ def as_update(before: Mapping[str, Any], after: Mapping[str, Any], channels: Map
     for key, value in after.items():
         if key not in before:
             update[key] = value
-        elif key != "messages" and not _same(before[key], value):
+        elif key != "messages" and not is_same(before[key], value):
             update[key] = Overwrite(value) if _reduces(channels[key]) else value  # type: ignore[assignment]
     return update
 
@@ -151,14 +151,14 @@ def _edits(before: Sequence[BaseMessage], after: Sequence[BaseMessage]) -> list[
     if list(new) != [id for id in old | new if id in new]:
         return [RemoveMessage(id=REMOVE_ALL_MESSAGES), *after]
     removed = [RemoveMessage(id=id) for id in old if id and id not in new]
-    return [*removed, *(message for message in after if not _same(old.get(message.id), message))]
+    return [*removed, *(message for message in after if not is_same(old.get(message.id), message))]
 
 
 def _reduces(channel: object) -> bool:
     return isinstance(channel, BinaryOperatorAggregate | DeltaChannel)
 
 
-def _same(one: object, other: object) -> bool:
+def is_same(one: object, other: object) -> bool:
     try:
         return one is other or bool(one == other)
     except ValueError:  # Arrays and data frames compare element by element.

@@ -15,15 +15,12 @@ from factkeep.graph.run import MemoryState
 from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_REPLAY_STATE
 from factkeep.stores.ledger.reader import Reader
 
-# An edit further back than this many of the user's messages is not noticed.
-_WATCHED_MESSAGES = 20
 _CHECKPOINTS_READ = 32
 
 
 def checksums(messages: Sequence[AnyMessage]) -> dict[str, int]:
-    """By id, for the user's latest messages. The state keeps them, to tell at the next turn which were edited."""
-    latest = list(filter(is_from_user, messages[-5 * _WATCHED_MESSAGES :]))[-_WATCHED_MESSAGES:]
-    return {message.id: crc32(message.text.encode(errors="replace")) for message in latest if message.id}
+    """By id, for the user's messages. The state keeps them, to tell at the next turn which were edited."""
+    return {m.id: crc32(m.text.encode(errors="replace")) for m in filter(is_from_user, messages) if m.id}
 
 
 def edited_ids(state: MemoryState) -> list[str]:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
+from langgraph.config import get_config
 from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
@@ -15,13 +16,14 @@ from langgraph.types import All, Checkpointer
 from typing_extensions import TypedDict  # Pydantic makes no schema of `typing`'s on Python 3.11.
 
 from factkeep.domain.scope import LOCAL_USER
-from factkeep.graph.agent_node import AGENT, AgentNode, Graph
+from factkeep.graph.agent_node import AGENT, AgentNode, Graph, State, as_update
 from factkeep.graph.compiled import NODES, MemoryGraph, save_turn_start, split_breakpoints
 from factkeep.graph.consent import ConsentMiddleware
 from factkeep.graph.middleware import CommandMiddleware, RecallMiddleware
-from factkeep.graph.run import MemoryState
+from factkeep.graph.run import MemoryState, readable_saver
 from factkeep.graph.store import storage_for
 from factkeep.graph.turn import Turn
+from factkeep.graph.unfinished import with_unfinished_steps
 from factkeep.memory import Memory
 from factkeep.models.chat import named_model
 from factkeep.models.local_chat import LocalChatModel
@@ -102,12 +104,20 @@ def build_graph(
     )
     node = AgentNode(agent)
 
+    def retrieve(state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
+        configurable, given = get_config()["configurable"], cast(State, state)
+        # As a subgraph, it starts each turn from its parent's state.
+        saver = "|" not in configurable["checkpoint_ns"] and readable_saver(memory, configurable, runtime.server_info)
+        whole = with_unfinished_steps(given, graph, saver, str(configurable["thread_id"])) if saver else given
+        kept = {} if whole is given else as_update(given, whole, graph.channels)
+        return kept | turn.retrieve(cast(MemoryState, whole), runtime)
+
     def extract(state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any]:
         update = turn.extract(state, runtime)
         save_turn_start()
         return update
 
-    runnables: list[Any] = [turn.retrieve, node, extract]
+    runnables: list[Any] = [retrieve, node, extract]
     for name, runnable in zip(NODES, runnables, strict=True):
         builder.add_node(name, runnable, input_schema=builder.state_schema)
     builder.add_edge(START, "retrieve").add_edge("retrieve", AGENT).add_edge(AGENT, "extract")

@@ -31,7 +31,7 @@ class MemoryState(AgentState[Any]):
     memory_left: NotRequired[Annotated[list[str], PrivateStateAttr]]
     """The ids of the messages on branches that the thread has left."""
     memory_checksums: NotRequired[Annotated[dict[str, int], PrivateStateAttr]]
-    """Of the user's latest messages, as they were when the last turn ended."""
+    """Of the user's messages, as they were when they were saved or the last turn ended."""
     memory_options: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     """The turn's `private` and `space`, where the run gave them."""
     memory_tainted: NotRequired[Annotated[bool, PrivateStateAttr]]
@@ -72,7 +72,7 @@ def scope_and_options(
     named, options = named_scope(configurable, context), options_of(configurable, context)
     before: Mapping[str, Any] = caller["turn"] if caller else {}
     if not named and not before.get("memory_scope"):
-        before = turn_resumed(caller, configurable, _readable_saver(memory, configurable, runtime.server_info))
+        before = turn_resumed(caller, configurable, readable_saver(memory, configurable, runtime.server_info))
     saved = before.get("memory_scope")
     if not saved or (named and named.user_id != saved["user_id"]):
         return required_scope(configurable, context, default_user), options
@@ -105,11 +105,11 @@ def turn_scope(
 
 def pages_of(memory: Memory, configurable: Mapping[str, Any], server: object) -> Pages | None:
     """Where the run's evicted messages go: with its checkpoints, if it has any."""
-    saver = _readable_saver(memory, configurable, server)
+    saver = readable_saver(memory, configurable, server)
     return Pages(saver, str(configurable["thread_id"])) if saver else None
 
 
-def _readable_saver(memory: Memory, configurable: Mapping[str, Any], server: object) -> BaseCheckpointSaver[Any] | None:
+def readable_saver(memory: Memory, configurable: Mapping[str, Any], server: object) -> BaseCheckpointSaver[Any] | None:
     """The checkpointer that has the run's thread, in a form that a worker thread can call."""
     saver: BaseCheckpointSaver[Any] | None = configurable.get(CONFIG_KEY_CHECKPOINTER)
     if not saver or thread_of(configurable) is None:

@@ -97,6 +97,8 @@ class TurnState:
     """The messages that wait to be saved, as they were last seen."""
     has_ids: bool = False
     saved: bool = False
+    resumes: bool = True
+    """The run did not pass through `retrieve`."""
     question: str = ""
     """What a tool that has paused is asking the user."""
     notice: str | None = None
@@ -166,7 +168,7 @@ class Turn:
             update |= {"memory_briefs": briefs, "memory_question": caller["question"]}
             state = state | {"memory_briefs": briefs}
 
-        messages, turn, edited = state["messages"], TurnState(scope.user_id), edited_ids(state)
+        messages, turn, edited = state["messages"], TurnState(scope.user_id, resumes=False), edited_ids(state)
         if self._commands and asks_command(messages):
             turn.context = Context()
         elif not private and not _is_delegated(state):
@@ -261,12 +263,13 @@ class Turn:
         parts, references = self._memory.threads.stable_parts(
             scope, reader.owner, budget, space=space, editable=editable
         )
-        room = self._window.room_for_messages(request, budget, sum(map(tokens_in, parts.values())))
+        before, thread = state.get("memory_paging", {}), (scope.user_id, thread_id)
+        stable_tokens = sum(map(tokens_in, parts.values()))
+        room = self._window.room_for_messages(request, budget, stable_tokens, before.get("through"))
         # Notes may hold saved pages, and a shared block other people's words.
         if (parts["vault"] or space) and not state.get("memory_tainted"):
             update["memory_tainted"] = True
 
-        before, thread = state.get("memory_paging", {}), (scope.user_id, thread_id)
         pager = Pager(
             state["messages"],
             None
@@ -325,7 +328,7 @@ class Turn:
             return self.prepare_call(request, failed.update)
         if not is_overflow(error):
             raise error
-        self._window.learn(request.model, error)
+        self._window.learn(request.model, error, failed.message_tokens)
         return self.prepare_call(request, failed.update, failed.message_tokens // 2)
 
     def after_call(self, call: ModelCall, response: ModelResponse[Any]) -> None:
@@ -352,6 +355,9 @@ class Turn:
         By now the app's guardrails have run, so what they refused or redacted never reaches memory.
         """
         unsaved, tainted = state.get("memory_unsaved"), bool(state.get("memory_tainted"))
+        if turn.resumes and turn.notice is None and unsaved is not None:
+            # The app may have edited a message during the pause.
+            self._save(scope, thread_id, as_read(edited_ids(state), (), state["messages"], sent))
         if turn.notice is None and (outer := _outer_turn(state)) and (notice := outer.admit()):
             turn.notice, turn.context = notice, None
         if unsaved and not turn.saved:
@@ -365,7 +371,11 @@ class Turn:
             turn.context = turn.context if request.kind == "unclear" else None
         self._save(scope, thread_id, waiting, tainted=tainted)
         turn.saved, turn.notice = turn.saved or bool(unsaved), turn.notice or ""
-        return {"memory_unsaved": []} if unsaved else {}
+        if not unsaved:
+            return {}
+        ids = set(unsaved)
+        saved = checksums([message for message in state["messages"] if message.id in ids])
+        return {"memory_unsaved": [], "memory_checksums": state.get("memory_checksums", {}) | saved}
 
     def _archive_results(self, state: MemoryState, scope: Scope, thread_id: str | None, fit: Fit) -> None:
         """Archives the tool results that have just been evicted, or have just arrived and been cut short."""

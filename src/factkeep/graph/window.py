@@ -1,5 +1,6 @@
 """How large each model's context window is, and how it is shared out for one call."""
 
+import math
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
@@ -8,7 +9,8 @@ from langchain_core.language_models import BaseChatModel
 from factkeep.domain.errors import ConfigurationError
 from factkeep.models.chat import stated_limit, window_of
 from factkeep.paging.budget import LARGEST_DEFAULT_WINDOW, Budget
-from factkeep.paging.messages import message_cost, messages_cost, schemas_cost
+from factkeep.paging.eviction import grouped, queue_of
+from factkeep.paging.messages import messages_cost, schemas_cost
 
 _SMALLEST_WINDOW = 1000
 
@@ -22,9 +24,11 @@ class ContextWindow:
         self._size = size
         # An app may switch between models, so what providers have said is kept by the model's name.
         self._limits: dict[str, int] = {}
+        self._refused: dict[str, int] = {}
 
-    def learn(self, model: BaseChatModel, overflow: Exception) -> None:
-        """Keeps the limit that a provider has stated in refusing a prompt."""
+    def learn(self, model: BaseChatModel, overflow: Exception, message_tokens: int) -> None:
+        """Keeps the size of the messages that a provider has refused, and any limit that it has stated."""
+        self._refused[_name(model)] = message_tokens
         if limit := stated_limit(overflow):
             self._limits[_name(model)] = limit
 
@@ -37,14 +41,24 @@ class ContextWindow:
         limit = self._limits.get(_name(request.model))
         return Budget.of(request.model, limit, instructions, tools) if limit and limit < budget.window else budget
 
-    def room_for_messages(self, request: ModelRequest[Any], budget: Budget, stable_tokens: int) -> int:
-        """The default bound on a large window is for history. A long document from the user is still read whole."""
-        room = budget.queue(stable_tokens)
-        whole = 0 if self._size else self._limits.get(_name(request.model)) or window_of(request.model) or 0
-        if whole <= budget.window:
+    def room_for_messages(
+        self, request: ModelRequest[Any], budget: Budget, stable_tokens: int, through: str | None
+    ) -> int:
+        """The default bounds are for history. A long document or tool result is still read whole, if the model can.
+
+        `through` is the id of the last message that was evicted.
+        """
+        room, name = budget.queue(stable_tokens), _name(request.model)
+        whole = self._limits.get(name) or window_of(request.model)
+        if self._size or (whole and whole <= budget.window):
             return room
-        longest = max((message_cost(message) for message in request.messages if message.type == "human"), default=0)
-        return max(room, min(room + whole - budget.window, 2 * longest))
+        # A step's results are kept together, and are cut if they take over half of the room.
+        groups = grouped(queue_of(request.messages, through))
+        wanted = 2 * max((messages_cost(g) for g in groups if g[-1].type in ("human", "tool")), default=0)
+        if whole:
+            return max(room, min(room + whole - budget.window, wanted))
+        # Only the provider knows what a model with no profile can take.
+        return max(room, wanted) if wanted < self._refused.get(name, math.inf) else room
 
 
 def _name(model: BaseChatModel) -> str:
