@@ -20,7 +20,9 @@ _CHECKPOINTS_READ = 32
 
 def checksums(messages: Sequence[AnyMessage]) -> dict[str, int]:
     """By id, for the user's messages. The state keeps them, to tell at the next turn which were edited."""
-    return {m.id: crc32(m.text.encode(errors="replace")) for m in filter(is_from_user, messages) if m.id}
+    # `text` is many times slower than `content`, and this runs over the whole thread in every turn.
+    texts = {m.id: m.content if isinstance(m.content, str) else m.text for m in messages if m.id and is_from_user(m)}
+    return {id: crc32(text.encode(errors="replace")) for id, text in texts.items()}
 
 
 def edited_ids(state: MemoryState) -> list[str]:

@@ -9,8 +9,8 @@ from langchain_core.language_models import BaseChatModel
 from factkeep.domain.errors import ConfigurationError
 from factkeep.models.chat import stated_limit, window_of
 from factkeep.paging.budget import LARGEST_DEFAULT_WINDOW, Budget
-from factkeep.paging.eviction import grouped, queue_of
-from factkeep.paging.messages import messages_cost, schemas_cost
+from factkeep.paging.eviction import queue_of
+from factkeep.paging.messages import message_cost, messages_cost, schemas_cost
 
 _SMALLEST_WINDOW = 1000
 
@@ -53,8 +53,11 @@ class ContextWindow:
         if self._size or (whole and whole <= budget.window):
             return room
         # A step's results are kept together, and are cut if they take over half of the room.
-        groups = grouped(queue_of(request.messages, through))
-        wanted = 2 * max((messages_cost(g) for g in groups if g[-1].type in ("human", "tool")), default=0)
+        longest = results = 0
+        for message in queue_of(request.messages, through):
+            results = results + message_cost(message) if message.type == "tool" else 0
+            longest = max(longest, message_cost(message) if message.type == "human" else results)
+        wanted = 2 * longest
         if whole:
             return max(room, min(room + whole - budget.window, wanted))
         # Only the provider knows what a model with no profile can take.
