@@ -90,6 +90,7 @@ def seal_sqlite(path: Path, codec: Cipher) -> None:
             "encrypt_metadata", 1, lambda data: json.dumps(cipher.encrypt_metadata(json.loads(data or "{}"))).encode()
         )
         connection.executescript(f"""
+            PRAGMA secure_delete=ON;
             BEGIN IMMEDIATE;
             UPDATE checkpoints SET type = type || '{_SUFFIX}', checkpoint = encrypt(checkpoint),
                 metadata = encrypt_metadata(metadata) WHERE {_UNENCRYPTED};

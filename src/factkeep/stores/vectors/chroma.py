@@ -87,6 +87,12 @@ class Shards:
     def purge(self, owner: int) -> None:
         self._collection(shard_of(owner)).delete(where={"owner": owner})
 
+    def ids_of(self, owner: int) -> list[str]:
+        return self._collection(shard_of(owner)).get(where={"owner": owner}, include=[])["ids"]
+
+    def remove(self, owner: int, ids: list[str]) -> None:
+        self._collection(shard_of(owner)).delete(ids)
+
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
         from chromadb.errors import NotFoundError
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Chroma holds the GIL throughout a write, for about 4 ms plus 0.3 ms a row, so background writes are small.
 _BACKGROUND_ROWS = 32
+_PURGED_ROWS = 128
 # How long the HNSW graphs stay in memory after a search.
 _WARM_SECONDS = 600
 
@@ -79,7 +80,13 @@ class EmbeddedChroma:
     def purge(self, owner: int) -> None:
         with self._exclusive(), self._checksums.verify():
             self._dirty_marker(shard_of(owner)).touch()
-            self._shards.purge(owner)
+            ids = self._shards.ids_of(owner)
+        for start in range(0, len(ids), _PURGED_ROWS):
+            started = time.monotonic()
+            with self._exclusive(), self._checksums.verify():
+                self._shards.remove(owner, ids[start : start + _PURGED_ROWS])
+            # Leave the interpreter to other users' turns for half of the time.
+            time.sleep(time.monotonic() - started)
 
     def nearest(self, partition: Partition, vector: Vectors, limit: int) -> list[Match]:
         self._warm_until = time.monotonic() + _WARM_SECONDS
