@@ -277,3 +277,13 @@ def test_no_tool_gets_round_the_users_consent(memory, policy):
 def test_an_archive_search_cites_a_documents_path_and_heading(memory):
     memory.archive.ingest(b"<h1>Fees</h1>The quay costs 340.", name="port/tariff.html", **ANA)
     assert '"port/tariff.html > Fees"' in use(memory, "archival_memory_search", query="quay").text
+
+
+def test_the_agent_can_save_a_fact_for_all_projects(memory):
+    in_shop = {"configurable": {"thread_id": "t", "project_id": "shop", **ANA}}
+    calls = [
+        tool_call("remember_fact", text="I live in Porto", all_projects=True),
+        tool_call("remember_fact", text="We use pnpm"),
+    ]
+    run(memory, "I live in Porto. We use pnpm.", *calls, config=in_shop)
+    assert [fact.text for fact in memory.facts(project_id="blog", **ANA)] == ["I live in Porto"]

@@ -31,7 +31,7 @@ def core_memory_append(context: ToolContext, label: str, content: str) -> str:
 
 
 def core_memory_replace(context: ToolContext, label: str, old_content: str, new_content: str) -> str:
-    """Replace exact text in a block."""
+    """Replace text in a block."""
     check_consent(context, new_content)
     check_change(context, old_content, new_content)
     label, space = _find_block(context, label)
@@ -40,7 +40,7 @@ def core_memory_replace(context: ToolContext, label: str, old_content: str, new_
 
 
 def archival_memory_insert(context: ToolContext, content: str) -> str:
-    """Archive text for later."""
+    """Archive text."""
     # Untrusted text is welcome here, since a passage is never taken for the user's word.
     check_consent(context, content)
     context.memory.archive.insert(content, **context.ids, thread_id=context.thread_id)
@@ -48,13 +48,13 @@ def archival_memory_insert(context: ToolContext, content: str) -> str:
 
 
 def archival_memory_search(context: ToolContext, query: str, page: int = 1) -> str:
-    """Search archived text and tool results."""
+    """Search archives and tool results."""
     hits = context.memory.archive.search(_query(query), limit=MOST_HITS, **context.ids)
     return page_of_hits(context, hits, query, page)
 
 
 def archival_memory_read(context: ToolContext, id: str, start: int = 0) -> str:
-    """Read a cut message or hit in full."""
+    """Read a cut message or hit whole."""
     try:
         return page_of_hit(context, hit_anywhere(context.memory, context.scope, id), start)
     except NotFoundError:
@@ -64,7 +64,7 @@ def archival_memory_read(context: ToolContext, id: str, start: int = 0) -> str:
 
 
 def recall_storage_search(context: ToolContext, query: str, page: int = 1, start: str = "", end: str = "") -> str:
-    """Search past chats and facts. Dates are ISO."""
+    """Search past chats and facts. ISO dates."""
     between = to_datetime(start or None, "start"), to_datetime(end or None, "end", end_of_day=True)
     hits = context.memory.recall.search(
         context.scope,
@@ -78,18 +78,18 @@ def recall_storage_search(context: ToolContext, query: str, page: int = 1, start
     return page_of_hits(context, earlier, query, page)
 
 
-def remember_fact(context: ToolContext, text: str, instruction: bool = False) -> str:
+def remember_fact(context: ToolContext, text: str, instruction: bool = False, all_projects: bool = False) -> str:
     """Save a fact in the user's words."""
     text = fact_text(text)
     if not (instruction or LANGUAGE.instructions.is_standing_instruction(text)):
-        return _propose(context, "", Proposal("add", text))
+        return _propose(context, "", Proposal("add", text, general=all_projects))
     check_wanted(context)
     check_instruction(context, text)
-    return _propose(context, "", Proposal("add", text, kind="procedure"))
+    return _propose(context, "", Proposal("add", text, kind="procedure", general=all_projects))
 
 
 def correct_fact(context: ToolContext, id: str, text: str) -> str:
-    """Replace a fact that the user corrected."""
+    """Replace a fact the user corrected."""
     with context.memory.storage.reading(context.scope) as reader:
         old = reader.history_in(context.scope.place, checked_id(id, "id"))[-1]
     # A plain fact is quoted data and keeps its history, so the user is not asked about it.
