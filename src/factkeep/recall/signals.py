@@ -38,6 +38,8 @@ _MIN_BEST_COVERAGE = 0.4
 # Similarity is capped, for an item's best passage and for what it lends to others. A text that is nearer than this
 # mostly repeats the query, and is no likelier to answer it.
 _MAX_OWN_SIMILARITY, _MAX_LENT_SIMILARITY = 0.5, 0.7
+# The nearest of a few unrelated texts comes about this near.
+_CHANCE_SIMILARITY = 0.33
 # A query is mostly about the first speaker that it names: "What did Ana tell Bo?". The others count for this much.
 _LATER_SPEAKER = 0.6
 _MOST_NAMES = 3
@@ -49,37 +51,37 @@ _UNPENALIZED_LENGTH, _MAX_LENGTH_RATIO = 40, 5
 # Fitted by `python -m benchmarks.fit_recall`, except for the last three, which it keeps fixed. The keys appear in
 # `Hit.reasons`.
 WEIGHTS = {
-    "meaning": 3.49,
-    "whole meaning": 2.41,
-    "meaning nearby": 3.83,
-    "session meaning": 3.73,
-    "session subject": 2.30,
-    "answers a like question": 1.55,
-    "keywords": 3.30,
-    "phrase": 1.18,
-    "speaker named": 2.37,
-    "assistant's reply": -3.97,
-    "reply asked for": 1.37,
-    "date": 0.78,
-    "near the date": 3.52,
-    "tells of the date": 1.37,
+    "meaning": 3.37,
+    "whole meaning": 2.45,
+    "meaning nearby": 3.92,
+    "session meaning": 3.87,
+    "session subject": 2.18,
+    "answers a like question": 1.56,
+    "keywords": 3.20,
+    "phrase": 1.20,
+    "speaker named": 2.38,
+    "assistant's reply": -3.92,
+    "reply asked for": 1.35,
+    "date": 0.79,
+    "near the date": 3.50,
+    "tells of the date": 1.38,
     "opens the session": 0.79,
-    "length": -0.72,
+    "length": -0.71,
     "ends in a question": -0.18,
-    "question": -1.04,
-    "no name, though asked": -1.18,
-    "no time, though asked": -1.66,
+    "question": -1.03,
+    "no name, though asked": -1.17,
+    "no time, though asked": -1.69,
     "no number, though asked": -0.99,
-    "a taste, for a task": 0.70,
-    "a fact, for advice": 1.12,
-    "an instruction, for a task": 3.21,
-    "keywords, for advice": -1.65,
-    "keywords, for a task": -0.84,
-    "keywords together, for an overview": 0.93,
-    "a question, for advice": -1.75,
-    "rare word": 1.71,
-    "names": 0.51,
-    "impersonal": -0.19,
+    "a taste, for a task": 0.71,
+    "a fact, for advice": 1.14,
+    "an instruction, for a task": 3.22,
+    "keywords, for advice": -1.87,
+    "keywords, for a task": -0.73,
+    "keywords together, for an overview": 0.94,
+    "a question, for advice": -1.71,
+    "rare word": 1.72,
+    "names": 0.54,
+    "impersonal": -0.18,
     "old, and asked for": 2.50,
     "sole holder of the words": 5.00,
     "identifier": 4.00,
@@ -234,6 +236,8 @@ def first_pass_signals(
     nearby = (lent[neighbours] * _NEIGHBOUR_MEANING_WEIGHTS[:, None]).max(axis=0)
     asks_advice = query.cues.asks_advice
     covered = coverage / max(coverage.max(), _MIN_BEST_COVERAGE)
+    # A taste seldom has the words of the request that needs it. But if nothing is near in meaning, words must decide.
+    trust = float(np.interp(similarity.best_passage.max(), (_CHANCE_SIMILARITY, _MAX_OWN_SIMILARITY), (0, 1)))
     return {
         "meaning": similarity.best_passage.clip(max=_MAX_OWN_SIMILARITY),
         "whole meaning": similarity.whole,
@@ -242,9 +246,8 @@ def first_pass_signals(
         # Advice that was given before says nothing of the user.
         "answers a like question": similarity.of_question * (not asks_advice),
         "keywords": covered,
-        # A taste seldom has the words of the request that needs it.
-        "keywords, for a task": covered * query.is_task,
-        "keywords, for advice": covered * asks_advice,
+        "keywords, for a task": covered * (query.is_task * trust),
+        "keywords, for advice": covered * (asks_advice * trust),
         "sole holder of the words": keywords.only_full_matches(keys),
         "identifier": keywords.identifier_coverage(keys),
         "opens the session": 1 / (1 + catalog.turn[keys] // 2),
