@@ -78,6 +78,17 @@ def test_what_did_i_tell_you_last_tuesday_gives_that_days_messages(diary):
     assert [hit.at.day for hit in diary.context(question, user_id="u", now=FRIDAY).hits] == [10, 10]
 
 
+@pytest.mark.parametrize(
+    "question", ["What did I do on Tuesday?", "Tell me where I was on 10 June", "What happened 3 days ago?"]
+)
+def test_what_happened_on_a_day_is_found_though_it_was_told_on_another(open_memory, question):
+    memory = open_memory()
+    memory.add("I bought a kayak.", user_id="u", at=FRIDAY - timedelta(40))
+    memory.add("I went to the zoo on Tuesday.", user_id="u", at=FRIDAY - timedelta(1))
+    assert [hit.text for hit in memory.search(question, user_id="u", now=FRIDAY)] == ["I went to the zoo on Tuesday."]
+    assert not memory.search("What did I say on Tuesday?", user_id="u", now=FRIDAY)
+
+
 def test_a_date_picks_among_matches_of_a_subject(diary):
     assert diary.search("the heron I saw yesterday", user_id="u", now=FRIDAY)[0].text == "I saw a heron on day 12"
 

@@ -73,6 +73,8 @@ class QueryCues(NamedTuple):
     """It asks about the previous conversation."""
     asks_overview: bool = False
     """It asks for a story, an order, a count or a list, which many messages answer between them."""
+    asks_words: bool = False
+    """It asks what was said, rather than what happened."""
 
 
 class StatementTraits(NamedTuple):

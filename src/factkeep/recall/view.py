@@ -18,6 +18,8 @@ from factkeep.stores.ledger.rows import micros
 
 _MICROS_PER_DAY = 86_400 * 10**6
 _EPOCH_ORDINAL = 719_163
+# People tell of a day from a little before it to a week after.
+_DAYS_AROUND_AN_EVENT = (4, 7)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,9 @@ class View:
         mask = self._in_scope(catalog) & (self._current(catalog) | self._past_versions_asked_for(catalog, query))
         if query.days and not query.text:
             days = self.day_numbers(catalog.at)
-            mask &= np.any([(days >= d.first.toordinal()) & (days <= d.last.toordinal()) for d in query.days], axis=0)
+            before, after = (0, 0) if query.cues.asks_words or query.cues.asks_reply else _DAYS_AROUND_AN_EVENT
+            spans = ((span.first.toordinal() - before, span.last.toordinal() + after) for span in query.days)
+            mask &= np.any([(days >= first) & (days <= last) for first, last in spans], axis=0)
         mask &= self._passes_filters(catalog)
         if self.where is not None:
             where = self.where

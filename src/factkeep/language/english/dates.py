@@ -70,7 +70,7 @@ _PERIOD = re.compile(
 _Reader: TypeAlias = Callable[[re.Match[str], date], list[Days]]
 
 
-_DATE_FOLLOWS = re.compile(r"\b(?:in|during|since|until|before|after|early|late|mid|this)\W+$", re.IGNORECASE)
+_DATE_FOLLOWS = re.compile(r"\b(?:in|on|during|since|until|before|after|early|late|mid|this)\W+$", re.IGNORECASE)
 
 
 def find_dates(text: str, today: date) -> list[DateMention]:

@@ -114,6 +114,7 @@ _ASKS_OVERVIEW = _any_of(
     r"|(?:list|name|what are|what were) (?:all|every)|over time|so far|throughout|evolved?|progress(?:ed)?|developed"
     r"|how (?:has|have) .{1,60}(?:gone|been going|changed)"
 )
+_ASKS_WORDS = _any_of(r"say|said|you tell(?! me (?:wh|how))|tell(?! (?:me|us)\b)|told|talk\w*|discuss\w*|mention\w*")
 PAST_TENSE = _any_of(r"did|was|were|had|said|told|happened")
 
 # Whether a message is about its speaker. "Tell me" and "how do I" open questions that anyone might ask.
@@ -212,7 +213,7 @@ def cues_in(query: str) -> QueryCues:
         _ASKS_REPLY,
         _ASKS_CONVERSATION,
     )
-    patterns += (_ASKS_PAST, PAST_TENSE, _ASKS_LAST_TIME, _ASKS_OVERVIEW)
+    patterns += (_ASKS_PAST, PAST_TENSE, _ASKS_LAST_TIME, _ASKS_OVERVIEW, _ASKS_WORDS)
     cues = QueryCues(*(bool(pattern.search(query)) for pattern in patterns))
     # A summary of the user's own story takes in both sides of the conversation.
     return cues._replace(asks_conversation=True) if _ASKS_SUMMARY.search(query) and is_personal(query) else cues
