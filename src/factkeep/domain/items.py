@@ -62,6 +62,8 @@ class Owner:
     """The latest of any of the owner's notes, blocks included."""
     has_tombstones: bool = False
     """Whether anything of the owner's is marked as not to come back."""
+    has_reviews: bool = False
+    """Whether any change waits for review."""
 
     def id_of(self, key: int) -> str:
         """The public id of one of this owner's items."""

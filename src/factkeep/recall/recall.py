@@ -178,7 +178,7 @@ class Recall:
                 ranked = [] if parsed.need is Need.NONE else searcher.find(index, space_view, query_text, parsed)
                 recalled += _select_for_prompt(index, view, parsed, ranked)
                 if space is None:
-                    self._add_always_shown(builder, index, view, scope.user_id, ranked, 4 * lines)
+                    self._add_always_shown(builder, index, view, owner, scope.user_id, ranked, 4 * lines)
                     if parsed.cues.asks_last_time:
                         add_digest(builder, index, previous_thread(index, view))
         recalled = [result for result in recalled if result.match.analyzed.text not in shown]
@@ -219,16 +219,17 @@ class Recall:
         builder: ContextBuilder,
         index: UserIndex,
         view: View,
+        owner: Owner,
         user_id: str,
         ranked: Sequence[RankedItem],
         limit: int,
     ) -> None:
         """Adds the pinned facts, the instructions and the profile, and notes what casts doubt on any fact."""
-        owner = index.owner
+        has_disputes = owner.has_reviews and owner.consent != "ask_always"
         pinned, total = _pinned_and_instructions(index, view, ranked, limit)
         profile, whole = profile_facts(index, view, user_id) if self._storage.settings.profile else ([], False)
         if pinned or profile or ranked:
-            waiting = [] if owner.consent == "ask_always" else self._outlines.pending_reviews(owner)
+            waiting = self._outlines.pending_reviews(owner) if has_disputes else []
             disputes = held_changes([held for held in waiting if held.is_dispute], user_id)
             builder.remarks = {**later_words(index, view, pinned), **disputes}
         builder.add_pinned(dated(index, pinned), total, owner)

@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -131,6 +131,10 @@ class Database(ABC):
         """
         with self._write_lock(), self._transaction(self._begin(snapshot=False, long=long)) as connection:
             yield connection
+
+    def pipeline(self, connection: Connection) -> AbstractContextManager[object]:
+        """Sends the block's statements together, where there is a server. They must return no rows."""
+        return nullcontext()
 
     def snapshot(self) -> AbstractContextManager[Connection]:
         """A connection that sees no later writes, and does not block them."""

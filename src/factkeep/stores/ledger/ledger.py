@@ -18,7 +18,17 @@ from factkeep.stores.ledger.codec import Codec, decoded_key
 from factkeep.stores.ledger.database import open_database
 from factkeep.stores.ledger.jobs import Jobs
 from factkeep.stores.ledger.reader import EVERYONE, Reader
-from factkeep.stores.ledger.schema import ATTACHMENT, bookmarks, embedders, grants, imports, notes, owners, state
+from factkeep.stores.ledger.schema import (
+    ATTACHMENT,
+    bookmarks,
+    embedders,
+    grants,
+    imports,
+    notes,
+    owners,
+    reviews,
+    state,
+)
 from factkeep.stores.ledger.transaction import Transaction
 
 _OWNER = select(
@@ -29,6 +39,7 @@ _OWNER = select(
     exists().where(bookmarks.c.owner == owners.c.key, bookmarks.c.name == ATTACHMENT),
     select(func.max(notes.c.key)).where(notes.c.owner == owners.c.key).scalar_subquery(),
     exists().where(imports.c.owner == owners.c.key),
+    exists().where(reviews.c.owner == owners.c.key),
 ).where(owners.c.digest == bindparam("digest"))
 _LOCKED_OWNER = _OWNER.with_for_update(of=owners)
 
@@ -83,7 +94,8 @@ class Ledger:
                 self.check_embedder(owner.embedder)
             transaction = Transaction(connection, self.codec, owner, embedded or {})
             yield transaction
-            transaction.finish()
+            with self.db.pipeline(connection):
+                transaction.finish()
         self.written = True
 
     def lock_owner(self, connection: Connection, user_id: str, *, create: bool) -> Owner | None:
@@ -134,11 +146,11 @@ class Ledger:
         return bytes(stored)
 
     def _owner_from(self, row: Row[*tuple[Any, ...]]) -> Owner:
-        key, version, indexed, size, clock, consent, embedder, salt, shares, mirrored, revision, marked = row
+        key, version, indexed, size, clock, consent, embedder, salt, shares, mirrored, revision, *flags = row
         if salt != self._salt:
             raise ConfigurationError("The encryption key of this data was changed. Restart with the new key.")
         now = rows.from_micros(max(time.time_ns() // 1000, clock + 1))
-        return Owner(key, version, indexed, size, now, embedder, consent, shares, mirrored, revision or 0, marked)
+        return Owner(key, version, indexed, size, now, embedder, consent, shares, mirrored, revision or 0, *flags)
 
 
 def _empty_owner() -> Owner:

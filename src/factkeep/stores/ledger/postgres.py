@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, cast
 
+import psycopg
 from psycopg import sql
 from sqlalchemy import URL, Connection, NullPool, Table, create_engine, event, make_url
 from sqlalchemy.dialects.postgresql import Insert, insert
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.settings import Settings
 from factkeep.stores.ledger.database import Database
 from factkeep.stores.ledger.leases import Leases
-from factkeep.stores.ledger.pool import Pool
+from factkeep.stores.ledger.pool import Pool, driver_of
 from factkeep.stores.ledger.schema import state
 
 logger = logging.getLogger("factkeep")
@@ -67,6 +68,14 @@ class PostgresDatabase(Database):
     def connect(self, *, transaction: bool = False) -> Iterator[Connection]:
         with self._as_storage_errors(), self._pool.borrow(transaction=transaction) as connection:
             yield connection
+
+    @contextmanager
+    def pipeline(self, connection: Connection) -> Iterator[None]:
+        try:
+            with driver_of(connection).pipeline():
+                yield
+        except psycopg.Error as error:  # The answers come as the block ends, out of SQLAlchemy's sight.
+            raise DBAPIError(None, None, error) from error
 
     def insert(self, table: Table) -> Insert:
         return insert(table)
