@@ -43,8 +43,8 @@ def named_model(name: str) -> BaseChatModel:
         model: BaseChatModel = init_chat_model(name, timeout=_TIMEOUT_SECONDS)
     except Exception as error:  # Each provider has its own error for a missing package or key.
         raise ConfigurationError(
-            f"Cannot start the model {name}: {str(error).strip().rstrip('.')}. Name it as provider:model, in code or in "
-            "FACTKEEP_MODEL, install the provider's package, and set its API key in the environment."
+            f"Cannot start the model {name}: {str(error).strip().rstrip('.')}. Name it as provider:model, in code or "
+            "in FACTKEEP_MODEL, install the provider's package, and set its API key in the environment."
         ) from error
     return model
 
