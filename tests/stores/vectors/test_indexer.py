@@ -115,6 +115,20 @@ def test_background_work_keeps_chroma_in_memory_only_for_searches(make_harness, 
     assert harness.index._loaded
 
 
+def test_opening_the_store_for_one_large_owners_search_loads_the_others_too(make_harness, monkeypatch):
+    monkeypatch.setattr("factkeep.stores.vectors.search._MIN_ITEMS_TO_WANT_STORE", 3)
+    with closing(make_harness()) as first:
+        for user in ("ana", "ben", "cy"):
+            first.add(user, notes(3))
+        first.sync()
+    harness = make_harness()
+    ana, *others = map(harness.ledger.owner, ("ana", "ben", "cy"))
+    assert not harness.indexer.is_ready(ana)
+    harness.sync()
+    assert harness.indexer.is_ready(ana)
+    assert {shard_of(owner.key) for owner in others} <= harness.index._loaded.opened.keys()
+
+
 def test_an_erased_users_vectors_leave_the_store(harness):
     harness.add("ana", notes(3))
     harness.add("ben", notes(3))

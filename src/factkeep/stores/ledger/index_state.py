@@ -122,6 +122,13 @@ class IndexState:
         with self._db.read() as connection:
             return Generation(*connection.execute(_GENERATION).one())
 
+    def latest_owners(self, min_size: int, limit: int) -> list[OwnerLag]:
+        """The indexed owners of at least this size who have written most recently."""
+        large = select(*owners.c["key", "indexed", "version", "size"]).where(owners.c.size >= min_size)
+        latest = large.where(owners.c.indexed > 0).order_by(owners.c.clock.desc()).limit(limit)
+        with self._db.read() as connection:
+            return list(map(OwnerLag._make, connection.execute(latest)))
+
     def work(self) -> PendingWork:
         with self._db.read() as connection:
             rows = connection.execute(_WORK).all()

@@ -189,8 +189,10 @@ class Indexer:
             work = self._generations.reconcile()
             if not self._is_due(work, background=background):
                 return
-            self._search.wants_store = False
+            for_searches, self._search.wants_store = self._search.wants_store, False
             index = self._catch_up(work, progress, background=background)
+            if index and for_searches and not self._is_stopping():
+                self._search.preload(index, work.generation.width)
             if index and self._removal_marker(work.generation).is_overdue() and not self._is_stopping():
                 self._compact(index, work.generation)
                 self._catch_up(self._state.work(), progress, background=background)

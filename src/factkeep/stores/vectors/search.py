@@ -3,6 +3,8 @@
 import logging
 from typing import NamedTuple
 
+import numpy as np
+
 from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.domain.items import Owner
 from factkeep.models.embedder import Vectors, unit
@@ -16,6 +18,7 @@ logger = logging.getLogger(__name__)
 # owner's search scans, and leaves the import to the worker.
 _MIN_ITEMS_TO_OPEN_STORE = 250_000
 _MIN_ITEMS_TO_WANT_STORE = 1_000
+_PRELOADED_OWNERS = 8
 
 
 class FailedQuery(NamedTuple):
@@ -49,6 +52,11 @@ class Search:
         if self.failed_query or self._generations.is_open:
             return not self.failed_query
         return self._opens_for(owner, self._state.generation())
+
+    def preload(self, index: VectorIndex, width: int) -> None:
+        """Makes a first query for the owners who are likeliest to search next. It reads their part from the disk."""
+        for owner in self._state.latest_owners(_MIN_ITEMS_TO_WANT_STORE, _PRELOADED_OWNERS):
+            index.nearest(Partition(owner.owner, owner.size), unit(np.ones(width, np.float32)), 1)
 
     def _opens_for(self, owner: Owner, generation: Generation) -> bool:
         """Whether a search should open the store itself. If not, a large owner's search asks the worker to."""
