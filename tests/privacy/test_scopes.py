@@ -206,3 +206,9 @@ def test_a_members_searches_and_prompts_cover_their_spaces_until_access_is_revok
         [],
         "",
     )
+
+
+def test_erase_names_the_dev_servers_own_copy(memory, tmp_path):
+    (tmp_path / ".langgraph_api").mkdir()
+    [line] = memory.erase(user_id="ana").remains
+    assert str(tmp_path / ".langgraph_api") in line

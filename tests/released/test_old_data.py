@@ -52,3 +52,19 @@ def test_data_that_any_version_wrote_opens_whole(tmp_path, format, kind):
         assert texts(state["messages"]) == ["Which fruit can I eat?", "Pears.", "Figs?", "Those too."]
         memory.flush()
         assert [len(batch.messages) for batch in memory.extractor.batches] == [4]
+
+
+def test_an_upgrade_that_is_interrupted_changes_nothing_and_is_done_again(tmp_path, monkeypatch, caplog):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    memory = open_memory(tmp_path / "data", "plain")
+    restore(memory.settings, Path(__file__).with_name("format_1_plain.zip"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("alembic.op.create_index", interrupt)
+        memory.facts(user_id="ana")
+    assert "Upgrading the data from format 1" in caplog.text and "is upgraded" not in caplog.text
+
+    with memory:
+        assert len(memory.facts(user_id="ana")) == 3
+    assert "is upgraded" in caplog.text

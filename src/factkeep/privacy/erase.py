@@ -16,6 +16,7 @@ from factkeep.notes.vault.sync import VaultSync
 from factkeep.notes.writes import purge_notes
 from factkeep.privacy import forget
 from factkeep.privacy.forget import Forgetter, withdraw
+from factkeep.settings import project_root
 from factkeep.stores.ledger import Ledger, accounts, notes
 from factkeep.stores.ledger.documents import Documents
 from factkeep.stores.sqlite_files import leftover_file_warnings
@@ -57,7 +58,7 @@ class Eraser:
         if scope.place == GENERAL:
             receipts = [_leave_space(ledger, replace(scope, space=space)) for space in spaces]
             remains = [*erase_folder(self._vaults, scope.owner, settings.data_dir), *leftover_file_warnings(settings)]
-            remains += _store_items_naming(ledger, scope.user_id)
+            remains += [*_store_items_naming(ledger, scope.user_id), *_dev_server_copy()]
             receipts.append(accounts.erase(ledger, scope.user_id))
             # Someone who has limited memory and then has their data erased is not asking for memory to start again.
             if not consent.is_automatic(reader.owner):
@@ -158,3 +159,10 @@ def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
     passages = not only_read and any(isinstance(item, Message) and item.origin == "document" for item in items)
     kept = f"The space {scope.space!r} keeps its documents, which name no author, and the notes that others wrote in."
     return replace(receipt, remains=(kept,) if passages or written - sole_authored else ())
+
+
+def _dev_server_copy() -> list[str]:
+    folder = project_root() / ".langgraph_api"
+    if not folder.is_dir():
+        return []
+    return [f"`langgraph dev` keeps its own copy of threads and run inputs in {folder}. Stop it and delete the folder."]

@@ -1,5 +1,6 @@
 """Brings a ledger's tables up to this version's format. Revisions are numbered from 1."""
 
+import logging
 import threading
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from sqlalchemy import Connection, inspect
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.stores.ledger.database import Database
+
+logger = logging.getLogger("factkeep")
 
 FORMAT = 2
 VERSION_TABLE = "factkeep_format"
@@ -17,15 +20,19 @@ _migration_lock = threading.Lock()
 def upgrade(db: Database) -> None:
     """Creates or migrates the tables. Data from a newer factkeep is refused untouched."""
     with db.connect() as connection:
-        if checked_format(connection, db.schema) == FORMAT:
+        if (found := checked_format(connection, db.schema)) == FORMAT:
             return
     from alembic import command
     from alembic.config import Config
 
+    if found:
+        logger.warning("Upgrading the data from format %d to %d. It is safe to interrupt.", found, FORMAT)
     with _migration_lock, db.migrating() as connection:
         config = Config(attributes={"connection": connection, "schema": db.schema})
         config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         command.upgrade(config, "head")
+    if found:
+        logger.warning("The data is upgraded.")
 
 
 def checked_format(connection: Connection, schema: str | None = None) -> int:
