@@ -97,6 +97,16 @@ def test_failed_jobs_are_listed_by_user_and_one_users_failure_stops_no_others_re
     assert [fact.text for fact in memory.facts(user_id="bo")] == ["I keep hens."]
 
 
+def test_a_catalog_that_could_not_be_stored_is_not_listed_as_a_failed_extraction(memory, monkeypatch):
+    memory.add([{"role": "assistant", "content": f"Line {number}"} for number in range(130)], user_id="ana")
+    monkeypatch.setattr("factkeep.recall.catalog.Catalog.to_bytes", lambda _: 1 / 0)
+    memory.flush()
+
+    assert "ZeroDivisionError" in memory.status().last_error
+    assert (memory.operator.failed_jobs(), memory.operator.users()[0].failed) == ([], 0)
+    assert memory.operator.retry().failed == 0
+
+
 def test_costs_come_dearest_first_and_leave_with_their_user(memory):
     for user_id, text in (("ana", "I row."), ("bo", "I keep a great many hens."), ("cy", "I keep cats.")):
         say(memory, user_id, text)

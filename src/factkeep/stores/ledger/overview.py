@@ -10,11 +10,12 @@ from factkeep.domain.operations import FailedJobs, Usage, UserSummary
 from factkeep.domain.scope import SPACE_MARK
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.accounts import ITEM_COUNTS, owned
-from factkeep.stores.ledger.jobs import EMBED, EXTRACT
+from factkeep.stores.ledger.jobs import CATALOG, EMBED, EXTRACT
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.schema import items, jobs, owners
 
-_FAILED = jobs.c.attempts > 0
+# A catalog is only a copy, so no user is missing anything while its job fails.
+_FAILED = (jobs.c.attempts > 0) & (jobs.c.kind != CATALOG)
 # Their turns wait while their rows are locked.
 _OWNERS_PER_WRITE = 200
 _USAGE = owners.c["calls", "input_tokens", "output_tokens"]
