@@ -16,6 +16,7 @@ from factkeep.domain.errors import StorageError
 from factkeep.settings import Settings
 from factkeep.stores.checkpointers import open_checkpointer
 from factkeep.stores.checkpointers.pages import Pages
+from factkeep.stores.ledger.database import open_database
 from tests.postgres import Postgres
 
 MARKER = "canary-plum-73914"
@@ -67,7 +68,7 @@ def settings(request, tmp_path):
 def open_saver():
     with ExitStack() as stack:
         yield lambda settings, encrypts=False: stack.enter_context(
-            closing(open_checkpointer(settings, Codec(encrypts)))
+            closing(open_checkpointer(settings, Codec(encrypts), open_database(settings)))
         )
 
 
@@ -155,9 +156,9 @@ def test_processes_and_threads_set_up_and_write_at_once(settings, open_saver):
     script = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from tests.stores.test_checkpointers import Codec, Settings, counter, open_checkpointer, thread
+from tests.stores.test_checkpointers import Codec, Settings, counter, open_checkpointer, open_database, thread
 print(flush=True), input()
-saver = open_checkpointer(Settings(), Codec(False))
+saver = open_checkpointer(Settings(), Codec(False), open_database(Settings()))
 def count(name):
     for _ in range(5):
         counter(saver).invoke({"title": name}, thread(name))

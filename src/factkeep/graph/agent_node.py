@@ -16,7 +16,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import get_runtime
 from langgraph.types import All, Command, Overwrite, StateSnapshot
 
-from factkeep.stores.checkpointers.langgraph_internals import patch_configurable
+from factkeep.langgraph_internals import patch_configurable
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 State: TypeAlias = dict[str, Any]

@@ -12,7 +12,7 @@ from factkeep.domain.scope import Scope
 from factkeep.facts.speech import is_from_user, thread_drafts
 from factkeep.graph.claim import claim_of
 from factkeep.graph.run import MemoryState
-from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_REPLAY_STATE
+from factkeep.langgraph_internals import CONFIG_KEY_REPLAY_STATE
 from factkeep.stores.ledger.reader import Reader
 
 _CHECKPOINTS_READ = 32

@@ -19,7 +19,7 @@ from factkeep.graph.agent_node import AGENT, CALL_KEY, AgentCall
 from factkeep.graph.delegation import messages_in
 from factkeep.graph.ownership import GuardedGraph, Supersteps, is_subgraph_run
 from factkeep.graph.run import thread_of
-from factkeep.stores.checkpointers.langgraph_internals import patch_configurable
+from factkeep.langgraph_internals import patch_configurable
 
 NODES = ("retrieve", AGENT, "extract")
 

@@ -19,7 +19,7 @@ from typing_extensions import TypedDict
 
 from factkeep.facts.speech import is_from_user
 from factkeep.graph.claim import claim_of, enclosing_turn
-from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_READ
+from factkeep.langgraph_internals import CONFIG_KEY_READ
 
 _INHERITED = ("memory_scope", "memory_options", "memory_left")
 _CHECKPOINTS_READ = 64
@@ -35,7 +35,7 @@ class Caller(TypedDict):
     turn: dict[str, Any]
     """The caller's scope, options and abandoned branches, if it has memory itself."""
     only_helps: bool
-    """The run saves nothing, whatever it is given. So it is when a tool starts it."""
+    """The run saves nothing, whatever it is given. This is true of any run that a tool starts."""
     is_enclosed: bool
     """A graph above has the memory nodes, and saves the turn."""
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
+from factkeep.langgraph_internals import CONFIG_KEY_SCRATCHPAD
 from factkeep.language import LANGUAGE
-from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_SCRATCHPAD
 
 # What an app's buttons send.
 _DECISIONS = frozenset({"approve", "accept", "reject", "edit", "ignore", "continue", "cancel"})

@@ -17,6 +17,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, Overwrite
 
 from factkeep.domain.errors import ConflictError, NotFoundError
+from factkeep.domain.run_scope import refuse_other_user
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import UnstorableMessageError
 from factkeep.graph.interrupts import answers_so_far
@@ -25,7 +26,6 @@ from factkeep.graph.run import MemoryState, thread_of
 from factkeep.graph.turn import ModelCall, Turn
 from factkeep.memory import Memory
 from factkeep.memory.commands import asks_command, run_command
-from factkeep.stores.checkpointers.access import refuse_other_user
 
 _MOST_TURNS = 4096
 _REFUSALS = {error.__name__: error for error in (NotFoundError, UnstorableMessageError)}

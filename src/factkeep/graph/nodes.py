@@ -27,8 +27,8 @@ from factkeep.graph.run import SAVED_KEYS, options_of, thread_of
 from factkeep.graph.shared_turn import SharedTurn
 from factkeep.graph.store import storage_for
 from factkeep.graph.turn import Turn
+from factkeep.langgraph_internals import CONFIG_KEY_RESUMING, patch_configurable
 from factkeep.memory import Memory
-from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_RESUMING, patch_configurable
 
 
 class MemoryNodes:

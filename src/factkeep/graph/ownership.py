@@ -14,16 +14,16 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
 from factkeep.domain.errors import ConflictError, NotFoundError
+from factkeep.domain.run_scope import named_scope
 from factkeep.domain.scope import Scope
 from factkeep.facts.speech import check_storable
 from factkeep.graph.agent_node import Graph
 from factkeep.graph.claim import CLAIM_KEY, Claim, claim_of
 from factkeep.graph.delegation import digests_in, messages_in
 from factkeep.graph.run import required_scope, thread_of
+from factkeep.langgraph_internals import CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
 from factkeep.memory import Memory
-from factkeep.stores.checkpointers.access import named_scope
 from factkeep.stores.checkpointers.base import Release
-from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_TASK_ID, ensure_config, patch_configurable
 
 WAIT_SECONDS = 60
 PAUSE_SECONDS = 0.02

@@ -31,8 +31,9 @@ def build_prompt(
 
     All that comes before that stays the same from turn to turn, so provider caches keep hitting. A message of its
     own would not do: Anthropic refuses a late system message, and many open models two user messages in a row.
-    For a node that does not know of memory, and may look for a system message or take the last one as a query, all
-    of the text goes `apart` even so: in one message before the user's latest.
+
+    With `apart`, all of the text does go in one message, before the user's latest. That is for a node that knows
+    nothing of memory, and may look for a system message or take the last message as a query.
     """
     system, messages = request.system_message, list(messages)
     if apart:

@@ -11,11 +11,11 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.runtime import Runtime
 
 from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.run_scope import given_value, named_scope
 from factkeep.domain.scope import Scope
 from factkeep.graph.delegation import Caller, CallerChannel, turn_resumed
 from factkeep.memory import Memory
 from factkeep.paging.pager import Paging
-from factkeep.stores.checkpointers.access import given_value, named_scope
 from factkeep.stores.checkpointers.pages import Pages
 
 

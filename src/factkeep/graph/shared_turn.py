@@ -27,8 +27,8 @@ from factkeep.graph.record import TurnRecord
 from factkeep.graph.run import SAVED_KEYS, MemoryState, thread_of
 from factkeep.graph.thinking import stamp_replies
 from factkeep.graph.turn import Turn, TurnState, Update
+from factkeep.langgraph_internals import CONFIG_KEY_SEND
 from factkeep.memory import Memory
-from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_SEND
 
 
 class SharedTurn:

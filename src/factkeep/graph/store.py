@@ -31,12 +31,12 @@ from langgraph.types import Checkpointer
 from factkeep.domain.errors import NotFoundError
 from factkeep.domain.inputs import Metadata
 from factkeep.domain.results import Fact, Hit
+from factkeep.domain.run_scope import named_scope
 from factkeep.domain.scope import Scope
 from factkeep.graph.run import thread_of
 from factkeep.language.text import terms
 from factkeep.memory import Memory
 from factkeep.recall.filters import matcher
-from factkeep.stores.checkpointers.access import named_scope
 from factkeep.stores.ledger.documents import Document, Documents, Namespace
 
 ROOT = "memories"

@@ -8,7 +8,7 @@
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from functools import cache
@@ -194,12 +194,10 @@ class Turn:
         if (saver := configurable.get(CONFIG_KEY_CHECKPOINTER)) and not runtime.server_info:
             registry.track(saver)
         # A thread outlives its owner's erasure in a checkpointer that `erase` could not reach.
-        if thread_id is not None and (state.get("memory_scope") or {}).get("user_id") not in (None, scope.user_id):
+        if thread_id is not None and _user_of(state) not in (None, scope.user_id):
             raise NotFoundError("thread", thread_id)
-        claimed, caller = (
-            claim_of(configurable) == Claim(id(self._memory), scope, thread_id),
-            state.get("memory_caller"),
-        )
+        claimed = claim_of(configurable) == Claim(id(self._memory), scope, thread_id)
+        caller = state.get("memory_caller")
         # A sub-agent may have a user id of its own, and still runs on its caller's thread.
         if not claimed and not (caller and (caller["only_helps"] or caller["is_enclosed"])):
             registry.claim(scope.user_id, thread_id)
@@ -502,18 +500,14 @@ class Turn:
 
     def _scope_and_thread(self, state: MemoryState, runtime: Runtime[Any]) -> tuple[Scope, str | None]:
         configurable, saved = get_config()["configurable"], state.get("memory_scope")
-        scope = turn_scope(configurable, runtime.context, saved, self._default_user)
+        scope, thread_id = turn_scope(configurable, runtime.context, saved, self._default_user), thread_of(configurable)
         if not saved or saved["user_id"] != scope.user_id:
-            self._memory.thread_registry.claim(scope.user_id, thread_of(configurable))
-        # A run that resumes does not pass through `retrieve`.
+            self._memory.thread_registry.claim(scope.user_id, thread_id)
+        # A run that resumes does not pass through `retrieve`, and may be the first to ask for a private thread.
         was_private = state.get("memory_options", {}).get("private")
-        if (
-            not was_private
-            and options_of(configurable, runtime.context).get("private")
-            and (thread_id := thread_of(configurable))
-        ):
+        if thread_id and not was_private and options_of(configurable, runtime.context).get("private"):
             self._memory.consent.make_private(thread_id, user_id=scope.user_id)
-        return scope, thread_of(configurable)
+        return scope, thread_id
 
     def _save(
         self, scope: Scope, thread_id: str | None, messages: Sequence[AnyMessage], *, tainted: bool = False
@@ -557,8 +551,11 @@ def _outer_turn(state: MemoryState) -> EnclosingTurn | None:
     """For a sub-agent, the same user's turn in the graph above it."""
     caller = state.get("memory_caller")
     outer = enclosing_turn(get_config()["configurable"]) if caller and caller["is_enclosed"] else None
-    users = ((one.get("memory_scope") or {}).get("user_id") for one in (state, outer.state if outer else {}))
-    return outer if len(set(users)) == 1 else None
+    return outer if outer and _user_of(outer.state) == _user_of(state) else None
+
+
+def _user_of(state: Mapping[str, Any]) -> str | None:
+    return (state.get("memory_scope") or {}).get("user_id")
 
 
 def _tool_name(tool: BaseTool | dict[str, Any]) -> object:

@@ -23,8 +23,8 @@ from factkeep.domain.errors import ConfigurationError
 from factkeep.graph.agent_node import Graph
 from factkeep.graph.nodes import MemoryNodes
 from factkeep.graph.prompt import MEMORY_MESSAGE_ID
+from factkeep.langgraph_internals import CONFIG_KEY_READ, TASKS
 from factkeep.memory import Memory
-from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_READ, TASKS
 
 RETRIEVE, EXTRACT = "memory_retrieve", "memory_extract"
 # As `create_agent` and `create_react_agent` name theirs.

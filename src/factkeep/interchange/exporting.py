@@ -56,7 +56,7 @@ def export_to(
     # Asking for the status reads any edits made by hand in the user's vault folder.
     memory.vault.status(user_id=user_id)
     shared, items = list(_shared(memory, user_id)), Documents(memory.ledger).of_user(user_id)
-    with bulk.snapshot(memory.ledger, user_id) as reader:
+    with memory.ledger.read(user_id, snapshot=True) as reader:
         if not (reader.owner.key or items):
             raise InvalidInputError(f"Nothing is stored for the user {user_id!r}. Check the name and the data folder.")
         if format == "jsonl":

@@ -323,7 +323,7 @@ def _move_to_postgres(new: Settings, store: StoreName | None, progress: Progress
     # An interrupted run may already have marked the old files as moved.
     with _open_for_maintenance(old, even_moved=True) as (ledger, indexer):
         backend = backend_for(store or new.store or indexer.store, new)
-        transfer(old, new, ledger.codec, backend, indexer.set_aside(), progress)
+        transfer(old, new, ledger, backend, indexer.set_aside(), progress)
 
 
 def require_data(settings: Settings, *, even_moved: bool = False) -> None:

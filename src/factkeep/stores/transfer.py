@@ -18,10 +18,11 @@ from factkeep.domain.errors import ConfigurationError, StorageError
 from factkeep.domain.inputs import Progress, no_progress
 from factkeep.settings import Settings
 from factkeep.stores.checkpointers import open_checkpointer
-from factkeep.stores.ledger import migrations
+from factkeep.stores.ledger import Ledger, migrations
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import Database, open_database
 from factkeep.stores.ledger.index_state import reset_index
+from factkeep.stores.ledger.pool import driver_of
 from factkeep.stores.ledger.schema import DATA_TABLES, documents, items, owners, sources, state, vectors
 from factkeep.stores.sqlite_files import has_moved, make_read_only_after, open_source
 
@@ -57,7 +58,7 @@ _NON_STR_KEYS = ormsgpack.OPT_NON_STR_KEYS
 def transfer(
     old: Settings,
     new: Settings,
-    codec: Codec,
+    old_ledger: Ledger,
     backend: str,
     without_index: AbstractContextManager[object],
     progress: Progress,
@@ -67,9 +68,10 @@ def transfer(
     The copy is one Postgres transaction, so an interruption leaves nothing there. It commits after the old files have
     become read-only, so there is no moment when both accept writes. `without_index` is entered for that last step.
     """
+    codec = old_ledger.codec
     with closing(open_database(new)) as db:
         migrations.upgrade(db)
-        open_checkpointer(old, codec).close()
+        open_checkpointer(old, codec, old_ledger.db).close()
         open_checkpointer(new, codec, db).close()
         with open_source(old.data_dir) as source, _exclusive(db) as (connection, target):
             if _already_transferred(source, connection, source_closed=has_moved(old.data_dir)):
@@ -96,8 +98,7 @@ def _exclusive(db: Database) -> Iterator[tuple[Connection, psycopg.Cursor[Any]]]
     try:
         with db.write(long=True) as connection:
             connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in DATA_TABLES)}")
-            driver: Any = connection.connection.driver_connection
-            yield connection, driver.cursor()
+            yield connection, driver_of(connection).cursor()
     except psycopg.Error as error:
         cause = str(error).partition("\n")[0]
         raise StorageError(f"Copying to Postgres failed: {cause}. Run `factkeep migrate` again.") from error

@@ -19,10 +19,10 @@ from langgraph.checkpoint.base import (
 )
 
 from factkeep.domain.errors import InvalidInputError
+from factkeep.domain.run_scope import refuse_other_user
+from factkeep.langgraph_internals import CONFIG_KEY_RUNTIME, CONFIG_KEY_TASK_ID
 from factkeep.stores.checkpointers import pages
-from factkeep.stores.checkpointers.access import refuse_other_user
 from factkeep.stores.checkpointers.encryption import CheckpointCipher, Cipher
-from factkeep.stores.checkpointers.langgraph_internals import CONFIG_KEY_RUNTIME, CONFIG_KEY_TASK_ID
 
 Release: TypeAlias = Callable[[], None]
 

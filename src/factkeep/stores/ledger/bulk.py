@@ -1,14 +1,13 @@
 """Queries for import and export: all of an owner's rows in order, and which of them wait for extraction."""
 
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 
 from sqlalchemy import bindparam, insert, select
 
 from factkeep.domain.items import Item
 from factkeep.domain.results import Event
-from factkeep.stores.ledger import Ledger, rows
+from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.jobs import EXTRACT
 from factkeep.stores.ledger.reader import Reader
@@ -30,11 +29,6 @@ _NEXT_PAGE = (
 _JOBS = select(jobs.c.item).where(jobs.c.owner == bindparam("owner"), in_values(jobs.c.item))
 _PARKED = _JOBS.where(jobs.c.kind == PARKED)
 _QUEUED = _JOBS.where(jobs.c.kind.startswith(EXTRACT))
-
-
-def snapshot(ledger: Ledger, owner: str) -> AbstractContextManager[Reader]:
-    """A reader that sees a consistent snapshot, without later writes. It does not block writers."""
-    return ledger.read(owner, snapshot=True)
 
 
 def outline(reader: Reader) -> list[tuple[int, int | None]]:
@@ -78,5 +72,5 @@ def private_threads(reader: Reader) -> list[str]:
 
 def add_event(tx: Transaction, event: Event) -> None:
     """Like `Transaction.log`, but keeps the event's own time."""
-    body = rows.encode_json([event.at, event.actor, event.action, event.subject], tx.codec)
+    body = rows.event_body(event, tx.codec)
     tx.connection.execute(insert(events), {"owner": tx.owner.key, "key": tx.new_key(), "body": body})

@@ -73,7 +73,10 @@ class Ledger:
 
     @contextmanager
     def read(self, user_id: str, *, snapshot: bool = False) -> Iterator[Reader]:
-        """A reader of one user's data. A user who has stored nothing reads as empty."""
+        """A reader of one user's data. A user who has stored nothing reads as empty.
+
+        With `snapshot` it sees no later writes, and does not block them.
+        """
         with self.db.snapshot() if snapshot else self.db.read() as connection:
             yield Reader(connection, self.codec, self._owner(connection, user_id) or _empty_owner())
 

@@ -222,9 +222,7 @@ class Reader:
     def events(self) -> dict[int, Event]:
         """The events that `Transaction.log` recorded, by key. Events and items share one sequence of keys."""
         statement = select(events.c.key, events.c.body).where(events.c.owner == bindparam("owner"))
-        found = self.rows(statement)
-        bodies = {key: rows.decode_json(body, self.codec) for key, body in found}
-        return {key: Event(datetime.fromisoformat(at), *rest) for key, (at, *rest) in bodies.items()}
+        return {key: rows.event_from(body, self.codec) for key, body in self.rows(statement)}
 
     def messages_containing(self, wanted: Sequence[Collection[int]]) -> list[Message]:
         """The user and assistant messages that contain all the term hashes of at least one of `wanted`."""

@@ -8,6 +8,7 @@ from typing import Any, cast
 import orjson
 
 from factkeep.domain.items import Citation, Entity, Item, Link, Message, PendingReview, Version
+from factkeep.domain.results import Event
 from factkeep.domain.scope import Place
 from factkeep.language.text import packed_terms
 from factkeep.stores.ledger.codec import Codec
@@ -81,6 +82,15 @@ def columns_of(item: Item, codec: Codec) -> dict[str, object]:
 
 def item_from(body: bytes, codec: Codec) -> Item:
     return from_dict(decode_json(body, codec))
+
+
+def event_from(body: bytes, codec: Codec) -> Event:
+    at, *rest = decode_json(body, codec)
+    return Event(datetime.fromisoformat(at), *rest)
+
+
+def event_body(event: Event, codec: Codec) -> bytes:
+    return encode_json([event.at, event.actor, event.action, event.subject], codec)
 
 
 def review_from(version: dict[str, Any], why: str) -> PendingReview:

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Select, bindparam, select
@@ -45,8 +44,7 @@ def items_before(reader: Reader, before: int, kinds: Collection[str]) -> Iterato
 
 def events_before(reader: Reader, before: int) -> Iterator[tuple[int, Event]]:
     for key, body in _newest_first(reader, _EVENTS, before):
-        at, *rest = rows.decode_json(body, reader.codec)
-        yield key, Event(datetime.fromisoformat(at), *rest)
+        yield key, rows.event_from(body, reader.codec)
 
 
 def notes_before(reader: Reader, before: int) -> Iterator[tuple[int, Note]]:

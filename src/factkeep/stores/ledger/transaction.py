@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Executable, Table, bindparam, delete, insert,
 
 from factkeep.domain.items import Consent, Item, Message, Owner, PendingReview, Version
 from factkeep.domain.proposals import Extraction
+from factkeep.domain.results import Event
 from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import in_values
@@ -228,14 +229,15 @@ class Transaction(Reader):
     def log(self, actor: str, action: str, subject: str | None = None) -> None:
         """Adds an event to the audit trail. Does nothing if the owner does not exist."""
         if self.owner.key:
-            body = rows.encode_json([self.owner.now, actor, action, subject], self.codec)
+            body = rows.event_body(Event(self.owner.now, actor, action, subject), self.codec)
             self._insert(events, [{"key": self.new_key(), "body": body}])
 
     def rename_in_log(self, old: str, new: str) -> None:
         for key, event in self.events().items():
             if old in (event.actor, event.subject):
-                actor, subject = (new if name == old else name for name in (event.actor, event.subject))
-                body = rows.encode_json([event.at, actor, event.action, subject], self.codec)
+                actor = new if event.actor == old else event.actor
+                subject = new if event.subject == old else event.subject
+                body = rows.event_body(Event(event.at, actor, event.action, subject), self.codec)
                 mine = (events.c.owner == self.owner.key, events.c.key == key)
                 self.connection.execute(update(events).where(*mine).values(body=body))
 
@@ -272,8 +274,10 @@ class Transaction(Reader):
             self._delete_catalog()
         # Storing takes time in the size, and each read pays for the changes since. The square root balances the two.
         step = max(2 ** isqrt(self._size).bit_length(), SMALLEST_STORED_CATALOG // 2)
+        # The size counts new items and the version counts writes, so their sum grows with every kind of change.
         before, after = self.owner.size + self.owner.version, self._size + self.owner.version + 1
-        if stale or before // step != after // step or self._changes >= step // 8:
+        is_bulk_write = self._changes >= step // 8
+        if stale or is_bulk_write or before // step != after // step:
             self.connection.execute(delete(jobs).where(jobs.c.kind == CATALOG, jobs.c.owner == self.owner.key))
             self.enqueue(CATALOG, [self._size])
 

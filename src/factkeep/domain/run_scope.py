@@ -1,4 +1,4 @@
-"""Which user a call to a graph names, and whether they may have the thread that it asks for."""
+"""Which user a call to a graph names, and whether they may have its thread. Graphs and checkpointers both ask."""
 
 from collections.abc import Mapping
 from typing import Any
