@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 from langchain.agents.middleware import ModelRequest
 from langchain_core.language_models import BaseChatModel, LanguageModelLike
 from langchain_core.messages import AnyMessage, MessageLikeRepresentation, SystemMessage
-from langchain_core.runnables import RunnableBinding, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
@@ -138,6 +138,8 @@ class MemoryNodes:
         builder.channels |= {key: BinaryOperatorAggregate(cast(type, Any), _latest) for key in SAVED_KEYS}
         checkpointer, store = storage_for(self.memory, checkpointer, store)
         graph = builder.compile(checkpointer, store=store, **options)
+        for node in graph.nodes.values():
+            node.writers.append(_AfterNode())
         graph.stream_channels = [
             key for key in graph.stream_channels_list if key == "memory_ids" or key not in SAVED_KEYS
         ]
@@ -159,6 +161,19 @@ class MemoryNodes:
 def _latest(_: Any, new: Any) -> Any:
     """Nodes that run side by side may each write one of memory's keys, which a plain key would refuse."""
     return new
+
+
+class _AfterNode(Runnable[Any, Any]):
+    """Calls `SharedTurn.after_node`. As one of a node's writers, it runs only once the node has returned."""
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        configurable = (config or {}).get("configurable", {})
+        if isinstance(turn := configurable.get(TURN_KEY), SharedTurn):
+            turn.after_node(configurable)
+        return input
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self.invoke(input, config)
 
 
 class _NodesGraph(GuardedGraph):
@@ -198,12 +213,15 @@ class _NodesGraph(GuardedGraph):
 
     def _resumes(self, input: Any, config: RunnableConfig) -> bool:
         configurable = self._configurable(config)
+        goes_on = input is None or isinstance(input, Command) or bool(configurable.get(CONFIG_KEY_RESUMING))
+        return goes_on and self._is_saved(configurable)
+
+    def _is_saved(self, configurable: dict[str, Any]) -> bool:
         saver = configurable.get(CONFIG_KEY_CHECKPOINTER, self.checkpointer)
-        is_saved = isinstance(saver, BaseCheckpointSaver) and thread_of(configurable) is not None
-        return is_saved and (input is None or isinstance(input, Command) or bool(configurable.get(CONFIG_KEY_RESUMING)))
+        return isinstance(saver, BaseCheckpointSaver) and thread_of(configurable) is not None
 
     def _whole(self) -> Self:
-        """The same graph, but that its state shows memory's keys."""
+        """A copy of the graph whose state shows memory's keys."""
         return self.copy({"stream_channels": ["messages", *SAVED_KEYS]})
 
     def _begin(
@@ -212,5 +230,8 @@ class _NodesGraph(GuardedGraph):
         configurable = self._configurable(config)
         cached = [name for name, node in self.nodes.items() if node.cache_policy and self.cache]
         private = bool(options_of(configurable, options.get("context")).get("private"))
-        turn = SharedTurn(self.memory, self.turn, configurable, input, paused, cached=cached, private=private)
+        is_saved = self._is_saved(configurable)
+        turn = SharedTurn(
+            self.memory, self.turn, configurable, input, paused, cached=cached, private=private, is_saved=is_saved
+        )
         return turn, patch_configurable(config, {TURN_KEY: turn})

@@ -15,7 +15,7 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMessage, convert_to_messages
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
-from langgraph.types import Command, StateSnapshot
+from langgraph.types import Command, Interrupt, StateSnapshot
 
 from factkeep.domain.errors import ConfigurationError
 from factkeep.domain.scope import Scope
@@ -27,7 +27,7 @@ from factkeep.graph.record import TurnRecord
 from factkeep.graph.run import SAVED_KEYS, MemoryState, thread_of
 from factkeep.graph.thinking import stamp_replies
 from factkeep.graph.turn import Turn, TurnState, Update
-from factkeep.langgraph_internals import CONFIG_KEY_SEND
+from factkeep.langgraph_internals import CONFIG_KEY_SEND, CONFIG_KEY_TASK_ID
 from factkeep.memory import Memory
 
 
@@ -40,6 +40,7 @@ class SharedTurn:
         paused: For a run that resumes or repeats a turn, the state that it starts from.
         cached: The names of the nodes whose results LangGraph caches.
         private: Whether the run asks for a private thread.
+        is_saved: Whether a checkpointer keeps the run's thread.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class SharedTurn:
         *,
         cached: Collection[str],
         private: bool,
+        is_saved: bool,
     ) -> None:
         self._cached = cached
         self._private = private
@@ -59,7 +61,7 @@ class SharedTurn:
         self._turn = turn
         self._lock = threading.RLock()
         self._thread_id = thread_of(configurable)
-        self._run_id = uuid4().hex
+        self._id_prefix = self._thread_id if is_saved else uuid4().hex
         self._with_ids: dict[int, tuple[object, BaseMessage]] = {}
         self._depth = len(_path(configurable)) + 1
         self._node: Mapping[str, Any] | None = None
@@ -74,6 +76,8 @@ class SharedTurn:
         self._has_begun = "memory_scope" in self.state
         self._requests: dict[str, tuple[ModelRequest[Any], str | None]] = {}
         """By node, its last prompt, and the id of the message that the reply will follow."""
+        self._unsent: dict[str, Update] = {}
+        """By task, the changes to memory's keys that wait for its node to succeed."""
 
         sent = messages_in(input.update if isinstance(input, Command) else input)
         self._sent_count = len(sent)
@@ -81,7 +85,7 @@ class SharedTurn:
             # The app has changed the thread with `update_state`, as it does to add or replace the user's message.
             sent = [*sent, *self._messages()[-1:]]
         self._answers = dict(_answers_in(input, paused))
-        """What the user typed to resume the run, until it is saved, with the question that each answers."""
+        """What the user typed to resume the run, until it is saved, with the interrupt that each answers."""
         typed = [message.text for message in sent if paused and is_from_user(message)] if sent else strings_in(input)
         self._typed = {*self._answers, *typed}
         """The user's words that were not in the run's messages. A node may add them as one."""
@@ -111,9 +115,17 @@ class SharedTurn:
             turn.unanswered = False
             turn.record.answered(())
             self._requests[node] = call.request, messages[-1].id if messages else None
-            if self._is_own(config["configurable"]) and (changes := self._changes()):
-                config["configurable"][CONFIG_KEY_SEND](list(changes.items()))
+            if self._is_own(config["configurable"]):
+                self._unsent.setdefault(config["configurable"][CONFIG_KEY_TASK_ID], {}).update(self._changes())
         return [*filter(None, [call.request.system_message]), *call.request.messages]
+
+    def after_node(self, configurable: Mapping[str, Any]) -> None:
+        """Writes what the node's prompts changed, now that it has succeeded.
+
+        LangGraph takes a failed node that has written anything for a finished one, and would not run it again.
+        """
+        if changes := self._unsent.pop(configurable.get(CONFIG_KEY_TASK_ID, ""), None):
+            configurable[CONFIG_KEY_SEND](list(changes.items()))
 
     def close(self) -> None:
         """Saves an answer to an `interrupt`, in a run that reached no other step of memory's."""
@@ -145,7 +157,7 @@ class SharedTurn:
 
     def admit(self) -> str:
         with self._lock:
-            return self._admit().notice or "" if self._has_begun else ""
+            return (self._admit().notice or "") if self._has_begun else ""
 
     def add_sources(self, ids: Sequence[str], record: TurnRecord) -> None:
         with self._lock:
@@ -213,10 +225,12 @@ class SharedTurn:
         if self._private and self._thread_id:
             self.memory.consent.make_private(self._thread_id, user_id=scope.user_id)
         added = {message.text for message in self._unseen(self._messages()) if is_from_user(message)}
-        for answer, question in answers.items():
+        for answer, asked in answers.items():
             if even_if_added or answer not in added:
                 self._typed.discard(answer)
-                self._turn.save_answer(scope, self._thread_id, uuid4().hex, question, answer)
+                question = question_in(asked.value)
+                # An answer that is sent again after a failure gets the same id. One node's interrupts all share theirs.
+                self._turn.save_answer(scope, self._thread_id, _id_from(asked.id, question, answer), question, answer)
 
     def _note_briefs(self, messages: Sequence[AnyMessage], added: Sequence[AnyMessage]) -> None:
         """Of the messages that nodes have `added`, those in the user's role are never to be taken for the user's."""
@@ -246,17 +260,17 @@ class SharedTurn:
     def identified(self, messages: Sequence[Any], *, is_thread: bool = False) -> list[AnyMessage]:
         """As LangChain messages with ids, by which memory knows them. A reducer such as `operator.add` gives none.
 
-        The id of such a message comes from its thread and its text, so that it is the same in every run.
+        The id of such a message comes from its thread and its text, so that it is the same in every run. If no
+        thread is kept, the same words in another run are a new message.
         """
         found: list[Any] = list(messages)
         repeats = Counter[str]()
         for position, raw in enumerate(messages):
             if not (isinstance(raw, BaseMessage) and raw.id):
                 [message] = convert_to_messages([raw])
-                said = f"{self._thread_id or self._run_id}:{message.type}:{message.text}"
+                said = f"{self._id_prefix}:{message.type}:{message.text}"
                 repeats[said] += 1
-                made_up = blake2b(f"{repeats[said]}:{said}".encode(errors="replace"), digest_size=16).hexdigest()
-                with_id = message.model_copy(update={"id": message.id or made_up})
+                with_id = message.model_copy(update={"id": message.id or _id_from(repeats[said], said)})
                 # A node may pass on only some of the thread. The raw one is kept so that its `id` stays its own.
                 _, as_first_seen = self._with_ids.setdefault(id(raw), (raw, with_id))
                 found[position] = with_id if is_thread else as_first_seen
@@ -283,14 +297,18 @@ def _path(configurable: Mapping[str, Any]) -> list[str]:
     return [part.partition(":")[0] for part in parts if part and not part.isdigit()]
 
 
-def _answers_in(input: Any, paused: StateSnapshot | None) -> Iterator[tuple[str, str]]:
+def _answers_in(input: Any, paused: StateSnapshot | None) -> Iterator[tuple[str, Interrupt]]:
     resume = input.resume if isinstance(input, Command) else None
     for asked in paused.interrupts if paused else ():
         if answer := typed_text(resume.get(asked.id) if isinstance(resume, dict) else resume):
-            yield answer, question_in(asked.value)
+            yield answer, asked
+
+
+def _id_from(*parts: object) -> str:
+    return blake2b(":".join(map(str, parts)).encode(errors="replace"), digest_size=16).hexdigest()
 
 
 def _is_from_model(message: BaseMessage) -> bool:
-    """As against a fixed reply that a node has written. LangChain makes up an id where the provider gives none."""
+    """False for a fixed reply that a node wrote. A model's has the provider's metadata, or an id from LangChain."""
     is_generated = bool(message.response_metadata) or str(message.id).startswith("lc_run")
     return isinstance(message, AIMessage) and is_generated
