@@ -36,7 +36,7 @@ def test_a_fact_is_remembered_found_changed_and_forgotten():
     ]
     assert "2024-01-05" in run("history", id, "--user", "ana")
     assert run("facts") == "No facts for local.\n"
-    assert "Forgot 1 fact" in run("forget", id, "--user", "ana")
+    assert run("forget", id, "--user", "ana") == "Forgot 1 fact.\n"
     assert json.loads(run("facts", "--user", "ana", "--json")) == []
 
 

@@ -110,11 +110,11 @@ def history(id: str, user: User = LOCAL_USER, json: Json = False) -> None:
 @app.command()
 def forget(id: str, user: User = LOCAL_USER, json: Json = False) -> None:
     """Remove a fact or a message for good, with the words that it came from."""
+    from factkeep.memory.commands import format_forgotten
+
     with open_memory() as memory:
         receipt = memory.forget(id, user_id=user)
-    _show_receipt(
-        f"Forgot {counted(receipt.facts, 'fact')} and words in {counted(receipt.messages, 'message')}.", receipt, json
-    )
+    _show_receipt(format_forgotten(receipt), receipt, json)
 
 
 @app.command()

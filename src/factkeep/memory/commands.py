@@ -15,7 +15,7 @@ from factkeep.facts import consent
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
 
-    from factkeep.domain.results import Fact
+    from factkeep.domain.results import Fact, Receipt
     from factkeep.memory import Memory
     from factkeep.notes.vault.doctor import Checkup
     from factkeep.notes.vault.sleeptime import SleeptimeReport
@@ -57,8 +57,7 @@ def run_command(
             if not rest:
                 raise InvalidInputError("Say which: /forget ID. /facts gives the ids.")
             gone = memory.forget(rest.strip("`"), **scope.ids)
-            counts = f"Forgot {_counted(gone.facts, 'fact')}, and words in {_counted(gone.messages, 'message')}."
-            return " ".join([counts, *gone.remains])
+            return " ".join([format_forgotten(gone), *gone.remains])
         if name == "init":
             if rest and not any_folder:
                 raise NotAllowedError("Here /init takes no folder. To choose one, run `factkeep init FOLDER`.")
@@ -86,6 +85,13 @@ def _format_facts(facts: Sequence[Fact]) -> str:
     lines = [f"- {' '.join(fact.text.split())} (`{fact.id}`)" for fact in facts[:_SHOWN_FACTS]]
     older = ["- And older ones, which `factkeep facts` lists."] if facts[_SHOWN_FACTS:] else []
     return "\n".join(lines + older) or "No facts are remembered."
+
+
+def format_forgotten(gone: Receipt) -> str:
+    facts, messages = _counted(gone.facts, "fact"), _counted(gone.messages, "message")
+    if not gone.facts:
+        return f"Removed the words from {messages}." if gone.messages else "Forgotten."
+    return f"Forgot {facts}, and removed the words from {messages}." if gone.messages else f"Forgot {facts}."
 
 
 def format_vault_status(vault: VaultStatus, notes: int) -> str:

@@ -207,12 +207,13 @@ function forgetting(hit, space) {
   async function submit() {
     const { facts, messages, thread_ids, remains } = await send("DELETE", path`memories/${hit.id}`, { space });
     drafts.delete(path`facts/${hit.id}`);
-    const gone = [facts && count(facts, "fact"), messages && `words in ${count(messages, "message")}`].filter(Boolean);
+    const gone = facts ? `Forgot ${count(facts, "fact")}.` : "Forgotten.";
+    const cut = messages ? [`The words were removed from ${count(messages, "message")}.`] : [];
     const left = thread_ids.length
       ? [`The chat history of ${count(thread_ids.length, "conversation")} may still show it.`]
       : [];
     const withoutIds = remains.map((sentence) => sentence.replace(/, as [\da-f]+-\d+/, ""));
-    toast([`Forgot ${gone.join(", and ") || "it"}.`, ...left, ...withoutIds].join(" "));
+    toast([gone, ...cut, ...left, ...withoutIds].join(" "));
     goBack("memories", { space });
   }
   const ask = () =>
