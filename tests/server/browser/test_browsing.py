@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from factkeep.domain.items import Entity, Link
 from factkeep.domain.scope import Scope
+from factkeep.recall.signals import WEIGHTS
 from tests.extractors import adding, changing
 from tests.server.browser.pages import HTML, TAG, open_at, press, visit, watched_page, write
 
@@ -95,6 +96,15 @@ def test_the_keyboard_alone_goes_from_a_search_and_its_reasons_to_an_edit(page, 
     expect(page.locator("h1")).to_have_text("Keeps wasps")
     expect(page.locator("main a")).to_have_count(0)
     assert ana.facts() == ["Keeps wasps", "Plays the oboe"]
+
+
+def test_every_ranking_signal_has_a_plain_name(page, ana):
+    open_at(page, ana, "home")
+    script = """async (keys) => {
+        const { reasons } = await import("./inspector/reasons.js");
+        return keys.filter((key) => reasons({ reasons: { [key]: 1 } }).textContent.includes("Other signs"));
+    }"""
+    assert page.evaluate(script, [*WEIGHTS, "no such signal"]) == ["no such signal"]
 
 
 def test_memories_are_filtered_by_project_agent_kind_and_category(page, ana):

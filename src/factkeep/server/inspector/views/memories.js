@@ -9,7 +9,7 @@ import { go, link } from "../routes.js";
 import { hitMeta, hitRow, memoryLink } from "../rows.js";
 import { canWrite, choice, labelsIn, named, placeChoices, scopeName, spaceChoice } from "../scope.js";
 
-// With the default embedder, keyboard noise scores up to 0.43 against everyday statements, by meaning alone.
+// With the default embedder, about 1 in 100 strings of random letters scores this much against everyday statements.
 const MATCH_BY_MEANING = 0.45;
 const MATCH_WITH_WORDS = 0.15;
 // Asked for beyond a page, to take the place of the hits that are no match.
