@@ -299,7 +299,8 @@ class Notes:
     apurge = async_method(purge)
 
     def _refuse_lookalikes(self, scope: Scope, changes: Sequence[NoteChange]) -> None:
-        created = [c.to if isinstance(c, Move) else c.path for c in changes if isinstance(c, Move) or not c.revision]
+        created = [change.to for change in changes if isinstance(change, Move)]
+        created += [change.path for change in changes if isinstance(change, Write) and not change.revision]
         if not created:
             return
         paths, leaving = self._vaults.paths(scope.owner), {c.path for c in changes if not isinstance(c, Write)}

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from factkeep.domain.errors import ConflictError
+from factkeep.domain.errors import ConflictError, NotFoundError
 from factkeep.domain.notes import Note
 from factkeep.notes.vault.links import links_in
 from factkeep.notes.vault.projects import projects_in
@@ -70,6 +70,8 @@ def test_a_name_that_differs_only_in_case_or_separators_is_the_same_note(memory,
                 write(name, "Peas.", **ANA)
     with pytest.raises(ConflictError, match="already exists"):
         memory.notes.edit("Areas/Garden Plan.md", lambda _: "Peas.", **ANA)
+    with pytest.raises(NotFoundError):
+        memory.notes.delete("Areas/Garden Plan.md", **ANA)
     assert vault.read("Garden Plan", **ANA).text == "Beans.\n"
 
     desk.save("Projects/spring-talk/1-11.md", "January.\n")
