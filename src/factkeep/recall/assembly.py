@@ -33,15 +33,17 @@ _CHARS_PER_TOKEN = 3.5
 # This many of the best results go with the message even if the profile has them, and come with their neighbours.
 _REPEATED = 3
 _WITH_NEIGHBOURS = 4
-# This many come with more of their message, if they are quoted facts.
-_WIDENED = 12
+# A quoted fact among this many of the best results is shown with more of its message.
+_WITH_PASSAGE = 12
 _SHORT_ANSWER_WORDS = 3
 # The context is taken to be full once this many results in a row have not fitted.
 _MOST_TOO_LONG = 4
-# If room is left, this many come with what followed from them, where that takes at most so many terms.
-_WITH_SEQUELS, _LONGEST_SEQUEL = 8, 30
-# Two facts are on the same matter if they share this many terms, each of which at most so many items have.
-_SHARED_TERMS, _RARE = 2, 12
+# If room is left, this many of the best results get their follow-up: a later fact, or the agent's reply.
+_WITH_FOLLOW_UP = 8
+_MAX_FOLLOW_UP_TERMS = 30
+# Two facts are on the same subject if they share this many rare terms.
+_SHARED_TERMS = 2
+_MAX_ITEMS_WITH_RARE_TERM = 12
 
 
 def dated(index: UserIndex, items: Iterable[AnItem]) -> list[tuple[AnItem, Said]]:
@@ -72,12 +74,12 @@ def add_ranked(
         if hit and rank < _WITH_NEIGHBOURS:
             for other, text in _neighbours(index, result, hit.text, exchange=cues.asks_reply):
                 _add_neighbour(builder, index, other, text, hit)
-    for result in ranked[:_WITH_SEQUELS]:
+    for result in ranked[:_WITH_FOLLOW_UP]:
         if builder.room * _CHARS_PER_TOKEN < _SHORTEST_EXCERPT:
             break
         index, is_fact = indexes[result.source.space], isinstance(result.match.analyzed.item, Version)
-        if sequel := _later_fact(index, result) if is_fact else _outcome(index, result):
-            _add_neighbour(builder, index, sequel.item, sequel.text, result.hit())
+        if follow_up := _later_fact(index, result) if is_fact else _outcome(index, result):
+            _add_neighbour(builder, index, follow_up.item, follow_up.text, result.hit())
 
 
 def _add_result(
@@ -89,7 +91,7 @@ def _add_result(
     is_whole = isinstance(item, Version) and not is_plain_quote(item)
     own_length = max(length, _EXCERPTS[0]) if is_whole else length
     hit = result.hit(excerpt(result.match, result.source.keywords, own_length, positions))
-    passage = _passage_around(result, hit, length) if rank < _WIDENED else None
+    passage = _passage_around(result, hit, length) if rank < _WITH_PASSAGE else None
     return (
         hit if builder.add_recalled(item, hit, _said(index, item), repeat=rank < _REPEATED, passage=passage) else None
     )
@@ -101,17 +103,18 @@ def _add_neighbour(builder: ContextBuilder, index: UserIndex, item: Item, text: 
 
 
 def _later_fact(index: UserIndex, result: RankedItem) -> AnalyzedItem | None:
-    """The newest fact on the same matter from a later chat, with which a model may have meant to replace this one."""
+    """The newest fact on the same subject from a later chat. The extractor may have meant it to replace this one."""
     fact, allowed = result.match.analyzed, result.source.allowed
     if fact.is_quoted_fact:
         return None
     hashes = [term for passage in fact.passages for term in passage.hashes - SMALL_TALK]
     with index.lock:
         catalog, key = index.catalog, fact.item.key
-        holders = [keys for keys in catalog.postings.items_with(hashes) if len(keys) <= _RARE] if hashes else []
+        postings = catalog.postings.items_with(hashes) if hashes else []
+        holders = [keys for keys in postings if len(keys) <= _MAX_ITEMS_WITH_RARE_TERM]
         keys, shared = np.unique(np.concatenate([[key], *holders]), return_counts=True)
         keys = keys[(shared >= _SHARED_TERMS) & (keys > key) & (keys < len(allowed))]
-        keys = keys[allowed[keys] & catalog.is_fact[keys] & (catalog.length[keys] <= _LONGEST_SEQUEL)]
+        keys = keys[allowed[keys] & catalog.is_fact[keys] & (catalog.length[keys] <= _MAX_FOLLOW_UP_TERMS)]
         keys = keys[catalog.session[catalog.source[keys]] != catalog.session[catalog.source[key]]]
         return next(iter(index.load_items(keys[-1:].tolist()).values()), None)
 
@@ -125,7 +128,7 @@ def _outcome(index: UserIndex, result: RankedItem) -> AnalyzedItem | None:
         # A tool's result may lie between them.
         while key and not (catalog.is_reply[key] or catalog.is_user_message[key]):
             key = int(catalog.after[key])
-        is_short_reply = catalog.is_reply[key] and catalog.length[key] <= _LONGEST_SEQUEL
+        is_short_reply = catalog.is_reply[key] and catalog.length[key] <= _MAX_FOLLOW_UP_TERMS
         reply = index.load_items([key]).get(key) if is_short_reply and key < len(allowed) and allowed[key] else None
     return reply if reply and isinstance(reply.item, Message) and reply.item.tainted else None
 

@@ -7,7 +7,7 @@ from factkeep.recall.recall import Recall
 from factkeep.stores.ledger.jobs import CATALOG, Backlog, Job
 from factkeep.stores.storage import Storage
 
-# An owner never has this many such jobs. So they are done together, and always wait for a quiet moment.
+# More jobs than an owner ever has, so that one batch takes them all and a full batch never starts it early.
 _ALL = 1000
 
 
@@ -22,7 +22,7 @@ class CatalogJob:
         return jobs
 
     def run(self, backlog: Backlog, jobs: Sequence[Job]) -> None:
-        """If the owner writes meanwhile, they may have forgotten something in it, so the job stays queued."""
+        """Leaves the jobs queued if the owner writes meanwhile, since the copy could then hold forgotten words."""
         ledger = self._storage.ledger
         if not (owner := ledger.owner(backlog.user_id)):
             return

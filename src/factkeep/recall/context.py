@@ -194,7 +194,7 @@ class ContextBuilder:
 
 
 def is_plain_quote(fact: Version) -> bool:
-    """Whether the fact is a sentence as it was said, and no more holds of it than of the rest of its message."""
+    """Whether the fact is a sentence as it was said, and is not an instruction, pinned or due to end."""
     return fact.writer == "verbatim" and fact.kind != "procedure" and not fact.pinned and fact.until is None
 
 

@@ -44,7 +44,7 @@ class UserIndex:
         self._max_bytes = max_bytes
         self.version = 0
         self.profile: tuple[object, list[int]] | None = None
-        """What tells apart the facts that the profile was last chosen from, and the keys of those chosen."""
+        """The cached profile: a fingerprint of the candidate facts, and the keys that were chosen from them."""
         self._analyzed: LRUCache[int, AnalyzedItem] = LRUCache(max_bytes * _ANALYZED_SHARE, lambda item: item.nbytes)
         self._bodies: LRUCache[int, bytes] = LRUCache(
             max_bytes * _BODIES_SHARE, lambda body: len(body) + _BODY_OVERHEAD_BYTES

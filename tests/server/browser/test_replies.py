@@ -108,7 +108,7 @@ def test_the_trail_tells_an_approval_an_edit_and_a_note_as_they_happened(page, a
         r"Fact changed\s*by you.*Keeps bees .*Keeps wasps$",
         r"Memory approved\s*by you.*Keeps bees <img",
         r"Fact added.*Keeps bees <img",
-        r"Privacy set to “ask about everything”",
+        r"Privacy set to “Ask about everything”",
         r"A memory was forgotten",
     ]
     expect(page.locator(".rows > li")).to_have_text([re.compile(line, re.DOTALL) for line in told])

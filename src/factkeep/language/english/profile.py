@@ -75,7 +75,7 @@ SAMPLE_FACTS: Sequence[str] = (
 """For finding such facts by meaning."""
 
 # It opens by pointing at something that was said, or its object is such a thing.
-_LEANS = re.compile(
+_NEEDS_CONTEXT = re.compile(
     rf"^\W*(?:(?:and|but|so|yeah|yes|plus),? )?{any_of('it they he she that these those there here')}"
     rf"|\b{any_of('it them that those these you your')}\W*$|\b{any_of('you your')}(?! know)",
     re.IGNORECASE,
@@ -84,4 +84,4 @@ _LEANS = re.compile(
 
 def stands_alone(sentence: str) -> bool:
     """Whether it can be understood away from its conversation."""
-    return not _LEANS.search(plain(sentence))
+    return not _NEEDS_CONTEXT.search(plain(sentence))

@@ -56,6 +56,12 @@ export const button = (label, action, kind = "plain") =>
 
 const fieldsOf = (element) => Object.fromEntries(new FormData(element));
 
+/** Sets a form's fields by name, as if they had been typed. */
+export function fill(form, fields) {
+  for (const [name, value] of Object.entries(fields)) if (form.elements[name]) form.elements[name].value = value;
+  form.dispatchEvent(new Event("input"));
+}
+
 /** Calls `submit` with the fields by name, and the form. If that fails, what was typed stays, above the reason. */
 export function form(submit, ...children) {
   const reason = h("p.error", { role: "alert" });
@@ -116,13 +122,9 @@ export function dialog({ title, verb, kind = "primary", submit, draft }, ...chil
     ),
   );
   const untouched = fieldsOf(body);
-  function fill(fields) {
-    for (const [name, value] of Object.entries(fields)) if (body.elements[name]) body.elements[name].value = value;
-    body.dispatchEvent(new Event("input"));
-  }
   restored.append(
     button("Discard it", () => {
-      fill(untouched);
+      fill(body, untouched);
       restored.hidden = true;
       body.querySelector("textarea").focus();
     }),
@@ -135,7 +137,7 @@ export function dialog({ title, verb, kind = "primary", submit, draft }, ...chil
     if (key === "Enter" && (ctrlKey || metaKey)) body.requestSubmit();
   });
   const element = h("dialog", { "aria-label": title, onclose: () => element.remove() }, body);
-  if (drafts.has(draft)) fill(drafts.get(draft));
+  if (drafts.has(draft)) fill(body, drafts.get(draft));
   document.body.append(element);
   element.showModal();
   const first = body.querySelector("textarea, input:not([type=hidden])");

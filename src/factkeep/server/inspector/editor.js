@@ -1,7 +1,7 @@
 // A dialog that edits a text which somebody else, or the agent, may change meanwhile.
 
 import { send } from "./api.js";
-import { dialog, field, isStale, textarea, toast } from "./controls.js";
+import { dialog, field, fill, isStale, textarea, toast } from "./controls.js";
 import { h } from "./dom.js";
 import { refresh } from "./routes.js";
 
@@ -22,10 +22,6 @@ export function editor({ title, label = "Text", rows, draft, original, latest, s
   const theirs = h("div.theirs", { hidden: true });
 
   async function submit(fields, form) {
-    const set = (values) => {
-      for (const [name, value] of Object.entries(values)) form.elements[name].value = value;
-      form.dispatchEvent(new Event("input"));
-    };
     try {
       toast(await save(fields, Number(fields.revision)));
       return refresh();
@@ -34,7 +30,7 @@ export function editor({ title, label = "Text", rows, draft, original, latest, s
     }
     const now = await latest();
     const joined = now && merge ? await merged(fields.base, form.elements.text.value, now.text) : null;
-    set({ base: now?.text ?? "", revision: now?.revision ?? 0, ...(joined && { text: joined.text }) });
+    fill(form, { base: now?.text ?? "", revision: now?.revision ?? 0, ...(joined && { text: joined.text }) });
     if (joined?.clean) {
       await save({ ...fields, text: joined.text }, now.revision);
       toast("Saved, together with a change that was made elsewhere meanwhile.");

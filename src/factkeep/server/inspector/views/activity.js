@@ -7,13 +7,8 @@ import { clip, count, moment } from "../format.js";
 import { link, refresh } from "../routes.js";
 import { memoryLink, meta, speaker, toReader } from "../rows.js";
 import { choice, named } from "../scope.js";
+import { POLICIES } from "./review.js";
 
-const POLICIES = {
-  automatic: "remember without asking",
-  ask_sensitive: "ask about sensitive things",
-  ask_always: "ask about everything",
-  off: "remember nothing",
-};
 // What each action did, given its subject. Most subjects are ids, which mean nothing to the reader.
 const ACTIONS = new Map(
   Object.entries({
@@ -28,7 +23,7 @@ const ACTIONS = new Map(
     erase: () => "A project’s or an agent’s memory was erased",
     expire: () => "Old memories expired",
     private: () => "A conversation was made private",
-    consent: (policy) => `Privacy set to “${POLICIES[policy]}”`,
+    consent: (policy) => `Privacy set to “${POLICIES.get(policy)}”`,
     import: () => "Memories imported",
     "add note": () => "Note added",
     "edit note": () => "Note changed",
@@ -51,8 +46,8 @@ export default async function activity({ space }, me) {
   const load = (page) => get("audit", { ...page, space });
   const [s, trail] = await Promise.all([get("status"), paged(load, (event) => row(event, space, me), "Nothing yet.")]);
   // Only its admins may read a space's trail.
-  const run = Object.keys(me.spaces).filter((name) => me.spaces[name] === "admin");
-  const chooser = choice("space", "Space", "Private memory", named(run, "Shared in "), space);
+  const administered = Object.keys(me.spaces).filter((name) => me.spaces[name] === "admin");
+  const chooser = choice("space", "Space", "Private memory", named(administered, "Shared in "), space);
   const waiting = [`${s.failed.toLocaleString()} failed`, s.unembedded > 0 && `${s.unembedded.toLocaleString()} to index`];
   return [
     heading(

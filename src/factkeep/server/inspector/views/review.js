@@ -6,18 +6,18 @@ import { h } from "../dom.js";
 import { count, day, endOf, isPast, isoDay } from "../format.js";
 import { factChips, memoryLink, meta, quote, since, toReader } from "../rows.js";
 
-const POLICIES = [
+export const POLICIES = new Map([
   ["automatic", "Remember without asking"],
   ["ask_sensitive", "Ask about sensitive things"],
   ["ask_always", "Ask about everything"],
   ["off", "Remember nothing"],
-];
+]);
 
 export default async function review(_, me) {
   const items = await get("review");
   const consent = form(
     (fields) => send("PUT", "consent", {}, fields).then(() => toast("Saved. It applies from now on.")),
-    h("div.actions", select({ name: "policy", "aria-label": "Consent" }, POLICIES, me.consent), h("button", "Set")),
+    h("div.actions", select({ name: "policy", "aria-label": "Consent" }, [...POLICIES], me.consent), h("button", "Set")),
   );
   const waiting = new Set(items.map((item) => item.id));
   const summary = h("span");
