@@ -415,7 +415,8 @@ def test_a_fact_with_no_message_is_not_favoured_over_one_from_a_short_chat(memor
     assert lone.reasons["session subject"] <= said.reasons["session subject"] + 0.01
 
 
-def test_the_profile_is_chosen_again_only_when_a_fact_changes(memory, monkeypatch):
+def test_the_profile_is_chosen_again_only_when_a_fact_changes(make_memory, monkeypatch):
+    memory = make_memory(cache_mb=64)
     tell(memory, *LIFE[:2])
     choices, by_need = [], profiles._by_need
     monkeypatch.setattr(profiles, "_by_need", lambda *given: choices.append(given) or by_need(*given))

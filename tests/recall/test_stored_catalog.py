@@ -44,7 +44,7 @@ def test_a_first_search_reads_only_what_has_changed_since_the_catalog(make_memor
     memory.remember("Keeps a kumquat tree", user_id="u")
     monkeypatch.setattr(Catalog, "update", lambda self, page: (read.extend(page), update(self, page)))
 
-    other = make_memory(**options)
+    other = make_memory(**options, cache_mb=64)
     assert other.search("kumquat", user_id="u")[0].text == "Keeps a kumquat tree"
     assert len(other.search("balan", user_id="u", where={"room": "attic"})) == 5
     assert len(read) == 1
