@@ -174,7 +174,7 @@ def prefix(folder: Path, tokenizer: Any) -> None:
             graph.invoke({"messages": said(turn).replace("600", "4")}, CONFIG)
             messages = convert_to_openai_messages(script.last)
             sent = tools + json.dumps(messages)
-            if len(sent) < len(before) / 1.5:
+            if shares and len(sent) < len(before) / 1.5:
                 break
             if tokens(messages, tokenizer) >= 19_000:
                 shares.append(len(commonprefix([before, sent])) / len(before))  # noqa: RUF071 - They are not paths.
