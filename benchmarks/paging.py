@@ -94,7 +94,8 @@ def validity(folder: Path, api: str, turns: int, tokenizer: Any) -> None:
 
     def answer(request: dict[str, Any]) -> str | Call:
         nonlocal largest
-        largest = max(largest, tokens([request.get(part) for part in ("system", "tools", "messages")], tokenizer))
+        parts = [request.get(part) for part in ("system", "instructions", "tools", "messages", "input")]
+        largest = max(largest, tokens(parts, tokenizer))
         del provider.requests[:-1]
         last = messages_of(request)[-1]
         lines = last.get("role") == "user" and isinstance(last["content"], str) and lines_asked(last["content"])

@@ -26,7 +26,7 @@ def rows(page):
 
 def test_a_refused_key_is_explained_typing_survives_it_and_one_can_sign_out(page, ana):
     page.goto(f"{ana.url}/#key=wrong…")
-    expect(page.locator(".notice")).to_contain_text("does not accept your key")
+    expect(page.locator(".notice:visible")).to_contain_text("does not accept your key")
     page.keyboard.type("still wrong\n")
     expect(page.get_by_role("alert")).to_contain_text("The server has no such key.")
     page.get_by_label("API key").fill(ana.key)
@@ -36,7 +36,7 @@ def test_a_refused_key_is_explained_typing_survives_it_and_one_can_sign_out(page
 
     page.evaluate("sessionStorage.setItem('key', 'one that the server has dropped')")
     write(page, "Keeps bees", "Remember")
-    expect(page.locator(".notice")).to_contain_text("What you typed is kept")
+    expect(page.locator(".notice:visible")).to_contain_text("What you typed is kept")
     page.keyboard.type(f"{ana.key}\n")
     press(page, "Add a fact")
     press(page, "Remember")
@@ -135,7 +135,7 @@ def test_dates_are_right_in_los_angeles(browser, ana):
         expect(page.locator(".rows > li")).to_have_text([f"{new}since 1 May 2024", "Rowssince 5 Mar 2022"])
         page.get_by_label("State").select_option("upcoming")
         page.get_by_role("link", name="Teaches in Oslo").click()
-        expect(page.locator(".notice")).to_have_text("This is not true yet. It starts on 1 Jan 2090.")
+        expect(page.locator(".notice:visible")).to_have_text("This is not true yet. It starts on 1 Jan 2090.")
         expect(page.locator("main")).not_to_contain_text("true now")
 
         open_at(page, ana, "memories")
