@@ -12,7 +12,6 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
@@ -22,8 +21,8 @@ from typing import Any
 from uuid import uuid4
 
 from benchmarks.interfaces.text import Talk
-from factkeep import Memory, build_graph
-from factkeep.testing import ScriptedChatModel
+from benchmarks.systems import Factkeep
+from factkeep import Memory
 
 _LEDGER_COPIES = {"factkeep_items": "owner", "factkeep_vectors": "owner", "factkeep_sources": "owner"}
 _THREAD_COPIES = {"checkpoints": "thread_id", "writes": "thread_id"}
@@ -35,15 +34,8 @@ _OWNERS_OF_COPIES = """
 _USUAL_SECONDS = 3
 
 
-def chat_of(memory: Memory) -> Callable[[str, str, str], object]:
-    graph = build_graph(ScriptedChatModel(lambda _: "Thanks for telling me."), memory=memory)
-    return lambda user, thread, text: graph.invoke(
-        {"messages": text}, {"configurable": {"user_id": user, "thread_id": thread}}
-    )
-
-
 def add_user(memory: Memory, user: str, messages: int) -> None:
-    talk, chat = Talk(user, messages), chat_of(memory)
+    talk, chat = Talk(user, messages), Factkeep(memory).turn()
     memory.add(talk.exchanges(messages // 2), user_id=user)
     for turn in range(20):
         chat(user, f"{user}-{turn % 4}", talk.statement())
@@ -68,7 +60,7 @@ def take_turns(memory: Memory | Path, name: str, ready: Any, stop: Any, results:
     if isinstance(memory, Path):
         with Memory(memory) as opened:
             return take_turns(opened, name, ready, stop, results)
-    talk, chat, turns = Talk(name, 500), chat_of(memory), []
+    talk, chat, turns = Talk(name, 500), Factkeep(memory).turn(), []
     while not stop.is_set():
         started = time.time()
         chat("other", f"{name}-{len(turns) // 10}", f"{talk.statement()} {talk.question()}")

@@ -200,11 +200,7 @@ class Catalog:
 
     def _link_sessions(self, messages: Iterable[ItemOutline]) -> None:
         for message in messages:
-            key, author, last = (
-                message.key,
-                (self.kind.item(message.key), self.speaker.item(message.key)),
-                self._last_of(message.thread),
-            )
+            key, author, last = message.key, self._author_of(message.key), self._last_of(message.thread)
             # Messages with no thread id form a conversation only if the author changes. Otherwise they are unrelated.
             if last and abs(message.at - last.at) < _SESSION_GAP_MICROS and (message.thread or author != last.author):
                 session, turn = last.session, last.turn + 1
@@ -218,9 +214,12 @@ class Catalog:
         if thread not in self._last_messages and (length := self._stored_length):
             in_thread = (self.thread[:length] == thread) & (self.session[:length] > 0)
             if key := int(np.flatnonzero(in_thread).max(initial=0)):
-                author = self.kind.item(key), self.speaker.item(key)
+                author = self._author_of(key)
                 return _LastMessage(key, self.at.item(key), author, self.session.item(key), self.turn.item(key))
         return self._last_messages.get(thread)
+
+    def _author_of(self, key: int) -> tuple[int, int]:
+        return self.kind.item(key), self.speaker.item(key)
 
     def _encoders(self) -> dict[str, LabelEncoder[Any]]:
         """By the name of the column that has their codes."""

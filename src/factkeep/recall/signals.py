@@ -15,7 +15,7 @@ from factkeep.recall.catalog import Catalog
 from factkeep.recall.matching import AnalyzedItem, KeywordScorer, Match, Passage, idf, match
 from factkeep.recall.query import Query
 from factkeep.recall.vectors import Cosines, VectorSearch
-from factkeep.recall.view import View
+from factkeep.recall.view import DAYS_AROUND_AN_EVENT, View
 
 # This many of the top keyword matches bring their neighbouring messages into the shortlist, because an answer seldom
 # repeats the words of its question.
@@ -26,8 +26,8 @@ _SIMILARITY_PER_COVERAGE = 0.6
 
 Signals: TypeAlias = dict[str, Scores | Mask]
 
-# People talk about a day for a while after it, and plan it shortly before. The date signal falls to 1/e in these days.
-_DECAY_DAYS_AFTER, _DECAY_DAYS_BEFORE = 7, 4
+# The date signal falls to 1/e in these days.
+_DECAY_DAYS_BEFORE, _DECAY_DAYS_AFTER = DAYS_AROUND_AN_EVENT
 _MAX_DAYS_AWAY = 30
 # The weight of a keyword found in the message itself, in each of the four before it, and in each of the two after it.
 _NEIGHBOUR_WEIGHTS = np.array([1, 0.8, 0.75, 0.3, 0.3, 0.5, 0.3], np.float32)

@@ -18,8 +18,9 @@ from factkeep.stores.ledger.rows import micros
 
 _MICROS_PER_DAY = 86_400 * 10**6
 _EPOCH_ORDINAL = 719_163
-# People tell of a day from a little before it to a week after.
-_DAYS_AROUND_AN_EVENT = (4, 7)
+
+DAYS_AROUND_AN_EVENT = (4, 7)
+"""People plan a day shortly before it, and talk about it for a while after. These are the days before and after."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,7 @@ class View:
         mask = self._in_scope(catalog) & (self._current(catalog) | self._past_versions_asked_for(catalog, query))
         if query.days and not query.text:
             days = self.day_numbers(catalog.at)
-            before, after = (0, 0) if query.cues.asks_words or query.cues.asks_reply else _DAYS_AROUND_AN_EVENT
+            before, after = (0, 0) if query.cues.asks_words or query.cues.asks_reply else DAYS_AROUND_AN_EVENT
             spans = ((span.first.toordinal() - before, span.last.toordinal() + after) for span in query.days)
             mask &= np.any([(days >= first) & (days <= last) for first, last in spans], axis=0)
         mask &= self._passes_filters(catalog)

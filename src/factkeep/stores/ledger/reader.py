@@ -296,14 +296,10 @@ class Reader:
 
     def pending_reviews(self) -> list[PendingReview]:
         """The review queue, oldest first."""
-        return [rows.review_from(*body) for body in self._review_bodies(_REVIEWS)]
-
-    def pending_changes(self) -> list[PendingReview]:
-        """The review queue without the proposals of new facts, which are most of a long one."""
-        return [rows.review_from(version, why) for version, why in self._review_bodies(_REVIEWS) if version["fact"]]
+        return self._reviews(_REVIEWS)
 
     def pending_review(self, key: int) -> PendingReview | None:
-        return next((rows.review_from(*body) for body in self._review_bodies(_REVIEW, key=key)), None)
+        return next(iter(self._reviews(_REVIEW, key=key)), None)
 
     def grants(self, name: str) -> list[Grant]:
         return grants_of(self.connection, self.codec, name)
@@ -332,8 +328,8 @@ class Reader:
     def _latest_versions(self, fact: int) -> list[Version]:
         return self._all(Version, _LATEST, fact=fact)[::-1]
 
-    def _review_bodies(self, statement: Select[Any], **params: object) -> Iterator[Any]:
-        return (rows.decode_json(body, self.codec) for (body,) in self.rows(statement, **params))
+    def _reviews(self, statement: Select[Any], **params: object) -> list[PendingReview]:
+        return [rows.review_from(*rows.decode_json(body, self.codec)) for (body,) in self.rows(statement, **params)]
 
     def _versions(self, place: Place) -> Select[Any]:
         statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)
