@@ -5,6 +5,7 @@ import json
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from factkeep.interchange import import_from
 from factkeep.memory import worker
 from factkeep.settings import Settings
 from factkeep.testing import HashEmbeddings, ScriptedChatModel
-from tests.extractors import Proposing
+from tests.extractors import Blocked, Proposing, every_statement
 from tests.graph.runs import at, last_prompt
 
 ANA = {"user_id": "ana"}
@@ -286,6 +287,21 @@ def test_a_memory_that_is_dropped_finishes_its_work_and_frees_its_threads_and_fi
         gc.collect()
         time.sleep(0.1)
     assert make_memory(workers=0).status().facts == 8
+
+
+def test_closing_finishes_work_that_another_closing_memory_has_locked_and_not_seen(make_memory):
+    blocked = Blocked(every_statement)
+    first, second = (make_memory(extractor=Proposing(blocked)) for _ in range(2))
+    first.add("I keep ferrets.", **ANA)
+    with ThreadPoolExecutor() as pool:
+        first_closed = pool.submit(first.close)
+        assert blocked.entered.wait(30)
+        second.add("I keep bees.", **ANA)
+        second_closed = pool.submit(second.close)
+        wait([second_closed], timeout=0.5)
+        blocked.released.set()
+        first_closed.result(), second_closed.result()
+    assert make_memory(workers=0).status().facts == 2
 
 
 def test_a_checkpointer_outlives_the_memory_that_gave_it(tmp_path):

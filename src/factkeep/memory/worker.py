@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Protocol
@@ -27,6 +28,7 @@ _CLOSING_SECONDS = 10.0
 _LAST_CALL_SECONDS = 60.0
 # Owners share this many locks, which keeps each owner's jobs in order without a lock file apiece.
 _LOCKS = 64
+_LOCK_POLL_SECONDS = 0.02
 
 
 class Task(Protocol):
@@ -174,8 +176,7 @@ class Worker:
         jobs, done, failure = self._storage.ledger.jobs, 0, None
         # A failed job that now succeeds shows that an outage is over, so the rest need not wait or be split up.
         recovered, may_recover = False, True
-        lane = f"{task.kind.partition(':')[0]}-{backlog.owner % _LOCKS}"
-        with self._storage.ledger.db.lock(lane, wait=forced) as held:
+        with self._lock(task, backlog, forced=forced) as held:
             while held and not self._is_overdue() and (forced or not BACKGROUND_WORK.fork_is_waiting):
                 due = None if forced or recovered else datetime.now(UTC)
                 if not (queued := jobs.next(task.kind, backlog, task.size, after=done, due=due)):
@@ -198,6 +199,17 @@ class Worker:
                     continue
                 done = chosen[-1].item
         return failure
+
+    @contextmanager
+    def _lock(self, task: Task, backlog: Backlog, *, forced: bool) -> Iterator[bool]:
+        """The last round waits for the lock until its deadline, since the holder may be in its own last round."""
+        name = f"{task.kind.partition(':')[0]}-{backlog.owner % _LOCKS}"
+        while True:
+            with self._storage.ledger.db.lock(name, wait=forced) as held:
+                if held or not self._finishing or self._is_overdue() or BACKGROUND_WORK.fork_is_waiting:
+                    yield held
+                    return
+            time.sleep(_LOCK_POLL_SECONDS)
 
     def _attempt(self, task: Task, backlog: Backlog, jobs: Sequence[Job], *, forced: bool) -> Exception | None:
         running = self._running if task is self._extracting and not forced else {}
