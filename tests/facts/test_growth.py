@@ -53,7 +53,12 @@ def next_approval(memory, size):
     return lambda _: memory.review.approve(waiting.pop(), user_id="ana")
 
 
-@pytest.mark.parametrize("prepare", [next_update, next_approval])
+def next_proposal(memory, size):
+    growth.fill_queue(memory, size)
+    return lambda text: growth.say(memory, [f"I know who {text}."], "another")
+
+
+@pytest.mark.parametrize("prepare", [next_update, next_approval, next_proposal])
 def test_one_change_costs_the_same_after_ten_times_as_many(new_memory, prepare):
     def work(size):
         change = prepare(memory := new_memory(size), size)

@@ -53,6 +53,11 @@ def test_data_that_any_version_wrote_opens_whole(tmp_path, format, kind):
         memory.flush()
         assert [len(batch.messages) for batch in memory.extractor.batches] == [4]
 
+        memory.forget(rule.id, **ana)
+        assert len(memory.review.pending(**ana)) == 1
+        memory.forget(home.id, **ana)
+        assert memory.review.pending(**ana) == []
+
 
 def test_an_upgrade_that_is_interrupted_changes_nothing_and_is_done_again(tmp_path, monkeypatch, caplog):
     def interrupt(*_):

@@ -212,7 +212,7 @@ def _retire_fact(tx: Transaction, history: list[Version], at: datetime | None, a
 
 def _settle_disputes(tx: Transaction, fact: Version) -> None:
     """The user has said what is true, so the changes that waited for their word need it no more."""
-    tx.remove_reviews([held.version.key for held in tx.reviews_about(fact) if held.is_dispute])
+    tx.remove_reviews([held for held in tx.reviews_about(fact) if held.is_dispute])
 
 
 def _amend(tx: Transaction, history: list[Version], current: Version, given: FactEdit, draft: Version) -> Version:

@@ -196,7 +196,7 @@ def trim_tool_results(tx: Transaction, keys: Collection[int]) -> None:
     if not keys:
         return
     citing = [item for item in tx.dependents_of(keys) if isinstance(item, Version)]
-    quoted = quoted_by([*citing, *(held.version for held in tx.pending_reviews())])
+    quoted = quoted_by([*citing, *(held.version for held in tx.reviews_on(keys))])
     for key, result in tx.messages(keys).items():
         if quoted[key]:
             unquoted = subtract_spans([(0, len(result.text))], quoted[key])
@@ -240,9 +240,7 @@ def _apply_edit(tx: Transaction, message: Message, *, dated: bool) -> bool:
         metadata=message.metadata or old.metadata,
     )
     tx.replace(old, message, edited=True)
-    tx.remove_reviews(
-        [h.version.key for h in tx.pending_reviews() if any(c.message == old.key for c in h.version.citations)]
-    )
+    tx.remove_reviews(tx.reviews_on([old.key]))
 
     source = QuoteFinder(message)
     citing = [item for item in tx.dependents_of([old.key]) if isinstance(item, Version)]

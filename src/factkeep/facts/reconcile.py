@@ -125,7 +125,7 @@ def _settle(tx: Transaction, fact: Version, draft: Draft) -> None:
     if not draft.version.is_reported and not draft.bystander:
         said = max((citation.message for citation in draft.version.citations), default=inf)
         earlier = (held for held in tx.reviews_about(fact) if all(c.message < said for c in held.version.citations))
-        tx.remove_reviews([held.version.key for held in earlier if held.is_dispute])
+        tx.remove_reviews([held for held in earlier if held.is_dispute])
 
 
 def _plan_for(change: Version, draft: Draft) -> Draft:
@@ -198,7 +198,7 @@ def _store_or_hold(tx: Transaction, draft: Draft) -> Version | PendingReview:
     version, same = draft.version, attrgetter("fact", "retired", "place", "gist")
     wanted = same(version)
     if earlier := next((held for held in tx.reviews_about(version) if same(held.version) == wanted), None):
-        tx.remove_reviews([earlier.version.key])
+        tx.remove_reviews([earlier])
         version = replace(version, citations=tuple(dict.fromkeys(earlier.version.citations + version.citations)))
     sensitive = bool(draft.proposal and draft.proposal.sensitive)
     if not (why := reason_to_ask(tx.owner, version, sensitive=sensitive) or draft.doubt):

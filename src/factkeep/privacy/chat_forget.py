@@ -108,9 +108,7 @@ class ChatForgetter:
             elif request.kind == "topic":
                 choice = _find_topics(tx, _visible_items(tx, scope), request, thread_id)
             else:
-                tx.remove_reviews(
-                    [held.version.key for held in tx.pending_reviews() if scope.place.sees(held.version.place)]
-                )
+                tx.remove_reviews([held for held in tx.pending_reviews() if scope.place.sees(held.version.place)])
                 redact_blocks(tx, lambda _, writer: writer == "agent")
                 choice = _Choice(list(filter(_was_told, _visible_items(tx, scope))), {})
             receipt = forget_items(tx, choice.items, choice.words, asked_in=thread_id)

@@ -131,9 +131,11 @@ def forget_items(
     gone = {message.key: set(spans) for message, spans in cut}
     tx.remove_reviews(
         [
-            v.key
-            for v in (held.version for held in tx.pending_reviews())
-            if v.fact in facts or quotes_any(v, named) or (quotes_any(v, gone) and claims.restated_by(v.text))
+            held
+            for held in tx.reviews_on({*facts, *named, *gone})
+            if held.version.fact in facts
+            or quotes_any(held.version, named)
+            or (quotes_any(held.version, gone) and claims.restated_by(held.version.text))
         ]
     )
 
@@ -211,7 +213,7 @@ def _cut_messages(
 
     sources = merge_spans(named, quoted_by(versions))
     surviving = [item for item in tx.dependents_of(sources) if isinstance(item, Version)]
-    spared = quoted_by([*surviving, *(held.version for held in tx.pending_reviews())])
+    spared = quoted_by([*surviving, *(held.version for held in tx.reviews_on(sources))])
     cut, emptied = [], set()
     for message, _ in heard:
         # Another fact keeps its quote from a source message, unless those are the very words to be forgotten.

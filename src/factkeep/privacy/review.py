@@ -135,11 +135,11 @@ class Review:
 
 def _take(tx: Transaction, scope: Scope, id: str) -> Version:
     """Takes the item out of the queue."""
-    held = tx.pending_review(tx.owner.key_of(checked_id(id, "id")) or NEW)
-    if not (held and scope.place.sees(held.version.place)):
+    found = tx.reviews([tx.owner.key_of(checked_id(id, "id")) or NEW])
+    if not (found and scope.place.sees(found[0].version.place)):
         raise NotFoundError("review item", id)
-    tx.remove_reviews([held.version.key])
-    return held.version
+    tx.remove_reviews(found)
+    return found[0].version
 
 
 def _forget(tx: Transaction, proposed: Version) -> None:

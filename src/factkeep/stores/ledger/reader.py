@@ -1,7 +1,7 @@
 """Reads one owner's messages, facts and grants."""
 
 import struct
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from itertools import groupby
@@ -29,6 +29,7 @@ from factkeep.stores.ledger import rows
 from factkeep.stores.ledger.codec import Codec
 from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.schema import (
+    UNKNOWN_SOURCE,
     bookmarks,
     events,
     grants,
@@ -90,7 +91,7 @@ _BOOKMARK = select(bookmarks.c.body).where(
     bookmarks.c.owner == bindparam("owner"), bookmarks.c.name == bindparam("name")
 )
 _REVIEWS = select(reviews.c.body).where(reviews.c.owner == bindparam("owner")).order_by(reviews.c.key)
-_REVIEW = _REVIEWS.where(reviews.c.key == bindparam("key"))
+_REVIEWS_BY_KEY = _REVIEWS.where(in_values(reviews.c.key))
 _DEPENDENTS = select(sources.c.item).where(sources.c.owner == bindparam("owner"), in_values(sources.c.source))
 
 _WHEN = bindparam("when", type_=items.c.at.type)
@@ -296,10 +297,21 @@ class Reader:
 
     def pending_reviews(self) -> list[PendingReview]:
         """The review queue, oldest first."""
-        return self._reviews(_REVIEWS)
+        return self._reviews(self.rows(_REVIEWS))
 
-    def pending_review(self, key: int) -> PendingReview | None:
-        return next(iter(self._reviews(_REVIEW, key=key)), None)
+    def reviews(self, keys: Collection[int]) -> list[PendingReview]:
+        """Those of the queue's items that still wait, oldest first."""
+        return self._reviews(self.rows_in(_REVIEWS_BY_KEY, sorted(keys)))
+
+    def reviews_on(self, keys: Collection[int]) -> list[PendingReview]:
+        """The waiting items that cite one of these messages, or would change one of these facts, oldest first."""
+        wanted = set(keys)
+        found = self.reviews({row.item for row in self.rows_in(_DEPENDENTS, {*wanted, UNKNOWN_SOURCE})})
+        return [held for held in found if not wanted.isdisjoint(self._sources_of_review(held))]
+
+    def reviews_about(self, version: Version) -> list[PendingReview]:
+        """The changes that wait for the version's fact or, if it has none yet, the new facts that say the same."""
+        return self.reviews_on([self._subject(version)])
 
     def grants(self, name: str) -> list[Grant]:
         return grants_of(self.connection, self.codec, name)
@@ -328,8 +340,14 @@ class Reader:
     def _latest_versions(self, fact: int) -> list[Version]:
         return self._all(Version, _LATEST, fact=fact)[::-1]
 
-    def _reviews(self, statement: Select[Any], **params: object) -> list[PendingReview]:
-        return [rows.review_from(*rows.decode_json(body, self.codec)) for (body,) in self.rows(statement, **params)]
+    def _reviews(self, found: Iterable[Row[*tuple[Any, ...]]]) -> list[PendingReview]:
+        return [rows.review_from(*rows.decode_json(row.body, self.codec)) for row in found]
+
+    def _sources_of_review(self, held: PendingReview) -> set[int]:
+        return {self._subject(held.version), *(citation.message for citation in held.version.citations)}
+
+    def _subject(self, version: Version) -> int:
+        return version.fact or self.codec.short(version.gist)
 
     def _versions(self, place: Place) -> Select[Any]:
         statement = _ITEMS.where(items.c.fact.is_not(None)).order_by(items.c.fact)

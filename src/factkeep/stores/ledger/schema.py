@@ -121,6 +121,9 @@ catalogs = Table(
 )
 
 # Dependencies between items: a version on its messages and parent facts, and a reply on what was recalled for it.
+# A waiting review depends on its messages and on its fact, or for a new fact on a short digest of its words. One from
+# format 1 has only `UNKNOWN_SOURCE`, since a migration cannot read encrypted bodies.
+UNKNOWN_SOURCE = 0
 sources = Table(
     "factkeep_sources",
     metadata,

@@ -18,6 +18,7 @@ from factkeep.stores.ledger.database import in_values
 from factkeep.stores.ledger.jobs import CATALOG, EMBED
 from factkeep.stores.ledger.reader import LATEST_VERSIONS, Reader
 from factkeep.stores.ledger.schema import (
+    UNKNOWN_SOURCE,
     bookmarks,
     catalogs,
     embedders,
@@ -47,6 +48,7 @@ _DELETE = {
 }
 _DELETE_JOB = _DELETE[jobs].where(jobs.c.kind == bindparam("of_kind"))
 _DELETE_VECTOR = _DELETE[vectors].where(vectors.c.embedder == bindparam("of_embedder"))
+_ANY_REVIEW = select(reviews.c.key).where(reviews.c.owner == bindparam("owner")).limit(1)
 _EMBEDDERS = select(embedders.c.id)
 _DELETE_SOURCE = _DELETE[sources].where(sources.c.item == bindparam("of_item"))
 _HISTORY_ORDER = attrgetter("at", "key")
@@ -72,8 +74,6 @@ class Transaction(Reader):
         self.overwritten: dict[int, Item] = {}
         """Each item that has been replaced or removed, as it first was. The trash takes its copies from here."""
         self._buffered_inserts: defaultdict[Table, list[Mapping[str, object]]] = defaultdict(list)
-        self._pending_reviews: dict[int, PendingReview] | None = None
-        self._review_keys: defaultdict[int | str, set[int]] = defaultdict(set)
         self._new_identities: set[object] = set()
         self._histories: dict[int, list[Version]] = {}
 
@@ -193,27 +193,21 @@ class Transaction(Reader):
         """Deletes the jobs, and returns how many of them still existed."""
         return self._execute_for_keys(_DELETE_JOB, keys, of_kind=kind)
 
-    def pending_reviews(self) -> list[PendingReview]:
-        return list(self._queue().values())
-
-    def reviews_about(self, version: Version) -> list[PendingReview]:
-        """The changes that wait for the version's fact or, if it has none yet, the new facts that say the same."""
-        queue = self._queue()
-        return [queue[key] for key in sorted(self._review_keys[_subject(version)]) if key in queue]
-
     def add_review(self, held: PendingReview) -> None:
-        if self._pending_reviews is not None:
-            self._pending_reviews[held.version.key] = held
-            self._review_keys[_subject(held.version)].add(held.version.key)
-        body = rows.encode_json([rows.to_dict(held.version), held.why], self.codec)
-        self._insert(reviews, [{"key": held.version.key, "body": body}])
+        key, body = held.version.key, rows.encode_json([rows.to_dict(held.version), held.why], self.codec)
+        self._insert(reviews, [{"key": key, "body": body}])
+        self._insert(sources, [{"source": source, "item": key} for source in self._sources_of_review(held)])
+        self._may_have_reviews = True
 
-    def remove_reviews(self, keys: Collection[int]) -> None:
+    def reviews_on(self, keys: Collection[int]) -> list[PendingReview]:
+        return super().reviews_on(keys) if self._may_have_reviews else []
+
+    def remove_reviews(self, taken: Collection[PendingReview]) -> None:
         """Takes items out of the review queue."""
-        if self._pending_reviews:
-            for key in keys:
-                self._pending_reviews.pop(key, None)
-        self._execute_for_keys(_DELETE[reviews], keys)
+        for held in taken:
+            listed_under = {*self._sources_of_review(held), UNKNOWN_SOURCE}
+            self._execute_for_keys(_DELETE_SOURCE, listed_under, of_item=held.version.key)
+        self._execute_for_keys(_DELETE[reviews], [held.version.key for held in taken])
 
     def reject(self, version: Version) -> None:
         if not self.was_rejected(version):
@@ -293,12 +287,10 @@ class Transaction(Reader):
     def _embedders(self) -> Sequence[int]:
         return self._connection.scalars(_EMBEDDERS).all()
 
-    def _queue(self) -> dict[int, PendingReview]:
-        if self._pending_reviews is None:
-            self._pending_reviews = {held.version.key: held for held in super().pending_reviews()}
-            for key, held in self._pending_reviews.items():
-                self._review_keys[_subject(held.version)].add(key)
-        return self._pending_reviews
+    @cached_property
+    def _may_have_reviews(self) -> bool:
+        """`Owner.has_reviews` can miss what was committed while this transaction waited for its lock."""
+        return bool(self.rows(_ANY_REVIEW))
 
     def _update_cached_history(self, old: Item | None, new: Item | None) -> None:
         if isinstance(old, Version) and (history := self._histories.get(old.fact)):
@@ -333,10 +325,6 @@ class Transaction(Reader):
     def _execute_for_keys(self, statement: Executable, keys: Collection[int], **params: object) -> int:
         param_sets = [{"of": self.owner.key, "at_key": key, **params} for key in keys]
         return self.connection.execute(statement, param_sets).rowcount if param_sets else 0
-
-
-def _subject(version: Version) -> int | str:
-    return version.fact or version.gist
 
 
 def _words_of(item: Item) -> object:

@@ -1,7 +1,7 @@
 """Format 2: a message may have the fields `given` and `edited_at`, which a reader of format 1 would fail on.
 
 Old records are valid as they are. Locks in Postgres become leases. Each large owner is queued to have a catalog
-stored. A fact's versions are indexed in the order they were true.
+stored. A fact's versions are indexed in the order they were true. Waiting reviews are listed in `sources`.
 """
 
 import sqlalchemy as sa
@@ -34,3 +34,4 @@ def upgrade() -> None:
         "INSERT INTO factkeep_jobs (kind, owner, item, due, attempts) "
         "SELECT 'catalog', key, size, 0, 0 FROM factkeep_owners WHERE size >= 128"
     )
+    op.execute("INSERT INTO factkeep_sources (owner, source, item) SELECT owner, 0, key FROM factkeep_reviews")
