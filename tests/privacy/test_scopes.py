@@ -115,18 +115,19 @@ def test_erasing_a_project_leaves_the_rest(memory):
 
 
 @pytest.mark.parametrize("storage", [{"store": "chroma"}], ids=["chroma"])
-def test_erasure_names_the_store_items_that_the_app_put_under_the_users_id(memory):
+def test_erasure_counts_the_store_items_that_the_app_put_under_the_users_id(memory):
     store = MemoryStore(memory)
     store.put(("settings", "ana"), "theme", {"dark": True})
     store.put(("settings", "ana", "phone"), "theme", {"dark": False})
     store.put(("profiles",), "ana", {"city": "Leeds"})
     store.put(("settings", "bo%2Eb@x%2Eio"), "theme", {"dark": True})
     [line] = memory.erase(user_id="ana").remains
-    assert "3 of the app's own items under ('profiles', 'ana'), ('settings', 'ana')." in line
-    assert "('settings', 'bo%2Eb@x%2Eio')" in memory.erase(user_id="bo.b@x.io").remains[0]
+    assert "3 of the app's own items under this user's id." in line
+    assert "1 of the app's own items" in memory.erase(user_id="bo.b@x.io").remains[0]
     assert memory.erase(user_id="an").remains == ()
     # An id that is also one of the app's labels deletes nobody's items.
     assert "ana" not in memory.erase(user_id="settings").remains[0]
+    assert "ana" not in memory.erase(user_id="phone").remains[0]
     assert len(store.search(("settings",))) == 3
 
 

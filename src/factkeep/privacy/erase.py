@@ -1,7 +1,6 @@
 """Erasing a user, or a thread's transcript, in every place that holds any of it."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -26,7 +25,6 @@ from factkeep.stores.threads import ThreadRegistry
 logger = logging.getLogger("factkeep")
 
 ERASED_USER = "an erased user"
-_MAX_PLACES_NAMED = 5
 
 
 class Eraser:
@@ -122,15 +120,10 @@ def _store_items_naming(ledger: Ledger, user_id: str) -> list[str]:
     """
     # A label cannot hold a dot, so apps encode or replace the dots of an e-mail address.
     labels = {user_id, *(user_id.replace(".", dot) for dot in ("%2E", "%2e", "_", "-", ""))}
-    places: Counter[tuple[str, ...]] = Counter()
-    for address in Documents(ledger).unowned_addresses():
-        if end := next((n for n, label in enumerate(address, 1) if label in labels), 0):
-            places[address[:end]] += 1
-    if not places:
-        return []
-    # Many places mean that the id is also a common label, and the labels before it may then be other users' ids.
-    where = ", ".join(map(repr, sorted(places))) if len(places) <= _MAX_PLACES_NAMED else "this user's id"
-    return [f"The LangGraph store keeps {places.total():,} of the app's own items under {where}. Delete any of theirs."]
+    count = sum(not labels.isdisjoint(address) for address in Documents(ledger).unowned_addresses())
+    # The namespaces are not named, since the user may see the receipt and their other labels may be other users' ids.
+    kept = f"The LangGraph store keeps {count:,} of the app's own items under this user's id. Delete any of theirs."
+    return [kept] if count else []
 
 
 def _leave_space(ledger: Ledger, scope: Scope) -> Receipt:
