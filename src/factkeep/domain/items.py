@@ -64,6 +64,7 @@ class Owner:
     """Whether anything of the owner's is marked as not to come back."""
     has_reviews: bool = False
     """Whether any change waits for review."""
+    has_bookmarks: bool = False
 
     def id_of(self, key: int) -> str:
         """The public id of one of this owner's items."""

@@ -31,12 +31,20 @@ def edited_ids(state: MemoryState) -> list[str]:
 
 
 def abandoned_ids(
-    reader: Reader, state: MemoryState, scope: Scope, thread_id: str, configurable: Mapping[str, Any], *, can_look: bool
+    reader: Reader,
+    state: MemoryState,
+    scope: Scope,
+    thread_id: str | None,
+    configurable: Mapping[str, Any],
+    *,
+    can_look: bool,
 ) -> list[str]:
     """The ids of the messages on branches that the thread has left, which stay out of this branch's prompts.
 
     `can_look` is whether the checkpointer may be read. A server's may be called only from its event loop.
     """
+    if thread_id is None:
+        return []
     claim, abandoned = claim_of(configurable), state.get("memory_left", [])
     if caller := state.get("memory_caller"):
         abandoned = sorted({*abandoned, *(caller["turn"].get("memory_left") or ())})

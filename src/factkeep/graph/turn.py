@@ -177,14 +177,17 @@ class Turn:
             update["memory_unsaved"], waiting = unsaved, set(unsaved)
             turn.unsaved = [message for message in messages if message.id in waiting]
 
-        abandoned = self._abandoned_ids(state, scope, thread_id, can_look=not runtime.server_info)
+        with self._memory.storage.reading(scope) as reader:
+            abandoned = abandoned_ids(reader, state, scope, thread_id, configurable, can_look=not runtime.server_info)
         # An edit changes what is true, so recall then waits until it has been saved.
         if turn.context is None and not edited:
             # The window is known only at the model call, and is nearly always what it was at the last.
             last = state.get("memory_paging", {}).get("budget")
             tokens = Budget(*last).recalled if last else CONTEXT_TOKENS
             turn.has_ids = self._shows_ids
-            turn.context = self._memory.threads.recall(scope, thread_id, messages, tokens, abandoned, ids=turn.has_ids)
+            turn.context = self._memory.threads.recall(
+                scope, thread_id, messages, tokens, abandoned, ids=turn.has_ids, owner=reader.owner
+            )
         return update | _mark_seen(state) | self._record_recall(state, scope, turn, [], abandoned)
 
     def _claim_thread(self, state: MemoryState, runtime: Runtime[Any], scope: Scope, thread_id: str | None) -> None:
@@ -202,11 +205,10 @@ class Turn:
         if not claimed and not (caller and (caller["only_helps"] or caller["is_enclosed"])):
             registry.claim(scope.user_id, thread_id)
 
-    def _abandoned_ids(self, state: MemoryState, scope: Scope, thread_id: str | None, *, can_look: bool) -> list[str]:
-        if thread_id is None:
-            return []
+    def _abandoned_ids(self, state: MemoryState, scope: Scope, thread_id: str | None) -> list[str]:
+        """For a step after `retrieve`, which has looked in the checkpointer already."""
         with self._memory.storage.reading(scope) as reader:
-            return abandoned_ids(reader, state, scope, thread_id, get_config()["configurable"], can_look=can_look)
+            return abandoned_ids(reader, state, scope, thread_id, get_config()["configurable"], can_look=False)
 
     def _record_recall(
         self, state: MemoryState, scope: Scope, turn: TurnState, earlier_ids: list[str], abandoned: list[str]
@@ -342,7 +344,7 @@ class Turn:
         scope, thread_id = self._scope_and_thread(state, runtime)
         turn = self._turn_state(state)
         if update := self._keep(state, turn, scope):
-            update["memory_left"] = self._abandoned_ids(state, scope, thread_id, can_look=False)
+            update["memory_left"] = self._abandoned_ids(state, scope, thread_id)
         return turn, update | self._save_input_and_forget(state, turn, scope, thread_id, state["messages"])
 
     def _save_input_and_forget(
@@ -394,7 +396,7 @@ class Turn:
         tokens: int,
     ) -> tuple[Context, Update]:
         """For a turn whose window has changed, or that resumes, maybe in another process and after a `forget`."""
-        abandoned = self._abandoned_ids(state, scope, thread_id, can_look=False)
+        abandoned = self._abandoned_ids(state, scope, thread_id)
         turn.has_ids = self._shows_ids
         turn.context = self._memory.threads.recall(scope, thread_id, shown, tokens, abandoned, ids=turn.has_ids)
         # What the model has seen in this turn stays on the record.

@@ -143,7 +143,7 @@ def packed(hashes: Sequence[int]) -> bytes:
 
 def plain(text: str) -> str:
     """`text` at the same length, with straight quote marks."""
-    return text.translate(_TYPOGRAPHIC)
+    return text if text.isascii() else text.translate(_TYPOGRAPHIC)
 
 
 def words_in(text: str) -> list[str]:

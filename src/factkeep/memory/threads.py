@@ -159,6 +159,7 @@ class Threads:
         abandoned: Collection[str] = (),
         *,
         ids: bool = False,
+        owner: Owner | None = None,
     ) -> Context:
         """What bears on the user's last words, less what `messages` hold and the ids that a fork has `abandoned`."""
         start, end = last_question(messages)
@@ -174,6 +175,7 @@ class Threads:
             window={message.id for message in messages if message.id},
             abandoned=abandoned,
             ids=ids,
+            owner=owner,
             shown={message.content for message in messages[:start] if isinstance(message.content, str)},
         )
         return trace_recall(recall)

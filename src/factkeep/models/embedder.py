@@ -241,8 +241,9 @@ class Embedder:
         rows = np.asarray(answer, dtype=np.float32)
         if rows.ndim != 2 or len(rows) != count or not rows.size:
             raise self._malformed_error()
-        finite = [np.isfinite(row).all() for row in rows]
-        return [row if usable else None for row, usable in zip(_pack(np.nan_to_num(rows)), finite, strict=True)]
+        finite = np.isfinite(np.abs(rows).max(axis=1))
+        packed = iter(_pack(rows[finite]))
+        return [next(packed) if usable else None for usable in finite]
 
     def _malformed_error(self) -> EmbeddingError:
         return EmbeddingError(

@@ -36,12 +36,13 @@ def top_k(scores: NDArray[Any], count: int) -> Keys:
 def pack_arrays(header: object, columns: Mapping[str, NDArray[Any]], others: Mapping[str, NDArray[Any]]) -> bytes:
     """Some JSON and some arrays, in a form that takes almost no time to read back.
 
-    A column that has few distinct values is stored as those values and a short code for each element.
+    Integers come back in the narrowest type that holds them. A column that has few distinct values is stored as those
+    values and a short code for each element, or no codes if it has only one.
     """
-    stored = {name: [array] for name, array in others.items()}
+    stored = {name: [_narrowed(array)] for name, array in others.items()}
     for name, column in columns.items():
-        values, codes = np.unique(column, return_inverse=True)
-        codes = codes.astype(np.min_scalar_type(len(values)))
+        values, codes = np.unique(column := _narrowed(column), return_inverse=True)
+        codes = _narrowed(codes[: len(codes) if len(values) > 1 else 1])
         stored[name] = [values, codes] if values.nbytes + codes.nbytes < column.nbytes else [column]
     shapes = {name: [(array.dtype.str, len(array)) for array in arrays] for name, arrays in stored.items()}
     parts = [
@@ -52,7 +53,10 @@ def pack_arrays(header: object, columns: Mapping[str, NDArray[Any]], others: Map
 
 
 def unpack_arrays(data: bytes) -> tuple[Any, dict[str, NDArray[Any]]]:
-    """The inverse of `pack_arrays`. An array may be a read-only view of `data`."""
+    """The inverse of `pack_arrays`. An array may be a read-only view of `data`.
+
+    A column whose elements are all equal has one element, which broadcasts.
+    """
     end = data.index(b"\n") + 1
     (header, shapes), arrays = orjson.loads(data[:end]), {}
     for name, parts in shapes.items():
@@ -62,6 +66,11 @@ def unpack_arrays(data: bytes) -> tuple[Any, dict[str, NDArray[Any]]]:
             end = _aligned(end) + found[-1].nbytes
         arrays[name] = found[0].take(found[1]) if len(found) == 2 else found[0]
     return header, arrays
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    is_natural = array.dtype.kind in "iu" and array.min(initial=0) >= 0
+    return array.astype(np.min_scalar_type(array.max(initial=0))) if is_natural else array
 
 
 def _aligned(size: int) -> int:

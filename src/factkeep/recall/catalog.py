@@ -25,7 +25,7 @@ _SESSION_GAP_MICROS = 6 * 3600 * 10**6
 _ENTRY_BYTES = 200
 
 # Raise it when a column comes to mean something else. A stored catalog of another layout is replaced.
-_LAYOUT = 1
+_LAYOUT = 2
 
 
 class LabelEncoder(Generic[T]):
@@ -133,9 +133,7 @@ class Catalog:
     def update(self, outlines: Sequence[ItemOutline]) -> None:
         """Applies new and changed items, which must be in key order. Applying an item twice changes nothing."""
         if outlines[-1].key >= len(self):
-            vars(self).update(
-                {name: ensure_length(column, outlines[-1].key + 1) for name, column in self._columns().items()}
-            )
+            self._reserve(outlines[-1].key + 1)
         columns: Any = ItemOutline._make(zip(*outlines, strict=True))
         keys, terms = np.array(columns.key), [packed or b"" for packed in columns.terms]
         self.kind[keys] = self.kinds.encode(columns.kind)
@@ -167,9 +165,9 @@ class Catalog:
         for name, encoder in self._encoders().items():
             # An encoder still has the values of items that have been forgotten.
             used, codes = np.unique(columns[name], return_inverse=True)
-            columns[name], values = codes.astype(columns[name].dtype), list(encoder)
+            columns[name], values = codes, list(encoder)
             labels[name] = [values[code] for code in used.tolist()]
-        header = {"layout": _LAYOUT, "labels": labels, "aliases": list(self.aliases.by_key.items())}
+        header = {"layout": _LAYOUT, "length": length, "labels": labels, "aliases": list(self.aliases.by_key.items())}
         return pack_arrays(header, columns, self.postings.compacted()._asdict())
 
     @classmethod
@@ -179,15 +177,19 @@ class Catalog:
         catalog = cls()
         if header["layout"] != _LAYOUT or arrays.keys() != {*catalog._columns(), *TermLists._fields}:
             return None
-        catalog.postings = Postings(TermLists(*map(arrays.pop, TermLists._fields)))
-        catalog._stored_length = length = len(arrays["stamp"])
-        # The copies can be written to, and have room for new items.
-        vars(catalog).update({name: ensure_length(column, length + 1) for name, column in arrays.items()})
+        catalog.postings = Postings(TermLists._make(arrays[name].astype(np.uint32) for name in TermLists._fields))
+        catalog._stored_length = length = header["length"]
+        catalog._reserve(length + 1)
+        for name, column in catalog._columns().items():
+            column[:length] = arrays[name]
         for name, encoder in catalog._encoders().items():
             encoder.restore([tuple(value) if isinstance(value, list) else value for value in header["labels"][name]])
         for key, entities in header["aliases"]:
             catalog.aliases.put(key, list(map(tuple, entities)))
         return catalog
+
+    def _reserve(self, length: int) -> None:
+        vars(self).update({name: ensure_length(column, length) for name, column in self._columns().items()})
 
     def _update_postings(self, keys: Keys, terms: Sequence[bytes]) -> None:
         # Most changes, such as a vector's arrival, leave the terms alone. The hash of no terms is 0.

@@ -154,14 +154,16 @@ class Recall:
         abandoned: Collection[str] = (),
         shown: Container[str] = (),
         ids: bool = False,
+        owner: Owner | None = None,
     ) -> Context:
         """Builds what a prompt is given: pinned facts, the profile, and what bears on `query`.
 
         `history` is the texts of the turns before `query`. Messages that the model can already see are left out:
         those of the thread whose ids are in `window`, and any whose text is in `shown`, as when a caller resends a
         conversation under new ids. So are those that a fork has `abandoned`. `ids` shows each fact's id.
+        A caller who has just read the scope's `owner` passes it, to save reading it again.
         """
-        if not (owners := self._owners(scope)):
+        if not (owners := self._owners(scope, owner)):
             return Context()
         times, thread = _reference_times(owners.values(), now), self._outlines.thread(thread_id)
         view = View(scope.place, *times, for_prompt=True, thread=thread, window=window, abandoned=abandoned)
@@ -171,14 +173,14 @@ class Recall:
         wanted = 2 * lines if LANGUAGE.queries.cues_in(query_text.question).asks_overview else lines
         searcher = Searcher(self._storage, wanted, distinct=True)
         builder, recalled, indexes = ContextBuilder(view.now, view.true_at, max_tokens, ids=ids), [], {}
-        for space, owner in owners.items():
-            with self._cache.index(owner) as index:
+        for space, theirs in owners.items():
+            with self._cache.index(theirs) as index:
                 indexes[space], parsed = index, _parse_for_index(index, view, query_text)
                 space_view = replace(view, space=space) if space else view
                 ranked = [] if parsed.need is Need.NONE else searcher.find(index, space_view, query_text, parsed)
                 recalled += _select_for_prompt(index, view, parsed, ranked)
                 if space is None:
-                    self._add_always_shown(builder, index, view, owner, scope.user_id, ranked, 4 * lines)
+                    self._add_always_shown(builder, index, view, theirs, scope.user_id, ranked, 4 * lines)
                     if parsed.cues.asks_last_time:
                         add_digest(builder, index, previous_thread(index, view))
         recalled = [result for result in recalled if result.match.analyzed.text not in shown]
@@ -235,9 +237,10 @@ class Recall:
         builder.add_pinned(dated(index, pinned), total, owner)
         builder.add_profile(dated(index, profile), owner, whole=whole)
 
-    def _owners(self, scope: Scope) -> dict[str | None, Owner]:
+    def _owners(self, scope: Scope, owner: Owner | None = None) -> dict[str | None, Owner]:
         """The owners that a read covers, keyed by space: the scope's owner, and any spaces that the user may read."""
-        owner = self._storage.ledger.owner(scope.owner)
+        if not (owner and owner.key):
+            owner = self._storage.ledger.owner(scope.owner)
         if owner and self._sync_notes(scope.owner, owner):
             owner = self._storage.ledger.owner(scope.owner)
         # A user who has stored nothing can still read the public spaces.

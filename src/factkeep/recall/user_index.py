@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-import numpy as np
 from cachetools import LRUCache
 
 from factkeep.domain.forks import after_fork
@@ -50,7 +49,6 @@ class UserIndex:
             max_bytes * _BODIES_SHARE, lambda body: len(body) + _BODY_OVERHEAD_BYTES
         )
         self._vectors: VectorTable | None = None
-        self._vectors_version = 0
         self._vectors_fit = max_bytes > 0
         self._searches = 0
 
@@ -62,9 +60,9 @@ class UserIndex:
     @property
     def needs_vectors_loaded(self) -> bool:
         """Whether `load_vectors` has vectors to read that are wanted and expected to fit."""
-        if not self._vectors_fit or self._vectors_version >= self.version:
+        if not self._vectors_fit or self._vectors is not None:
             return False
-        pays = self._vectors is not None or (self._searches + 1) * ITEMS_LOADED_PER_SEARCH >= self.owner.size
+        pays = (self._searches + 1) * ITEMS_LOADED_PER_SEARCH >= self.owner.size
         # Without the store, a search would read every vector anyway.
         return pays or not self._indexer().is_ready(self.owner)
 
@@ -74,8 +72,11 @@ class UserIndex:
             return
         if not self.version and owner.size >= SMALLEST_STORED_CATALOG:
             self._start_from_stored(owner)
-        for page in self._outlines.changed(owner, self.version) if self.version < owner.version else ():
+        pages = self._outlines.changed(owner, self.version, with_vectors=self._vectors is not None)
+        for page in pages if self.version < owner.version else ():
             self.catalog.update(page)
+            if self._vectors and not self._put_vectors(self._vectors, [(one.key, one.vectors) for one in page]):
+                self._vectors = None
             for outline in page:
                 self._analyzed.pop(outline.key, None)
                 self._bodies.pop(outline.key, None)
@@ -92,20 +93,16 @@ class UserIndex:
             self._outlines.renew_catalog(owner)
 
     def load_vectors(self, centre: Vectors) -> None:
-        max_bytes = self._max_bytes - self._max_bytes // 8 - self.catalog.nbytes
-        table = self._vectors
-        if table is not None:
-            changed = np.flatnonzero(self.catalog.stamp > self._vectors_version).tolist()
-            found = {key: data for page in self._outlines.vectors(self.owner, changed) for key, data in page}
-            table.put([(key, found.get(key, b"")) for key in changed])
-        else:
-            table = VectorTable(centre)
-            for page in self._outlines.vectors(self.owner):
-                table.put(page)
-                if table.nbytes > max_bytes:
-                    break
-        self._vectors_fit = table.nbytes <= max_bytes
-        self._vectors, self._vectors_version = table if self._vectors_fit else None, self.version
+        """Reads all of the owner's vectors. From then on `refresh` keeps them up to date."""
+        table = VectorTable(centre)
+        if all(self._put_vectors(table, page) for page in self._outlines.vectors(self.owner)):
+            self._vectors = table
+
+    def _put_vectors(self, table: VectorTable, packed: Sequence[tuple[int, bytes]]) -> bool:
+        """Returns whether the table still fits."""
+        table.put(packed)
+        self._vectors_fit = table.nbytes <= self._max_bytes - self._max_bytes // 8 - self.catalog.nbytes
+        return self._vectors_fit
 
     def vector_search(self, vector: Vectors, centre: Vectors) -> VectorSearch:
         """A search for `vector`, in memory if the owner's vectors are loaded and otherwise through the store."""

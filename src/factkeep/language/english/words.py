@@ -43,6 +43,6 @@ def is_english(text: str) -> bool:
     if OPENS_REQUEST.match(text):
         return True
     words = [word.partition("'")[0] for word in words_in(text.lower())]
-    other_script = sum(len(word) for word in words if word[0] > "\u024f")
-    english, foreign = sum(word in _ENGLISH for word in words), sum(word in _FOREIGN for word in words)
-    return english > foreign and other_script * 4 < sum(map(len, words))
+    if sum(map(_ENGLISH.__contains__, words)) <= sum(map(_FOREIGN.__contains__, words)):
+        return False
+    return text.isascii() or 4 * sum(len(word) for word in words if word[0] > "\u024f") < sum(map(len, words))

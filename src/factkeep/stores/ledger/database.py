@@ -124,16 +124,17 @@ class Database(ABC):
         """One connection, in autocommit mode. Without `transaction`, the block must only run statements on it."""
 
     @contextmanager
-    def write(self, *, long: bool = False) -> Iterator[Connection]:
+    def write(self, *, long: bool = False, owner: bytes | None = None) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends, or is undone if the block raises. They do not nest.
 
-        A `long` one may pause between statements for longer than the server otherwise allows.
+        A `long` one may pause between statements for longer than the server otherwise allows. With the digest of an
+        `owner`, it starts once that owner's other writers have ended, so that its first statement sees all they wrote.
         """
-        with self._write_lock(), self._transaction(self._begin(snapshot=False, long=long)) as connection:
+        with self._write_lock(), self._transaction(self._begin(snapshot=False, long=long, owner=owner)) as connection:
             yield connection
 
-    def pipeline(self, connection: Connection) -> AbstractContextManager[object]:
-        """Sends the block's statements together, where there is a server. They must return no rows."""
+    def last_statements(self, connection: Connection) -> AbstractContextManager[object]:
+        """Sends a server the block's statements together with their transaction's commit. They must return no rows."""
         return nullcontext()
 
     def snapshot(self) -> AbstractContextManager[Connection]:
@@ -179,7 +180,10 @@ class Database(ABC):
         """Finishes the work that `scrub` deferred in any process. Without `now`, it is rate-limited."""
 
     @abstractmethod
-    def _begin(self, *, snapshot: bool, long: bool) -> str: ...
+    def _begin(self, *, snapshot: bool, long: bool, owner: bytes | None = None) -> str: ...
+
+    def _commit(self, connection: Connection) -> None:
+        connection.exec_driver_sql("COMMIT")
 
     @abstractmethod
     def _write_lock(self) -> AbstractContextManager[object]: ...
@@ -194,7 +198,7 @@ class Database(ABC):
             driver: Any = connection.connection.driver_connection
             try:
                 yield connection
-                connection.exec_driver_sql("COMMIT")
+                self._commit(connection)
             except BaseException:
                 # If the connection is lost, the server has undone the transaction, and the first error says why.
                 with suppress(self.engine.dialect.loaded_dbapi.Error):
@@ -280,7 +284,7 @@ class SqliteDatabase(Database):
         except (sqlite3.Error, OSError) as error:
             raise StorageError(f"The ledger failed: {error}. {self._advice}") from error
 
-    def _begin(self, *, snapshot: bool, long: bool) -> str:
+    def _begin(self, *, snapshot: bool, long: bool, owner: bytes | None = None) -> str:
         return "BEGIN" if snapshot else "BEGIN IMMEDIATE"
 
     def _write_lock(self) -> AbstractContextManager[object]:

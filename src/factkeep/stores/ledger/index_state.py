@@ -12,7 +12,7 @@ from sqlalchemy import Connection, and_, bindparam, delete, exists, func, null, 
 from factkeep.domain.items import Owner
 from factkeep.stores.ledger.database import Database
 from factkeep.stores.ledger.jobs import PURGE
-from factkeep.stores.ledger.schema import behind, embedders, items, jobs, owners, state, vectors
+from factkeep.stores.ledger.schema import VECTOR_OF_ITEM, behind, embedders, items, jobs, owners, state, vectors
 
 _PAGE_SIZE = 5_000
 
@@ -83,14 +83,9 @@ _REMOVED = (
     .where(behind)
     .limit(bindparam("most"))
 )
-_VECTOR_OF_ITEM = and_(
-    vectors.c.owner == items.c.owner,
-    vectors.c.item == items.c.key,
-    vectors.c.embedder == bindparam("embedder"),
-)
 _CHANGES = (
     select(items.c.stamp, items.c.key, vectors.c.data)
-    .outerjoin_from(items, vectors, _VECTOR_OF_ITEM)
+    .outerjoin_from(items, vectors, VECTOR_OF_ITEM)
     .where(items.c.owner == bindparam("owner"), items.c.stamp.between(bindparam("first"), bindparam("last")))
 )
 _CHANGES_AFTER = (
@@ -100,7 +95,7 @@ _CHANGES_AFTER = (
 )
 _COUNT_INDEXED = (
     select(func.count())
-    .join_from(items, vectors, _VECTOR_OF_ITEM)
+    .join_from(items, vectors, VECTOR_OF_ITEM)
     .where(items.c.owner == bindparam("owner"), items.c.stamp <= bindparam("indexed"))
 )
 _VECTORS_AFTER = (

@@ -40,6 +40,7 @@ _OWNER = select(
     select(func.max(notes.c.key)).where(notes.c.owner == owners.c.key).scalar_subquery(),
     exists().where(imports.c.owner == owners.c.key),
     exists().where(reviews.c.owner == owners.c.key),
+    exists().where(bookmarks.c.owner == owners.c.key),
 ).where(owners.c.digest == bindparam("digest"))
 _LOCKED_OWNER = _OWNER.with_for_update(of=owners)
 
@@ -90,14 +91,14 @@ class Ledger:
         """
         if embedded and self._checked_embedder is None:
             self.check_embedder()
-        with self.db.write() as connection:
+        with self.db.write(owner=self.codec.digest("user", user_id)) as connection:
             owner = self.lock_owner(connection, user_id, create=create) or _empty_owner()
             if embedded and owner.key:
                 # Another process may have run `factkeep reindex` since.
                 self.check_embedder(owner.embedder)
             transaction = Transaction(connection, self.codec, owner, embedded or {})
             yield transaction
-            with self.db.pipeline(connection):
+            with self.db.last_statements(connection):
                 transaction.finish()
         self.written = True
 

@@ -18,7 +18,7 @@ from factkeep.stores.ledger.database import Database, in_values
 from factkeep.stores.ledger.jobs import CATALOG
 from factkeep.stores.ledger.ledger import Ledger
 from factkeep.stores.ledger.reader import Reader, access_of
-from factkeep.stores.ledger.schema import catalogs, items, jobs, owners, vectors
+from factkeep.stores.ledger.schema import VECTOR_OF_ITEM, catalogs, items, jobs, owners, vectors
 
 # Bounds the rows in memory during a scan, and the parameters of one statement.
 _PAGE_SIZE = 8192
@@ -29,6 +29,7 @@ _OUTLINES = select(*items.c["key", "stamp", "kind", "at", "until", "thread", "te
 _EVERY_OUTLINE = _OUTLINES.order_by(items.c.key)
 # The `+ 0` makes SQLite use the index on `stamp`. Ordering by the bare key would scan all of the owner's rows.
 _CHANGED_OUTLINES = _OUTLINES.where(items.c.stamp > bindparam("since")).order_by(items.c.key + 0)
+_CHANGED_WITH_VECTORS = _CHANGED_OUTLINES.add_columns(select(vectors.c.data).where(VECTOR_OF_ITEM).scalar_subquery())
 _CATALOG = select(catalogs.c.version, catalogs.c.body).where(catalogs.c.owner == bindparam("owner"))
 _EVERY_VECTOR = select(vectors.c.item, vectors.c.data).where(
     vectors.c.owner == bindparam("owner"), vectors.c.embedder == bindparam("embedder")
@@ -69,6 +70,8 @@ class ItemOutline(NamedTuple):
     """For a fact, the names of each of its entities that has several."""
     labels: tuple[str, str | None] = ("", None)
     """A fact's kind and category."""
+    vectors: bytes = b""
+    """Packed, if they were asked for."""
 
 
 class OutlineReader:
@@ -110,10 +113,10 @@ class OutlineReader:
                 .on_conflict_do_nothing()
             )
 
-    def changed(self, owner: Owner, since: int) -> Iterator[list[ItemOutline]]:
+    def changed(self, owner: Owner, since: int, *, with_vectors: bool = False) -> Iterator[list[ItemOutline]]:
         """Pages of the items written after the owner's version `since`, removed ones included, in key order."""
-        statement = _CHANGED_OUTLINES if since else _EVERY_OUTLINE
-        for page in self._pages(statement, owner=owner.key, since=since):
+        statement = _CHANGED_WITH_VECTORS if with_vectors else _CHANGED_OUTLINES if since else _EVERY_OUTLINE
+        for page in self._pages(statement, owner=owner.key, since=since, embedder=owner.embedder):
             yield [self._outline(*row) for row in page]
 
     def vectors(self, owner: Owner, keys: Sequence[int] | None = None) -> Iterator[Sequence[Row[int, bytes]]]:
@@ -144,7 +147,16 @@ class OutlineReader:
             yield from connection.execute(statement, params, execution_options={"binary": True}).partitions(_PAGE_SIZE)
 
     def _outline(
-        self, key: int, stamp: int, kind: str, at: int, until: int | None, thread: int, terms: bytes | None, body: bytes
+        self,
+        key: int,
+        stamp: int,
+        kind: str,
+        at: int,
+        until: int | None,
+        thread: int,
+        terms: bytes | None,
+        body: bytes,
+        packed: bytes | None = None,
     ) -> ItemOutline:
         if terms is None:
             return ItemOutline(key, stamp, kind, at, until, thread)
@@ -172,4 +184,5 @@ class OutlineReader:
             kind == "note" and is_on_demand(fields["metadata"]["path"]),
             [(name, *more) for name, _, more in fields["entities"] if more] if "entities" in fields else (),
             (field("kind", "semantic"), field("category")) if kind == rows.FACT else ("", None),
+            packed or b"",
         )

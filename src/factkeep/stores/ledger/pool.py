@@ -155,7 +155,8 @@ def _cursor_with(search_path: str) -> type[psycopg.Cursor[Any]]:
     class SchemaCursor(psycopg.Cursor[Any]):
         def execute(self, query: Any, *args: Any, **options: Any) -> Self:
             if isinstance(query, str) and query.startswith("BEGIN"):
-                return super().execute(f"{query}; {set_path}")
+                begin, _, rest = query.partition(";")
+                return super().execute(f"{begin}; {set_path}; {rest}")
             with self._in_schema():
                 return super().execute(query, *args, **options)
 

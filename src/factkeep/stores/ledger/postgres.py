@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import psycopg
 from psycopg import sql
+from psycopg.pq import TransactionStatus
 from sqlalchemy import URL, Connection, NullPool, Table, create_engine, event, make_url
 from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -18,7 +19,7 @@ from factkeep.settings import Settings
 from factkeep.stores.ledger.database import Database
 from factkeep.stores.ledger.leases import Leases
 from factkeep.stores.ledger.pool import Pool, driver_of
-from factkeep.stores.ledger.schema import state
+from factkeep.stores.ledger.schema import owners, state
 
 logger = logging.getLogger("factkeep")
 
@@ -70,10 +71,11 @@ class PostgresDatabase(Database):
             yield connection
 
     @contextmanager
-    def pipeline(self, connection: Connection) -> Iterator[None]:
+    def last_statements(self, connection: Connection) -> Iterator[None]:
         try:
             with driver_of(connection).pipeline():
                 yield
+                super()._commit(connection)
         except psycopg.Error as error:  # The answers come as the block ends, out of SQLAlchemy's sight.
             raise DBAPIError(None, None, error) from error
 
@@ -105,9 +107,18 @@ class PostgresDatabase(Database):
     def close(self) -> None:
         self._pool.close()
 
-    def _begin(self, *, snapshot: bool, long: bool) -> str:
-        begin = f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if snapshot else 'READ COMMITTED'}"
-        return f"{begin}; SET LOCAL idle_in_transaction_session_timeout = 0" if long else begin
+    def _begin(self, *, snapshot: bool, long: bool, owner: bytes | None = None) -> str:
+        statements = [f"BEGIN ISOLATION LEVEL {'REPEATABLE READ' if snapshot else 'READ COMMITTED'}"]
+        if long:
+            statements.append("SET LOCAL idle_in_transaction_session_timeout = 0")
+        if owner:
+            # A statement that waits for a row's lock sees every other row as it was before the wait.
+            statements.append(f"SELECT FROM {owners.name} WHERE digest = decode('{owner.hex()}', 'hex') FOR UPDATE")
+        return "; ".join(statements)
+
+    def _commit(self, connection: Connection) -> None:
+        if driver_of(connection).info.transaction_status != TransactionStatus.IDLE:
+            super()._commit(connection)
 
     def _write_lock(self) -> AbstractContextManager[object]:
         return nullcontext()

@@ -155,6 +155,7 @@ class Reader:
         self._connection = connection
         self.codec = codec
         self.owner = owner
+        self._has_bookmarks = owner.has_bookmarks
 
     @property
     def connection(self) -> Connection:
@@ -324,7 +325,8 @@ class Reader:
 
     def bookmark(self, name: str) -> Any:
         """What `Transaction.set_bookmark` last stored under `name`, or None."""
-        return next((rows.decode_json(row.body, self.codec) for row in self.rows(_BOOKMARK, name=name)), None)
+        found = self.rows(_BOOKMARK, name=name) if self._has_bookmarks else ()
+        return next((rows.decode_json(row.body, self.codec) for row in found), None)
 
     def bookmarks_under(self, prefix: str) -> dict[str, Any]:
         """The bookmarks whose names start with `prefix`, in the order of their names."""

@@ -4,7 +4,20 @@ Text reaches SQL only through the codec: `ENCRYPTED` columns are encrypted if th
 keyed hashes. Times are microseconds since 1970 in UTC.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, DateTime, Index, Integer, LargeBinary, MetaData, String, Table
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    and_,
+    bindparam,
+)
 
 # These two are compared by identity: `change_key` rewrites every column whose type is `ENCRYPTED`.
 ENCRYPTED = LargeBinary()
@@ -108,6 +121,9 @@ vectors = Table(
     Column("embedder", Integer, primary_key=True, autoincrement=False),
     Column("item", BigInteger, primary_key=True, autoincrement=False),
     Column("data", LargeBinary, nullable=False),
+)
+VECTOR_OF_ITEM = and_(
+    vectors.c.owner == items.c.owner, vectors.c.item == items.c.key, vectors.c.embedder == bindparam("embedder")
 )
 
 # Recall's columns and keyword index for an owner's items, as of the owner's `version`. It is a copy, which spares a

@@ -48,7 +48,6 @@ _DELETE = {
 }
 _DELETE_JOB = _DELETE[jobs].where(jobs.c.kind == bindparam("of_kind"))
 _DELETE_VECTOR = _DELETE[vectors].where(vectors.c.embedder == bindparam("of_embedder"))
-_ANY_REVIEW = select(reviews.c.key).where(reviews.c.owner == bindparam("owner")).limit(1)
 _EMBEDDERS = select(embedders.c.id)
 _DELETE_SOURCE = _DELETE[sources].where(sources.c.item == bindparam("of_item"))
 _HISTORY_ORDER = attrgetter("at", "key")
@@ -70,6 +69,7 @@ class Transaction(Reader):
         self._size = owner.size
         self._changes = 0
         self._words_changed = False
+        self._has_reviews = owner.has_reviews
         self.removed: list[Item] = []
         self.overwritten: dict[int, Item] = {}
         """Each item that has been replaced or removed, as it first was. The trash takes its copies from here."""
@@ -197,10 +197,10 @@ class Transaction(Reader):
         key, body = held.version.key, rows.encode_json([rows.to_dict(held.version), held.why], self.codec)
         self._insert(reviews, [{"key": key, "body": body}])
         self._insert(sources, [{"source": source, "item": key} for source in self._sources_of_review(held)])
-        self._may_have_reviews = True
+        self._has_reviews = True
 
     def reviews_on(self, keys: Collection[int]) -> list[PendingReview]:
-        return super().reviews_on(keys) if self._may_have_reviews else []
+        return super().reviews_on(keys) if self._has_reviews else []
 
     def remove_reviews(self, taken: Collection[PendingReview]) -> None:
         """Takes items out of the review queue."""
@@ -240,6 +240,7 @@ class Transaction(Reader):
         self.connection.execute(delete(bookmarks).where(bookmarks.c.owner == self.owner.key, bookmarks.c.name == name))
         if value is not None:
             self._insert(bookmarks, [{"name": name, "body": rows.encode_json(value, self.codec)}])
+            self._has_bookmarks = True
 
     def record_usage(self, extraction: Extraction, refused: int) -> None:
         amounts = {
@@ -286,11 +287,6 @@ class Transaction(Reader):
     @cached_property
     def _embedders(self) -> Sequence[int]:
         return self._connection.scalars(_EMBEDDERS).all()
-
-    @cached_property
-    def _may_have_reviews(self) -> bool:
-        """`Owner.has_reviews` can miss what was committed while this transaction waited for its lock."""
-        return bool(self.rows(_ANY_REVIEW))
 
     def _update_cached_history(self, old: Item | None, new: Item | None) -> None:
         if isinstance(old, Version) and (history := self._histories.get(old.fact)):

@@ -18,7 +18,8 @@ HNSW_MIN_ITEMS = 10_000
 _HNSW_MAX_WIDTH = 4_000
 # pgvector's default graph, searched 100 wide, found 0.85 of the top 10 among 100,000 in benchmarks/scale.py.
 _EF_CONSTRUCTION = 100
-_EF_SEARCH = 400
+# A search reads pages in proportion to this. Twice as wide finds 0.002 more of the top 10 among 50,000 messages.
+_EF_SEARCH = 200
 _MAX_EF_SEARCH = 1_000
 
 _EXTENSION_SCHEMA = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'"
