@@ -12,6 +12,7 @@ from langchain.agents import create_agent
 from benchmarks import deployment
 from factkeep import ConfigurationError, ConflictError, StorageError, build_graph
 from factkeep.interchange import export_to, import_from
+from factkeep.memory import worker
 from factkeep.memory.maintenance import migrate, rekey
 from factkeep.stores.ledger import leases, pool
 from factkeep.stores.vectors import postgres as pgvector
@@ -264,3 +265,52 @@ def test_a_call_that_gets_no_connection_names_the_setting(on_postgres, database_
     monkeypatch.setattr(pool, "_WAIT_SECONDS", 0.05)
     with memory.ledger.db.snapshot(), pytest.raises(StorageError, match="database_connections"):
         memory.add("Again", user_id="ana")
+
+
+def test_a_write_that_waited_for_its_owner_sees_all_that_the_writer_before_it_stored(on_postgres, url, database_url):
+    memory = on_postgres(url, database_schema="own")
+    memory.remember("Keeps bees", user_id="ana")
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = 'THIS' AND wait_event_type = 'Lock'"
+
+    def second_write():
+        with memory.ledger.write("ana") as tx:
+            return tx.bookmark("page")
+
+    with ThreadPoolExecutor(1) as other:
+        with memory.ledger.write("ana") as tx:
+            tx.set_bookmark("page", 7)
+            second = other.submit(second_write)
+            eventually(lambda: sql(database_url, waiting) == [1])
+        assert second.result() == 7
+
+
+def test_a_write_whose_last_statement_fails_commits_nothing(on_postgres, url):
+    memory = on_postgres(url)
+    memory.remember("Keeps bees", user_id="ana")
+    with pytest.raises(StorageError, match="duplicate key"), memory.ledger.write("ana") as tx:
+        tx.set_consent("off")
+        tx.enqueue("parked", [1, 1])
+    assert memory.ledger.owner("ana").consent == "automatic"
+
+
+def test_a_turn_keeps_within_its_round_trips(on_postgres, database_url, monkeypatch):
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 600)
+    monkeypatch.setattr(worker, "_POLL_SECONDS", 600)
+    graph = build_graph(ScriptedChatModel("Noted."), memory=on_postgres(database_url))
+    for said in ("I keep bees.", "They swarmed today."):
+        graph.invoke({"messages": said}, at("t"))
+    trips = []
+
+    def counted(method, driver_of):
+        def call(self, *args, **options):
+            if not driver_of(self).pgconn.pipeline_status:
+                trips.append(args[:1])
+            return method(self, *args, **options)
+
+        return call
+
+    for name in ("execute", "executemany"):
+        monkeypatch.setattr(psycopg.Cursor, name, counted(getattr(psycopg.Cursor, name), lambda one: one.connection))
+    monkeypatch.setattr(psycopg.Connection, "pipeline", counted(psycopg.Connection.pipeline, lambda one: one))
+    graph.invoke({"messages": "I caught the swarm."}, at("t"))
+    assert 10 < len(trips) <= 25

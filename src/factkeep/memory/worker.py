@@ -83,8 +83,8 @@ class Worker:
         threads = 0 if settings.policy == "on_request" else settings.workers
         # The threads poll at different moments, so that an idle process needs only one connection.
         offsets = [_POLL_SECONDS * number / (threads + 1) for number in range(1, threads + 1)]
-        self._extractors = [_Loop("factkeep-extract", self._extract, offset=offset) for offset in offsets]
-        self._upkeep = [_Loop("factkeep-upkeep", self._maintain)]
+        self._extractors = [_Loop("factkeep-extract", self._extract, _POLL_SECONDS, offset) for offset in offsets]
+        self._upkeep = [_Loop("factkeep-upkeep", self._maintain, _POLL_SECONDS)]
         if threads and settings.consolidate_on_idle:
             step = partial(
                 self._consolidator.run_idle, lambda: self._deadline is not None or BACKGROUND_WORK.fork_is_waiting
@@ -226,7 +226,7 @@ class Worker:
 class _Loop:
     """Calls `step` at intervals on a daemon thread, and outlives an outage of the ledger or the store."""
 
-    def __init__(self, name: str, step: Callable[[], None], interval: float = _POLL_SECONDS, offset: float = 0) -> None:
+    def __init__(self, name: str, step: Callable[[], None], interval: float, offset: float = 0) -> None:
         self._interval = interval
         self._first_step_at = time.monotonic() + interval + offset
         self._step = step

@@ -20,10 +20,8 @@ from factkeep.stores.vectors.indexer import Indexer
 # Loading the vectors of this many items takes about as long as one search through the vector store adds. An owner's
 # are loaded once their searches have cost as much as that would, so one who searches now and then never pays for it.
 ITEMS_LOADED_PER_SEARCH = 1500
-# The shares of the cache that one owner's analyzed items and serialised item bodies may take. A cached body saves a
-# database query.
-_ANALYZED_SHARE, _BODIES_SHARE = 1 / 32, 1 / 64
-_BODY_OVERHEAD_BYTES = 150
+# The share of the cache that one owner's analyzed items may take.
+_ANALYZED_SHARE = 1 / 32
 
 Value = TypeVar("Value")
 
@@ -45,17 +43,13 @@ class UserIndex:
         self.profile: tuple[object, list[int]] | None = None
         """The cached profile: a fingerprint of the candidate facts, and the keys that were chosen from them."""
         self._analyzed: LRUCache[int, AnalyzedItem] = LRUCache(max_bytes * _ANALYZED_SHARE, lambda item: item.nbytes)
-        self._bodies: LRUCache[int, bytes] = LRUCache(
-            max_bytes * _BODIES_SHARE, lambda body: len(body) + _BODY_OVERHEAD_BYTES
-        )
         self._vectors: VectorTable | None = None
         self._vectors_fit = max_bytes > 0
         self._searches = 0
 
     @property
     def nbytes(self) -> int:
-        text = self._analyzed.currsize + self._bodies.currsize
-        return int(text) + self.catalog.nbytes + (self._vectors.nbytes if self._vectors else 0)
+        return int(self._analyzed.currsize) + self.catalog.nbytes + (self._vectors.nbytes if self._vectors else 0)
 
     @property
     def needs_vectors_loaded(self) -> bool:
@@ -79,9 +73,6 @@ class UserIndex:
                 self._vectors = None
             for outline in page:
                 self._analyzed.pop(outline.key, None)
-                self._bodies.pop(outline.key, None)
-                if outline.body and outline.key > owner.size - ITEMS_LOADED_PER_SEARCH:
-                    _put_if_fits(self._bodies, outline.key, outline.body)
         self.owner, self.version = owner, owner.version
 
     def _start_from_stored(self, owner: Owner) -> None:
@@ -117,11 +108,8 @@ class UserIndex:
     def load_items(self, keys: Sequence[int]) -> dict[int, AnalyzedItem]:
         """Loads and analyzes the items. Any that have been deleted or have no visible text are left out."""
         found = {key: self._analyzed[key] for key in keys if key in self._analyzed}
-        uncached = set(keys) - found.keys()
-        items = [self._outlines.item(self._bodies[key]) for key in uncached if key in self._bodies]
-        if missing := [key for key in uncached if key not in self._bodies]:
-            items += self._outlines.items(self.owner, missing).values()
-        for item in items:
+        missing = set(keys) - found.keys()
+        for item in self._outlines.items(self.owner, missing).values() if missing else ():
             if (analyzed := AnalyzedItem(item)).text:
                 found[item.key] = analyzed
                 _put_if_fits(self._analyzed, item.key, analyzed)

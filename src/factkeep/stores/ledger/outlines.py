@@ -50,8 +50,6 @@ class ItemOutline(NamedTuple):
     """A short digest; 0 for none."""
     terms: bytes | None = None
     """The output of `packed_terms`. None if the item has no visible text, and then the fields below are empty."""
-    body: bytes = b""
-    """The stored form of the whole item, which `OutlineReader.item` decodes."""
     text: str = ""
     place: tuple[str | None, ...] = (None, None)
     metadata: str = "{}"
@@ -128,9 +126,6 @@ class OutlineReader:
         for start in range(0, len(keys), _PAGE_SIZE):
             yield from self._pages(_SOME_VECTORS, in_values=keys[start : start + _PAGE_SIZE], **owner_params)
 
-    def item(self, body: bytes) -> Item:
-        return rows.item_from(body, self._codec)
-
     def items(self, owner: Owner, keys: Collection[int]) -> dict[int, Item]:
         """Those of the items that still exist."""
         with self._db.read() as connection:
@@ -170,7 +165,6 @@ class OutlineReader:
             until,
             thread,
             self._codec.decrypt(terms),
-            body,
             fields["text"],
             tuple(field("place", (None, None))),
             orjson.dumps(fields["metadata"]).decode() if "metadata" in fields else "{}",

@@ -59,6 +59,7 @@ T = TypeVar("T")
 
 # SQLite allows 32,766 parameters per statement, and Postgres 65,535.
 _MAX_IN_VALUES = 10_000
+_NO_LIMIT = 2**31 - 1
 
 # Most changes to a fact touch no version but its last few, however long its history is.
 LATEST_VERSIONS = 6
@@ -74,6 +75,7 @@ _LATEST = _BY_FACT.order_by(items.c.at.desc(), items.c.key.desc()).limit(LATEST_
 _KNOWN = select(items.c.identity, items.c.key, items.c.content).where(_OWNED, in_values(items.c.identity))
 _THREAD = _ITEMS.where(items.c.thread == bindparam("thread"), items.c.kind != rows.FACT)
 _BEFORE = _THREAD.where(items.c.key < bindparam("key")).order_by(items.c.key.desc()).limit(bindparam("count"))
+_SINCE = _THREAD.where(items.c.key >= bindparam("key")).order_by(items.c.key).limit(bindparam("count"))
 _LAST_FROM_USER = (
     select(items.c.key)
     .where(_OWNED, items.c.thread == bindparam("thread"), items.c.kind == "user")
@@ -189,8 +191,8 @@ class Reader:
 
     def thread(self, thread_id: str, *, since: int, limit: int | None) -> list[Message]:
         """A thread's messages from the key `since` on."""
-        statement = _THREAD.where(items.c.key >= since).order_by(items.c.key).limit(limit)
-        return self._all(Message, statement, thread=self.codec.short(thread_id))
+        count = _NO_LIMIT if limit is None else limit
+        return self._all(Message, _SINCE, thread=self.codec.short(thread_id), key=since, count=count)
 
     def before(self, message: Message, count: int) -> list[Message]:
         """Up to `count` messages that come just before `message` in its thread, oldest first."""
