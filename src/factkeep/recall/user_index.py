@@ -69,8 +69,8 @@ class UserIndex:
         pages = self._outlines.changed(owner, self.version, with_vectors=self._vectors is not None)
         for page in pages if self.version < owner.version else ():
             self.catalog.update(page)
-            if self._vectors and not self._put_vectors(self._vectors, [(one.key, one.vectors) for one in page]):
-                self._vectors = None
+            if self._vectors:
+                self._put_vectors(self._vectors, [(outline.key, outline.vectors) for outline in page])
             for outline in page:
                 self._analyzed.pop(outline.key, None)
         self.owner, self.version = owner, owner.version
@@ -85,15 +85,25 @@ class UserIndex:
 
     def load_vectors(self, centre: Vectors) -> None:
         """Reads all of the owner's vectors. From then on `refresh` keeps them up to date."""
-        table = VectorTable(centre)
-        if all(self._put_vectors(table, page) for page in self._outlines.vectors(self.owner)):
-            self._vectors = table
+        packed: list[tuple[int, bytes]] = []
+        room = self._room_for_vectors
+        for page in self._outlines.vectors(self.owner):
+            packed += page
+            if (room := room - sum(len(data) for _, data in page)) < 0:
+                self._vectors_fit = False
+                return
+        # In one call, so that the table is sized once.
+        self._put_vectors(VectorTable(centre), packed)
 
-    def _put_vectors(self, table: VectorTable, packed: Sequence[tuple[int, bytes]]) -> bool:
-        """Returns whether the table still fits."""
+    def _put_vectors(self, table: VectorTable, packed: Sequence[tuple[int, bytes]]) -> None:
+        """Keeps the table with these changes, if it still fits."""
         table.put(packed)
-        self._vectors_fit = table.nbytes <= self._max_bytes - self._max_bytes // 8 - self.catalog.nbytes
-        return self._vectors_fit
+        self._vectors_fit = table.nbytes <= self._room_for_vectors
+        self._vectors = table if self._vectors_fit else None
+
+    @property
+    def _room_for_vectors(self) -> int:
+        return self._max_bytes - self._max_bytes // 8 - self.catalog.nbytes
 
     def vector_search(self, vector: Vectors, centre: Vectors) -> VectorSearch:
         """A search for `vector`, in memory if the owner's vectors are loaded and otherwise through the store."""

@@ -19,6 +19,9 @@ _MIN_DISTANCE_FROM_CENTRE = 0.02
 # Fetch more passages than the items wanted, because several of the nearest often belong to one item.
 _ROWS_PER_ITEM = 1.25
 
+# The rows of this many items, as floats, stay in the processor's cache.
+_ITEMS_A_STEP = 256
+
 # The store cannot apply our filters, so the fewer items a read may see, the more results it asks for, up to this.
 _MAX_STORE_RESULTS = 2000
 
@@ -92,10 +95,18 @@ class VectorTable:
         for key in keys[self._count[keys] > 0]:
             self._item[self._first[key] : self._first[key] + self._count[key]] = self._count[key] = 0
         self._data_hash[keys] = [hash(data) for data in changed.values()]
-        if new := {key: data for key, data in changed.items() if data}:
-            self._append(np.array(list(new)), list(new.values()))
+        new = [(key, data) for key, data in changed.items() if data]
+        self._reserve_rows(self._used + sum(len(data) for _, data in new) // len(self._centre))
+        for start in range(0, len(new), _ITEMS_A_STEP):
+            step_keys, step_data = zip(*new[start : start + _ITEMS_A_STEP], strict=True)
+            self._append(np.array(step_keys), step_data)
 
-    def _append(self, keys: Keys, packed: list[bytes]) -> None:
+    def _reserve_rows(self, length: int) -> None:
+        self._rows, self._item = ensure_length(self._rows, length), ensure_length(self._item, length)
+        self._scale, self._gain = ensure_length(self._scale, length), ensure_length(self._gain, length)
+        self._signs = [ensure_length(word, length) for word in self._signs]
+
+    def _append(self, keys: Keys, packed: Sequence[bytes]) -> None:
         width = len(self._centre)
         raw = np.frombuffer(b"".join(packed), np.int8).reshape(-1, width)
         counts = np.array([len(data) // width for data in packed])
@@ -112,9 +123,6 @@ class VectorTable:
         rows *= gain[:, None]
 
         new = slice(self._used, self._used + len(rows))
-        self._rows, self._item = ensure_length(self._rows, new.stop), ensure_length(self._item, new.stop)
-        self._scale, self._gain = ensure_length(self._scale, new.stop), ensure_length(self._gain, new.stop)
-        self._signs = [ensure_length(word, new.stop) for word in self._signs]
         self._rows[new], self._scale[new], self._gain[new] = raw, to_unit * gain, gain
         self._item[new] = np.repeat(keys, counts)
         for word, signs in zip(self._signs, _signs(rows).T, strict=True):
