@@ -3,7 +3,7 @@
 import pytest
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
@@ -135,6 +135,14 @@ def test_the_words_are_saved_though_the_agent_that_answered_has_no_memory(memory
     builder = StateGraph(MessagesState).add_node("plain", create_agent(ScriptedChatModel())).add_edge(START, "plain")
     factkeep.with_memory(builder.compile(), memory).invoke({"messages": "I keep bees."}, at("t"))
     assert said(memory, "t") == [("user", "I keep bees."), ("assistant", "OK.")]
+
+
+def test_a_supervisors_notice_of_a_handoff_is_not_a_reply(memory, worker):
+    handoff = AIMessage("Transferring back to supervisor", response_metadata={"__is_handoff_back": True})
+    steps = [("worker", worker(ScriptedChatModel("Booked."))), ("back", lambda _: {"messages": [handoff]})]
+    graph = StateGraph(MessagesState).add_sequence(steps).add_edge(START, "worker").compile()
+    factkeep.with_memory(graph, memory, model_nodes=[]).invoke({"messages": "Book a table."}, at("t"))
+    assert said(memory, "t") == [("user", "Book a table."), ("assistant", "Booked.")]
 
 
 def test_a_brief_sent_to_a_node_or_to_a_thread_of_its_own_is_not_the_users(memory, worker):

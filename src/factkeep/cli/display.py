@@ -29,10 +29,6 @@ def day(when: datetime | None) -> str:
     return when.astimezone().date().isoformat() if when else ""
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def data_location(settings: "Settings") -> str:
     return "Postgres" if settings.database_url else str(settings.data_dir)
 

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from factkeep.cli.display import counted, data_location, day, plain, print_json, print_table
+from factkeep.cli.display import data_location, day, plain, print_json, print_table
 from factkeep.cli.session import Agent, Date, Json, Project, User, open_memory, scope
 from factkeep.domain.consolidation import ARCHIVE_AFTER_DAYS, MAX_TOKENS, Consolidation
+from factkeep.domain.plurals import counted
 from factkeep.domain.scope import LOCAL_USER
 
 if TYPE_CHECKING:

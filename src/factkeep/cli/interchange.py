@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from factkeep.cli.display import counted, plain, print_json, progress_bars
+from factkeep.cli.display import plain, print_json, progress_bars
 from factkeep.cli.session import Agent, Json, Project, User, open_memory, scope
+from factkeep.domain.plurals import counted
 from factkeep.domain.scope import LOCAL_USER
 
 if TYPE_CHECKING:

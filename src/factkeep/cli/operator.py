@@ -6,8 +6,9 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from factkeep.cli.display import counted, day, plain, print_json, print_table
+from factkeep.cli.display import day, plain, print_json, print_table
 from factkeep.cli.session import Json, User, open_memory
+from factkeep.domain.plurals import counted
 
 T = TypeVar("T")
 

@@ -23,9 +23,13 @@ class UnstorableMessageError(InvalidInputError):
     """A run's input has a message that is too long, or whose id or name is malformed."""
 
 
+def is_notice(message: BaseMessage) -> bool:
+    """Whether a library wrote it: a summary or notice of LangChain's middleware, or langgraph-supervisor's handoff."""
+    return "lc_source" in message.additional_kwargs or "__is_handoff_back" in message.response_metadata
+
+
 def is_speech(message: BaseMessage) -> bool:
-    # LangChain's middleware marks the summaries and notices that it writes in the user's voice.
-    return message.type in ("human", "ai") and "lc_source" not in message.additional_kwargs
+    return message.type in ("human", "ai") and not is_notice(message)
 
 
 def is_from_user(message: BaseMessage) -> bool:

@@ -9,8 +9,10 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from factkeep.domain.errors import FactkeepError, InvalidInputError, NotAllowedError
+from factkeep.domain.plurals import counted
 from factkeep.domain.scope import Scope
 from factkeep.facts import consent
+from factkeep.facts.speech import is_from_user
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -36,10 +38,7 @@ _SHOWN_OF_A_KIND = 10
 
 def asks_command(messages: Sequence[BaseMessage]) -> bool:
     """Whether the turn that is starting is a command."""
-    last = messages[-1] if messages else None
-    return bool(
-        last and last.type == "human" and "lc_source" not in last.additional_kwargs and _COMMAND.fullmatch(last.text)
-    )
+    return bool(messages and is_from_user(messages[-1]) and _COMMAND.fullmatch(messages[-1].text))
 
 
 def run_command(
@@ -88,7 +87,7 @@ def _format_facts(facts: Sequence[Fact]) -> str:
 
 
 def format_forgotten(gone: Receipt) -> str:
-    facts, messages = _counted(gone.facts, "fact"), _counted(gone.messages, "message")
+    facts, messages = counted(gone.facts, "fact"), counted(gone.messages, "message")
     if not gone.facts:
         return f"Removed the words from {messages}." if gone.messages else "Forgotten."
     return f"Forgot {facts}, and removed the words from {messages}." if gone.messages else f"Forgot {facts}."
@@ -96,10 +95,10 @@ def format_forgotten(gone: Receipt) -> str:
 
 def format_vault_status(vault: VaultStatus, notes: int) -> str:
     if vault.folder is None:
-        return f"Your vault has {_counted(notes, 'note')}, in the database. `factkeep init FOLDER` adds a folder."
-    ready = f"Your vault is {vault.folder}, with {_counted(notes, 'note')}. What you edit there counts at once."
+        return f"Your vault has {counted(notes, 'note')}, in the database. `factkeep init FOLDER` adds a folder."
+    ready = f"Your vault is {vault.folder}, with {counted(notes, 'note')}. What you edit there counts at once."
     ready += "" if vault.commits else " Nothing is committed to git, unless you run `factkeep init --commit`."
-    left = f" Left as they are: {_counted(len(vault.problems), 'file')}; the doctor says why." if vault.problems else ""
+    left = f" Left as they are: {counted(len(vault.problems), 'file')}; the doctor says why." if vault.problems else ""
     return vault.paused or ready + left
 
 
@@ -116,7 +115,7 @@ def format_sleeptime(slept: SleeptimeReport) -> str:
 
 
 def format_checkup(checkup: Checkup) -> str:
-    summary = f"{_counted(checkup.notes, 'note')}; system/ adds {checkup.system_tokens:,} tokens to every prompt."
+    summary = f"{counted(checkup.notes, 'note')}; system/ adds {checkup.system_tokens:,} tokens to every prompt."
     lines = list(_finding_lines(checkup)) or ["The notes and the stores are sound."]
     mendable = sum(finding.fixable and not finding.fixed for finding in checkup.findings)
     return "\n".join([summary, *lines, *([f"\n--fix can try {mendable:,} of these."] if mendable else [])])
@@ -130,7 +129,3 @@ def _finding_lines(checkup: Checkup) -> Iterator[str]:
             yield f"- {where}{finding.message}{' Fixed.' if finding.fixed else ''}"
         if (more := len(findings) - _SHOWN_OF_A_KIND) > 0:
             yield f"- And {more:,} more like that ({kind}). `factkeep doctor --json` lists all."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
+from factkeep.facts.speech import is_notice
 from factkeep.interchange.formats import shapes
 from factkeep.interchange.records import Record, Skipped, SourceMessage, SourceThread
 
@@ -92,8 +93,7 @@ def _records(thread_id: str, messages: list[tuple[str, datetime | None, BaseMess
         if role in ("tool", "function"):
             tainted = True
             yield Skipped(shapes.TOOLS, where)
-        # LangChain's middleware marks the summaries that it writes in the user's voice.
-        elif role not in ("human", "user", "ai", "assistant") or "lc_source" in message.additional_kwargs:
+        elif role not in ("human", "user", "ai", "assistant") or is_notice(message):
             yield Skipped(shapes.HIDDEN, where)
         elif not (text := str(message.text).strip()):
             yield Skipped(shapes.TOOLS if getattr(message, "tool_calls", None) else shapes.EMPTY, where)
